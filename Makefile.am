@@ -1,0 +1,29 @@
+# Each folder adds its own targets in the fragment included below.
+
+ACLOCAL_AMFLAGS = -I m4
+
+# Headers are named from the top of the tree: "protocol/field.h".
+AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_builddir)
+AM_CFLAGS = $(RD_CFLAGS) $(SANITIZER_FLAGS)
+AM_LDFLAGS = -Wl,--as-needed
+
+bin_PROGRAMS =
+sbin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+include_HEADERS =
+pkgconfig_DATA =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+AM_DISTCHECK_CONFIGURE_FLAGS =
+EXTRA_DIST = LICENSE README.md docs scripts
+
+include protocol/Makefile.inc.am
+include daemon/Makefile.inc.am
+include client/Makefile.inc.am
+include emulator/Makefile.inc.am
+include systemd/Makefile.inc.am
+include tests/Makefile.inc.am

@@ -1,0 +1,3 @@
+dnl What client/ needs from configure.
+AC_DEFUN([RD_CONFIGURE_CLIENT], [
+])

@@ -1,0 +1,3 @@
+dnl What daemon/ needs from configure.
+AC_DEFUN([RD_CONFIGURE_DAEMON], [
+])

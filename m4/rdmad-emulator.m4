@@ -1,0 +1,3 @@
+dnl What emulator/ needs from configure.
+AC_DEFUN([RD_CONFIGURE_EMULATOR], [
+])

@@ -1,0 +1,3 @@
+dnl What systemd/ needs from configure.
+AC_DEFUN([RD_CONFIGURE_SYSTEMD], [
+])
