@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: MIT
+"""Finds and runs the programs under test, and waits for conditions."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+SOURCE_DIR = Path(__file__).resolve().parents[2]
+
+# Seconds after which a wait counts as a hang. No test asserts that something is fast.
+TIMEOUT = float(os.environ.get("RDMAD_TEST_TIMEOUT", 60))
+
+SANITIZER_REPORTS = ("AddressSanitizer", "LeakSanitizer", "runtime error:", "-CRITICAL **")
+
+
+def program(name):
+    """The path of a program: in $RDMAD_BUILD_DIR or, without that, the installed one."""
+    folder = os.environ.get("RDMAD_BUILD_DIR")
+    path = shutil.which(name, path=folder and os.path.abspath(folder))
+    if not path:
+        pytest.fail(f"{name} is not in {folder or 'PATH'}; set RDMAD_BUILD_DIR", pytrace=False)
+    return path
+
+
+def assert_no_report(output):
+    """Fails if a program's output holds a complaint from a sanitizer or from GLib."""
+    assert not any(report in output for report in SANITIZER_REPORTS), output
+
+
+def run(*command, status=0, env=None, **options):
+    """Runs a command to its end and requires the exit status, unless that is None."""
+    options.setdefault("timeout", TIMEOUT)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
+                            env={**os.environ, **(env or {})}, **options)
+    assert_no_report(result.stderr)
+    assert status is None or result.returncode == status, (
+        f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result
+
+
+def wait_for(condition, what):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + TIMEOUT
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
+class Service:
+    """A background process whose output goes to a file, and which must end cleanly."""
+
+    def __init__(self, command, log_path, env=None, **options):
+        self._log_path = log_path
+        with open(log_path, "wb") as log:
+            self.process = subprocess.Popen([str(word) for word in command], stdout=log,
+                                            stderr=log, stdin=subprocess.DEVNULL,
+                                            env={**os.environ, **(env or {})}, **options)
+        self.pid = self.process.pid
+        self._ended = False
+
+    @property
+    def log(self):
+        return self._log_path.read_text(errors="replace")
+
+    def wait_until(self, condition, what):
+        """Like wait_for(), but fails at once if the process dies."""
+        def check():
+            assert self.process.poll() is None, f"exit {self.process.returncode}:\n{self.log}"
+            return condition()
+
+        return wait_for(check, what)
+
+    def kill(self):
+        """Ends the process as a crash would."""
+        self._ended = True
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """Sends SIGTERM, and requires status 0 and no sanitizer or leak report."""
+        if self._ended:
+            return
+        self.process.terminate()
+        try:
+            status = self.process.wait(TIMEOUT)
+        except subprocess.TimeoutExpired:
+            status = "none, it ignored SIGTERM"
+        self.kill()
+        assert status == 0, f"exit status: {status}\n{self.log}"
+        assert_no_report(self.log)

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: MIT
+"""The back end in the guest: the kernel's own RDMA stack, with rxe devices on dummy links."""
+
+import collections
+import json
+import os
+
+from harness.programs import run
+
+
+class SoftRoce:
+    name = "soft-roce"
+    device = "rxe0"
+    netdev = "net0"
+    env = {}
+
+    def __init__(self):
+        self._netdevs = []
+        self._is_down = False
+
+    def port_down(self):
+        self._is_down = True
+        run("ip", "link", "set", self.netdev, "carrier", "off")
+
+    def port_up(self):
+        run("ip", "link", "set", self.netdev, "carrier", "on")
+        self._is_down = False
+
+    def add_device(self, name):
+        """Adds a device that lasts until the end of the test, and returns its netdev."""
+        number = len(self._netdevs) + 1
+        netdev = f"net{number}"
+        run("ip", "-batch", "-", input=f"link add {netdev} type dummy\n"
+                                       f"address add 198.51.100.{number}/32 dev {netdev}\n"
+                                       f"link set {netdev} up\n")
+        self._netdevs.append(netdev)
+        run("rdma", "link", "add", name, "type", "rxe", "netdev", netdev)
+        return netdev
+
+    def resources(self):
+        """How many PDs, MRs, CQs, QPs and SRQs programs hold, in the kernel's own view."""
+        devices = json.loads(run("rdma", "-j", "resource", "show").stdout)
+        return collections.Counter({kind: sum(device.get(kind, 0) for device in devices)
+                                    for kind in ("pd", "mr", "cq", "qp", "srq")})
+
+    def stop(self):
+        if self._is_down:
+            self.port_up()
+        for netdev in self._netdevs:
+            run("ip", "link", "delete", netdev)
+
+
+def in_guest():
+    """The tests add and remove links, so they run nowhere but in the throw-away guest."""
+    return os.path.exists("/run/vm/stage2")
