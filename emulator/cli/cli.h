@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* The parts of the rdmad-emu command. */
+#pragma once
+
+#include "emulator/core/device.h"
+
+enum {
+    EXIT_REFUSED = 1,
+    EXIT_USAGE = 2,
+    EXIT_UNREACHABLE = 3,
+};
+
+#define CONTROL_SOCKET "control"
+
+/* serve.c. The devices have been set up; these return the exit status. */
+int run_command(char **command);
+int serve(const char *dir);
+
+/* state_dir.c */
+/* Claims and fills @dir, and makes it the working directory. */
+bool state_dir_open(const char *dir, GError **error);
+/* NAME=VALUE for each variable that a client needs. */
+GStrv state_dir_environment(void);
+/* Writes DIR/env, which tells that the devices are there. */
+bool state_dir_publish(GError **error);
+void state_dir_close(void);
+
+/* control.c: `inject` and `dump` send their words to the device process, which acts on them. */
+void control_accept(int fd, void *unused);
+int control_send(const char *dir, char **words);
+
+/* inject.c. @words begin with the action. Wrong usage is any error but G_OPTION_ERROR_FAILED. */
+bool inject(char **words, GError **error);
+void inject_describe(GString *help);
+bool wrong_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* inject_event.c and inject_fault.c. @words are those after the device. */
+bool inject_events(struct device *device, char **words, GError **error);
+bool inject_failure(struct device *device, char **words, GError **error);
+bool inject_stall(struct device *device, char **words, GError **error);

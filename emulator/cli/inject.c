@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: MIT */
+/* The actions of `rdmad-emu inject`. */
+
+#include "emulator/cli/cli.h"
+#include "emulator/core/fault.h"
+
+#define UNUSED_WORDS char **words G_GNUC_UNUSED, GError **error G_GNUC_UNUSED
+
+bool wrong_usage(GError **error, const char *format, ...)
+{
+    g_autofree char *message = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_set_error_literal(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, message);
+    return false;
+}
+
+static bool port_down(struct device *device, UNUSED_WORDS)
+{
+    device_set_port(device, false);
+    return true;
+}
+
+static bool port_up(struct device *device, UNUSED_WORDS)
+{
+    device_set_port(device, true);
+    return true;
+}
+
+static bool fatal(struct device *device, UNUSED_WORDS)
+{
+    device_fail(device);
+    return true;
+}
+
+static bool unplug(struct device *device, UNUSED_WORDS)
+{
+    device_unplug(device);
+    return true;
+}
+
+static bool plug(struct device *device, char **words G_GNUC_UNUSED, GError **error)
+{
+    return device_plug(device, error);
+}
+
+static bool release(struct device *device, UNUSED_WORDS)
+{
+    fault_release(device);
+    return true;
+}
+
+static bool clear(struct device *device, UNUSED_WORDS)
+{
+    fault_clear(device);
+    return true;
+}
+
+static bool change_gid(struct device *device, char **words, GError **error)
+{
+    if (!gid_set(device, words[0], words[1], words[2], words[2] ? words[3] : NULL, error))
+        return false;
+    sysfs_update_gids(device);
+    device_raise(device, IBV_EVENT_GID_CHANGE);
+    return true;
+}
+
+/* Tries the settings on a copy, so that they hold all together or not at all. */
+static bool set(struct device *device, char **words, GError **error)
+{
+    g_autofree struct device *changed = g_memdup2(device, sizeof(*device));
+
+    for (char **setting = words; *setting; setting++)
+        if (!device_set(changed, *setting, error))
+            return false;
+    *device = *changed;
+    if (device->state != DEVICE_UNPLUGGED) {
+        sysfs_update_gids(device);
+        sysfs_update_port(device);
+    }
+    return true;
+}
+
+static bool rename_device(struct device *device, char **words, GError **error)
+{
+    if (!g_regex_match_simple("^\\w[\\w.-]{0,62}$", words[0], G_REGEX_RAW, 0))
+        return refuse(error, "'%s' cannot be the name of a device", words[0]);
+    if (device_find(words[0], NULL))
+        return refuse(error, "the name '%s' is taken", words[0]);
+    sysfs_rename(device, words[0]);
+    return true;
+}
+
+static const struct action {
+    const char *name;
+    bool (*run)(struct device *device, char **words, GError **error);
+    bool needs_running;
+    unsigned min_words, max_words;
+    const char *arguments;
+    const char *effect;
+} actions[] = {
+    {"port-down", port_down, true, 0, 0, "", "take the link down"},
+    {"port-up", port_up, true, 0, 0, "", "bring the link up"},
+    {"fatal", fatal, true, 0, 0, "", "kill the device; it stays listed, and answers EIO"},
+    {"unplug", unplug, false, 0, 0, "", "remove the device"},
+    {"plug", plug, false, 0, 0, "", "bring back a removed or dead device"},
+    {"rename", rename_device, true, 1, 1, " NAME", "give the device another name"},
+    {"event", inject_events, true, 1, UINT_MAX, " TYPE[,qp|cq|srq|wq=NUMBER][,count=N]...",
+     "raise asynchronous events, in one burst"},
+    {"gid", change_gid, true, 2, 4, " INDEX ADDRESS|none [ib|roce_v1|roce_v2 [NETDEV]]",
+     "set or clear a GID, and raise gid_change"},
+    {"set", set, false, 1, UINT_MAX, " NAME=VALUE...", "change attributes, without an event"},
+    {"fail", inject_failure, false, 0, UINT_MAX,
+     " [COMMAND] [--nth N] [--count N] [--errno NAME | --status N [--syndrome N]]",
+     "fail the next or the Nth command, of one type or of any"},
+    {"stall", inject_stall, false, 0, UINT_MAX, " [COMMAND] [--nth N] [--count N] [--ms N]",
+     "hold that command until it is released, or for a time"},
+    {"release", release, false, 0, 0, "", "let the stalled commands run"},
+    {"clear", clear, false, 0, 0, "", "forget all failures and stalls, and release"},
+};
+
+void inject_describe(GString *help)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(actions); i++)
+        g_string_append_printf(help, "  %s DEVICE%s\n      %s\n", actions[i].name,
+                               actions[i].arguments, actions[i].effect);
+}
+
+static bool perform(const struct action *action, char **words, GError **error)
+{
+    unsigned count = g_strv_length(words);
+    struct device *device;
+
+    if (count <= action->min_words || count - 1 > action->max_words)
+        return wrong_usage(error, "usage: inject %s DEVICE%s", action->name, action->arguments);
+    device = device_find(words[0], error);
+    if (!device)
+        return false;
+    if (action->needs_running && device->state != DEVICE_RUNNING)
+        return refuse(error, "%s is dead or unplugged; plug it first", device->name);
+    return action->run(device, words + 1, error);
+}
+
+bool inject(char **words, GError **error)
+{
+    for (size_t i = 0; words[0] && i < G_N_ELEMENTS(actions); i++)
+        if (g_str_equal(words[0], actions[i].name))
+            return perform(&actions[i], words + 1, error);
+    return wrong_usage(error, "inject needs one of the actions that --help lists");
+}

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmad-emu: an emulated ConnectX underneath the stock libibverbs and libmlx5. */
+
+#include "emulator/cli/cli.h"
+#include "emulator/modules.h"
+
+#include <getopt.h>
+
+struct options {
+    const char *dir;
+    const char *profile;
+    uint64_t device_count;
+    GPtrArray *settings;
+};
+
+static int print_help(void)
+{
+    g_autoptr(GString) help = g_string_new(
+        "Usage: rdmad-emu run [OPTION]... -- COMMAND...\n"
+        "       rdmad-emu serve --dir DIR [OPTION]...\n"
+        "       rdmad-emu inject [--dir DIR] ACTION DEVICE ...\n"
+        "       rdmad-emu dump [--dir DIR]\n"
+        "       rdmad-emu commands\n"
+        "\n"
+        "Emulates ConnectX devices underneath the stock libibverbs and libmlx5.\n"
+        "\n"
+        "  run       give COMMAND and its children mlx5_0, mlx5_1..., and return its status\n"
+        "  serve     run as a service; clients load DIR/env\n"
+        "  inject    make something happen to a device, given by name or PCI address\n"
+        "  dump      print the devices' own view as JSON\n"
+        "  commands  list the device commands that can be failed or stalled\n"
+        "\n"
+        "Options of run and serve:\n"
+        "  --devices N                  how many devices (default: 2)\n"
+        "  --profile roce|ib|minimal    what they are like (default: roce)\n"
+        "  --set [DEVICE:]NAME=VALUE    override one attribute; may be repeated\n"
+        "  --enforce-caps               ask for the capabilities and memlock limit that\n"
+        "                               the kernel would\n"
+        "\n"
+        "Actions of inject:\n");
+
+    inject_describe(help);
+    fputs(help->str, stdout);
+    return EXIT_SUCCESS;
+}
+
+static int print_commands(void)
+{
+    g_autoptr(GPtrArray) names = module_command_names();
+
+    for (unsigned i = 0; i < names->len; i++)
+        puts(names->pdata[i]);
+    return EXIT_SUCCESS;
+}
+
+static int usage_error(const char *message)
+{
+    if (message)
+        g_printerr("rdmad-emu: %s\n", message);
+    g_printerr("Try 'rdmad-emu --help'.\n");
+    return EXIT_USAGE;
+}
+
+/* A PCI address has colons of its own, and so may the value. */
+static bool apply_setting(const char *setting, GError **error)
+{
+    const char *colon = g_strrstr_len(setting, (gssize)strcspn(setting, "="), ":");
+
+    if (colon) {
+        g_autofree char *name = g_strndup(setting, colon - setting);
+        struct device *device = device_find(name, error);
+
+        return device && device_set(device, colon + 1, error);
+    }
+    for (unsigned i = 0; i < devices->len; i++)
+        if (!device_set(devices->pdata[i], setting, error))
+            return false;
+    return true;
+}
+
+static bool set_up_devices(const struct options *options, GError **error)
+{
+    devices = g_ptr_array_new();
+    for (uint64_t i = 0; i < options->device_count; i++)
+        if (!device_set_profile(device_add(), options->profile, error))
+            return false;
+    for (unsigned i = 0; i < options->settings->len; i++)
+        if (!apply_setting(options->settings->pdata[i], error))
+            return false;
+    return true;
+}
+
+/* Returns an exit status, or -1 to go on. Options end at the first word that is none. */
+static int parse_options(int argc, char **argv, bool has_devices, struct options *options)
+{
+    static const struct option known[] = {
+        {"devices", required_argument, NULL, 'n'},
+        {"profile", required_argument, NULL, 'p'},
+        {"set", required_argument, NULL, 's'},
+        {"enforce-caps", no_argument, NULL, 'c'},
+        {"dir", required_argument, NULL, 'd'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    g_autoptr(GError) error = NULL;
+    int option;
+
+    optind = 2;
+    while ((option = getopt_long(argc, argv, "+h", has_devices ? known : known + 4, NULL)) >= 0) {
+        switch (option) {
+        case 'n':
+            if (!parse_number("--devices", optarg, MAX_DEVICES, &options->device_count, &error))
+                return usage_error(error->message);
+            break;
+        case 'p':
+            options->profile = optarg;
+            break;
+        case 's':
+            g_ptr_array_add(options->settings, optarg);
+            break;
+        case 'c':
+            enforce_capabilities = true;
+            break;
+        case 'd':
+            options->dir = optarg;
+            break;
+        case 'h':
+            return print_help();
+        default:
+            return usage_error(NULL);
+        }
+    }
+    return -1;
+}
+
+static int start(const char *verb, const struct options *options, char **rest)
+{
+    g_autoptr(GError) error = NULL;
+    bool is_run = g_str_equal(verb, "run");
+
+    if (is_run && (!rest[0] || options->dir))
+        return usage_error("run takes a command, and no --dir");
+    if (!is_run && (rest[0] || !options->dir))
+        return usage_error("serve takes --dir, and no command");
+    if (!set_up_devices(options, &error))
+        return usage_error(error->message);
+    return is_run ? run_command(rest) : serve(options->dir);
+}
+
+static int control(char *verb, const struct options *options, char **rest)
+{
+    const char *dir = options->dir ? options->dir : g_getenv(WIRE_DIR_VARIABLE);
+
+    if (g_str_equal(verb, "dump") && rest[0])
+        return usage_error("dump takes no arguments");
+    if (!dir) {
+        g_printerr("rdmad-emu: no emulator here: use this inside 'rdmad-emu run', or give --dir\n");
+        return EXIT_UNREACHABLE;
+    }
+    /* The place before the rest holds the verb or an option that has been read. */
+    rest[-1] = verb;
+    return control_send(dir, rest - 1);
+}
+
+int main(int argc, char **argv)
+{
+    g_autoptr(GPtrArray) settings = g_ptr_array_new();
+    struct options options = {.profile = "roce", .device_count = 2, .settings = settings};
+    char *verb = argv[1];
+    bool has_devices;
+    int status;
+
+    if (argc < 2)
+        return usage_error("say what to do: run, serve, inject, dump or commands");
+    if (g_str_equal(verb, "--help") || g_str_equal(verb, "-h"))
+        return print_help();
+    if (g_str_equal(verb, "--version"))
+        return puts("rdmad-emu " PACKAGE_VERSION) < 0;
+    if (g_str_equal(verb, "commands"))
+        return print_commands();
+
+    has_devices = g_str_equal(verb, "run") || g_str_equal(verb, "serve");
+    if (!has_devices && !g_str_equal(verb, "inject") && !g_str_equal(verb, "dump"))
+        return usage_error("the first word must be run, serve, inject, dump or commands");
+    status = parse_options(argc, argv, has_devices, &options);
+    if (status >= 0)
+        return status;
+    return (has_devices ? start(verb, &options, argv + optind)
+                        : control(verb, &options, argv + optind));
+}

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: MIT */
+/* Runs the device process: around a command, or as a service. */
+
+#include "emulator/cli/cli.h"
+#include "emulator/datapath/engine.h"
+#include "emulator/wire.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+
+enum {
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNALLED = 128,
+};
+
+struct server {
+    struct listener *control;
+    int signals;
+    struct event *signal_watch;
+    pid_t child;
+    int status;
+
+    /* What the device process changes for itself, and the command gets back. */
+    sigset_t signal_mask;
+    mode_t umask;
+    struct rlimit files;
+};
+
+static void reap(struct server *server)
+{
+    int status;
+
+    if (!server->child || waitpid(server->child, &status, WNOHANG) != server->child)
+        return;
+    server->status = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
+    event_base_loopbreak(loop);
+}
+
+LOOP_CALLBACK(on_signal, argument)
+{
+    struct server *server = argument;
+    struct signalfd_siginfo info;
+
+    if (read(server->signals, &info, sizeof(info)) != sizeof(info))
+        return;
+    if (info.ssi_signo == SIGCHLD)
+        reap(server);
+    else if (!server->child)
+        event_base_loopbreak(loop);
+    else if (info.ssi_code != SI_KERNEL) /* what a terminal sends, the command has had itself */
+        kill(server->child, (int)info.ssi_signo);
+}
+
+static bool prepare_process(struct server *server, GError **error)
+{
+    static const int caught[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+    struct event_config *config = event_config_new();
+    sigset_t set;
+
+    server->umask = umask(022);
+    getrlimit(RLIMIT_NOFILE, &server->files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){server->files.rlim_max, server->files.rlim_max});
+
+    /* Doorbells are polled more often than epoll's milliseconds allow. */
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_IGNORE_ENV);
+    loop = event_base_new_with_config(config);
+    event_config_free(config);
+
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&set);
+    for (size_t i = 0; i < G_N_ELEMENTS(caught); i++)
+        sigaddset(&set, caught[i]);
+    server->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigaddset(&set, SIGPIPE);
+    sigprocmask(SIG_BLOCK, &set, &server->signal_mask);
+    if (!loop || server->signals < 0)
+        return refuse(error, "cannot make an event loop: %s", g_strerror(errno));
+    server->signal_watch = loop_watch(server->signals, on_signal, server);
+    return true;
+}
+
+static bool start(struct server *server, const char *dir, GError **error)
+{
+    if (!prepare_process(server, error) || !state_dir_open(dir, error))
+        return false;
+    server->control = listener_new(CONTROL_SOCKET, SOCK_STREAM, control_accept, NULL);
+    if (!server->control)
+        return refuse(error, "cannot listen in %s: %s", dir, g_strerror(errno));
+    for (unsigned i = 0; i < devices->len; i++)
+        if (!device_plug(devices->pdata[i], error))
+            return false;
+    return state_dir_publish(error);
+}
+
+static int stop(struct server *server, const GError *error)
+{
+    if (error)
+        g_printerr("rdmad-emu: %s\n", error->message);
+    device_free_all();
+    engine_stop();
+    listener_free(server->control);
+    state_dir_close();
+    g_clear_pointer(&server->signal_watch, event_free);
+    close_fd(&server->signals);
+    return error ? EXIT_REFUSED : server->status;
+}
+
+static void prepend_variable(const char *name, const char *value)
+{
+    const char *old = g_getenv(name);
+    g_autofree char *joined = g_strjoin(":", value, old && old[0] ? old : NULL, NULL);
+
+    g_setenv(name, joined, TRUE);
+}
+
+static G_NORETURN void execute(const struct server *server, char **command, int old_dir)
+{
+    g_auto(GStrv) variables = state_dir_environment();
+    int error;
+
+    for (char **variable = variables; *variable; variable++) {
+        if (g_str_has_prefix(*variable, "LD_PRELOAD="))
+            prepend_variable("LD_PRELOAD", strchr(*variable, '=') + 1);
+        else
+            putenv(*variable);
+    }
+    /* The shim asks for this itself, but a program's own defaults would win over the shim's. */
+    prepend_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    umask(server->umask);
+    setrlimit(RLIMIT_NOFILE, &server->files);
+    sigprocmask(SIG_SETMASK, &server->signal_mask, NULL);
+    /* A user may stand in a folder that they could not enter. */
+    if (fchdir(old_dir) == 0 || chdir("/") == 0)
+        execvp(command[0], command);
+    error = errno;
+    g_printerr("rdmad-emu: cannot run %s: %s\n", command[0], g_strerror(error));
+    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
+}
+
+static bool spawn(struct server *server, char **command, int old_dir, GError **error)
+{
+    server->child = fork();
+    if (server->child == 0)
+        execute(server, command, old_dir);
+    return server->child > 0 || refuse(error, "cannot fork: %s", g_strerror(errno));
+}
+
+int run_command(char **command)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *made = g_dir_make_tmp("rdmad-emu.XXXXXX", &error);
+    g_autofree char *dir = made ? g_canonicalize_filename(made, NULL) : NULL;
+    struct server server = {.signals = -1};
+    int old_dir = open(".", O_PATH | O_CLOEXEC);
+    int status;
+
+    /* The command may start children as other users. */
+    if (dir && chmod(dir, 0755) < 0)
+        refuse(&error, "cannot open up %s: %s", dir, g_strerror(errno));
+    if (!error && start(&server, dir, &error) && spawn(&server, command, old_dir, &error))
+        event_base_dispatch(loop);
+    status = stop(&server, error);
+    close_fd(&old_dir);
+    if (dir)
+        rmdir(dir);
+    return status;
+}
+
+int serve(const char *dir)
+{
+    g_autoptr(GError) error = NULL;
+    struct server server = {.signals = -1};
+
+    if (start(&server, dir, &error)) {
+        sd_notify(0, "READY=1");
+        event_base_dispatch(loop);
+    }
+    return stop(&server, error);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* An open device node: the kernel's ucontext, with its table of handles. */
+#pragma once
+
+#include "emulator/core/object.h"
+
+struct context {
+    struct device *device;
+    unsigned id;
+    int fd;
+    struct event *watch;
+    pid_t opener;
+
+    bool allocated;     /* GET_CONTEXT has succeeded */
+    bool disassociated; /* its device failed or left; every call gives EIO */
+    int open_error;     /* injected; it holds for the library's second try too */
+    bool devx;
+    uint64_t capabilities; /* of the thread that allocated it */
+
+    GPtrArray *objects; /* by handle; NULL where free */
+    uint32_t lowest_free;
+    GQueue channels;
+    GQueue calls;         /* that are stalled, or wait for an answer */
+    GQueue doorbells;     /* struct pages, owned by the UAR objects */
+    GHashTable *mappings; /* page offset to struct pages, owned by their objects */
+};
+
+/* A listener's callback; @device is a struct device. */
+void context_accept(int fd, void *device);
+/* Does what the kernel does to a context whose device is removed. */
+void context_disassociate(struct context *context);
+void context_close_all(void);
+
+/* Makes @pages mappable at a free index under an mlx5 mmap command. Returns it, or -ENOMEM. */
+int context_add_mapping(struct context *context, unsigned command, struct pages *pages);
+/* Withdraws every offset of @pages. */
+void context_remove_mappings(struct context *context, const struct pages *pages);
+uint64_t mapping_offset(unsigned command, unsigned index);
+/* NULL if nothing can be mapped at that offset. */
+struct pages *context_find_mapping(const struct context *context, uint64_t offset);
+
+void context_dump(struct context *context, json_object *contexts, json_object *objects);
+/* Adds an entry with the members that all have to the dump's objects. */
+json_object *context_dump_object(const struct context *context, const char *type,
+                                 json_object *objects);

@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: MIT */
+/* The life cycle of emulated devices: plugging, failing, and the state of the port. */
+
+#include "emulator/core/device.h"
+
+#include "emulator/core/channel.h"
+#include "emulator/core/context.h"
+#include "emulator/core/fault.h"
+
+#include <errno.h>
+
+GPtrArray *devices;
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+struct device *device_add(void)
+{
+    struct device *device = g_new0(struct device, 1);
+
+    device->index = devices->len;
+    g_ptr_array_add(devices, device);
+
+    g_snprintf(device->name, sizeof(device->name), "mlx5_%u", device->index);
+    g_snprintf(device->pci_address, sizeof(device->pci_address), "0000:%02x:00.0",
+               3 + device->index);
+    g_snprintf(device->netdev, sizeof(device->netdev), "emu%u", device->index);
+    memcpy(device->mac, (uint8_t[]){0x02, 0x02, 0xc9, 0, 0, device->index + 1}, ETH_ALEN);
+    device->spaces = object_spaces_new();
+    device->census = g_hash_table_new(NULL, NULL);
+    device->command_counts = g_tree_new(compare_names);
+    return device;
+}
+
+void device_free_all(void)
+{
+    for (unsigned i = 0; devices && i < devices->len; i++) {
+        struct device *device = devices->pdata[i];
+
+        device_unplug(device);
+        fault_clear(device);
+        g_hash_table_unref(device->spaces);
+        g_hash_table_unref(device->census);
+        g_tree_unref(device->command_counts);
+    }
+    context_close_all();
+    channel_close_all();
+    if (devices) {
+        g_ptr_array_set_free_func(devices, g_free);
+        g_clear_pointer(&devices, g_ptr_array_unref);
+    }
+}
+
+struct device *device_find(const char *name_or_address, GError **error)
+{
+    for (unsigned i = 0; i < devices->len; i++) {
+        struct device *device = devices->pdata[i];
+
+        if (g_str_equal(name_or_address, device->name) ||
+            !g_ascii_strcasecmp(name_or_address, device->pci_address))
+            return device;
+    }
+    refuse(error, "there is no device '%s'", name_or_address);
+    return NULL;
+}
+
+bool device_plug(struct device *device, GError **error)
+{
+    g_autofree char *node = g_strdup_printf("uverbs%u", device->index);
+
+    if (device->state == DEVICE_RUNNING)
+        return true;
+    device_unplug(device);
+    device->node = listener_new(node, SOCK_SEQPACKET, context_accept, device);
+    if (!device->node)
+        return refuse(error, "cannot make the node of %s: %s", device->name, g_strerror(errno));
+    device->state = DEVICE_RUNNING;
+    memset(device->counters, 0, sizeof(device->counters));
+    sysfs_add(device);
+    return true;
+}
+
+static void disassociate_all(struct device *device)
+{
+    RD_EACH (struct context, context, &device->contexts)
+        context_disassociate(context);
+}
+
+void device_unplug(struct device *device)
+{
+    if (device->state == DEVICE_UNPLUGGED)
+        return;
+    device->state = DEVICE_UNPLUGGED;
+    sysfs_remove(device);
+    g_clear_pointer(&device->node, listener_free);
+    disassociate_all(device);
+}
+
+void device_fail(struct device *device)
+{
+    device->state = DEVICE_FATAL;
+    sysfs_update_port(device);
+    disassociate_all(device);
+}
+
+void device_set_port(struct device *device, bool up)
+{
+    if (device->attr[ATTR_PORT_UP] == up)
+        return;
+    device->attr[ATTR_PORT_UP] = up;
+    device_count(device, COUNTER_LINK_DOWNED, !up);
+    /* Whoever hears the event must find the files up to date. */
+    sysfs_update_counters(device);
+    sysfs_update_port(device);
+    device_raise(device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+}
+
+bool device_is_active(const struct device *device)
+{
+    return device->state == DEVICE_RUNNING && device->attr[ATTR_PORT_UP];
+}
+
+void device_raise(struct device *device, enum ibv_event_type type)
+{
+    RD_EACH (struct context, context, &device->contexts)
+        channel_broadcast(context, type, type == IBV_EVENT_DEVICE_FATAL ? 0 : PORT_NUMBER);
+}
+
+void device_count(struct device *device, enum counter counter, uint64_t amount)
+{
+    device->counters[counter] += amount;
+}
+
+void device_dump(const struct device *device, json_object *to)
+{
+    static const char *const states[] = {"unplugged", "running", "fatal"};
+
+    dump_string(to, "name", device->name);
+    dump_string(to, "pci_address", device->pci_address);
+    dump_string(to, "profile", device->profile);
+    dump_string(to, "state", states[device->state]);
+    dump_string(to, "port_state", device_is_active(device) ? "active" : "down");
+    device_dump_attributes(device, dump_child(to, "attributes"));
+    gid_dump_table(device, dump_array(to, "gids"));
+    fault_dump(device, to);
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* Counts the commands that a device is given, and fails or stalls the chosen ones. */
+#pragma once
+
+#include "emulator/core/device.h"
+
+struct fault {
+    bool stall;
+    const char *command; /* interned; NULL for any */
+    uint64_t nth;        /* the first command to hit, counting from 1 */
+    uint64_t count;      /* how many in a row; 0 for all */
+    int error;           /* a failure's negative errno */
+    uint8_t status;      /* the firmware status behind it, or 0 */
+    uint32_t syndrome;
+    uint64_t milliseconds; /* after which a stall ends by itself, or 0 */
+
+    uint64_t seen, fired;
+    const char *fired_on;
+};
+
+void fault_add(struct device *device, const struct fault *fault);
+/* Counts a command, whose name must be static. Returns the fault that hits it, or NULL. */
+const struct fault *fault_check(struct device *device, const char *command);
+/* Lets the stalled commands run. */
+void fault_release(struct device *device);
+/* Forgets all faults, and releases. */
+void fault_clear(struct device *device);
+void fault_dump(const struct device *device, json_object *to);

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: MIT */
+/* Polls the doorbell pages: often while there is traffic, and ever more rarely without. */
+
+#include "emulator/datapath/engine.h"
+
+#include "emulator/core/clock.h"
+#include "emulator/core/context.h"
+
+#include <infiniband/mlx5dv.h>
+#include <stdatomic.h>
+
+/* Times are in microseconds. */
+enum {
+    MIN_PAUSE = 20,
+    MAX_PAUSE = 10000,
+    PAUSES_PER_IDLE_TIME = 8,
+    COUNTER_PERIOD = 10000,
+
+    FIRST_SEND_DOORBELL = 0x800,
+    SEND_DOORBELL_STRIDE = 0x100,
+    DOORBELLS_END = 0x1000,
+};
+
+static GHashTable *attended;
+static struct event *timer;
+static int64_t last_progress, last_published;
+
+void engine_attend(struct object *object)
+{
+    if (!attended)
+        attended = g_hash_table_new(NULL, NULL);
+    g_hash_table_add(attended, object);
+}
+
+void engine_forget(struct object *object)
+{
+    if (attended)
+        g_hash_table_remove(attended, object);
+}
+
+void engine_note_progress(void)
+{
+    last_progress = g_get_monotonic_time();
+}
+
+static bool take_doorbell(const struct pages *page, size_t offset)
+{
+    _Atomic uint64_t *doorbell = (_Atomic uint64_t *)((char *)page->base + offset);
+
+    return atomic_load(doorbell) && atomic_exchange(doorbell, 0);
+}
+
+/* Queues overwrite each other's doorbells, so one only says that the records are worth reading. */
+static void check_doorbells(struct context *context)
+{
+    bool rung = false;
+
+    RD_EACH (const struct pages, page, &context->doorbells) {
+        rung |= take_doorbell(page, MLX5_CQ_DOORBELL);
+        for (size_t at = FIRST_SEND_DOORBELL; at < DOORBELLS_END; at += SEND_DOORBELL_STRIDE)
+            rung |= take_doorbell(page, at);
+    }
+    if (!rung)
+        return;
+    engine_note_progress();
+    for (unsigned handle = 0; handle < context->objects->len; handle++) {
+        struct object *object = context->objects->pdata[handle];
+
+        if (object && object->type->service)
+            engine_attend(object);
+    }
+}
+
+/* Serving one object may call attention to others, but destroys none. */
+static void serve_attended(void)
+{
+    g_autoptr(GList) due = attended ? g_hash_table_get_keys(attended) : NULL;
+
+    for (GList *link = due; link; link = link->next) {
+        struct object *object = link->data;
+
+        engine_forget(object);
+        if (object->type->service(object))
+            engine_attend(object);
+    }
+}
+
+/* Returns whether any device is open. */
+static bool turn(void)
+{
+    bool in_use = false;
+
+    clock_update();
+    for (unsigned i = 0; i < devices->len; i++) {
+        RD_EACH (struct context, context, &((struct device *)devices->pdata[i])->contexts) {
+            check_doorbells(context);
+            in_use = true;
+        }
+    }
+    serve_attended();
+    if (!in_use || g_get_monotonic_time() - last_published >= COUNTER_PERIOD) {
+        for (unsigned i = 0; i < devices->len; i++)
+            sysfs_update_counters(devices->pdata[i]);
+        last_published = g_get_monotonic_time();
+    }
+    return in_use;
+}
+
+LOOP_CALLBACK(on_timer, unused G_GNUC_UNUSED)
+{
+    if (turn()) {
+        int64_t idle = g_get_monotonic_time() - last_progress;
+
+        loop_schedule(timer, CLAMP(idle / PAUSES_PER_IDLE_TIME, MIN_PAUSE, MAX_PAUSE));
+    }
+}
+
+void engine_run(void)
+{
+    if (!timer)
+        timer = evtimer_new(loop, on_timer, NULL);
+    turn();
+    engine_note_progress();
+    loop_schedule(timer, MIN_PAUSE);
+}
+
+void engine_stop(void)
+{
+    g_clear_pointer(&timer, event_free);
+    g_clear_pointer(&attended, g_hash_table_unref);
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+/* Sends and receives on raw-packet QPs. Every Ethernet port sees every frame. */
+
+#include "emulator/verbs/ethernet.h"
+
+#include "emulator/modules.h"
+
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+
+enum {
+    MAX_FRAME_BYTES = 9216,
+    HEADER_START = offsetof(struct mlx5_wqe_eth_seg, inline_hdr_start),
+    CQE_VLAN_STRIPPED = 1 << 0,
+    CQE_L3_TYPE_SHIFT = 2,
+};
+
+static struct mlx5_cqe64 describe_frame(const struct frame *frame, uint32_t tag)
+{
+    unsigned l3_type =
+        frame->ether_type == ETHERTYPE_IP ? MLX5_CQE_L3_HDR_TYPE_IPV4 : MLX5_CQE_L3_HDR_TYPE_IPV6;
+
+    return (struct mlx5_cqe64){
+        .hds_ip_ext = MLX5_CQE_L2_OK | frame_verify(frame),
+        .l4_hdr_type_etc = frame->ip_offset ? l3_type << CQE_L3_TYPE_SHIFT : 0,
+        .sop_drop_qpn = htobe32(tag),
+    };
+}
+
+/* Returns false after an error, which stops the queue. */
+static bool receive(struct receiver receiver, const struct frame *frame, uint32_t tag,
+                    bool strip_vlan)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    struct mlx5_cqe64 cqe = describe_frame(frame, tag);
+    int outcome;
+
+    g_byte_array_append(bytes, frame->bytes, frame->size);
+    if (strip_vlan && frame->has_vlan) {
+        g_byte_array_remove_range(bytes, 2 * ETH_ALEN, VLAN_TAG_BYTES);
+        cqe.l4_hdr_type_etc |= CQE_VLAN_STRIPPED;
+        cqe.vlan_info = frame->eth.vlan_tag;
+    }
+    receiver.qpn = 0; /* the flow tag takes its place in the completion */
+    outcome = receiver_deliver(&receiver, bytes->data, bytes->len, &cqe, MLX5_CQE_RESP_SEND, false);
+    device_count(receiver.pd->device, COUNTER_OUT_OF_BUFFER, outcome == OUTCOME_NOT_READY);
+    return outcome == OUTCOME_DONE || outcome == OUTCOME_NOT_READY;
+}
+
+void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag)
+{
+    unsigned loopback = frame->eth.dst_mac[0] & 1 ? MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC
+                                                  : MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC;
+    struct wq *wq = qp->kind == QP_RSS ? rss_choose(qp, frame) : NULL;
+
+    /* A context does not hear itself, unless the QP has asked for that. */
+    if (frame->sender->object.context == qp->object.context && !(qp->layout.flags & loopback))
+        return;
+    if (wq) {
+        if (wq->state == IBV_WQS_RDY &&
+            !receive(wq_receiver(wq), frame, tag, wq->flags & IB_UVERBS_WQ_FLAGS_CVLAN_STRIPPING))
+            wq_enter_state(wq, IBV_WQS_ERR);
+    } else if (qp_can_receive(qp) &&
+               !receive(qp_receiver(qp), frame, tag,
+                        qp->create_flags & IB_UVERBS_QP_CREATE_CVLAN_STRIPPING)) {
+        qp_enter_state(qp, IBV_QPS_ERR);
+    }
+}
+
+static void transmit(const struct qp *qp, GByteArray *bytes, unsigned checksums)
+{
+    struct frame frame = frame_parse(bytes->data, bytes->len);
+    struct device *from = qp->object.device;
+
+    if (!device_is_active(from) || frame.size < ETH_HLEN || frame.size > MAX_FRAME_BYTES) {
+        device_count(from, COUNTER_XMIT_DISCARDS, 1);
+        return;
+    }
+    frame.sender = qp;
+    frame_set_checksums(&frame, bytes->data, checksums & MLX5_ETH_WQE_L3_CSUM,
+                        checksums & MLX5_ETH_WQE_L4_CSUM);
+    count_traffic(from, NULL, frame.size, 1);
+    for (unsigned i = 0; i < devices->len; i++) {
+        struct device *to = devices->pdata[i];
+
+        if (!devices_are_linked(from, to))
+            continue;
+        if (to != from)
+            count_traffic(NULL, to, frame.size, 1);
+        flow_steer(to, &frame);
+    }
+}
+
+/* The first bytes of the frame may lie in the Ethernet segment, which grows to hold them. */
+static int assemble(struct work *work, struct mlx5_wqe_eth_seg *segment, GByteArray *bytes)
+{
+    size_t header_size;
+
+    if (!work_take(work, segment, HEADER_START))
+        return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+    header_size = be16toh(segment->inline_hdr_sz);
+    g_byte_array_set_size(bytes, header_size);
+    if (header_size && !work_take(work, bytes->data, header_size))
+        return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+    work->cursor = round_up(work->cursor, sizeof(struct mlx5_wqe_data_seg));
+    if (work_length(work) > MAX_TSO_BYTES)
+        return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
+    work->byte_count = header_size + work_length(work);
+    return work_gather(work, bytes);
+}
+
+int send_frame(struct work *work)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    struct mlx5_wqe_eth_seg segment;
+    int outcome = assemble(work, &segment, bytes);
+
+    if (!outcome)
+        transmit(work->qp, bytes, segment.cs_flags);
+    return outcome;
+}
+
+/* Fits the copied headers of a TSO request to its segment @index, which starts at @offset. */
+static void adjust_headers(const struct frame *whole, GByteArray *part, unsigned index,
+                           size_t offset, bool is_last)
+{
+    uint8_t *ip = part->data + whole->ip_offset;
+    struct tcphdr tcp;
+
+    if (whole->ether_type == ETHERTYPE_IP) {
+        prm_field id = PRM_FIELD(8 * offsetof(struct iphdr, id), 16);
+
+        prm_set(ip, PRM_FIELD(8 * offsetof(struct iphdr, tot_len), 16),
+                part->len - whole->ip_offset);
+        prm_set(ip, id, prm_get(ip, id) + index);
+    } else {
+        prm_set(ip, PRM_FIELD(8 * offsetof(struct ip6_hdr, ip6_plen), 16),
+                part->len - whole->l4_offset);
+    }
+    memcpy(&tcp, part->data + whole->l4_offset, sizeof(tcp));
+    tcp.seq = htobe32(be32toh(tcp.seq) + offset);
+    if (!is_last)
+        tcp.fin = tcp.psh = 0;
+    memcpy(part->data + whole->l4_offset, &tcp, sizeof(tcp));
+}
+
+static int run_tso(struct work *work)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    struct mlx5_wqe_eth_seg segment;
+    int outcome = assemble(work, &segment, bytes);
+    size_t header_size, mss, payload;
+    struct frame headers;
+
+    if (outcome)
+        return outcome;
+    header_size = be16toh(segment.inline_hdr_sz);
+    mss = be16toh(segment.mss);
+    payload = bytes->len - header_size;
+    headers = frame_parse(bytes->data, header_size);
+    if (!mss || !header_size)
+        return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+
+    for (size_t offset = 0; offset < MAX(payload, 1); offset += mss) {
+        g_autoptr(GByteArray) part = g_byte_array_new();
+
+        g_byte_array_append(part, bytes->data, header_size);
+        g_byte_array_append(part, bytes->data + header_size + offset, MIN(mss, payload - offset));
+        if (headers.protocol == IPPROTO_TCP)
+            adjust_headers(&headers, part, offset / mss, offset, offset + mss >= payload);
+        transmit(work->qp, part, segment.cs_flags);
+    }
+    return OUTCOME_DONE;
+}
+
+static const struct opcode opcodes[] = {
+    {MLX5_OPCODE_TSO, BIT(QP_RAW), false, run_tso},
+    {0},
+};
+
+const struct module ethernet_module = {.opcodes = opcodes};

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+/* Walks the segments of a send queue entry. */
+
+#include "emulator/datapath/work.h"
+
+#include "emulator/verbs/mkey.h"
+
+struct piece {
+    uint32_t size;
+    const uint8_t *inline_data; /* or NULL, and then: */
+    uint32_t lkey;
+    uint64_t address;
+};
+
+bool work_take(struct work *work, void *segment, size_t size)
+{
+    if (!range_fits(work->cursor, size, work->size))
+        return false;
+    memcpy(segment, work->bytes + work->cursor, size);
+    work->cursor += size;
+    return true;
+}
+
+static bool next_piece(const struct work *work, size_t *at, struct piece *piece)
+{
+    struct mlx5_wqe_data_seg segment;
+    uint32_t count;
+
+    if (!range_fits(*at, sizeof(segment), work->size))
+        return false;
+    memcpy(&segment, work->bytes + *at, sizeof(segment));
+    count = be32toh(segment.byte_count);
+    *piece = (struct piece){
+        .size = count, .lkey = be32toh(segment.lkey), .address = be64toh(segment.addr)};
+    if (count & MLX5_INLINE_SEG) {
+        *at += sizeof(count);
+        piece->inline_data = work->bytes + *at;
+        piece->size = MIN(count & ~MLX5_INLINE_SEG, work->size - *at);
+        *at = round_up(*at + piece->size, sizeof(segment));
+    } else {
+        *at += sizeof(segment);
+    }
+    return true;
+}
+
+uint64_t work_length(const struct work *work)
+{
+    uint64_t length = 0;
+    struct piece piece;
+
+    for (size_t at = work->cursor; next_piece(work, &at, &piece);)
+        length += piece.size;
+    return length;
+}
+
+int work_check_keys(const struct work *work)
+{
+    struct access access = {.pd = work->qp->pd, .qpn = work->qp->object.number};
+    struct piece piece;
+
+    if (work_length(work) > BIT(LOG_MAX_MESSAGE))
+        return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
+    for (size_t at = work->cursor; next_piece(work, &at, &piece);)
+        if (!piece.inline_data &&
+            !mkey_transfer(&access, piece.lkey, piece.address, NULL, piece.size))
+            return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+    return OUTCOME_DONE;
+}
+
+int work_gather(const struct work *work, GByteArray *message)
+{
+    struct access access = {.pd = work->qp->pd, .qpn = work->qp->object.number};
+    struct piece piece;
+
+    for (size_t at = work->cursor; next_piece(work, &at, &piece);) {
+        size_t start = message->len;
+
+        if (piece.inline_data) {
+            g_byte_array_append(message, piece.inline_data, piece.size);
+            continue;
+        }
+        g_byte_array_set_size(message, start + piece.size);
+        if (piece.size &&
+            !mkey_transfer(&access, piece.lkey, piece.address, message->data + start, piece.size))
+            return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+    }
+    return OUTCOME_DONE;
+}
+
+int work_scatter(const struct work *work, const uint8_t *data, size_t size)
+{
+    struct access access = {.pd = work->qp->pd,
+                            .qpn = work->qp->object.number,
+                            .rights = IBV_ACCESS_LOCAL_WRITE,
+                            .write = true};
+    struct piece piece;
+
+    for (size_t at = work->cursor; size && next_piece(work, &at, &piece);) {
+        size_t part = MIN(size, piece.size);
+
+        if (piece.inline_data)
+            return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+        if (!mkey_transfer(&access, piece.lkey, piece.address, (void *)data, part))
+            return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+        data += part;
+        size -= part;
+    }
+    return size ? MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR : OUTCOME_DONE;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+/* One entry of a send queue, as the handler of its opcode sees it. */
+#pragma once
+
+#include "emulator/verbs/qp.h"
+
+/* What became of a request: done, one of these, or an MLX5_CQE_SYNDROME. */
+enum {
+    OUTCOME_DONE = 0,
+    OUTCOME_NOT_READY = 0x100, /* the responder has no receive posted */
+    OUTCOME_NO_ANSWER,
+};
+
+struct work {
+    struct qp *qp;
+    uint8_t opcode;
+    struct mlx5_wqe_ctrl_seg control;
+
+    /* Where it goes, from the QP or from the entry's own address. */
+    qp_path path;
+    uint32_t remote_qpn;
+    uint32_t remote_srqn; /* XRC */
+    uint64_t remote_key;  /* the Q_Key or the DC key */
+
+    uint32_t byte_count;   /* for the completion */
+    uint8_t min_rnr_timer; /* the responder's, with OUTCOME_NOT_READY */
+
+    uint8_t bytes[MAX_SEND_WQE_BYTES];
+    size_t size, cursor;
+};
+
+struct opcode {
+    uint8_t code;
+    unsigned kinds; /* the QPs that have it */
+    bool is_remote; /* its entries have an address, where the QP's kind calls for one */
+    /* Returns an outcome. It runs again after one that calls for a retry. */
+    int (*run)(struct work *work);
+};
+
+/* Reads the next segment. Returns false if the entry ends before that does. */
+bool work_take(struct work *work, void *segment, size_t size);
+#define WORK_TAKE(work, segment) work_take(work, &(segment), sizeof(segment))
+
+/* These work on the rest of the entry, its data segments. All but the first return an outcome. */
+uint64_t work_length(const struct work *work);
+int work_check_keys(const struct work *work);
+/* Appends to @message. The caller has checked the length. */
+int work_gather(const struct work *work, GByteArray *message);
+int work_scatter(const struct work *work, const uint8_t *data, size_t size);
+
+/* datagram.c and ethernet.c: sends on UD and raw-packet QPs. */
+int send_datagram(struct work *work);
+int send_frame(struct work *work);
+
+/* transport.c */
+void count_traffic(struct device *from, struct device *to, uint64_t bytes, uint64_t packets);
+/* Starts the completion that the responder gets. Returns its opcode. */
+uint8_t describe_arrival(const struct work *work, struct mlx5_cqe64 *cqe);
+bool work_is_solicited(const struct work *work);

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT */
+/* The DevX methods: the kernel's checks on a raw command, and then the firmware's. */
+
+#include "emulator/modules.h"
+
+enum {
+    MAILBOX_PADDING = 8192,
+    /* All DevX methods number their attributes alike; a general command has no handle before. */
+    ATTR_HANDLE = MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE,
+};
+
+static enum firmware_route route_of(const struct call *call)
+{
+    if (call->method->object == MLX5_IB_OBJECT_DEVX)
+        return ROUTE_GENERAL;
+    if (call->method->id == MLX5_IB_METHOD_DEVX_OBJ_CREATE)
+        return ROUTE_CREATE;
+    return call->method->id == MLX5_IB_METHOD_DEVX_OBJ_MODIFY ? ROUTE_MODIFY : ROUTE_QUERY;
+}
+
+static uint16_t input_attr(const struct call *call)
+{
+    return ATTR_HANDLE + (route_of(call) != ROUTE_GENERAL);
+}
+
+static uint16_t output_attr(const struct call *call)
+{
+    return input_attr(call) + 1;
+}
+
+static bool is_general_object(uint16_t opcode)
+{
+    return opcode >= PRM_OP_CREATE_GENERAL_OBJECT && opcode <= PRM_OP_DESTROY_GENERAL_OBJECT;
+}
+
+static const struct firmware_command *find_command(const uint8_t *in)
+{
+    uint16_t opcode = prm_get(in, PRM_IN_OPCODE);
+
+    return module_command(opcode, is_general_object(opcode) ? prm_get(in, PRM_GENERAL_TYPE) : 0);
+}
+
+static const char *identify(struct call *call)
+{
+    const struct firmware_command *command;
+    uint8_t header[PRM_HEADER_BYTES];
+
+    CALL_READ(call, input_attr(call), header);
+    command = find_command(header);
+    return command ? command->name : NULL;
+}
+
+static int report_status(struct call *call, uint8_t status, uint32_t syndrome)
+{
+    uint8_t header[PRM_HEADER_BYTES] = {0};
+
+    prm_set(header, PRM_OUT_STATUS, status);
+    prm_set(header, PRM_OUT_SYNDROME, syndrome);
+    CALL_WRITE(call, output_attr(call), header);
+    return -EREMOTEIO;
+}
+
+void *mailbox_create(struct mailbox *box, const struct object_type *type, uint32_t span)
+{
+    box->object = object_new(box->context, type, box->process, span);
+    if (box->object)
+        prm_set(box->out, PRM_GENERAL_ID, box->object->number);
+    return box->object;
+}
+
+/* A command may touch only the object whose handle comes with it. */
+static int find_target(struct call *call, const struct firmware_command *command,
+                       struct mailbox *box)
+{
+    prm_field number = is_general_object(command->opcode) ? PRM_GENERAL_ID : PRM_IN_NUMBER;
+
+    if (command->route != ROUTE_MODIFY && command->route != ROUTE_QUERY)
+        return 0;
+    box->object = call_object(call, ATTR_HANDLE, NULL);
+    if (!box->object)
+        return -ENOENT;
+    return box->object->type == command->type && box->object->number == prm_get(box->in, number)
+               ? 0
+               : -EINVAL;
+}
+
+static enum prm_status execute(const struct firmware_command *command, struct mailbox *box,
+                               size_t out_size)
+{
+    if (!command || !box->device->attr[command->needs])
+        return PRM_STATUS_BAD_OPCODE;
+    if (box->in_size < command->in_size)
+        return PRM_STATUS_BAD_INPUT_LENGTH;
+    return out_size < command->out_size ? PRM_STATUS_BAD_OUTPUT_LENGTH : command->run(box);
+}
+
+static int run_command(struct call *call)
+{
+    size_t out_size = call_length(call, output_attr(call));
+    g_autofree uint8_t *in = call_read_all(call, input_attr(call), MAILBOX_PADDING);
+    g_autofree uint8_t *out = g_malloc0(out_size + MAILBOX_PADDING);
+    struct mailbox box = {.context = call->context,
+                          .device = call->device,
+                          .process = call->process,
+                          .in = in,
+                          .out = out,
+                          .in_size = call_length(call, input_attr(call))};
+    const struct firmware_command *command = find_command(in);
+    enum prm_status status;
+    int error;
+
+    if (box.in_size < PRM_HEADER_BYTES || out_size < PRM_HEADER_BYTES ||
+        (command && command->route != route_of(call)) ||
+        (!call->context->devx && !(command && command->without_devx)))
+        return -EINVAL;
+    error = command ? find_target(call, command, &box) : 0;
+    if (error)
+        return error;
+
+    status = execute(command, &box, out_size);
+    if (route_of(call) == ROUTE_CREATE && box.object) {
+        call_adopt(call, box.object);
+        call_return_handle(call, ATTR_HANDLE, box.object);
+    }
+    /* Real syndromes name a line of the firmware; these name the command. */
+    if (status)
+        return report_status(call, status, prm_get(in, PRM_IN_OPCODE) << 8 | status);
+    call_write(call, output_attr(call), out, out_size);
+    return 0;
+}
+
+static const char *identify_destroy(struct call *call)
+{
+    const struct object *object = call_doomed(call);
+
+    return object ? object->type->destroy_command : NULL;
+}
+
+#define CARRIES_COMMANDS \
+    .run = run_command, .needs = ATTR_DEVX, .identify = identify, .report_status = report_status
+
+static const struct method methods[] = {
+    {"devx_general", MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER, CARRIES_COMMANDS},
+    {"devx_create", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE, CARRIES_COMMANDS},
+    {"devx_modify", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_MODIFY, CARRIES_COMMANDS},
+    {"devx_query", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_QUERY, CARRIES_COMMANDS},
+    {"devx_destroy", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, .run = call_destroy,
+     .identify = identify_destroy},
+    {0},
+};
+
+const struct module devx_module = {.methods = methods};

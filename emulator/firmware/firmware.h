@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* Firmware commands and capabilities, as their handlers see them. */
+#pragma once
+
+#include "emulator/core/object.h"
+#include "prm/caps.h"
+#include "prm/command.h"
+
+/* The DevX call by which the kernel lets a command through. */
+enum firmware_route {
+    ROUTE_GENERAL,
+    ROUTE_CREATE,
+    ROUTE_MODIFY,
+    ROUTE_QUERY,
+};
+
+struct mailbox {
+    struct context *context;
+    struct device *device;
+    struct process *process;
+    /* Both are padded with zeroes beyond any layout, so fields can be reached without a check. */
+    const uint8_t *in;
+    uint8_t *out;
+    size_t in_size;
+    /* What is modified or queried; a create handler sets it by mailbox_create(). */
+    struct object *object;
+};
+
+struct firmware_command {
+    const char *name; /* for `inject` and the dump */
+    uint16_t opcode;
+    uint16_t general_type; /* of a general object, else 0 */
+    enum firmware_route route;
+    /* Returns a status. After a failure, an object that it has created is destroyed. */
+    enum prm_status (*run)(struct mailbox *box);
+    /* What it creates, or what its handle must be. The object's number must be in the command. */
+    const struct object_type *type;
+    size_t in_size, out_size; /* the least, if more than a header */
+    enum attribute needs;
+    bool without_devx; /* allowed on any context */
+};
+
+/* A field of a capability page, which stays 0 on a device that lacks the attribute. */
+struct capability {
+    enum prm_cap_page page;
+    prm_field field;
+    enum attribute needs;
+    uint64_t value;
+};
+
+#define AS_ATTRIBUTE 0 /* as a capability's value */
+
+/* A new general object with @span numbers, the first of which goes in the reply. */
+void *mailbox_create(struct mailbox *box, const struct object_type *type, uint32_t span);
+
+/* sched.c. The leaf with that id in @context, or NULL. */
+struct object *sched_find_leaf(const struct context *context, uint32_t id);

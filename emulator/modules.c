@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/* Looks things up in the tables of all modules. */
+
+#include "emulator/modules.h"
+
+#define MODULE_ADDRESS(name) &name##_module,
+static const struct module *const modules[] = {MODULES(MODULE_ADDRESS)};
+
+/* Walks one table of every module. A row without @key ends a table. */
+#define RD_EACH_FIELD(row, table, key) \
+    for (size_t m = 0; m < G_N_ELEMENTS(modules); m++) \
+        for (__typeof__(*modules[0]->table) *row = modules[m]->table; row && row->key; row++)
+
+const struct method *module_method(uint16_t object, uint64_t id)
+{
+    RD_EACH_FIELD (method, methods, name)
+        if (method->object == object && method->id == id)
+            return method;
+    return NULL;
+}
+
+const struct firmware_command *module_command(uint16_t opcode, uint16_t general_type)
+{
+    RD_EACH_FIELD (command, commands, name)
+        if (command->opcode == opcode && command->general_type == general_type)
+            return command;
+    return NULL;
+}
+
+const struct opcode *module_opcode(uint8_t code)
+{
+    RD_EACH_FIELD (opcode, opcodes, run)
+        if (opcode->code == code)
+            return opcode;
+    return NULL;
+}
+
+bool module_fill_capabilities(const struct device *device, unsigned page, void *data)
+{
+    bool known = false;
+
+    RD_EACH_FIELD (capability, capabilities, field) {
+        uint64_t attribute = device->attr[capability->needs];
+
+        if (capability->page != page)
+            continue;
+        known = true;
+        if (attribute)
+            prm_set(data, capability->field, capability->value ? capability->value : attribute);
+    }
+    return known;
+}
+
+static void add_name(GPtrArray *names, const char *name)
+{
+    if (name && !g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
+        g_ptr_array_add(names, (void *)name);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+GPtrArray *module_command_names(void)
+{
+    GPtrArray *names = g_ptr_array_new();
+
+    RD_EACH_FIELD (method, methods, name)
+        add_name(names, method->name);
+    RD_EACH_FIELD (command, commands, name) {
+        add_name(names, command->name);
+        if (command->type)
+            add_name(names, command->type->destroy_command);
+    }
+    g_ptr_array_sort(names, compare_names);
+    return names;
+}

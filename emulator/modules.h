@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* How a source file adds to the device: it defines a module, which modules.c lists. */
+#pragma once
+
+#include "emulator/core/call.h"
+#include "emulator/datapath/work.h"
+#include "emulator/firmware/firmware.h"
+
+/* Each table is optional, and ends with a row of zeroes. */
+struct module {
+    const struct method *methods;
+    const struct firmware_command *commands;
+    const struct capability *capabilities;
+    const struct opcode *opcodes;
+};
+
+/* One line for each NAME_module. */
+#define MODULES(X) \
+    X(address) \
+    X(caps) \
+    X(cq) \
+    X(devx) \
+    X(dm) \
+    X(ethernet) \
+    X(flow) \
+    X(mr) \
+    X(multicast) \
+    X(mw) \
+    X(pacing) \
+    X(pd) \
+    X(qp) \
+    X(qp_commands) \
+    X(qp_modify) \
+    X(qp_objects) \
+    X(query) \
+    X(sched) \
+    X(srq) \
+    X(transport) \
+    X(ucontext) \
+    X(umr) \
+    X(wq) \
+    X(xrcd)
+
+#define DECLARE_MODULE(name) extern const struct module name##_module;
+MODULES(DECLARE_MODULE)
+#undef DECLARE_MODULE
+
+/* These return NULL for what no module has. @general_type is 0 for all but general objects. */
+const struct method *module_method(uint16_t object, uint64_t id);
+const struct firmware_command *module_command(uint16_t opcode, uint16_t general_type);
+const struct opcode *module_opcode(uint8_t code);
+
+/* Sets the fields of one capability page. Returns whether any module knows the page. */
+bool module_fill_capabilities(const struct device *device, unsigned page, void *data);
+
+/* The names of all commands, sorted. The caller frees the array. */
+GPtrArray *module_command_names(void);

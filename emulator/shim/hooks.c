@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: MIT */
+/* The C library calls through which libibverbs meets the kernel, turned towards the emulator. */
+
+/* Fortified headers define some of these functions inline. */
+#undef _FORTIFY_SOURCE
+
+#include "emulator/shim/shim.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <linux/netlink.h>
+#include <net/if.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+_Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to equal the plain calls");
+
+/* The definition of @name that the program would have got without the shim. */
+#define NEXT(name) \
+    ({ \
+        static void *_Atomic next; \
+        if (!next) \
+            next = dlsym(RTLD_NEXT, #name); \
+        (__typeof__(&name))next; \
+    })
+
+/* Exports @target under another name too; the prototypes differ in pointer types only. */
+#define ALSO(name, target) \
+    extern __typeof__(target) also_##name __asm__(#name) \
+        __attribute__((alias(#target), copy(target)))
+
+#define NODE_DIR "/dev/infiniband/"
+#define NODE_KIND "uverbs"
+
+int __open_2(const char *path, int flags);
+int __xstat(int version, const char *path, struct stat *status);
+int __fxstat(int version, int fd, struct stat *status);
+ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity);
+const char *__asan_default_options(void);
+
+static char emulator_dir[PATH_MAX / 2];
+
+/* Read once: a daemon may clear its environment. */
+__attribute__((constructor)) static void find_emulator(void)
+{
+    const char *dir = getenv(WIRE_DIR_VARIABLE);
+
+    if (dir)
+        snprintf(emulator_dir, sizeof(emulator_dir), "%s", dir);
+}
+
+/* ASan wants to be the first library, for the sake of malloc, which the shim leaves alone. */
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}
+
+static int fail(int error)
+{
+    errno = -error;
+    return -1;
+}
+
+/* Whether @path is a device node; if so, @sock_path is the socket that stands for it. */
+static bool is_node_path(const char *path, char sock_path[PATH_MAX])
+{
+    const char *volatile checked = path; /* callers' prototypes promise more than programs keep */
+
+    if (!emulator_dir[0] || !checked || strncmp(path, NODE_DIR, strlen(NODE_DIR)) != 0 ||
+        !path[strlen(NODE_DIR)])
+        return false;
+    snprintf(sock_path, PATH_MAX, "%s/" WIRE_SOCKET_PREFIX "%.255s", emulator_dir,
+             path + strlen(NODE_DIR));
+    return true;
+}
+
+/* N of the "uverbsN" at the end of a socket's name, or -1. */
+static int node_index(const char *name)
+{
+    const char *last = strrchr(name, '/');
+    const char *prefix = WIRE_SOCKET_PREFIX NODE_KIND;
+
+    name = last ? last + 1 : name;
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
+        return -1;
+    return (int)strtol(name + strlen(prefix), NULL, 10);
+}
+
+/* Asking the socket itself needs no table, and holds for descriptors that were passed. */
+static int node_index_of_fd(int fd)
+{
+    struct sockaddr_un peer = {0};
+    socklen_t length = sizeof(peer) - 1;
+    int saved = errno;
+    int result = getpeername(fd, (struct sockaddr *)&peer, &length);
+
+    errno = saved;
+    return result == 0 && peer.sun_family == AF_UNIX ? node_index(peer.sun_path) : -1;
+}
+
+static void show_as_node(struct stat *status, int index)
+{
+    if (index < 0)
+        return;
+    status->st_mode = S_IFCHR | 0666;
+    status->st_rdev = makedev(WIRE_UVERBS_MAJOR, WIRE_UVERBS_FIRST_MINOR + index);
+}
+
+int open(const char *file, int oflag, ...)
+{
+    char sock_path[PATH_MAX];
+    mode_t mode = 0;
+
+    if (is_node_path(file, sock_path)) {
+        int fd = wire_connect(sock_path, SOCK_SEQPACKET | (oflag & O_CLOEXEC ? SOCK_CLOEXEC : 0));
+
+        return fd < 0 ? fail(fd == -ECONNREFUSED ? -ENXIO : fd) : fd;
+    }
+    if (oflag & O_CREAT || (oflag & O_TMPFILE) == O_TMPFILE) {
+        va_list arguments;
+
+        va_start(arguments, oflag);
+        mode = va_arg(arguments, mode_t);
+        va_end(arguments);
+    }
+    return NEXT(open)(file, oflag, mode);
+}
+ALSO(open64, open);
+
+int __open_2(const char *path, int flags)
+{
+    return open(path, flags, 0);
+}
+ALSO(__open64_2, __open_2);
+
+int access(const char *name, int type)
+{
+    char sock_path[PATH_MAX];
+
+    return NEXT(access)(is_node_path(name, sock_path) ? sock_path : name, type);
+}
+
+int stat(const char *file, struct stat *buf)
+{
+    char sock_path[PATH_MAX];
+    bool is_node = is_node_path(file, sock_path);
+    int result = fstatat(AT_FDCWD, is_node ? sock_path : file, buf, 0);
+
+    if (result == 0 && is_node)
+        show_as_node(buf, node_index(sock_path));
+    return result;
+}
+ALSO(stat64, stat);
+
+int fstat(int fd, struct stat *buf)
+{
+    int result = fd < 0 ? fail(-EBADF) : fstatat(fd, "", buf, AT_EMPTY_PATH);
+
+    if (result == 0 && S_ISSOCK(buf->st_mode))
+        show_as_node(buf, node_index_of_fd(fd));
+    return result;
+}
+ALSO(fstat64, fstat);
+
+/* What stat and fstat are called in programs built against glibc before 2.33. */
+int __xstat(int version, const char *path, struct stat *status)
+{
+    (void)version;
+    return stat(path, status);
+}
+ALSO(__xstat64, __xstat);
+
+int __fxstat(int version, int fd, struct stat *status)
+{
+    (void)version;
+    return fstat(fd, status);
+}
+ALSO(__fxstat64, __fxstat);
+
+int ioctl(int fd, unsigned long request, ...)
+{
+    va_list arguments;
+    void *argument;
+    int new_fd, error;
+
+    va_start(arguments, request);
+    argument = va_arg(arguments, void *);
+    va_end(arguments);
+    if ((uint32_t)request != RDMA_VERBS_IOCTL || node_index_of_fd(fd) < 0)
+        return NEXT(ioctl)(fd, request, argument);
+    error = shim_request(fd, WIRE_IOCTL, (uintptr_t)argument, 0, &new_fd);
+    return error ? fail(error) : 0;
+}
+
+void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+    void *mapping;
+    int pages, error;
+
+    if (fd < 0 || flags & MAP_ANONYMOUS || node_index_of_fd(fd) < 0)
+        return NEXT(mmap)(addr, len, prot, flags, fd, offset);
+    error = shim_request(fd, WIRE_MMAP, offset, len, &pages);
+    if (error) {
+        errno = -error;
+        return MAP_FAILED;
+    }
+    mapping = NEXT(mmap)(addr, len, prot, flags, pages, 0);
+    close(pages);
+    return mapping;
+}
+ALSO(mmap64, mmap);
+
+/* libibverbs reads sysfs only when it cannot ask netlink, which knows no emulated device. */
+int socket(int domain, int type, int protocol)
+{
+    if (emulator_dir[0] && domain == AF_NETLINK && protocol == NETLINK_RDMA)
+        return fail(-EPROTONOSUPPORT);
+    return NEXT(socket)(domain, type, protocol);
+}
+
+/* An event descriptor has no end of file: once its device is gone, it fails. */
+static ssize_t end_read(int fd, size_t size, ssize_t result)
+{
+    struct stat status;
+
+    if (result == 0 && size && fstat(fd, &status) == 0 &&
+        status.st_mode == (S_IFIFO | WIRE_CHANNEL_MODE))
+        return fail(-EIO);
+    return result;
+}
+
+ssize_t read(int fd, void *buf, size_t nbytes)
+{
+    return end_read(fd, nbytes, NEXT(read)(fd, buf, nbytes));
+}
+
+ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity)
+{
+    return end_read(fd, size, NEXT(__read_chk)(fd, buffer, size, capacity));
+}
+
+/* GID entries name network devices that the kernel does not have; links in "netdevs" pair them. */
+static bool look_up_netdev(const char *by, const char *key, char value[IF_NAMESIZE])
+{
+    char path[PATH_MAX];
+    ssize_t length;
+
+    snprintf(path, sizeof(path), "%s/netdevs/%s-%.32s", emulator_dir, by, key);
+    length = emulator_dir[0] ? readlink(path, value, IF_NAMESIZE - 1) : -1;
+    if (length > 0)
+        value[length] = '\0';
+    return length > 0;
+}
+
+unsigned if_nametoindex(const char *ifname)
+{
+    char index[IF_NAMESIZE];
+
+    if (look_up_netdev("name", ifname, index))
+        return strtoul(index, NULL, 10);
+    return NEXT(if_nametoindex)(ifname);
+}
+
+char *if_indextoname(unsigned ifindex, char ifname[IF_NAMESIZE])
+{
+    char key[IF_NAMESIZE];
+
+    snprintf(key, sizeof(key), "%u", ifindex);
+    return look_up_netdev("index", key, ifname) ? ifname : NEXT(if_indextoname)(ifindex, ifname);
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: MIT */
+/* Device memory. */
+
+#include "emulator/modules.h"
+#include "emulator/verbs/mkey.h"
+#include "prm/caps.h"
+
+enum {
+    BLOCK_BYTES = 64,
+    MAX_LOG_ALIGNMENT = 12,
+};
+
+static void release_dm(struct object *object)
+{
+    struct dm *dm = (struct dm *)object;
+
+    context_remove_mappings(object->context, dm->pages);
+    pages_free(dm->pages);
+}
+
+static void dump_dm(const struct object *object, json_object *to)
+{
+    const struct dm *dm = (const struct dm *)object;
+
+    dump_number(to, "length", dm->length);
+    dump_number(to, "log_align_req", dm->log_alignment);
+    dump_number(to, "mapped_operations", dm->mapped_operations);
+}
+
+const struct object_type dm_type = {
+    .name = "dm",
+    .size = sizeof(struct dm),
+    .uverbs_id = UVERBS_OBJECT_DM,
+    .release = release_dm,
+    .dump = dump_dm,
+};
+
+static uint64_t bytes_in_use(const struct device *device)
+{
+    g_autoptr(GList) all = objects_of_type(device, &dm_type);
+    uint64_t bytes = 0;
+
+    for (GList *link = all; link; link = link->next)
+        bytes += round_up(((struct dm *)link->data)->length, BLOCK_BYTES);
+    return bytes;
+}
+
+static int alloc_dm(struct call *call)
+{
+    uint64_t length = call_number(call, UVERBS_ATTR_ALLOC_DM_LENGTH);
+    uint32_t log_alignment = call_number(call, UVERBS_ATTR_ALLOC_DM_ALIGNMENT);
+    uint64_t capacity = call->device->attr[ATTR_MAX_DM_SIZE];
+    struct dm *dm;
+    int index;
+
+    if (!capacity ||
+        call_number(call, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE) != MLX5_IB_UAPI_DM_TYPE_MEMIC)
+        return -EOPNOTSUPP;
+    if (!length || length > capacity || log_alignment > MAX_LOG_ALIGNMENT)
+        return -EINVAL;
+    if (!range_fits(bytes_in_use(call->device), length, capacity))
+        return -ENOMEM;
+    dm = call_create_at(call, UVERBS_ATTR_ALLOC_DM_HANDLE, &dm_type);
+    dm->length = length;
+    dm->log_alignment = log_alignment;
+    dm->pages = pages_new("rdmad-emu-dm", length);
+    index = dm->pages ? context_add_mapping(call->context, MLX5_IB_MMAP_DEVICE_MEM, dm->pages)
+                      : -ENOMEM;
+    if (index < 0)
+        return index;
+    dm->page_index = index;
+    call_write_u64(call, MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, 0);
+    call_write_u16(call, MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, dm->page_index);
+    return 0;
+}
+
+static int query_dm(struct call *call)
+{
+    const struct dm *dm = call_object(call, MLX5_IB_ATTR_QUERY_DM_REQ_HANDLE, &dm_type);
+
+    if (!dm)
+        return -ENOENT;
+    call_write_u64(call, MLX5_IB_ATTR_QUERY_DM_RESP_START_OFFSET, 0);
+    call_write_u16(call, MLX5_IB_ATTR_QUERY_DM_RESP_PAGE_INDEX, dm->page_index);
+    call_write_u64(call, MLX5_IB_ATTR_QUERY_DM_RESP_LENGTH, dm->length);
+    return 0;
+}
+
+/* Loads and stores cannot be trapped, so an operation's address is one more view of the memory. */
+static int map_dm_op_addr(struct call *call)
+{
+    struct dm *dm = call_object(call, MLX5_IB_ATTR_DM_MAP_OP_ADDR_REQ_HANDLE, &dm_type);
+    uint64_t op = call_number(call, MLX5_IB_ATTR_DM_MAP_OP_ADDR_REQ_OP);
+
+    if (!dm)
+        return -ENOENT;
+    if (op >= G_N_ELEMENTS(dm->operation_pages) ||
+        !(call->device->attr[ATTR_DM_OPERATIONS] & BIT(op)))
+        return -EOPNOTSUPP;
+    if (!(dm->mapped_operations & BIT(op))) {
+        int index = context_add_mapping(call->context, MLX5_IB_MMAP_DEVICE_MEM, dm->pages);
+
+        if (index < 0)
+            return index;
+        dm->operation_pages[op] = index;
+        dm->mapped_operations |= BIT(op);
+    }
+    call_write_u64(call, MLX5_IB_ATTR_DM_MAP_OP_ADDR_RESP_START_OFFSET, 0);
+    call_write_u16(call, MLX5_IB_ATTR_DM_MAP_OP_ADDR_RESP_PAGE_INDEX, dm->operation_pages[op]);
+    return 0;
+}
+
+static const struct method methods[] = {
+    {"alloc_dm", UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, .run = alloc_dm},
+    {"query_dm", UVERBS_OBJECT_DM, MLX5_IB_METHOD_DM_QUERY, .run = query_dm},
+    {"map_dm_op_addr", UVERBS_OBJECT_DM, MLX5_IB_METHOD_DM_MAP_OP_ADDR, .run = map_dm_op_addr},
+    {"free_dm", UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE, .run = call_destroy},
+    {0},
+};
+
+static const struct capability capabilities[] = {
+    {PRM_PAGE_GENERAL, PRM_CAP_DEVICE_MEMORY, ATTR_MAX_DM_SIZE, 1},
+    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MEMIC, ATTR_MAX_DM_SIZE, 1},
+    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MAX_MEMIC_SIZE, ATTR_MAX_DM_SIZE, AS_ATTRIBUTE},
+    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MEMIC_OPERATIONS, ATTR_DM_OPERATIONS, AS_ATTRIBUTE},
+    {0},
+};
+
+const struct module dm_module = {.methods = methods, .capabilities = capabilities};

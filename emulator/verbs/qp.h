@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: MIT */
+/* Queue pairs of every transport, and the addresses that they send to. */
+#pragma once
+
+#include "emulator/verbs/queues.h"
+
+enum {
+    LOG_MAX_MESSAGE = 30,
+    MAX_LOG_DCI_STREAMS = 6,
+    MAX_RATE_LIMIT = 100000000, /* kbit/s */
+    MULTICAST_QPN = 0xffffff,
+    LAG_PORTS = 2,
+};
+
+enum qp_kind {
+    QP_RC,
+    QP_UC,
+    QP_UD,
+    QP_XRC_SEND,
+    QP_XRC_RECV,
+    QP_DCI,
+    QP_DCT,
+    QP_RAW,
+    QP_RSS,
+};
+
+/* Sets of kinds. */
+enum {
+    QPS_CONNECTED = BIT(QP_RC) | BIT(QP_UC) | BIT(QP_XRC_SEND) | BIT(QP_XRC_RECV),
+    QPS_RELIABLE = BIT(QP_RC) | BIT(QP_XRC_SEND) | BIT(QP_DCI), /* those that send */
+    QPS_SENDING = QPS_RELIABLE | BIT(QP_UC) | BIT(QP_UD) | BIT(QP_RAW),
+};
+
+/* The kernel's form of an address handle's attributes. */
+typedef struct ib_uverbs_qp_dest qp_path;
+
+struct membership {
+    uint8_t gid[16];
+    uint16_t lid;
+};
+
+/* What a QP forgets when it is reset. */
+struct qp_settings {
+    struct ib_uverbs_modify_qp verbs; /* the PSNs move with the traffic */
+    uint32_t rate_limit;
+    struct mlx5_ib_burst_info burst;
+    uint8_t lag_port;
+    uint16_t udp_sport;
+    struct object *sched_requestor, *sched_responder;
+
+    uint16_t send_head;     /* the next block to be read */
+    int64_t retry_deadline; /* of the request there, if it is being retried */
+    int retry_reason;
+    bool established;
+    uint16_t errored_streams[BIT(MAX_LOG_DCI_STREAMS)];
+    unsigned errored_stream_count;
+};
+
+struct qp {
+    struct object object;
+    enum qp_kind kind;
+    enum ibv_qp_state state;
+    struct object *pd;
+    struct cq *send_cq, *recv_cq;
+    struct srq *srq;
+    struct xrcd *xrcd;
+    struct rwq_table *table;
+
+    struct ib_uverbs_qp_cap cap;
+    uint32_t create_flags;
+    struct mlx5_ib_create_qp layout;
+    struct mlx5_ib_create_qp_rss *rss;
+    uint64_t send_buffer;
+    struct recv_queue recv_queue;
+    GArray *memberships;
+
+    struct qp_settings now;
+};
+
+extern const struct object_type qp_type;
+
+/* qp.c */
+bool qp_is(const struct qp *qp, unsigned kind_set);
+struct receiver qp_receiver(struct qp *qp);
+bool qp_can_receive(const struct qp *qp);
+
+/* qp_modify.c */
+void qp_enter_state(struct qp *qp, enum ibv_qp_state state);
+/* Moves to the error state on the device's own account, and says why. */
+void qp_fail(struct qp *qp, enum ibv_event_type event);
+void qp_dump_settings(const struct qp *qp, json_object *to);
+
+/* address.c */
+/* The kernel's checks on an address. With @mac it also looks for the neighbour, on Ethernet. */
+int path_check(const struct device *device, const qp_path *path, uint8_t mac[ETH_ALEN]);
+qp_path path_from_wqe(const struct device *device, const struct mlx5_wqe_av *av);
+/* Whether a packet from @from that is addressed by @path arrives at @to. */
+bool path_leads_to(const struct device *from, const qp_path *path, const struct device *to);
+bool devices_are_linked(const struct device *a, const struct device *b);
+void path_dump(const qp_path *path, json_object *to);
+
+/* multicast.c */
+bool qp_is_member(const struct qp *qp, const qp_path *group);
+
+/* datapath/requester.c */
+bool qp_service(struct object *object);
+/* Lets a DCI's stream carry work again. Returns false if it was not in error. */
+bool qp_reset_stream(struct qp *qp, uint16_t stream);

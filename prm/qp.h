@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/* Commands on QPs, on the send side of raw-packet QPs, and on port bonding. */
+#pragma once
+
+#include "prm/field.h"
+
+enum {
+    PRM_OP_RTS2RTS_QP = 0x505,
+    PRM_OP_QUERY_QP = 0x50b,
+    PRM_OP_INIT2INIT_QP = 0x50e,
+    PRM_OP_QUERY_LAG = 0x842,
+    PRM_OP_MODIFY_SQ = 0x905,
+    PRM_OP_MODIFY_TIS = 0x913,
+    PRM_OP_QUERY_TIS = 0x915,
+};
+
+/* The QP context. It has the same place in every QP command and reply: use PRM_QP(). */
+#define PRM_QP(field) PRM_AT(0xc0, field)
+enum {
+    PRM_QPC_STATE = PRM_FIELD(0x000, 4),
+    PRM_QPC_LAG_AFFINITY = PRM_FIELD(0x004, 4),
+    PRM_QPC_PD = PRM_FIELD(0x028, 24),
+    PRM_QPC_MTU = PRM_FIELD(0x040, 3),
+    PRM_QPC_USER_INDEX = PRM_FIELD(0x088, 24),
+    PRM_QPC_REMOTE_QPN = PRM_FIELD(0x0a8, 24),
+    PRM_QPC_UDP_SPORT = PRM_FIELD(0x1d0, 16),
+    PRM_QPC_NEXT_SEND_PSN = PRM_FIELD(0x3c8, 24),
+    PRM_QPC_SEND_CQN = PRM_FIELD(0x3e8, 24),
+    PRM_QPC_NEXT_RECV_PSN = PRM_FIELD(0x4a8, 24),
+    PRM_QPC_RECV_CQN = PRM_FIELD(0x4e8, 24),
+    PRM_QPC_QKEY = PRM_FIELD(0x540, 32),
+
+    PRM_QUERY_QP_OUT_BYTES = 0x880 / 8,
+};
+
+/* RTS2RTS_QP and INIT2INIT_QP, from the start of the command. */
+enum {
+    PRM_MODIFY_QP_IN_BYTES = 0x880 / 8,
+    PRM_MODIFY_QP_EXTENDED_IN_BYTES = 0xe80 / 8,
+
+    PRM_MODIFY_QP_EXTENDED = PRM_FIELD(0x040, 1),
+    PRM_MODIFY_QP_MASK = PRM_FIELD(0x080, 32),
+    PRM_MODIFY_QP_MASK_HIGH = PRM_FIELD(0x840, 64),
+    PRM_MODIFY_QP_DCI_STREAM = PRM_FIELD(0x890, 16),
+    PRM_MODIFY_QP_REQUESTOR_GROUP = PRM_FIELD(0x8a0, 32),
+    PRM_MODIFY_QP_RESPONDER_GROUP = PRM_FIELD(0x8c0, 32),
+
+    PRM_QP_MASK_LAG_AFFINITY = 1 << 15,
+    PRM_QP_MASK_HIGH_DCI_STREAM = 1 << 0,
+    PRM_QP_MASK_HIGH_QUEUE_GROUP = 1 << 1,
+    PRM_QP_MASK_HIGH_UDP_SPORT = 1 << 2,
+};
+
+enum {
+    PRM_MODIFY_SQ_IN_BYTES = 0x880 / 8,
+    PRM_MODIFY_SQ_MASK = PRM_FIELD(0x080, 64),
+    PRM_MODIFY_SQ_QUEUE_GROUP = PRM_FIELD(0x210, 16),
+    PRM_SQ_MASK_QUEUE_GROUP = 1 << 2,
+
+    PRM_MODIFY_TIS_IN_BYTES = 0x600 / 8,
+    PRM_MODIFY_TIS_MASK = PRM_FIELD(0x080, 64),
+    PRM_MODIFY_TIS_LAG_AFFINITY = PRM_FIELD(0x104, 4),
+    PRM_TIS_MASK_LAG_AFFINITY = 1 << 2,
+
+    PRM_QUERY_TIS_OUT_BYTES = 0x580 / 8,
+    PRM_QUERY_TIS_LAG_AFFINITY = PRM_FIELD(0x084, 4),
+
+    PRM_QUERY_LAG_STATE = PRM_FIELD(0x5d, 3),
+    PRM_QUERY_LAG_REMAP_2 = PRM_FIELD(0x74, 4),
+    PRM_QUERY_LAG_REMAP_1 = PRM_FIELD(0x7c, 4),
+};
+
+/* General objects that go with QPs, from the start of the create command. */
+enum {
+    PRM_OBJECT_RESERVED_QPN = 0x2c,
+
+    PRM_OBJECT_AV_QP_MAPPING = 0x3a,
+    PRM_AV_MAPPING_IN_BYTES = 0x280 / 8,
+    PRM_AV_MAPPING_QPN = PRM_FIELD(0x0e0, 32),
+    PRM_AV_MAPPING_SGID_INDEX = PRM_FIELD(0x1e4, 8),
+    PRM_AV_MAPPING_DGID = PRM_FIELD(0x200, 128),
+};
