@@ -16,6 +16,7 @@ enum {
 
 enum prm_cap_page {
     PRM_PAGE_GENERAL = 0x00,
+    PRM_PAGE_ODP = 0x02,
     PRM_PAGE_ATOMIC = 0x03,
     PRM_PAGE_QOS = 0x0c,
     PRM_PAGE_DEVICE_MEMORY = 0x0f,
@@ -57,6 +58,15 @@ enum {
 /* PRM_PAGE_GENERAL_2 */
 enum {
     PRM_CAP2_LOG_RESERVED_QPN_GRANULARITY = PRM_FIELD(0x93, 5),
+};
+
+/* PRM_PAGE_ODP */
+enum {
+    PRM_CAP_DC_ODP_SEND = PRM_FIELD(0x100, 1),
+    PRM_CAP_DC_ODP_WRITE = PRM_FIELD(0x102, 1),
+    PRM_CAP_DC_ODP_READ = PRM_FIELD(0x103, 1),
+    PRM_CAP_DC_ODP_ATOMIC = PRM_FIELD(0x104, 1),
+    PRM_CAP_DC_ODP_SRQ_RECEIVE = PRM_FIELD(0x105, 1),
 };
 
 /* PRM_PAGE_ATOMIC: masks of operand sizes, with bit N for 4 << N bytes. */

@@ -71,6 +71,11 @@ static void remove_contents(void)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(contents); i++)
         remove_tree(contents[i]);
+    for (unsigned i = 0; i < MAX_DEVICES; i++) {
+        g_autofree char *node = g_strdup_printf(WIRE_SOCKET_PREFIX "uverbs%u", i);
+
+        unlink(node);
+    }
 }
 
 /* The lock file also marks what is there as ours, left by an emulator that was killed. */

@@ -110,6 +110,7 @@ static void dump_cq(const struct object *object, json_object *to)
     dump_number(to, "cq_count", cq->moderation.cq_count);
     dump_number(to, "cq_period", cq->moderation.cq_period);
     dump_number(to, "completions", cq->produced);
+    dump_number(to, "events", cq->completions.sent);
     dump_bool(to, "overflowed", cq->overflowed);
 }
 
@@ -129,9 +130,10 @@ static int check_layout(const struct device *device, const struct mlx5_ib_create
 
     if (layout->cqe_size != 64 && layout->cqe_size != 128)
         return -EINVAL;
-    if (layout->cqe_comp_en && (!device->attr[ATTR_CQE_COMPRESSION] ||
-                                !(format & CQE_COMPRESSION_FORMATS) || format & (format - 1)))
+    if (layout->cqe_comp_en && !device->attr[ATTR_CQE_COMPRESSION])
         return -EOPNOTSUPP;
+    if (layout->cqe_comp_en && (!(format & CQE_COMPRESSION_FORMATS) || format & (format - 1)))
+        return -EINVAL;
     if (layout->flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD &&
         (layout->cqe_size != 128 || !device->attr[ATTR_CQE_PADDING]))
         return -EOPNOTSUPP;

@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: MIT
+"""rdma-core's and perftest's own programs, as an unprivileged user."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.programs import program, run
+from harness.users import OBSERVER
+
+# The servers bind every address, so they get a network namespace of their own.
+SERVER_AND_CLIENT = """
+ip link set lo up
+$AS_USER "$EMULATOR" run --profile "$PROFILE" -- sh -ec '
+    "$@" -d mlx5_0 &
+    until ss -Hltn | grep -q .; do kill -0 $!; sleep 0.05; done
+    "$@" -d mlx5_1 127.0.0.1
+    wait $!' sh "$@"
+"""
+
+
+@pytest.fixture
+def unprivileged(new_folder):
+    """The words that drop root, if need be, and a copy of rdmad-emu that any user can reach."""
+    emulator = Path(program("rdmad-emu"))
+    shim = emulator.parent / "emulator/.libs/rdmad-emu-shim.so"
+    if os.geteuid() != 0:
+        return [], emulator
+    words = ["setpriv", f"--reuid={OBSERVER.uid}", f"--regid={OBSERVER.gid}", "--clear-groups"]
+    if not shim.exists():
+        return words, emulator
+    prefix = new_folder()
+    for file, folder in (emulator, "bin"), (shim, "lib/rdmad"):
+        run("install", "-D", file, "-t", prefix / folder)
+    return words, prefix / "bin/rdmad-emu"
+
+
+@pytest.mark.parametrize("profile, present, absent", [
+    ("roce", ["Ethernet", "::ffff:192.0.2.1, RoCE v2", "ODP_SUPPORT", "max_tso:\t\t\t262144"], []),
+    ("ib", ["InfiniBand\n", "50.0 Gbps", "port_lid:\t\t2", "ATOMIC_HCA"], ["RoCE"]),
+    ("minimal", ["Ethernet", "ATOMIC_NONE"], ["ODP_SUPPORT", "XRC", "device memory"]),
+])
+def test_devinfo(unprivileged, profile, present, absent):
+    as_user, emulator = unprivileged
+    text = run(*as_user, emulator, "run", "--profile", profile, "--", "ibv_devinfo", "-v").stdout
+    assert text.count("PORT_ACTIVE (4)") == 2
+    assert [words for words in present + absent if words in text] == present
+
+
+@pytest.mark.parametrize("profile, command, success", [
+    ("roce", "ibv_rc_pingpong -c -g 3 -n 100 -s 16384", "100 iters in"),
+    ("roce", "ibv_rc_pingpong -c -g 0 -n 100 --events", "100 iters in"),
+    ("roce", "ibv_rc_pingpong -c -g 1 -n 100 --ts", "100 iters in"),
+    ("roce", "ibv_rc_pingpong -c -g 3 -n 100 --dm", "100 iters in"),
+    ("ib", "ibv_rc_pingpong -c -n 100 --odp --prefetch --new_send", "100 iters in"),
+    ("minimal", "ibv_rc_pingpong -c -g 3 -n 100", "100 iters in"),
+    ("roce", "ibv_ud_pingpong -c -g 3 -n 100", "100 iters in"),
+    ("ib", "ibv_ud_pingpong -c -n 100", "100 iters in"),
+    ("roce", "ibv_uc_pingpong -c -g 3 -n 100", "100 iters in"),
+    ("roce", "ibv_srq_pingpong -c -g 3 -n 100", "100 iters in"),
+    ("roce", "ib_write_bw -F -n 200", " 65536      200 "),
+    ("ib", "ib_write_bw -F -n 200 -c DC", " 65536      200 "),
+    ("roce", "ib_read_bw -F -n 200", " 65536      200 "),
+    ("roce", "ib_atomic_bw -F -n 200", " 8          200 "),
+])
+def test_traffic(unprivileged, profile, command, success):
+    as_user, emulator = unprivileged
+    namespace = ["unshare", "--net"] + ([] if as_user else ["--map-current-user", "--keep-caps"])
+    if not shutil.which(command.split()[0]) or run(*namespace, "true", status=None).returncode:
+        pytest.skip(f"NOT TESTED: needs {command.split()[0]} and a network namespace")
+    result = run(*namespace, "sh", "-ec", SERVER_AND_CLIENT, "sh", *command.split(), cwd="/",
+                 env={"AS_USER": " ".join(as_user), "EMULATOR": str(emulator), "PROFILE": profile})
+    assert result.stdout.count(success) == 2, result.stdout
+    assert "invalid data" not in result.stdout
