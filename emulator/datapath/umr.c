@@ -65,18 +65,8 @@ static int run_umr(struct work *work)
     return OUTCOME_DONE;
 }
 
-/* libmlx5 gives an XRC QP's UMR the segment for the remote SRQ too. */
-static int run_umr_on_any(struct work *work)
-{
-    uint8_t xrc[16];
-
-    if (work->qp->kind == QP_XRC_SEND && !WORK_TAKE(work, xrc))
-        return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
-    return run_umr(work);
-}
-
 static const struct opcode opcodes[] = {
-    {MLX5_OPCODE_UMR, QPS_RELIABLE | BIT(QP_UC), false, run_umr_on_any},
+    {MLX5_OPCODE_UMR, QPS_RELIABLE | BIT(QP_UC), false, run_umr},
     {0},
 };
 

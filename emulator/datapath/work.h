@@ -30,7 +30,7 @@ struct work {
 };
 
 struct opcode {
-    uint8_t code;
+    unsigned code;
     unsigned kinds; /* the QPs that have it */
     bool is_remote; /* its entries have an address, where the QP's kind calls for one */
     /* Returns an outcome. It runs again after one that calls for a retry. */

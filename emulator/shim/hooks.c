@@ -29,10 +29,15 @@ _Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to equal the pl
         (__typeof__(&name))next; \
     })
 
+/* GCC wants an alias to have the attributes of its target; clang has no way to say that. */
+#if __has_attribute(copy)
+#define ALIAS_OF(target) __attribute__((alias(#target), copy(target)))
+#else
+#define ALIAS_OF(target) __attribute__((alias(#target)))
+#endif
+
 /* Exports @target under another name too; the prototypes differ in pointer types only. */
-#define ALSO(name, target) \
-    extern __typeof__(target) also_##name __asm__(#name) \
-        __attribute__((alias(#target), copy(target)))
+#define ALSO(name, target) extern __typeof__(target) also_##name __asm__(#name) ALIAS_OF(target)
 
 #define NODE_DIR "/dev/infiniband/"
 #define NODE_KIND "uverbs"

@@ -21,7 +21,7 @@ def emu(*words, **options):
 
 @pytest.mark.parametrize("command, status", [
     (["true"], 0), (["sh", "-c", "exit 42"], 42), (["sh", "-c", "kill -KILL $$"], 137),
-    (["no-such-program"], 127)])
+    (["/no/such/program"], 127)])
 def test_run_returns_the_status_of_its_command(command, status):
     emu("run", "--", *command, status=status)
 

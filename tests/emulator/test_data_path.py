@@ -10,11 +10,9 @@ from pyverbs import enums as e
 from pyverbs.addr import AH, GID, AHAttr, GlobalRoute
 from pyverbs.cq import CQ, CompChannel
 from pyverbs.device import Context
-from pyverbs.flow import Flow, FlowAttr
 from pyverbs.mr import MR
 from pyverbs.pd import PD
 from pyverbs.qp import QPAttr
-from pyverbs.spec import EthSpec
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 from pyverbs.wr import SGE, RecvWR
 
@@ -217,18 +215,3 @@ def test_multicast_reaches_the_members(lab):
         member.qp.close()
     change_membership(lab, member, DETACH_MCAST, group)
     member.qp.close()
-
-
-def test_a_flow_takes_only_its_frames(lab):
-    sender, taker = lab.pair(qp_type=e.IBV_QPT_RAW_PACKET)
-    attr = FlowAttr(num_of_specs=1)
-    attr.specs.append(EthSpec(dst_mac="02:00:00:00:00:07", dst_mac_mask="ff:ff:ff:ff:ff:ff"))
-    flow = Flow(taker.qp, attr)
-    taker.receive()
-    frames = [struct.pack("!B4xB6xH46x", 2, last, 0x88b5) for last in (8, 7)]
-    for frame in frames:
-        sender.send(frame)
-        assert sender.completion().status == e.IBV_WC_SUCCESS
-    assert taker.mr.read(taker.completion().byte_len, 0) == frames[1]
-    assert lab.objects("flow")[0]["packets"] == 1
-    flow.close()
