@@ -1,0 +1,439 @@
+/* SPDX-License-Identifier: MIT */
+/* From parsed JSON to a value, checked against its record. */
+#include "protocol/decode.h"
+
+#include "protocol/spelling.h"
+#include "protocol/suggest.h"
+#include "protocol/value.h"
+
+#include <inttypes.h>
+#include <json.h>
+#include <string.h>
+
+#define LONGEST_STRING 4096
+
+/* Where in the parameters the decoder is. It becomes text only when somebody needs it. */
+struct place {
+    const struct rd_decoder *decoder;
+    const struct place *outer;
+    const char *key; /* NULL for a list's element */
+    size_t index;
+};
+
+static void append_path(GString *path, const struct place *place)
+{
+    if (!place->outer)
+        return;
+    append_path(path, place->outer);
+    if (!place->key)
+        g_string_append_printf(path, "[%zu]", place->index);
+    else
+        g_string_append_printf(path, "%s%.100s", path->len ? "." : "", place->key);
+}
+
+static char *path_of(const struct place *place)
+{
+    if (place->outer && !place->outer->outer)
+        return g_strndup(place->key, 100);
+
+    GString *path = g_string_new(NULL);
+
+    append_path(path, place);
+    return g_string_free(path, FALSE);
+}
+
+G_GNUC_PRINTF(2, 3) static int refuse(const struct place *place, const char *format, ...)
+{
+    g_autofree char *path = path_of(place);
+    va_list args;
+
+    va_start(args, format);
+    g_autofree char *complaint = g_strdup_vprintf(format, args);
+    va_end(args);
+    if (!place->outer)
+        return rd_fail_param(place->decoder->error, NULL, "The parameters %s.", complaint);
+    return rd_fail_param(place->decoder->error, path, "\"%s\" %s.", path, complaint);
+}
+
+/* NULL unless it is a string that C can hold whole. */
+static const char *text_of(struct json_object *json)
+{
+    if (!json_object_is_type(json, json_type_string))
+        return NULL;
+
+    const char *text = json_object_get_string(json);
+
+    return strlen(text) == (size_t)json_object_get_string_len(json) ? text : NULL;
+}
+
+static bool whole_number_of(struct json_object *json, uint64_t *number)
+{
+    if (json_object_is_type(json, json_type_double)) {
+        double real = json_object_get_double(json);
+
+        if (!(real >= 0 && real < 0x1p53))
+            return false;
+        *number = (uint64_t)real;
+        return (double)*number == real;
+    }
+    if (!json_object_is_type(json, json_type_int) || json_object_get_int64(json) < 0)
+        return false;
+    *number = json_object_get_uint64(json);
+    /* json-c turns every larger number into this one without a word. */
+    return *number != UINT64_MAX;
+}
+
+static bool spelled_number_of(const struct rd_field *field, const char *text, uint64_t *number)
+{
+    switch (field->type) {
+    case RD_TYPE_SIZE:
+        return rd_parse_size(text, number);
+    case RD_TYPE_RATE:
+        return rd_parse_rate(text, field->unit, number);
+    case RD_TYPE_U64:
+    case RD_TYPE_HEX:
+        return rd_parse_u64(text, number);
+    default:
+        return field->hex && g_str_has_prefix(text, "0x") && rd_parse_u64(text, number);
+    }
+}
+
+static int decode_unsigned(const struct place *place, const struct rd_field *field,
+                           struct json_object *json, void *slot)
+{
+    uint64_t min = field->is_list ? 0 : field->min, max = rd_field_max(field), number;
+    const char *text = text_of(json);
+    bool is_number =
+        text ? spelled_number_of(field, text, &number) : whole_number_of(json, &number);
+
+    if (is_number && number >= min && number <= max) {
+        rd_store_uint(slot, field->item_size, number);
+        return 0;
+    }
+    if (!is_number && field->type == RD_TYPE_SIZE)
+        return refuse(place, "must be a whole number of bytes, or a size such as \"64MiB\"");
+    if (!is_number && field->type == RD_TYPE_RATE)
+        return refuse(place, "must be a whole number of %s, or a rate such as \"4Gbit\"",
+                      field->unit);
+    return refuse(place, "must be a whole number from %" PRIu64 " to %" PRIu64 "%s", min, max,
+                  max == UINT64_MAX ? ", as a string when above 2^53" : "");
+}
+
+static int decode_signed(const struct place *place, struct json_object *json, int32_t *slot)
+{
+    int64_t number = json_object_get_int64(json);
+
+    if (!json_object_is_type(json, json_type_int) || number < INT32_MIN || number > INT32_MAX)
+        return refuse(place, "must be a whole number from %d to %d", INT32_MIN, INT32_MAX);
+    *slot = (int32_t)number;
+    return 0;
+}
+
+static int decode_mtu(const struct place *place, struct json_object *json, uint32_t *slot)
+{
+    uint64_t bytes;
+
+    *slot = whole_number_of(json, &bytes) ? rd_mtu_code(bytes) : 0;
+    return *slot ? 0 : refuse(place, "must be 256, 512, 1024, 2048 or 4096");
+}
+
+static int decode_name(const struct place *place, const struct rd_name *names,
+                       struct json_object *json, uint64_t *number)
+{
+    int (*compare)(const char *, const char *) =
+        place->decoder->any_case ? g_ascii_strcasecmp : strcmp;
+    struct rd_suggestion suggestion = {.wrong = text_of(json)};
+
+    for (const struct rd_name *n = names; suggestion.wrong && n->name; n++) {
+        if (compare(n->name, suggestion.wrong) == 0) {
+            *number = n->value;
+            return 0;
+        }
+    }
+    for (const struct rd_name *n = names; suggestion.wrong && n->name; n++)
+        rd_suggestion_offer(&suggestion, n->name);
+
+    g_autofree char *choices = rd_names_list(names);
+
+    refuse(place, "must be %s", choices);
+    if (suggestion.best)
+        rd_error_hint(place->decoder->error, "Did you mean \"%s\"?", suggestion.best);
+    return -EINVAL;
+}
+
+static int decode_enum(const struct place *place, const struct rd_field *field,
+                       struct json_object *json, void *slot)
+{
+    uint64_t number = 0;
+    int r = decode_name(place, field->names, json, &number);
+
+    rd_store_uint(slot, field->item_size, number);
+    return r;
+}
+
+static int decode_flags(const struct place *place, const struct rd_field *field,
+                        struct json_object *json, uint64_t *flags)
+{
+    if (!json_object_is_type(json, json_type_array))
+        return refuse(place, "must be a list of names, such as [\"%s\"]", field->names->name);
+    for (size_t i = 0; i < json_object_array_length(json); i++) {
+        uint64_t flag = 0;
+        int r = decode_name(place, field->names, json_object_array_get_idx(json, i), &flag);
+
+        if (r < 0)
+            return r;
+        *flags |= flag;
+    }
+    return 0;
+}
+
+static int check_length(const struct place *place, size_t length, uint64_t min, uint64_t max,
+                        const char *unit)
+{
+    if (length >= min && (!max || length <= max))
+        return 0;
+    if (min == max)
+        return refuse(place, "must have exactly %" PRIu64 " %s, not %zu", min, unit, length);
+    if (length < min)
+        return refuse(place, "must have %" PRIu64 " or more %s, not %zu", min, unit, length);
+    return refuse(place, "must have at most %" PRIu64 " %s, not %zu", max, unit, length);
+}
+
+static int decode_string(const struct place *place, const struct rd_field *field,
+                         struct json_object *json, char **slot)
+{
+    const char *text = text_of(json);
+    bool is_bounded = !field->is_list && field->max;
+
+    if (!text)
+        return refuse(place, "must be a string, with no NUL in it");
+
+    int r = check_length(place, strlen(text), field->is_list ? 0 : field->min,
+                         is_bounded ? field->max : LONGEST_STRING, "characters");
+
+    if (r == 0)
+        *slot = g_strdup(text);
+    return r;
+}
+
+static int decode_bytes(const struct place *place, const struct rd_field *field,
+                        struct json_object *json, struct rd_bytes *bytes)
+{
+    const char *text = text_of(json);
+
+    if (!text || !rd_parse_base64(text, json_object_get_string_len(json), bytes))
+        return refuse(place, "must be bytes in base64");
+    return field->is_list ? 0 : check_length(place, bytes->length, field->min, field->max, "bytes");
+}
+
+static int decode_reference(const struct place *place, const struct rd_field *field,
+                            struct json_object *json, struct rd_object **slot)
+{
+    struct rd_reference reference = {.field = field, .text = text_of(json), .slot = slot};
+
+    if (!reference.text)
+        return refuse(place, "must be the id or name of an object, as a string");
+    reference.path = path_of(place);
+    g_array_append_val(place->decoder->references, reference);
+    return 0;
+}
+
+static int decode_descriptor(const struct place *place, struct json_object *json, int *slot)
+{
+    const struct rd_decoder *decoder = place->decoder;
+    uint64_t index;
+
+    if (!whole_number_of(json, &index) || index >= decoder->fd_count) {
+        refuse(place, "must be the index of a descriptor, and the request carries %zu",
+               decoder->fd_count);
+        return rd_error_hint(decoder->error, "Send descriptors with SCM_RIGHTS, and give their "
+                                             "number as \"fds\" beside \"method\".");
+    }
+    *slot = decoder->fds[index];
+    return 0;
+}
+
+static int decode_address(const struct place *place, enum rd_type type, struct json_object *json,
+                          void *slot)
+{
+    const char *text = text_of(json);
+
+    if (type == RD_TYPE_GUID && !(text && rd_parse_guid(text, slot)))
+        return refuse(place, "must be a GUID such as \"0002:c903:00ab:cdef\"");
+    if (type == RD_TYPE_GID && !(text && rd_parse_gid(text, slot)))
+        return refuse(place, "must be a GID, spelled as an IPv6 or IPv4 address");
+    if (type == RD_TYPE_MAC && !(text && rd_parse_mac(text, slot)))
+        return refuse(place, "must be a MAC address such as \"02:00:00:00:00:01\"");
+    return 0;
+}
+
+static int decode_record(const struct place *place, const struct rd_record *record,
+                         struct json_object *json, void *value);
+
+static int decode_item(const struct place *place, const struct rd_field *field,
+                       struct json_object *json, void *slot)
+{
+    switch (field->type) {
+    case RD_TYPE_BOOL:
+        *(bool *)slot = json_object_get_boolean(json);
+        return json_object_is_type(json, json_type_boolean)
+                   ? 0
+                   : refuse(place, "must be true or false");
+    case RD_TYPE_INT:
+        return decode_signed(place, json, slot);
+    case RD_TYPE_MTU:
+        return decode_mtu(place, json, slot);
+    case RD_TYPE_STRING:
+    case RD_TYPE_DEVICE:
+        return decode_string(place, field, json, slot);
+    case RD_TYPE_BYTES:
+        return decode_bytes(place, field, json, slot);
+    case RD_TYPE_ENUM:
+        return decode_enum(place, field, json, slot);
+    case RD_TYPE_FLAGS:
+        return decode_flags(place, field, json, slot);
+    case RD_TYPE_GUID:
+    case RD_TYPE_GID:
+    case RD_TYPE_MAC:
+        return decode_address(place, field->type, json, slot);
+    case RD_TYPE_REF:
+        return decode_reference(place, field, json, slot);
+    case RD_TYPE_FD:
+        return decode_descriptor(place, json, slot);
+    case RD_TYPE_JSON:
+        *(struct json_object **)slot = json_object_get(json);
+        return 0;
+    case RD_TYPE_STRUCT:
+        return json ? decode_record(place, field->record(), json, slot)
+                    : refuse(place, "must be an object");
+    case RD_TYPE_UINT:
+    case RD_TYPE_U64:
+    case RD_TYPE_HEX:
+    case RD_TYPE_SIZE:
+    case RD_TYPE_RATE:
+        return decode_unsigned(place, field, json, slot);
+    default:
+        return refuse(place, "is a result, and cannot be given");
+    }
+}
+
+static int decode_list(const struct place *place, const struct rd_field *field,
+                       struct json_object *json, struct rd_list *list)
+{
+    if (!json_object_is_type(json, json_type_array))
+        return refuse(place, "must be a list");
+
+    size_t count = json_object_array_length(json);
+    int r = check_length(place, count, field->min, field->max, "entries");
+
+    if (r < 0)
+        return r;
+    *list = (struct rd_list){g_malloc0_n(count, field->item_size), count};
+    for (size_t i = 0; i < count && r == 0; i++) {
+        struct place inner = {place->decoder, place, NULL, i};
+
+        r = decode_item(&inner, field, json_object_array_get_idx(json, i),
+                        rd_list_item(field, list, i));
+    }
+    return r;
+}
+
+static int refuse_unknown(const struct place *place, const struct rd_record *record)
+{
+    struct rd_suggestion suggestion = {.wrong = place->key};
+
+    RD_EACH_FIELD (field, record)
+        rd_suggestion_offer(&suggestion, field->name);
+    refuse(place, "is not a known field");
+    if (suggestion.best)
+        rd_error_hint(place->decoder->error, "Did you mean \"%s\"?", suggestion.best);
+    return -EINVAL;
+}
+
+static int decode_member(const struct place *place, const struct rd_record *record,
+                         struct json_object *json, void *value)
+{
+    const struct rd_field *field = rd_record_find(record, place->key);
+
+    if (!field)
+        return refuse_unknown(place, record);
+    if (!json)
+        return 0; /* null is the same as absent */
+    rd_field_mark(field, value, true);
+    if (field->is_list)
+        return decode_list(place, field, json, rd_field_slot(field, value));
+    return decode_item(place, field, json, rd_field_slot(field, value));
+}
+
+/* Demands, refuses or fills in one field, now that the tag is known. */
+static int settle(const struct place *outer, const struct rd_record *record,
+                  const struct rd_field *field, void *value)
+{
+    const struct rd_field *tag = field->when ? rd_record_tag(record) : NULL;
+    const char *variant = tag ? rd_value_variant(record, value) : NULL;
+    struct place place = {outer->decoder, outer, field->name, 0};
+    bool given = rd_field_given(field, value);
+
+    if (tag && !rd_field_applies(field, variant))
+        return given ? refuse(&place, "does not apply when %s is %s", tag->name,
+                              variant ? variant : "absent")
+                     : 0;
+    if (given)
+        return 0;
+    if (field->required)
+        return tag ? refuse(&place, "is required when %s is %s", tag->name, variant)
+                   : refuse(&place, "is required");
+    if (field->type == RD_TYPE_STRUCT && field->always && !field->is_list)
+        return decode_record(&place, field->record(), NULL, rd_field_slot(field, value));
+    if (field->initial) {
+        rd_store_uint(rd_field_slot(field, value), field->size, field->initial);
+        rd_field_mark(field, value, true);
+    }
+    return 0;
+}
+
+static int decode_record(const struct place *place, const struct rd_record *record,
+                         struct json_object *json, void *value)
+{
+    const struct rd_field *tag = rd_record_tag(record);
+    int r = 0;
+
+    if (json && !json_object_is_type(json, json_type_object))
+        return refuse(place, "must be an object, with each value under its name");
+    if (json) {
+        json_object_object_foreach (json, key, member) {
+            r = decode_member(&(struct place){place->decoder, place, key, 0}, record, member,
+                              value);
+            if (r < 0)
+                return r;
+        }
+    }
+    if (tag)
+        r = settle(place, record, tag, value);
+    RD_EACH_FIELD (field, record) {
+        if (r == 0)
+            r = settle(place, record, field, value);
+    }
+    return r;
+}
+
+int rd_decode(const struct rd_decoder *decoder, const struct rd_record *record,
+              struct json_object *json, void *value)
+{
+    if (json_object_is_type(json, json_type_array) && json_object_array_length(json) == 0)
+        json = NULL;
+    return decode_record(&(struct place){.decoder = decoder}, record, json, value);
+}
+
+static void clear_reference(void *reference)
+{
+    g_free(((struct rd_reference *)reference)->path);
+}
+
+GArray *rd_references_new(void)
+{
+    GArray *references = g_array_new(FALSE, FALSE, sizeof(struct rd_reference));
+
+    g_array_set_clear_func(references, clear_reference);
+    return references;
+}

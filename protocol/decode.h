@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* From parsed JSON to a value, checked against its record. */
+#pragma once
+
+#include "protocol/error.h"
+#include "protocol/field.h"
+
+/* A REF that was read but not looked up: the decoder knows no objects. */
+struct rd_reference {
+    const struct rd_field *field;
+    const char *text; /* borrowed from the JSON */
+    char *path;
+    struct rd_object **slot;
+};
+
+struct rd_decoder {
+    const int *fds; /* what FD fields index */
+    size_t fd_count;
+    bool any_case;      /* enum names as people type them in files */
+    GArray *references; /* from rd_references_new(); needed only for records with a REF */
+    struct rd_error *error;
+};
+
+/*
+ * Fills the zeroed `value`. A NULL `json` counts as an empty object. On failure the value is
+ * partly filled, and the caller frees it as usual.
+ */
+int rd_decode(const struct rd_decoder *decoder, const struct rd_record *record,
+              struct json_object *json, void *value);
+
+GArray *rd_references_new(void);

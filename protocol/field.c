@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: MIT */
+/* Records: expanding, deriving and searching field tables. */
+#include "protocol/field.h"
+
+#include <string.h>
+
+#define JSON_SAFE_MAX ((UINT64_C(1) << 53) - 1)
+
+static void append_shifted(GArray *fields, const struct rd_record *record, size_t shift)
+{
+    RD_EACH_FIELD (field, record) {
+        struct rd_field copy = *field;
+
+        copy.offset += shift;
+        if (copy.flag_offset != RD_NO_FLAG)
+            copy.flag_offset += shift;
+        g_array_append_val(fields, copy);
+    }
+}
+
+static bool shown_when_absent(const struct rd_record *record, const struct rd_field *row)
+{
+    if (record->is_result)
+        return !row->optional && !row->nullable;
+    if (row->is_list || row->optional)
+        return row->always || row->required;
+    /* False and the empty set are what their absence means. */
+    return row->always || row->required || row->type == RD_TYPE_BOOL || row->type == RD_TYPE_FLAGS;
+}
+
+static void take_fields(struct rd_record *record, GArray *fields)
+{
+    record->count = fields->len;
+    record->fields = (struct rd_field *)g_array_free(fields, FALSE);
+}
+
+static GArray *new_fields(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(struct rd_field));
+}
+
+const struct rd_record *rd_record_prepare(struct rd_record *record)
+{
+    if (!g_once_init_enter(&record->prepared))
+        return record;
+
+    GArray *fields = new_fields();
+
+    for (size_t i = 0; i < record->row_count; i++) {
+        struct rd_field row = record->rows[i];
+
+        if (row.type == RD_TYPE_INLINE) {
+            append_shifted(fields, row.record(), row.offset);
+            continue;
+        }
+        if (row.key)
+            row.name = row.key;
+        if (!row.is_list)
+            row.item_size = row.size;
+        row.always = shown_when_absent(record, &row);
+        g_array_append_val(fields, row);
+    }
+    take_fields(record, fields);
+    g_once_init_leave(&record->prepared, 1);
+    return record;
+}
+
+const struct rd_record *rd_empty_record(void)
+{
+    static const struct rd_record empty = {.name = "empty", .size = 1};
+
+    return &empty;
+}
+
+static struct rd_record *new_record(const char *name, size_t size, GArray *fields)
+{
+    static GSList *derived; /* keeps them reachable for leak checkers */
+    struct rd_record *record = g_new0(struct rd_record, 1);
+
+    record->name = g_intern_string(name);
+    record->size = size;
+    take_fields(record, fields);
+    derived = g_slist_prepend(derived, record);
+    return record;
+}
+
+const struct rd_record *rd_record_join(const char *name, const struct rd_record *first,
+                                       const struct rd_record *second, size_t *second_offset)
+{
+    const size_t align = _Alignof(max_align_t);
+    GArray *fields = new_fields();
+
+    *second_offset = (first->size + align - 1) / align * align;
+    append_shifted(fields, first, 0);
+    append_shifted(fields, second, *second_offset);
+    return new_record(name, *second_offset + second->size, fields);
+}
+
+const struct rd_record *rd_record_derive(const char *name, const struct rd_record *from,
+                                         bool (*keep)(struct rd_field *field, const void *data),
+                                         const void *data)
+{
+    GArray *fields = new_fields();
+
+    RD_EACH_FIELD (field, from) {
+        struct rd_field copy = *field;
+
+        if (keep(&copy, data))
+            g_array_append_val(fields, copy);
+    }
+    return new_record(name, from->size, fields);
+}
+
+const struct rd_field *rd_record_find(const struct rd_record *record, const char *name)
+{
+    RD_EACH_FIELD (field, record) {
+        if (strcmp(field->name, name) == 0)
+            return field;
+    }
+    return NULL;
+}
+
+const struct rd_field *rd_record_tag(const struct rd_record *record)
+{
+    RD_EACH_FIELD (field, record) {
+        if (field->tag)
+            return field;
+    }
+    return NULL;
+}
+
+bool rd_field_applies(const struct rd_field *field, const char *variant)
+{
+    if (!field->when)
+        return true;
+    if (!variant)
+        return false;
+
+    size_t length = strlen(variant);
+
+    for (const char *at = field->when; (at = strstr(at, variant)); at += length) {
+        if ((at == field->when || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
+            return true;
+    }
+    return false;
+}
+
+uint64_t rd_field_max(const struct rd_field *field)
+{
+    if (field->max && !field->is_list)
+        return field->max;
+    if (field->type == RD_TYPE_INT)
+        return INT32_MAX;
+    if (field->item_size < sizeof(uint64_t))
+        return (UINT64_C(1) << (8 * field->item_size)) - 1;
+    return field->type == RD_TYPE_U64 || field->type == RD_TYPE_HEX ? UINT64_MAX : JSON_SAFE_MAX;
+}
+
+const char *rd_name_of(const struct rd_name *names, uint64_t value)
+{
+    for (; names->name; names++) {
+        if (names->value == value)
+            return names->name;
+    }
+    return NULL;
+}
+
+char *rd_names_list(const struct rd_name *names)
+{
+    GString *text = g_string_new(NULL);
+
+    for (const struct rd_name *n = names; n->name; n++) {
+        if (n != names)
+            g_string_append(text, n[1].name ? ", " : " or ");
+        g_string_append(text, n->name);
+    }
+    return g_string_free(text, FALSE);
+}

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Field tables: one row declares a field's name, type, limits and description.
+ *
+ *     #define SGE(X) \
+ *         X(REF(mr), mr, "Memory region", .required = true) \
+ *         X(SIZE, offset, "Where the bytes start in it")
+ *     RD_PARAMS(sge, SGE);
+ *
+ * That expands twice: into `struct sge`, with a member and a has_ flag for each row, and into
+ * sge_record(), which describes the struct to the decoder, the encoder and the schema.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct json_object;
+struct rd_object;
+struct rd_record;
+
+typedef const struct rd_record *(*rd_record_fn)(void);
+
+enum rd_type {
+    RD_TYPE_BOOL,
+    RD_TYPE_UINT,
+    RD_TYPE_INT,
+    RD_TYPE_DOUBLE,
+    RD_TYPE_U64,  /* a decimal string, since JSON readers round beyond 2^53 */
+    RD_TYPE_HEX,  /* the same as "0x...", for addresses and masks */
+    RD_TYPE_SIZE, /* bytes; requests may say "64MiB" */
+    RD_TYPE_RATE, /* in the row's unit; requests may say "4Gbit" */
+    RD_TYPE_MTU,  /* 256 to 4096 on the wire, the InfiniBand code 1 to 5 in the struct */
+    RD_TYPE_TIME, /* microseconds since the epoch; RFC 3339 on the wire; results only */
+    RD_TYPE_STRING,
+    RD_TYPE_CHARS,  /* a char array inside a library's struct; results only */
+    RD_TYPE_DEVICE, /* a string that names a device */
+    RD_TYPE_BYTES,
+    RD_TYPE_ENUM,
+    RD_TYPE_FLAGS,
+    RD_TYPE_GUID, /* in network byte order, as the verbs give it */
+    RD_TYPE_GID,
+    RD_TYPE_MAC,
+    RD_TYPE_REF,
+    RD_TYPE_FD,       /* parameters only: borrowed from the request, so dup() it to keep it */
+    RD_TYPE_OWNED_FD, /* results only: the reply takes it over */
+    RD_TYPE_JSON,     /* parameters only: any value */
+    RD_TYPE_RAW,      /* results only: JSON text that is already encoded */
+    RD_TYPE_STRUCT,
+    RD_TYPE_INLINE, /* another record's rows, as if they stood here */
+};
+
+/* One value of an enum, or one flag. A table of them ends with {0}. */
+struct rd_name {
+    const char *name;
+    uint64_t value;
+};
+
+struct rd_bytes {
+    uint8_t *data;
+    size_t length;
+};
+
+struct rd_gid {
+    uint8_t raw[16];
+};
+
+struct rd_mac {
+    uint8_t raw[6];
+};
+
+/* The layout of every LIST member. */
+struct rd_list {
+    void *items;
+    size_t count;
+};
+
+#define RD_NO_FLAG SIZE_MAX
+
+struct rd_field {
+    /* What a row may set. */
+    const char *key;  /* the JSON name, where it cannot be the member's */
+    const char *unit; /* a RATE needs "kbit/s" or "Mbit/s" */
+    const char *when; /* the values of the record's tag that it applies to, as "a b c" */
+    uint64_t min;     /* of a number; of the length of a string, bytes or list */
+    uint64_t max;     /* likewise; 0: whatever the type holds */
+    uint64_t initial; /* what an absent parameter becomes, if not 0 */
+    bool required;
+    bool tag;        /* an enum that decides which rows with .when apply: a tagged union */
+    bool modifiable; /* KIND.modify may change it */
+    bool secret;     /* never encoded, and wiped when freed */
+    bool optional;   /* a result that is left out unless its has_ flag is set */
+    bool nullable;   /* a result that is null unless its has_ flag is set */
+    bool always;     /* a parameter that is shown, and has its STRUCT's defaults, even if absent */
+    bool column;     /* worth a column in a table */
+    bool hex;        /* a number that people read in hexadecimal */
+    bool foreign;    /* a REF that may lie in another context */
+    bool edge;       /* a REF of an extra method that its target depends on from then on */
+
+    /* What the macros fill in. */
+    enum rd_type type;
+    bool is_list;
+    const char *name;
+    const char *doc;
+    const char *to; /* the kind of a REF; "any" for all */
+    const struct rd_name *names;
+    rd_record_fn record;
+    size_t offset;
+    size_t flag_offset; /* of the has_ flag, or RD_NO_FLAG */
+    size_t size;        /* of the member */
+    size_t item_size;   /* of a list's element */
+};
+
+struct rd_record {
+    const char *name;
+    size_t size;
+    bool is_result;
+    const struct rd_field *rows;
+    size_t row_count;
+
+    /* The rows with every INLINE expanded; built on first use. */
+    gsize prepared;
+    struct rd_field *fields;
+    size_t count;
+};
+
+#define RD_EACH_FIELD(field, of) \
+    for (const struct rd_field *field = (of)->fields; \
+         field && field != (of)->fields + (of)->count; field++)
+
+/* Walks a LIST member; `item` points to each element in turn. */
+#define RD_EACH(item, list) \
+    for (__typeof__(*(list).items) *item = (list).items; \
+         item && item != (list).items + (list).count; item++)
+
+/* Gives a field a value and marks it present. */
+#define RD_SET(record, member, value) ((record)->member = (value), (record)->has_##member = true)
+
+/* Gives a LIST member `n` zeroed elements. */
+#define RD_LIST_ALLOCATE(list, n) \
+    ((list).count = (n), (list).items = g_malloc0_n((list).count, sizeof(*(list).items)))
+
+/* Parameters, or what serves both ways: a field is present when its has_ flag says so. */
+#define RD_PARAMS(tag, ROWS) \
+    RD_DESCRIBE_STRUCT(tag, ROWS); \
+    RD_DESCRIBE(RD_LOCAL, tag, ROWS, RD_ROW, false)
+
+/* Results: a field is always present unless its row says .optional or .nullable. */
+#define RD_RESULT(tag, ROWS) \
+    RD_DESCRIBE_STRUCT(tag, ROWS); \
+    RD_DESCRIBE(RD_LOCAL, tag, ROWS, RD_ROW, true)
+
+/* Results read straight from a library's own `struct tag`. */
+#define RD_VIEW(tag, ROWS) RD_DESCRIBE(RD_LOCAL, tag, ROWS, RD_VIEW_ROW, true)
+
+/* The same in a source file whose header declares tag_record(). */
+#define RD_SHARED_VIEW(tag, ROWS) RD_DESCRIBE(extern, tag, ROWS, RD_VIEW_ROW, true)
+
+#include "protocol/field_macros.h"
+
+const struct rd_record *rd_record_prepare(struct rd_record *record);
+
+/* A record with no fields. */
+const struct rd_record *rd_empty_record(void);
+
+/* Derived records live as long as the process. */
+
+/* `first` at offset 0, then `second` at *second_offset. */
+const struct rd_record *rd_record_join(const char *name, const struct rd_record *first,
+                                       const struct rd_record *second, size_t *second_offset);
+
+/* The same layout, with the rows for which `keep` is true; it may also edit them. */
+const struct rd_record *rd_record_derive(const char *name, const struct rd_record *from,
+                                         bool (*keep)(struct rd_field *field, const void *data),
+                                         const void *data);
+
+const struct rd_field *rd_record_find(const struct rd_record *record, const char *name);
+const struct rd_field *rd_record_tag(const struct rd_record *record);
+
+/* Whether `field` applies when the record's tag has the value called `variant`. */
+bool rd_field_applies(const struct rd_field *field, const char *variant);
+
+/* The largest number that the field takes. */
+uint64_t rd_field_max(const struct rd_field *field);
+
+/* NULL if the value has no name. */
+const char *rd_name_of(const struct rd_name *names, uint64_t value);
+
+/* "a, b or c". The caller frees it. */
+char *rd_names_list(const struct rd_name *names);

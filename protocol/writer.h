@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Streaming JSON output. It keeps no state: the last byte written tells whether a comma is due.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+void rd_write_open(GString *out, char bracket);
+void rd_write_close(GString *out, char bracket);
+
+/* `key` must need no escaping. */
+void rd_write_key(GString *out, const char *key);
+
+/* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
+void rd_write_string(GString *out, const char *text);
+void rd_write_stringf(GString *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void rd_write_base64(GString *out, const uint8_t *data, size_t length);
+void rd_write_uint(GString *out, uint64_t number);
+void rd_write_int(GString *out, int64_t number);
+void rd_write_bool(GString *out, bool value);
+
+/* A value that is already JSON. */
+void rd_write_raw(GString *out, const char *json);
