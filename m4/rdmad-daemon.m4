@@ -1,3 +1,8 @@
 dnl What daemon/ needs from configure.
 AC_DEFUN([RD_CONFIGURE_DAEMON], [
+    dnl What rdma-core has gained since release 44.
+    saved_CPPFLAGS=$CPPFLAGS
+    CPPFLAGS="$CPPFLAGS $VERBS_CFLAGS"
+    AC_CHECK_MEMBERS([struct ibv_port_attr.active_speed_ex], [], [], [#include <infiniband/verbs.h>])
+    CPPFLAGS=$saved_CPPFLAGS
 ])

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+/* Contexts, turns and tasks. */
+#include "daemon/core/context.h"
+
+#include "daemon/device/device.h"
+
+struct rd_context *rd_context_new(struct rd_device *device)
+{
+    struct rd_context *context = g_rc_box_new0(struct rd_context);
+
+    context->device = rd_device_ref(device);
+    context->device_link.data = context;
+    g_queue_push_tail_link(&device->contexts, &context->device_link);
+    pthread_mutex_init(&context->event_lock, NULL);
+    return context;
+}
+
+struct rd_context *rd_context_ref(struct rd_context *context)
+{
+    return g_rc_box_acquire(context);
+}
+
+static void clear(void *data)
+{
+    struct rd_context *context = data;
+
+    pthread_mutex_destroy(&context->event_lock);
+    g_queue_unlink(&context->device->contexts, &context->device_link);
+    rd_device_unref(context->device);
+}
+
+void rd_context_unref(struct rd_context *context)
+{
+    g_rc_box_release_full(context, clear);
+}
+
+bool rd_context_take(struct rd_context *context, const void *holder)
+{
+    if (context->holder)
+        return false;
+    context->holder = holder;
+    rd_context_ref(context);
+    return true;
+}
+
+static void wake(GList *link)
+{
+    struct rd_waiter *waiter = link->data;
+
+    waiter->wake(waiter);
+}
+
+void rd_context_give_up(struct rd_context *context)
+{
+    context->holder = NULL;
+    context->is_hung = false;
+    /* Handing over at once keeps the order. One that gives up straight away lands in this loop. */
+    if (!context->is_waking) {
+        context->is_waking = true;
+        while (!context->holder && !g_queue_is_empty(&context->waiters))
+            wake(g_queue_pop_head_link(&context->waiters));
+        context->is_waking = false;
+    }
+    rd_context_unref(context);
+}
+
+void rd_context_wait(struct rd_context *context, struct rd_waiter *waiter)
+{
+    waiter->link = (GList){.data = waiter};
+    g_queue_push_tail_link(&context->waiters, &waiter->link);
+}
+
+void rd_context_hang(struct rd_context *context)
+{
+    GQueue waiters = context->waiters;
+
+    context->is_hung = true;
+    g_queue_init(&context->waiters);
+    for (GList *link; (link = g_queue_pop_head_link(&waiters));) {
+        if (((struct rd_waiter *)link->data)->is_patient)
+            g_queue_push_tail_link(&context->waiters, link);
+        else
+            wake(link);
+    }
+}
+
+static void run_task(struct rd_job *job)
+{
+    struct rd_task *task = RD_CONTAINER(job, struct rd_task, job);
+
+    task->run(task);
+}
+
+static void finish_task(struct rd_job *job)
+{
+    struct rd_task *task = RD_CONTAINER(job, struct rd_task, job);
+    struct rd_context *context = task->context;
+
+    task->done(task);
+    rd_context_give_up(context);
+}
+
+static void report_task(struct rd_job *job)
+{
+    struct rd_task *task = RD_CONTAINER(job, struct rd_task, job);
+
+    rd_device_report_hang(task->context->device, task->purpose);
+    rd_context_hang(task->context);
+}
+
+static void try_task(struct rd_waiter *waiter)
+{
+    struct rd_task *task = RD_CONTAINER(waiter, struct rd_task, waiter);
+
+    if (!rd_context_take(task->context, task))
+        return rd_context_wait(task->context, waiter);
+    task->job = (struct rd_job){.run = run_task, .done = finish_task, .overdue = report_task};
+    rd_job_start(&task->job);
+}
+
+void rd_task_start(struct rd_task *task, struct rd_context *context)
+{
+    task->context = context;
+    task->waiter = (struct rd_waiter){.wake = try_task, .is_patient = true};
+    try_task(&task->waiter);
+}

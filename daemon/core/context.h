@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * An open device context, and the turn to use it.
+ *
+ * Whoever holds the turn may change the context's objects and run one job on it. That is what
+ * makes a plan stay valid while its job runs, and a stalled device delay only those who need it.
+ */
+#pragma once
+
+#include "daemon/core/job.h"
+
+#include <pthread.h>
+
+struct ibv_context;
+struct rd_device;
+struct rd_object;
+
+struct rd_waiter {
+    /* The turn is free now, or, for one that is not patient, the context has hung. */
+    void (*wake)(struct rd_waiter *waiter);
+    bool is_patient;
+    GList link;
+};
+
+struct rd_context {
+    struct rd_device *device;
+    struct rd_object *object;  /* NULL for the daemon's own, and once the object is gone */
+    struct ibv_context *verbs; /* opened and closed by jobs */
+    bool is_default;
+    size_t holders; /* sessions that keep a default context open */
+    bool is_being_swept;
+    atomic_bool is_lost;
+    bool is_hung;
+
+    /*
+     * Held by a worker that destroys an object with events, and by the loop, which only ever tries
+     * it, from reading an event to acknowledging it.
+     */
+    pthread_mutex_t event_lock;
+    struct rd_event_watch *async_watch;
+
+    const void *holder;
+    GQueue waiters;
+    bool is_waking;
+    GList device_link;
+};
+
+struct rd_context *rd_context_new(struct rd_device *device);
+struct rd_context *rd_context_ref(struct rd_context *context);
+void rd_context_unref(struct rd_context *context);
+
+/* Takes the turn, and a reference with it, if it is free. */
+bool rd_context_take(struct rd_context *context, const void *holder);
+void rd_context_give_up(struct rd_context *context);
+
+/* Queues behind the holder. */
+void rd_context_wait(struct rd_context *context, struct rd_waiter *waiter);
+
+/* Sends the impatient away, until the holder gives up the turn. */
+void rd_context_hang(struct rd_context *context);
+
+/* A job of the daemon's own that needs a context's turn. Embed it; `done` may free it. */
+struct rd_task {
+    const char *purpose; /* for the message if it hangs */
+    void (*run)(struct rd_task *task);
+    void (*done)(struct rd_task *task); /* on the loop, still holding the turn */
+
+    struct rd_context *context;
+    struct rd_waiter waiter;
+    struct rd_job job;
+};
+
+void rd_task_start(struct rd_task *task, struct rd_context *context);

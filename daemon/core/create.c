@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: MIT */
+/* KIND.create: choosing the context, entering the object, and making it. */
+#include "daemon/core/action.h"
+
+#include "daemon/device/device.h"
+#include "protocol/decode.h"
+#include "protocol/value.h"
+
+#include <string.h>
+
+static int run(struct rd_action *action)
+{
+    struct rd_object *object = action->call.object;
+    int r = object->kind->create(&action->call);
+
+    if (r < 0 && object->kind->release)
+        object->kind->release(object);
+    return r;
+}
+
+static void commit(struct rd_action *action)
+{
+    struct rd_object *object = action->call.object;
+
+    object->phase = RD_LIVE;
+    rd_object_show(object);
+    /* Its undo failed after the caller was told of a time-out, and the caller may have left. */
+    if (action->txn->is_answered)
+        rd_object_make_persistent(object);
+    else if (object->context->is_default)
+        rd_session_hold(action->call.session, object->context->object);
+    if (!object->is_doomed)
+        rd_object_set_attached(object, true);
+}
+
+static void abort_create(struct rd_action *action)
+{
+    rd_object_remove(action->call.object);
+}
+
+static const struct rd_action_type creation_type = {
+    .run = run,
+    .undo = rd_action_dispose,
+    .commit = commit,
+    .abort = abort_create,
+};
+
+static int check_name(struct rd_txn *txn, const char *name)
+{
+    const struct rd_object *holder = g_hash_table_lookup(txn->order.session->user->names, name);
+
+    for (const char *c = name; *c; c++) {
+        if (!g_ascii_isalnum(*c) && *c != '_' && (c == name || !strchr(".-+@", *c)))
+            return rd_fail_param(&txn->error, "name",
+                                 "\"name\" may have letters, digits and underscores, and after "
+                                 "its first character also any of . - + @.");
+    }
+    if (!holder)
+        return 0;
+    rd_fail(&txn->error, EEXIST, "The name \"%s\" is taken by %s.", name, holder->id);
+    return rd_error_field(&txn->error, "name");
+}
+
+static int add_edges(struct rd_action *action, const GArray *references)
+{
+    struct rd_object *object = action->call.object;
+    bool reaches_context = object->kind->opens_context;
+
+    for (guint i = 0; references && i < references->len; i++) {
+        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
+        int r = rd_plan_edge(action, *reference->slot, reference->field->name, reference->path);
+
+        if (r < 0)
+            return r;
+        reaches_context |= (*reference->slot)->context == object->context;
+    }
+    return reaches_context ? 0 : rd_plan_edge(action, object->context->object, "context", NULL);
+}
+
+/* Takes over `params`. */
+static int plan_object(struct rd_txn *txn, const struct rd_method *method,
+                       struct rd_context *context, const struct rd_creation *creation, void *params,
+                       const GArray *references)
+{
+    struct rd_session *session = txn->order.session;
+    struct rd_object *object =
+        rd_object_add(method->kind, context, session->user, creation->persist ? NULL : session,
+                      creation->name, params);
+    struct rd_action *action = rd_plan_action(txn, &creation_type, method, object);
+    int r = add_edges(action, references);
+
+    action->call.effect = RD_UNDOABLE;
+    if (r == 0)
+        r = rd_plan_check(action, method->kind->check);
+    return r < 0 ? r : rd_object_set_cost(object, action->call.cost, session->role, &txn->error);
+}
+
+/* The transaction's hold on its turn is what keeps it until an object does. */
+static struct rd_context *new_context(struct rd_txn *txn, struct rd_device *device)
+{
+    struct rd_context *context = rd_context_new(device);
+
+    rd_plan_take_turn(txn, context);
+    rd_context_unref(context);
+    return context;
+}
+
+static int plan_default_context(struct rd_txn *txn, struct rd_device *device,
+                                struct rd_context **context)
+{
+    const struct rd_method *opener = rd_context_opener();
+
+    for (GSList *link = txn->order.session->user->default_contexts; link; link = link->next) {
+        *context = ((struct rd_object *)link->data)->context;
+        if ((*context)->device == device)
+            return rd_plan_take_turn(txn, *context);
+    }
+    *context = new_context(txn, device);
+    (*context)->is_default = true;
+    return plan_object(txn, opener, *context, &(struct rd_creation){.persist = true},
+                       rd_value_new(opener->kind->params()), NULL);
+}
+
+static struct rd_context *context_of_references(const GArray *references)
+{
+    for (guint i = 0; i < references->len; i++) {
+        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
+
+        if (!reference->field->foreign)
+            return (*reference->slot)->context;
+    }
+    return NULL;
+}
+
+static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step,
+                          const char *device_name, struct rd_context **context)
+{
+    struct rd_device *device = NULL;
+
+    if (device_name && !(device = rd_device_find_usable(device_name, &txn->error)))
+        return -txn->error.number;
+    *context = context_of_references(step->references);
+    if (*context && device && (*context)->device != device)
+        return rd_fail_param(&txn->error, "device",
+                             "\"device\" is %s, but the other parameters lie on %s.", device->name,
+                             (*context)->device->name);
+    if (*context)
+        return rd_plan_same_context(txn, step->references, *context);
+    if (!device)
+        return rd_fail_param(&txn->error, "device", "%s needs \"device\" or \"context\".",
+                             step->method->name);
+    if (!step->method->kind->opens_context)
+        return plan_default_context(txn, device, context);
+    *context = new_context(txn, device);
+    return 0;
+}
+
+static int check_room(struct rd_txn *txn)
+{
+    struct rd_session *session = txn->order.session;
+    int r = rd_user_charge(session->user, session->role, RD_OBJECTS, 1, &txn->error);
+
+    /* The graph counts objects itself. */
+    if (r == 0)
+        rd_user_refund(session->user, RD_OBJECTS, 1);
+    return r;
+}
+
+int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
+{
+    const struct rd_kind *kind = step->method->kind;
+    const struct rd_creation *creation =
+        (void *)((char *)step->params + rd_kind_layout(kind)->creation_offset);
+    struct rd_context *context = NULL;
+    int r = choose_context(txn, step, creation->device, &context);
+
+    if (r == 0 && creation->name)
+        r = check_name(txn, creation->name);
+    if (r == 0)
+        r = check_room(txn);
+    if (r != 0)
+        return r;
+    return plan_object(txn, step->method, context, creation,
+                       rd_value_copy(kind->params(), step->params), step->references);
+}

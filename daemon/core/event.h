@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The event log. Device events and object events each keep their own share of it, so that a user
+ * whose objects make a lot of noise cannot push out the history of a port.
+ */
+#pragma once
+
+#include "daemon/core/object.h"
+
+struct rd_device;
+
+struct rd_event_type {
+    const char *name;
+    const char *doc;
+    int priority;         /* in the journal */
+    rd_record_fn details; /* its own fields, or NULL */
+};
+
+#define RD_EVENT_HEADER(X) \
+    X(COUNT, seq, "Its number; later events have higher ones", .column = true) \
+    X(TIME, time, "When the daemon learnt of it", .column = true) \
+    X(STRING, type, "Its type", .column = true) \
+    X(DEVICE, device, "The device it concerns", .optional = true, .column = true) \
+    X(U32, port, "The port it concerns", .optional = true, .column = true) \
+    X(STRING, object, "Id of the object it concerns", .optional = true, .column = true) \
+    X(STRING, message, "What happened, in a sentence", .column = true) \
+    X(LIST(STRING), objects, "Ids of the objects it hit, as far as you may see them", \
+      .optional = true)
+RD_RESULT(rd_event_header, RD_EVENT_HEADER);
+
+struct rd_event {
+    const struct rd_event_type *type;
+    const struct rd_device *device; /* taken from the object, if there is one */
+    uint32_t port;                  /* 0: none */
+    const struct rd_object *object; /* then only its owner and admins see the event */
+    const GPtrArray *hit;           /* rd_object, or NULL */
+    const void *details;
+};
+
+/* Logs it, writes it to the journal and tells the subscribers. */
+void rd_event_emit(const struct rd_event *event, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+struct rd_logged_event {
+    uint64_t seq;
+    const struct rd_event_type *type;
+    const char *device_name;
+    uint64_t device_guid;
+    const struct rd_user *owner; /* NULL: for everybody */
+    GArray *hit;
+    char *text; /* without `hit` and the closing brace */
+};
+
+uint64_t rd_event_newest(void);
+
+/* The first that is still in the log after `seq`, or NULL. */
+const struct rd_logged_event *rd_event_after(uint64_t seq);
+
+/* How many after `seq` have left the log, of any type, and the number of the first of them. */
+uint64_t rd_events_dropped_after(uint64_t seq, uint64_t *first);
+
+bool rd_event_is_visible(const struct rd_logged_event *event, const struct rd_session *session);
+
+/* Appends the event as this session may see it. */
+void rd_event_write(const struct rd_logged_event *event, const struct rd_session *session,
+                    GString *out);
+
+extern const struct rd_event_type rd_gap_event;
+
+/* Appends the event that stands for `missed` others, the first of which had the number `seq`. */
+void rd_gap_write(uint64_t seq, uint64_t missed, GString *out);

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: MIT */
+/* Worker threads, and the hand-over of jobs to them and back. */
+#include "daemon/core/job.h"
+
+#include "daemon/core/privilege.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "daemon/settings.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* Workers that wait for the next job; any more end. */
+#define SPARE_WORKERS 4
+#define RETRY_MS 50
+
+/* `lock` guards the next three. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static GQueue waiting, finished;
+static size_t idle_workers;
+
+static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
+static int doorbell = -1;
+static struct event *retry_timer;
+static size_t under_way;
+
+static void run(struct rd_job *job)
+{
+    if (job->privileged)
+        rd_privilege_set(true);
+    job->run(job);
+    if (job->privileged)
+        rd_privilege_set(false);
+}
+
+/* Whoever starts a worker counts it as idle. */
+static void *work(void *unused G_GNUC_UNUSED)
+{
+    bool stays = true;
+
+    while (stays) {
+        pthread_mutex_lock(&lock);
+        while (g_queue_is_empty(&waiting))
+            pthread_cond_wait(&work_arrived, &lock);
+        GList *link = g_queue_pop_head_link(&waiting);
+        idle_workers--;
+        pthread_mutex_unlock(&lock);
+
+        run(link->data);
+
+        pthread_mutex_lock(&lock);
+        g_queue_push_tail_link(&finished, link);
+        stays = idle_workers < SPARE_WORKERS + waiting.length;
+        idle_workers += stays;
+        pthread_mutex_unlock(&lock);
+        eventfd_write(doorbell, 1);
+    }
+    return NULL;
+}
+
+static void hire_workers(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    pthread_t thread;
+    int r = 0;
+
+    pthread_mutex_lock(&lock);
+    while (r == 0 && idle_workers < waiting.length) {
+        r = pthread_create(&thread, NULL, work, NULL);
+        if (r == 0) {
+            pthread_detach(thread);
+            idle_workers++;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    if (r != 0) {
+        rd_log(LOG_DEBUG, "A job waits for a thread: %s.", g_strerror(r));
+        rd_timer_start(retry_timer, RETRY_MS);
+    }
+}
+
+static void on_doorbell(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    eventfd_t rings;
+
+    eventfd_read(fd, &rings);
+    pthread_mutex_lock(&lock);
+    GQueue jobs = finished;
+    g_queue_init(&finished);
+    pthread_mutex_unlock(&lock);
+
+    for (GList *link; (link = g_queue_pop_head_link(&jobs));) {
+        struct rd_job *job = link->data;
+
+        g_clear_pointer(&job->timer, event_free);
+        under_way--;
+        job->done(job);
+    }
+}
+
+static int64_t now_ms(void)
+{
+    return g_get_monotonic_time() / 1000;
+}
+
+static void on_deadline(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
+{
+    struct rd_job *job = data;
+    int64_t left = job->deadline - now_ms();
+
+    /* The worker may bring the deadline forward again, so never sleep past one time-out. */
+    if (left > 0)
+        rd_timer_start(job->timer, MIN(left, job->timeout_ms));
+    else
+        job->overdue(job);
+}
+
+void rd_job_renew(struct rd_job *job, uint64_t extra_ms)
+{
+    job->deadline = now_ms() + job->timeout_ms + (int64_t)extra_ms;
+}
+
+void rd_job_start(struct rd_job *job)
+{
+    if (job->overdue) {
+        job->timeout_ms = rd_settings()->job_timeout_ms;
+        rd_job_renew(job, 0);
+        job->timer = rd_event_new(-1, 0, on_deadline, job);
+        rd_timer_start(job->timer, job->timeout_ms);
+    }
+    job->link = (GList){.data = job};
+    under_way++;
+
+    pthread_mutex_lock(&lock);
+    g_queue_push_tail_link(&waiting, &job->link);
+    bool short_handed = idle_workers < waiting.length;
+    pthread_mutex_unlock(&lock);
+
+    pthread_cond_signal(&work_arrived);
+    if (short_handed)
+        hire_workers(-1, 0, NULL);
+}
+
+size_t rd_jobs_under_way(void)
+{
+    return under_way;
+}
+
+int rd_jobs_start(void)
+{
+    doorbell = eventfd(0, EFD_CLOEXEC);
+    if (doorbell < 0 || !rd_watch_readable(doorbell, on_doorbell, NULL))
+        return rd_errno();
+    retry_timer = rd_event_new(-1, 0, hire_workers, NULL);
+    return 0;
+}

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a module declares: a kind of object, methods and event types.
+ *
+ * Functions return 0 or a negative errno. One that has something to say sets call->error through
+ * rd_fail() or rd_fail_param(); otherwise the core writes a sentence around the errno.
+ */
+#pragma once
+
+#include "daemon/core/context.h"
+#include "daemon/core/object.h"
+#include "protocol/error.h"
+
+struct rd_event;
+struct rd_event_type;
+struct rd_request;
+
+/* What a step means for a transaction that fails after it. */
+enum rd_effect {
+    RD_FINAL,          /* cannot be undone */
+    RD_CHANGES_TARGET, /* the same, unless the transaction created the target and can destroy it */
+    RD_UNDOABLE,
+    RD_READS,
+};
+
+/* One use of a method. */
+struct rd_call {
+    const struct rd_method *method;
+    struct rd_session *session; /* on a worker, only its user's name and its role may be read */
+    struct rd_object *object;   /* the one being created, or named by "id" */
+    struct rd_context *context;
+    struct rd_device *device;
+    struct ibv_context *verbs; /* on a worker only */
+    const void *params;        /* for modify: the object's, with the changes laid over them */
+    const void *changes;       /* for modify: its has_ flags tell what was asked; else NULL */
+    void *result;              /* zeroed, as the method's result table describes it */
+    void *saved;               /* what `run` leaves for `undo`; freed with g_free() */
+    struct rd_error *error;
+
+    /* What `check` may set. */
+    struct rd_cost cost; /* of the object from now on; create and modify only */
+    enum rd_effect effect;
+    uint64_t extra_ms;    /* time that the call may take beyond the usual deadline */
+    uint64_t reply_bytes; /* a rough bound, if the reply can be large */
+};
+
+typedef int (*rd_call_fn)(struct rd_call *call);
+
+/*
+ * A kind gets create, get, list and destroy methods, and modify if it has that function. Each REF
+ * among its parameters is a dependency, and must lie in the same context.
+ */
+struct rd_kind {
+    const char *name;
+    const char *doc;
+    rd_record_fn params; /* rd_empty_record if it has none */
+    rd_record_fn state;  /* likewise; a row here hides a parameter of the same name in replies */
+    size_t extra_size;
+    enum rd_role role;  /* needed to create one */
+    bool opens_context; /* its create function sets call->context->verbs */
+    bool has_events;    /* its library object can be named by an event */
+    bool holds_data;    /* declared state never replaces or drops one unless forced */
+
+    /*
+     * On the loop, before create and modify, and in a dry run. Objects it refers to may be only
+     * planned, so it may read their parameters but not their state or `hw`.
+     */
+    rd_call_fn check;
+
+    /* On a worker, holding the context's turn. */
+    rd_call_fn create;  /* sets object->hw and object->state; on failure leaves no `hw` behind */
+    rd_call_fn modify;  /* also undoes itself: it gets the old parameters and the same changes */
+    rd_call_fn refresh; /* updates the state for KIND.get */
+    rd_call_fn destroy; /* on failure the object stays */
+    /* Frees what is the daemon's own, once, after a failed create or when `hw` is done with. */
+    void (*release)(struct rd_object *object);
+
+    /* On the loop: start watching its descriptors once it exists, and stop before it goes. */
+    void (*attach)(struct rd_object *object);
+    void (*detach)(struct rd_object *object);
+
+    /* On the loop, from what is shown: whether it sends from this GID of this port. */
+    bool (*uses_gid)(const struct rd_object *object, uint32_t port, uint32_t gid_index);
+};
+
+enum rd_verb {
+    RD_VERB_OTHER,
+    RD_VERB_CREATE,
+    RD_VERB_GET,
+    RD_VERB_LIST,
+    RD_VERB_MODIFY,
+    RD_VERB_DESTROY,
+};
+
+/* A REF called "id" is the method's target. It has at most one of `run`, `answer` and `start`. */
+struct rd_method {
+    const char *name;
+    const char *doc;
+    rd_record_fn params; /* NULL: none */
+    rd_record_fn result; /* NULL: the target object, or with no target {} */
+    rd_record_fn item;   /* what the result's "items" are, if it holds them as RAW */
+    enum rd_role role;
+    enum rd_effect effect;
+    uint64_t reply_bytes;
+
+    rd_call_fn check; /* as a kind's */
+    /* On a worker: in the target's context, or else the daemon's own on the "device" parameter. */
+    rd_call_fn run;
+    rd_call_fn undo;
+    void (*publish)(struct rd_call *call); /* on the loop, once the step stands */
+    rd_call_fn answer;                     /* on the loop, with no device */
+    /* On the loop, for one that runs transactions of its own. It ends in rd_request_answer(). */
+    void (*start)(struct rd_request *request, const void *params);
+
+    /* The registry's, for the methods that it derives from a kind. */
+    enum rd_verb verb;
+    const struct rd_kind *kind;
+};
+
+/* A prefix of method names that is not a kind. */
+struct rd_group {
+    const char *name;
+    const char *doc;
+};
+
+struct rd_module {
+    const struct rd_kind *kind;
+    const struct rd_group *groups;             /* ends with {0} */
+    const struct rd_method *methods;           /* ends with {0} */
+    const struct rd_event_type *const *events; /* ends with NULL */
+
+    /* On the loop; any may be NULL. */
+    void (*start)(void);    /* before devices are looked for */
+    bool (*is_ready)(void); /* clients are let in once all say so, or have taken too long */
+    void (*reload)(void);   /* after the settings have been read again */
+    void (*stop)(void);     /* before connections and devices are closed */
+    void (*on_event)(const struct rd_event *event); /* just after it was logged */
+};
+
+/* Declares the module of the file NAME.c, which a make rule lists in rd_modules. */
+#define RD_MODULE(name, ...) \
+    extern const struct rd_module rd_module_##name; \
+    const struct rd_module rd_module_##name = {__VA_ARGS__}
+
+/* The library object of a REF that may be absent. */
+static inline void *rd_hw(const struct rd_object *object)
+{
+    return object ? object->hw : NULL;
+}
+
+/* For a library constructor: keeps what it returned as the object's `hw`, or fails with errno. */
+static inline int rd_created(struct rd_call *call, void *hw)
+{
+    call->object->hw = hw;
+    return hw ? 0 : rd_errno();
+}
+
+/* For a library call that returns 0, an errno of either sign, or -1 with errno set. */
+static inline int rd_status(int returned)
+{
+    if (returned == -1)
+        return rd_errno();
+    return returned > 0 ? -returned : returned;
+}
+
+/* EOPNOTSUPP: "mlx5_0 does not support FEATURE." */
+int rd_unsupported(struct rd_call *call, const char *feature);
+
+/* Passes `r` on, with the feature's name if it is the device's way of saying that it has none. */
+int rd_name_feature(struct rd_call *call, int r, const char *feature);
+
+/* Refuses a parameter above the device's limit of that name. */
+int rd_check_limit(struct rd_call *call, const char *field, uint64_t value, const char *limit_name,
+                   uint64_t limit);

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* Memory to register: shared mappings that can be passed on, and why pinning them fails. */
+#pragma once
+
+#include "protocol/error.h"
+
+/* All zeroes is no memory. Every function here can block, so it is for workers. */
+struct rd_memory {
+    uint8_t *address;
+    size_t length;
+    int fd;          /* its own, if there is an address */
+    uint64_t offset; /* of the mapping in it */
+};
+
+/* A new memfd, sealed at its size, mapped and resident. */
+int rd_memory_allocate(struct rd_memory *memory, uint64_t length, struct rd_error *error);
+
+/* Part of a client's memfd, mapped and resident. `fd` is borrowed. */
+int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
+                    struct rd_error *error);
+
+void rd_memory_release(struct rd_memory *memory);
+
+/* The size of a passed memfd, which must be sealed against shrinking. This one does not block. */
+int rd_memfd_size(int fd, uint64_t *size, struct rd_error *error);
+
+/* Refuses more than the host and the daemon's cgroups can give without the OOM killer. */
+int rd_memory_check_room(uint64_t length, struct rd_error *error);
+
+/* After ENOMEM: fails with the figures if the memlock limit explains it, and is 0 if not. */
+int rd_explain_memlock(uint64_t requested, struct rd_error *error);
+
+/* How much longer than other calls it may take to fault in and pin, or free, this much. */
+uint64_t rd_pinning_time_ms(uint64_t length);

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: MIT */
+/* The object graph. */
+#include "daemon/core/object.h"
+
+#include "daemon/core/context.h"
+#include "daemon/core/kind.h"
+#include "protocol/value.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Kind, or NULL for all -> tree of its objects by number. */
+static GHashTable *indices;
+static uint64_t last_number;
+
+int rd_compare_numbers(const void *first, const void *second)
+{
+    uint64_t a = *(const uint64_t *)first, b = *(const uint64_t *)second;
+
+    return (a > b) - (a < b);
+}
+
+static GTree *index_of(const struct rd_kind *kind)
+{
+    if (!indices)
+        indices = g_hash_table_new(NULL, NULL);
+
+    GTree *index = g_hash_table_lookup(indices, kind);
+
+    if (!index) {
+        index = g_tree_new(rd_compare_numbers);
+        g_hash_table_insert(indices, (void *)kind, index);
+    }
+    return index;
+}
+
+/* A default context comes free: its user did not ask for it. */
+static uint64_t counts_as(const struct rd_object *object)
+{
+    return !(object->kind->opens_context && object->context->is_default);
+}
+
+struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *context,
+                                struct rd_user *owner, struct rd_session *session, const char *name,
+                                void *params)
+{
+    struct rd_object *object = g_rc_box_new0(struct rd_object);
+
+    object->number = ++last_number;
+    g_snprintf(object->id, sizeof(object->id), "%s:%" PRIu64, kind->name, object->number);
+    object->kind = kind;
+    object->name = g_strdup(name);
+    object->owner = owner;
+    object->context = rd_context_ref(context);
+    object->extra = g_malloc0(kind->extra_size);
+    object->shown_params = object->params = params;
+    object->state = rd_value_new(kind->state());
+    object->session_link.data = object;
+    if (session) {
+        object->session = rd_session_ref(session);
+        g_queue_push_tail_link(&session->objects, &object->session_link);
+    }
+    if (name)
+        g_hash_table_insert(owner->names, object->name, object);
+    if (kind->opens_context)
+        context->object = object;
+    if (!counts_as(object))
+        owner->default_contexts = g_slist_prepend(owner->default_contexts, object);
+    g_tree_insert(index_of(NULL), &object->number, object);
+    g_tree_insert(index_of(kind), &object->number, object);
+    owner->usage[RD_OBJECTS] += counts_as(object);
+    return object;
+}
+
+static void leave_session(struct rd_object *object)
+{
+    if (!object->session)
+        return;
+    g_queue_unlink(&object->session->objects, &object->session_link);
+    g_clear_pointer(&object->session, rd_session_unref);
+}
+
+void rd_object_remove(struct rd_object *object)
+{
+    struct rd_user *owner = object->owner;
+
+    g_assert(g_queue_is_empty(&object->users));
+    while (object->uses)
+        rd_edge_remove(object->uses->data);
+    leave_session(object);
+    if (object->name)
+        g_hash_table_remove(owner->names, object->name);
+    if (object->kind->opens_context) {
+        object->context->object = NULL;
+        owner->default_contexts = g_slist_remove(owner->default_contexts, object);
+    }
+    g_tree_remove(index_of(NULL), &object->number);
+    g_tree_remove(index_of(object->kind), &object->number);
+    rd_user_refund(owner, RD_OBJECTS, counts_as(object));
+    rd_object_set_cost(object, (struct rd_cost){0}, RD_ADMIN, NULL);
+    object->phase = RD_GONE;
+    rd_object_unref(object);
+}
+
+struct rd_object *rd_object_ref(struct rd_object *object)
+{
+    return g_rc_box_acquire(object);
+}
+
+static void clear(void *data)
+{
+    struct rd_object *object = data;
+
+    rd_value_free(object->kind->params(), object->params);
+    rd_value_free(object->kind->state(), object->state);
+    rd_value_free(object->kind->state(), object->shown_state);
+    g_free(object->extra);
+    g_free(object->name);
+    rd_context_unref(object->context);
+}
+
+void rd_object_unref(struct rd_object *object)
+{
+    g_rc_box_release_full(object, clear);
+}
+
+void rd_object_show(struct rd_object *object)
+{
+    rd_value_free(object->kind->state(), object->shown_state);
+    object->shown_state = rd_value_copy(object->kind->state(), object->state);
+}
+
+void rd_object_set_attached(struct rd_object *object, bool attached)
+{
+    void (*hook)(struct rd_object *) = attached ? object->kind->attach : object->kind->detach;
+
+    if (object->is_attached == attached)
+        return;
+    object->is_attached = attached;
+    if (hook)
+        hook(object);
+}
+
+static uint64_t excess(uint64_t a, uint64_t over_b)
+{
+    return a > over_b ? a - over_b : 0;
+}
+
+int rd_object_set_cost(struct rd_object *object, struct rd_cost cost, enum rd_role role,
+                       struct rd_error *error)
+{
+    struct rd_user *owner = object->owner;
+    struct rd_cost old = object->cost;
+    uint64_t more_pinned = excess(cost.pinned_bytes, old.pinned_bytes);
+    int r = rd_user_charge(owner, role, RD_PINNED_BYTES, more_pinned, error);
+
+    if (r < 0)
+        return r;
+    r = rd_user_charge(owner, role, RD_DESCRIPTORS, excess(cost.descriptors, old.descriptors),
+                       error);
+    if (r < 0) {
+        rd_user_refund(owner, RD_PINNED_BYTES, more_pinned);
+        return r;
+    }
+    rd_user_refund(owner, RD_PINNED_BYTES, excess(old.pinned_bytes, cost.pinned_bytes));
+    rd_user_refund(owner, RD_DESCRIPTORS, excess(old.descriptors, cost.descriptors));
+    object->cost = cost;
+    return 0;
+}
+
+void rd_object_make_persistent(struct rd_object *object)
+{
+    if (!object->session)
+        return;
+    leave_session(object);
+    for (GSList *link = object->uses; link; link = link->next)
+        rd_object_make_persistent(((struct rd_edge *)link->data)->used);
+}
+
+bool rd_object_is_lost(const struct rd_object *object)
+{
+    return object->context->is_lost;
+}
+
+bool rd_object_is_visible(const struct rd_object *object, const struct rd_session *session)
+{
+    return rd_session_sees(session, object->owner);
+}
+
+const char *rd_object_id(const struct rd_object *object)
+{
+    return object->id;
+}
+
+static struct rd_object *find_by_id(const char *id, const char *colon)
+{
+    uint64_t number = g_ascii_strtoull(colon + 1, NULL, 10);
+    struct rd_object *object = g_tree_lookup(index_of(NULL), &number);
+
+    return object && strcmp(object->id, id) == 0 ? object : NULL;
+}
+
+static struct rd_object *find_by_path(const char *path, const char *slash)
+{
+    g_autofree char *name = g_strndup(path, slash - path);
+    const struct rd_user *user = rd_user_named(name);
+
+    return user ? g_hash_table_lookup(user->names, slash + 1) : NULL;
+}
+
+struct rd_object *rd_object_find(const struct rd_session *session, const char *reference)
+{
+    const char *slash = strrchr(reference, '/'), *colon = strchr(reference, ':');
+    struct rd_object *object = slash   ? find_by_path(reference, slash)
+                               : colon ? find_by_id(reference, colon)
+                                       : g_hash_table_lookup(session->user->names, reference);
+
+    return object && rd_object_is_visible(object, session) ? object : NULL;
+}
+
+GTreeNode *rd_objects_after(const struct rd_kind *kind, uint64_t number)
+{
+    return g_tree_upper_bound(index_of(kind), &number);
+}
+
+size_t rd_object_count(void)
+{
+    return g_tree_nnodes(index_of(NULL));
+}
+
+struct rd_edge *rd_edge_add(struct rd_object *user, struct rd_object *used, const char *label)
+{
+    struct rd_edge *edge = g_new(struct rd_edge, 1);
+
+    *edge = (struct rd_edge){.user = user, .used = used, .label = label, .link.data = edge};
+    user->uses = g_slist_prepend(user->uses, edge);
+    g_queue_push_tail_link(&used->users, &edge->link);
+    return edge;
+}
+
+void rd_edge_remove(struct rd_edge *edge)
+{
+    edge->user->uses = g_slist_remove(edge->user->uses, edge);
+    g_queue_unlink(&edge->used->users, &edge->link);
+    g_free(edge);
+}

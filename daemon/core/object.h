@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT */
+/* The object graph: ids, names, lifetimes, charges and what depends on what. */
+#pragma once
+
+#include "daemon/core/session.h"
+
+struct rd_context;
+struct rd_kind;
+
+/* What an object counts against its owner's quota, besides itself. */
+struct rd_cost {
+    uint64_t pinned_bytes;
+    uint32_t descriptors;
+};
+
+enum rd_phase {
+    RD_PLANNED, /* only the transaction that creates it can see it */
+    RD_LIVE,
+    RD_GONE, /* out of the graph; somebody still has a reference */
+};
+
+struct rd_object {
+    char id[40];
+    uint64_t number;
+    const struct rd_kind *kind;
+    char *name;
+    struct rd_user *owner;
+    struct rd_session *session; /* NULL if it persists */
+    struct rd_context *context;
+
+    /* These belong to whoever holds the context's turn, which may be a worker. */
+    void *hw;     /* the library's object */
+    void *extra;  /* the kind's own, zeroed: rd_kind.extra_size bytes */
+    void *params; /* never changed, only replaced */
+    void *state;  /* what the device reports */
+
+    /* What they were when the last transaction ended, for the loop to read at any time. */
+    const void *shown_params;
+    void *shown_state;
+
+    enum rd_phase phase;
+    bool is_doomed;   /* the holder of the turn plans to destroy it */
+    bool is_released; /* its device went, and all it held has been freed */
+    bool is_attached;
+    struct rd_cost cost;
+    GSList *uses; /* rd_edge */
+    GQueue users; /* rd_edge, oldest first */
+    GList session_link;
+};
+
+struct rd_edge {
+    struct rd_object *user;
+    struct rd_object *used;
+    const char *label; /* the field it came from */
+    bool is_dropped;   /* the holder of the turn plans to remove it */
+    GList link;
+};
+
+/*
+ * Enters a planned object, which the graph holds a reference to until rd_object_remove(). It takes
+ * over `params`. The name must be free, and `session` is NULL for one that persists.
+ */
+struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *context,
+                                struct rd_user *owner, struct rd_session *session, const char *name,
+                                void *params);
+
+/* Nothing may use it any more. Refunds what it was charged. */
+void rd_object_remove(struct rd_object *object);
+
+struct rd_object *rd_object_ref(struct rd_object *object);
+void rd_object_unref(struct rd_object *object);
+
+/* Brings shown_state up to date. */
+void rd_object_show(struct rd_object *object);
+
+/* Runs the kind's attach or detach hook, if that changes anything. */
+void rd_object_set_attached(struct rd_object *object, bool attached);
+
+/* Charges or refunds the difference. On failure nothing changes. */
+int rd_object_set_cost(struct rd_object *object, struct rd_cost cost, enum rd_role role,
+                       struct rd_error *error);
+
+/* Frees it, and all it uses, from its session. */
+void rd_object_make_persistent(struct rd_object *object);
+
+bool rd_object_is_lost(const struct rd_object *object);
+bool rd_object_is_visible(const struct rd_object *object, const struct rd_session *session);
+const char *rd_object_id(const struct rd_object *object);
+
+/* By id, own name or USER/NAME. NULL if there is none that the session may see. */
+struct rd_object *rd_object_find(const struct rd_session *session, const char *reference);
+
+/* In order of creation, planned ones too: the first after `number`, of one kind or, with NULL, any.
+ */
+GTreeNode *rd_objects_after(const struct rd_kind *kind, uint64_t number);
+size_t rd_object_count(void);
+
+struct rd_edge *rd_edge_add(struct rd_object *user, struct rd_object *used, const char *label);
+void rd_edge_remove(struct rd_edge *edge);
+
+/* Orders a GTree whose keys point to uint64_t. */
+int rd_compare_numbers(const void *first, const void *second);

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* One call of one method, from its parsed parameters to its result as text. */
+#pragma once
+
+#include "daemon/core/txn.h"
+
+struct rd_request {
+    /* The caller's. All that they point to must last until `finished`. */
+    struct rd_session *session;
+    const struct rd_method *method;
+    struct json_object *params;
+    const int *fds;
+    size_t fd_count;
+    void (*answered)(struct rd_request *request);
+    void (*finished)(struct rd_request *request); /* later than `answered` after a time-out */
+
+    /* The outcome, valid during `answered`. */
+    struct rd_error error;
+    GString *result;
+    GArray *result_fds; /* `answered` takes those it wants out; the rest are closed */
+
+    struct rd_step step;
+    void *decoded;
+};
+
+/* Both callbacks may come before this returns. */
+void rd_request_start(struct rd_request *request);
+
+/* For a method's `start` function: first the one, with `error` or `result` set, then the other. */
+void rd_request_answer(struct rd_request *request);
+void rd_request_finish(struct rd_request *request);
+
+/* Moves the error of a failed transaction into the request. */
+void rd_request_take_error(struct rd_request *request, const struct rd_txn_outcome *outcome);
+
+/* An order that has the request's session and descriptors, and the request as its data. */
+struct rd_txn_order rd_request_order(struct rd_request *request);

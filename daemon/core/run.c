@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: MIT */
+/* Running a plan: forward as jobs, backward after a failure, and past a deadline. */
+#include "daemon/core/action.h"
+
+#include "daemon/core/memory.h"
+#include "daemon/device/device.h"
+#include "daemon/log.h"
+
+int rd_action_explain(struct rd_action *action, int r)
+{
+    struct rd_call *call = &action->call;
+
+    if (r >= 0 || call->error->code)
+        return r;
+    if (!call->device)
+        return rd_fail(call->error, -r, "%s failed: %s.", call->method->name, g_strerror(-r));
+    if (rd_name_feature(call, r, call->method->name) < 0 && call->error->code)
+        return -call->error->number;
+    if (r == -ENOMEM && rd_explain_memlock(call->cost.pinned_bytes, call->error) < 0)
+        return r;
+    return rd_fail(call->error, -r, "%s failed on %s: %s.", call->method->name, call->device->name,
+                   g_strerror(-r));
+}
+
+static int perform(struct rd_txn *txn, size_t index, int (*function)(struct rd_action *))
+{
+    struct rd_action *action = rd_txn_action(txn, index);
+
+    txn->current = index;
+    rd_job_renew(&txn->job, action->call.extra_ms);
+    action->call.verbs = action->call.context->verbs;
+    errno = 0;
+    return rd_action_explain(action, function(action));
+}
+
+static int run_one(struct rd_txn *txn, size_t index)
+{
+    struct rd_action *action = rd_txn_action(txn, index);
+    struct rd_call *call = &action->call;
+
+    if (call->context->is_lost && call->method->verb != RD_VERB_DESTROY)
+        return rd_fail(call->error, ENODEV, "%s has gone.", call->device->name);
+    return perform(txn, index, action->type->run);
+}
+
+static void run_forward(struct rd_job *job)
+{
+    struct rd_txn *txn = RD_CONTAINER(job, struct rd_txn, job);
+
+    while (txn->standing < txn->job_bound && !txn->is_abandoned) {
+        if (run_one(txn, txn->standing) < 0) {
+            txn->failed = txn->standing;
+            return;
+        }
+        txn->standing++;
+    }
+}
+
+static int undo_one(struct rd_txn *txn, size_t index)
+{
+    struct rd_action *action = rd_txn_action(txn, index);
+    struct rd_error error = {0};
+
+    if (action->call.effect != RD_UNDOABLE)
+        return 0;
+    /* The transaction's own error is the one that caused this. */
+    action->call.error = &error;
+
+    int r = perform(txn, index, action->type->undo);
+
+    if (r < 0)
+        rd_log(LOG_WARNING, "A step cannot be undone, and stands with those before it: %s",
+               error.message);
+    action->call.error = &txn->error;
+    rd_error_clear(&error);
+    return r;
+}
+
+static void run_backward(struct rd_job *job)
+{
+    struct rd_txn *txn = RD_CONTAINER(job, struct rd_txn, job);
+
+    while (txn->standing > txn->job_bound && !txn->is_stuck) {
+        txn->is_stuck = undo_one(txn, txn->standing - 1) < 0;
+        txn->standing -= !txn->is_stuck;
+    }
+}
+
+static bool has_passed_final(const struct rd_txn *txn, size_t actions)
+{
+    for (size_t i = 0; i < actions; i++) {
+        if (rd_txn_action(txn, i)->call.effect == RD_FINAL)
+            return true;
+    }
+    return false;
+}
+
+static void answer_with_timeout(struct rd_txn *txn, size_t index)
+{
+    const struct rd_action *action = rd_txn_action(txn, index);
+    struct rd_error error = {0};
+    struct rd_txn_outcome outcome = {
+        .error = &error,
+        .failed_step = action->step,
+        .completed_steps = has_passed_final(txn, index) ? action->step : 0,
+    };
+
+    txn->is_abandoned = true;
+    rd_fail(&error, ETIMEDOUT, "%s did not answer %s within %g s.", action->call.device->name,
+            action->call.method->name,
+            (double)(txn->job.timeout_ms + action->call.extra_ms) / 1000);
+    rd_error_hint(&error, action->call.effect == RD_FINAL
+                              ? "It may still take effect when the device answers."
+                              : "It will be undone when the device answers.");
+    rd_txn_answer(txn, &outcome);
+    rd_error_clear(&error);
+}
+
+static void on_overdue(struct rd_job *job)
+{
+    struct rd_txn *txn = RD_CONTAINER(job, struct rd_txn, job);
+    size_t index = txn->current;
+    const struct rd_call *call = &rd_txn_action(txn, index)->call;
+
+    rd_device_report_hang(call->device, call->method->name);
+    if (!rd_txn_is_sweep(txn))
+        answer_with_timeout(txn, index);
+    for (guint i = 0; i < txn->turns->len; i++)
+        rd_context_hang(txn->turns->pdata[i]);
+}
+
+static void on_job_done(struct rd_job *job)
+{
+    rd_txn_run(RD_CONTAINER(job, struct rd_txn, job));
+}
+
+static void start_job(struct rd_txn *txn, size_t first, rd_job_fn run)
+{
+    const struct rd_session *session = txn->order.session;
+
+    txn->current = first;
+    txn->job = (struct rd_job){
+        .run = run,
+        .done = on_job_done,
+        .overdue = on_overdue,
+        .privileged = session && session->role == RD_ADMIN,
+    };
+    rd_job_start(&txn->job);
+}
+
+static bool shares_job(const struct rd_txn *txn, size_t index, const struct rd_action *first)
+{
+    const struct rd_action *action = rd_txn_action(txn, index);
+
+    return action->needs_device && action->call.context == first->call.context;
+}
+
+/* These two return true when they have started a job, and false when there is no more to do. */
+
+static bool go_forward(struct rd_txn *txn)
+{
+    for (; txn->standing < txn->actions->len; txn->standing++) {
+        struct rd_action *first = rd_txn_action(txn, txn->standing);
+
+        if (first->needs_device) {
+            size_t i = txn->standing;
+
+            for (; i < txn->actions->len && shares_job(txn, i, first); i++) {
+                if (rd_txn_action(txn, i)->type->prepare)
+                    rd_txn_action(txn, i)->type->prepare(rd_txn_action(txn, i));
+            }
+            txn->job_bound = i;
+            start_job(txn, txn->standing, run_forward);
+            return true;
+        }
+
+        rd_call_fn answer = first->call.method->answer;
+
+        if (answer && rd_action_explain(first, answer(&first->call)) < 0) {
+            txn->failed = txn->standing;
+            break;
+        }
+    }
+    return false;
+}
+
+static bool go_backward(struct rd_txn *txn)
+{
+    for (; txn->standing > 0 && !txn->is_stuck; txn->standing--) {
+        const struct rd_action *last = rd_txn_action(txn, txn->standing - 1);
+
+        if (!last->needs_device || last->call.effect != RD_UNDOABLE)
+            continue;
+        txn->job_bound = txn->standing;
+        while (txn->job_bound > 0 && shares_job(txn, txn->job_bound - 1, last))
+            txn->job_bound--;
+        start_job(txn, txn->standing - 1, run_backward);
+        return true;
+    }
+    return false;
+}
+
+static bool has_failed(const struct rd_txn *txn)
+{
+    return txn->error.code || txn->is_abandoned;
+}
+
+void rd_txn_run(struct rd_txn *txn)
+{
+    if (!has_failed(txn) && go_forward(txn))
+        return;
+    /* Once a step that cannot be undone is done, all before it stands too. */
+    if (has_failed(txn) && !txn->is_undoing)
+        txn->is_undoing = !has_passed_final(txn, txn->standing);
+    if (txn->is_undoing && go_backward(txn))
+        return;
+    rd_txn_conclude(txn);
+}

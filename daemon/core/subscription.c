@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: MIT */
+/* Subscriptions, and the event.* methods. */
+#include "daemon/core/subscription.h"
+
+#include "daemon/core/registry.h"
+#include "daemon/device/device.h"
+#include "daemon/settings.h"
+#include "protocol/suggest.h"
+
+#include <string.h>
+
+#define FILTER(X) \
+    X(LIST(STRING), types, "Only events of these types; a gap is always reported", .max = 256) \
+    X(DEVICE, device, "Only events of this device, which need not be present yet") \
+    X(COUNT, since, "Start after the event with this number; 0 for all that the log holds")
+RD_PARAMS(filter, FILTER);
+
+#define SUBSCRIBED(X) X(COUNT, seq, "Number of the newest event so far")
+RD_RESULT(subscribed, SUBSCRIBED);
+
+#define EVENT_QUERY(X) \
+    X(INLINE(filter), filter, "") \
+    X(U32, limit, "Most events on the page", .initial = 1000, .min = 1, .max = 10000)
+RD_PARAMS(event_query, EVENT_QUERY);
+
+#define EVENT_PAGE(X) \
+    X(LIST(RAW), items, "The events, oldest first") \
+    X(COUNT, next, "What to give as \"since\" for the next page; null on the last", \
+      .nullable = true)
+RD_RESULT(event_page, EVENT_PAGE);
+
+struct rd_subscription {
+    struct rd_session *session;
+    GPtrArray *types; /* empty: all */
+    char *device_name;
+    uint64_t device_guid; /* follows the device through a rename */
+    uint64_t cursor;      /* the last event that it has dealt with */
+    uint64_t missed;
+    uint64_t first_missed;
+    GList link;
+};
+
+static GQueue subscriptions;
+
+static void free_subscription(struct rd_subscription *subscription)
+{
+    g_ptr_array_unref(subscription->types);
+    g_free(subscription->device_name);
+    g_free(subscription);
+}
+
+static int check_filter(struct rd_call *call)
+{
+    const struct filter *filter = call->params;
+    const GPtrArray *known = rd_all_event_types();
+
+    RD_EACH (name, filter->types) {
+        struct rd_suggestion suggestion = {.wrong = *name};
+
+        if (rd_event_type_find(*name))
+            continue;
+        for (guint i = 0; i < known->len; i++)
+            rd_suggestion_offer(&suggestion, ((struct rd_event_type *)known->pdata[i])->name);
+        rd_fail_param(call->error, "types", "There is no event type \"%s\".", *name);
+        return suggestion.best ? rd_error_hint(call->error, "Did you mean \"%s\"?", suggestion.best)
+                               : -EINVAL;
+    }
+    return 0;
+}
+
+static struct rd_subscription *new_subscription(struct rd_session *session,
+                                                const struct filter *filter, uint64_t since)
+{
+    struct rd_subscription *subscription = g_new0(struct rd_subscription, 1);
+    const struct rd_device *device = filter->device ? rd_device_find(filter->device, NULL) : NULL;
+
+    subscription->session = session;
+    subscription->types = g_ptr_array_new();
+    RD_EACH (name, filter->types)
+        g_ptr_array_add(subscription->types, (void *)rd_event_type_find(*name));
+    subscription->device_name = g_strdup(device ? device->name : filter->device);
+    subscription->device_guid = device ? device->node_guid : 0;
+    subscription->cursor = MIN(since, rd_event_newest());
+    if (filter->has_since)
+        subscription->missed = rd_events_dropped_after(since, &subscription->first_missed);
+    subscription->link.data = subscription;
+    return subscription;
+}
+
+static bool matches_device(const struct rd_subscription *subscription,
+                           const struct rd_logged_event *event)
+{
+    if (!subscription->device_name || g_strcmp0(subscription->device_name, event->device_name) == 0)
+        return true;
+    return subscription->device_guid && subscription->device_guid == event->device_guid;
+}
+
+static bool wants(const struct rd_subscription *subscription, const struct rd_logged_event *event)
+{
+    return rd_event_is_visible(event, subscription->session) &&
+           matches_device(subscription, event) &&
+           (!subscription->types->len || g_ptr_array_find(subscription->types, event->type, NULL));
+}
+
+static bool write_next(struct rd_subscription *subscription, GString *out)
+{
+    const struct rd_logged_event *event;
+
+    while ((event = rd_event_after(subscription->cursor))) {
+        if (subscription->missed && subscription->first_missed < event->seq)
+            break;
+        subscription->cursor = event->seq;
+        if (wants(subscription, event)) {
+            rd_event_write(event, subscription->session, out);
+            return true;
+        }
+    }
+    if (!subscription->missed)
+        return false;
+    rd_gap_write(subscription->first_missed, subscription->missed, out);
+    subscription->cursor = event ? event->seq - 1 : rd_event_newest();
+    subscription->missed = 0;
+    return true;
+}
+
+bool rd_subscription_next(struct rd_session *session, GString *out)
+{
+    return session->subscription && write_next(session->subscription, out);
+}
+
+void rd_subscription_end(struct rd_session *session)
+{
+    if (!session->subscription)
+        return;
+    g_queue_unlink(&subscriptions, &session->subscription->link);
+    g_clear_pointer(&session->subscription, free_subscription);
+}
+
+void rd_subscriptions_note_new(const struct rd_logged_event *event)
+{
+    for (GList *link = subscriptions.head; link; link = link->next) {
+        const struct rd_subscription *subscription = link->data;
+
+        if (wants(subscription, event))
+            subscription->session->on_event(subscription->session->data);
+    }
+}
+
+void rd_subscriptions_note_dropped(const struct rd_logged_event *event)
+{
+    for (GList *link = subscriptions.head; link; link = link->next) {
+        struct rd_subscription *subscription = link->data;
+
+        if (event->seq <= subscription->cursor || !wants(subscription, event))
+            continue;
+        if (subscription->missed++ == 0 || event->seq < subscription->first_missed)
+            subscription->first_missed = event->seq;
+    }
+}
+
+static int subscribe(struct rd_call *call)
+{
+    const struct filter *filter = call->params;
+    struct rd_session *session = call->session;
+    struct subscribed *result = call->result;
+
+    result->seq = rd_event_newest();
+    rd_subscription_end(session);
+    session->subscription =
+        new_subscription(session, filter, filter->has_since ? filter->since : result->seq);
+    g_queue_push_tail_link(&subscriptions, &session->subscription->link);
+    return 0;
+}
+
+static int unsubscribe(struct rd_call *call)
+{
+    rd_subscription_end(call->session);
+    return 0;
+}
+
+static int list(struct rd_call *call)
+{
+    const struct event_query *query = call->params;
+    struct rd_subscription *reader =
+        new_subscription(call->session, &query->filter, query->filter.since);
+    g_autoptr(GPtrArray) items = g_ptr_array_new();
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct event_page *page = call->result;
+
+    while (items->len < query->limit && write_next(reader, g_string_truncate(text, 0)))
+        g_ptr_array_add(items, g_strdup(text->str));
+    page->next = reader->cursor;
+    page->has_next = write_next(reader, text);
+    page->items.items = (char **)g_ptr_array_steal(items, &page->items.count);
+    free_subscription(reader);
+    return 0;
+}
+
+static const struct rd_method methods[] = {
+    {
+        .name = "event.subscribe",
+        .doc = "Get events on this connection, in place of any earlier subscription",
+        .params = filter_record,
+        .result = subscribed_record,
+        .role = RD_OBSERVER,
+        .check = check_filter,
+        .answer = subscribe,
+    },
+    {
+        .name = "event.unsubscribe",
+        .doc = "Get no more events on this connection",
+        .role = RD_OBSERVER,
+        .answer = unsubscribe,
+    },
+    {
+        .name = "event.list",
+        .doc = "List the events in the log",
+        .params = event_query_record,
+        .result = event_page_record,
+        .item = rd_event_header_record,
+        .role = RD_OBSERVER,
+        .effect = RD_READS,
+        .reply_bytes = 16 * RD_MIB,
+        .check = check_filter,
+        .answer = list,
+    },
+    {0},
+};
+
+static const struct rd_group groups[] = {{"event", "Events of devices, ports and objects"}, {0}};
+static const struct rd_event_type *const events[] = {&rd_gap_event, NULL};
+
+RD_MODULE(subscription, .groups = groups, .methods = methods, .events = events);

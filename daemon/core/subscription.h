@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Subscriptions. Each is only a place in the event log, so a slow subscriber costs no memory and
+ * holds up nobody.
+ */
+#pragma once
+
+#include "daemon/core/event.h"
+
+/* Appends the session's next event and returns true, if it has one waiting. */
+bool rd_subscription_next(struct rd_session *session, GString *out);
+
+/* Does nothing if the session has none. */
+void rd_subscription_end(struct rd_session *session);
+
+/* From the log. */
+void rd_subscriptions_note_new(const struct rd_logged_event *event);
+void rd_subscriptions_note_dropped(const struct rd_logged_event *event);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Teardown that nobody asked for: after a connection closes, or a device goes. */
+#pragma once
+
+#include "daemon/core/txn.h"
+
+/* Destroys the session's objects. One that the device will not destroy persists from then on. */
+void rd_sweep_session(struct rd_session *session);
+
+/* Closes a default context that no object and no session needs. */
+void rd_sweep_if_idle(struct rd_context *context);
+
+/* Marks the context's objects lost and frees what they hold, so that the device can leave. */
+void rd_sweep_lost(struct rd_context *context);
+
+/* Asked once the sweep has the turn, since much may have happened while it waited. */
+bool rd_sweep_still_applies(enum rd_purpose purpose, const struct rd_object *object);
+
+size_t rd_sweeps_under_way(void);

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: MIT */
+/* Users and quotas. */
+#include "daemon/core/user.h"
+
+#include "daemon/settings.h"
+#include "protocol/spelling.h"
+#include "protocol/value.h"
+
+#include <inttypes.h>
+#include <pwd.h>
+#include <string.h>
+
+/* Each resource's row in the table of limits. */
+static const char *const limit_names[RD_RESOURCE_COUNT] = {
+    [RD_CONNECTIONS] = "connections",       [RD_INPUT_BYTES] = "input_bytes",
+    [RD_MESSAGE_MEMORY] = "message_memory", [RD_OBJECTS] = "objects",
+    [RD_DESCRIPTORS] = "descriptors",       [RD_PINNED_BYTES] = "pinned_bytes",
+};
+
+static GHashTable *by_identity, *by_name;
+
+const char *rd_role_name(enum rd_role role)
+{
+    return role == RD_ADMIN ? "admin" : role == RD_USER ? "user" : "observer";
+}
+
+static guint hash_identity(const void *user)
+{
+    return ((const struct rd_user *)user)->uid;
+}
+
+static int compare_identity(const void *first, const void *second)
+{
+    const struct rd_user *a = first, *b = second;
+
+    if (a->uid != b->uid)
+        return a->uid < b->uid ? -1 : 1;
+    return a->is_capped - b->is_capped;
+}
+
+static gboolean same_identity(const void *first, const void *second)
+{
+    return compare_identity(first, second) == 0;
+}
+
+struct rd_user *rd_user_find(uid_t uid, bool is_capped)
+{
+    struct rd_user key = {.uid = uid, .is_capped = is_capped};
+
+    return by_identity ? g_hash_table_lookup(by_identity, &key) : NULL;
+}
+
+struct rd_user *rd_user_named(const char *name)
+{
+    guint64 uid;
+
+    if (g_ascii_string_to_unsigned(name, 10, 0, UINT32_MAX, &uid, NULL))
+        return rd_user_find(uid, false);
+    return by_name ? g_hash_table_lookup(by_name, name) : NULL;
+}
+
+struct rd_user *rd_user_add(uid_t uid, bool is_capped, const char *login)
+{
+    struct rd_user *user = rd_user_find(uid, is_capped);
+    const char *suffix = is_capped ? "@capped" : "";
+
+    if (user)
+        return user;
+    if (!by_identity) {
+        by_identity = g_hash_table_new(hash_identity, same_identity);
+        by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    }
+    user = g_new0(struct rd_user, 1);
+    user->uid = uid;
+    user->is_capped = is_capped;
+    user->name = login ? g_strconcat(login, suffix, NULL) : g_strdup_printf("%u%s", uid, suffix);
+    user->names = g_hash_table_new(g_str_hash, g_str_equal);
+    g_hash_table_add(by_identity, user);
+    g_hash_table_insert(by_name, user->name, user);
+    return user;
+}
+
+char *rd_login_of(uid_t uid)
+{
+    struct passwd entry, *found = NULL;
+    char strings[16384];
+
+    getpwuid_r(uid, &entry, strings, sizeof(strings), &found);
+    return found ? g_strdup(found->pw_name) : NULL;
+}
+
+GList *rd_users(void)
+{
+    return by_identity ? g_list_sort(g_hash_table_get_keys(by_identity), compare_identity) : NULL;
+}
+
+static struct rd_spelled spell_amount(const struct rd_field *limit, uint64_t amount)
+{
+    struct rd_spelled spelled;
+
+    if (limit->type == RD_TYPE_SIZE)
+        return rd_spell_size(amount);
+    g_snprintf(spelled.text, sizeof(spelled.text), "%" PRIu64, amount);
+    return spelled;
+}
+
+static int check_quota(const struct rd_user *user, enum rd_resource resource, uint64_t amount,
+                       struct rd_error *error)
+{
+    const struct rd_field *field = rd_record_find(rd_limits_record(), limit_names[resource]);
+    uint64_t limit = rd_load_uint(rd_field_slot(field, &rd_settings()->limits), field->size);
+    uint64_t used = user->usage[resource];
+
+    if (used <= limit && amount <= limit - used)
+        return 0;
+    rd_fail(error, EDQUOT, "User %s would pass the %s quota of %s: %s in use, %s more asked for.",
+            user->name, field->name, spell_amount(field, limit).text,
+            spell_amount(field, used).text, spell_amount(field, amount).text);
+    rd_error_hint(error, "Free some, or have limits.%s raised in the daemon's settings.",
+                  field->name);
+    return rd_error_limit(error, field->name);
+}
+
+int rd_user_charge(struct rd_user *user, enum rd_role role, enum rd_resource resource,
+                   uint64_t amount, struct rd_error *error)
+{
+    int r = role == RD_ADMIN || amount == 0 ? 0 : check_quota(user, resource, amount, error);
+
+    if (r == 0)
+        user->usage[resource] += amount;
+    return r;
+}
+
+void rd_user_refund(struct rd_user *user, enum rd_resource resource, uint64_t amount)
+{
+    g_assert(user->usage[resource] >= amount);
+    user->usage[resource] -= amount;
+}

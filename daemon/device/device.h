@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/* The table of devices. */
+#pragma once
+
+#include "daemon/device/inventory.h"
+
+#include <pthread.h>
+
+struct rd_context;
+
+/* One appearance of a device. If it comes back after it has gone, it is a new one. */
+struct rd_device {
+    const char *_Atomic name; /* interned, so any thread may use it through a rename */
+    uint64_t node_guid;
+    struct ibv_device *verbs;
+    void *listing; /* a reference that keeps `verbs` valid */
+    bool is_mlx5;
+
+    bool is_usable;
+    bool is_retired;
+    char *problem;              /* why it is not usable; NULL during the first try */
+    struct rd_context *monitor; /* the daemon's own context, for events and queries */
+    GQueue contexts;
+    struct rd_device_info info; /* fixed once usable; without the name and the ports */
+
+    pthread_mutex_t ports_lock; /* guards the next two, which workers read */
+    struct rd_ports *ports;
+    bool ports_are_stale;
+
+    /* The monitor's. */
+    struct event *retry_timer;
+    unsigned int failed_opens;
+    bool is_refreshing;
+    bool needs_refresh;
+    GArray *gid_event_ports; /* uint32_t: ports whose GID events await a refresh */
+    GArray *departed_gids;   /* rd_gid_entry */
+};
+
+/* Enters it in the table, which holds a reference until rd_device_unlist(). */
+struct rd_device *rd_device_add(struct ibv_device *verbs, void *listing, const char *name);
+void rd_device_unlist(struct rd_device *device);
+
+struct rd_device *rd_device_ref(struct rd_device *device);
+void rd_device_unref(struct rd_device *device);
+
+/* Takes over a list from ibv_get_device_list(), and returns a reference to it. */
+void *rd_listing_new(struct ibv_device **list);
+void rd_listing_unref(void *listing);
+
+/* Sorted by name. */
+const GPtrArray *rd_devices(void);
+size_t rd_usable_device_count(void);
+
+/* By name, PCI address, GUID or netdev. `error` may be NULL. */
+struct rd_device *rd_device_find(const char *text, struct rd_error *error);
+struct rd_device *rd_device_find_usable(const char *text, struct rd_error *error);
+
+static inline const struct ibv_device_attr *rd_device_attr(const struct rd_device *device)
+{
+    return &device->info.attr.orig_attr;
+}
+
+/*
+ * The ports as last read, or read now through `verbs` if a change has been signalled since. On a
+ * worker. The caller unrefs them.
+ */
+int rd_device_ports(struct rd_device *device, struct ibv_context *verbs, struct rd_ports **ports);
+
+/* Takes over `ports`, which may be NULL to keep the old ones. */
+void rd_device_set_ports(struct rd_device *device, struct rd_ports *ports, bool are_stale);
+
+/* Raises device_hung. */
+void rd_device_report_hang(const struct rd_device *device, const char *during);
+
+/* A path under the device's folder in sysfs. The caller frees it. */
+char *rd_device_path(const struct rd_device *device, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The trimmed text of a sysfs file, or NULL. It takes over `path`; the caller frees the text. */
+char *rd_sysfs_read(char *path);

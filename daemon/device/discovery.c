@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: MIT */
+/* Finding out which devices there are. */
+#include "daemon/device/discovery.h"
+
+#include "daemon/core/job.h"
+#include "daemon/device/events.h"
+#include "daemon/device/monitor.h"
+#include "daemon/device/netlink.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "daemon/settings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/*
+ * libibverbs gives the same pointer for a device for as long as it is the same one, whatever its
+ * name, and a new pointer when a name or a uverbs node is used again. So the pointer is the key.
+ */
+static struct {
+    struct rd_job job;
+    struct ibv_device **list;
+    GPtrArray *names; /* the current name of each */
+    int outcome;
+} scan;
+
+static struct event *timer;
+static void (*scan_listener)(void);
+static bool is_scanning, needs_scan, has_scanned, is_stopped;
+
+static void list_devices(struct rd_job *job G_GNUC_UNUSED)
+{
+    errno = 0;
+    scan.list = ibv_get_device_list(NULL);
+    scan.outcome = scan.list ? 0 : rd_errno();
+    scan.names = g_ptr_array_new_with_free_func(g_free);
+    for (struct ibv_device **device = scan.list; device && *device; device++) {
+        /* The library keeps the name that it saw first. */
+        char *name = rd_sysfs_read(g_build_filename((*device)->dev_path, "ibdev", NULL));
+
+        g_ptr_array_add(scan.names, name ? name : g_strdup(ibv_get_device_name(*device)));
+    }
+}
+
+static void retire(struct rd_device *device)
+{
+    rd_monitor_retire(device);
+    rd_device_unlist(device);
+}
+
+static bool is_listed(const struct rd_device *device)
+{
+    for (struct ibv_device **listed = scan.list; listed && *listed; listed++) {
+        if (*listed == device->verbs)
+            return true;
+    }
+    return false;
+}
+
+static void drop_missing(void)
+{
+    const GPtrArray *devices = rd_devices();
+
+    for (guint i = devices->len; i-- > 0;) {
+        struct rd_device *device = devices->pdata[i];
+
+        if (is_listed(device))
+            continue;
+        rd_event_emit(&(struct rd_event){.type = &rd_device_removed_event, .device = device},
+                      "%s has been removed.", device->name);
+        retire(device);
+    }
+}
+
+static struct rd_device *find_known(const struct ibv_device *verbs)
+{
+    const GPtrArray *devices = rd_devices();
+
+    for (guint i = 0; i < devices->len; i++) {
+        if (((struct rd_device *)devices->pdata[i])->verbs == verbs)
+            return devices->pdata[i];
+    }
+    return NULL;
+}
+
+static void rename_device(struct rd_device *device, const char *name)
+{
+    struct rd_renaming renaming = {.old_name = (char *)device->name};
+
+    device->name = g_intern_string(name);
+    rd_event_emit(&(struct rd_event){&rd_device_renamed_event, device, .details = &renaming},
+                  "%s is now called %s.", renaming.old_name, name);
+    rd_monitor_refresh(device);
+}
+
+static void take_in(void *listing)
+{
+    for (guint i = 0; scan.list && i < scan.names->len; i++) {
+        struct rd_device *device = find_known(scan.list[i]);
+        const char *name = scan.names->pdata[i];
+
+        if (!device)
+            rd_monitor_start(rd_device_add(scan.list[i], listing, name));
+        else if (strcmp(device->name, name) != 0)
+            rename_device(device, name);
+    }
+}
+
+static void on_scanned(struct rd_job *job G_GNUC_UNUSED)
+{
+    void *listing = scan.list ? rd_listing_new(scan.list) : NULL;
+
+    /* ENOSYS: the kernel has no RDMA modules loaded. Any other failure proves nothing. */
+    if (!is_stopped && (listing || scan.outcome == -ENOSYS)) {
+        drop_missing();
+        take_in(listing);
+    } else if (!is_stopped) {
+        rd_log(has_scanned ? LOG_DEBUG : LOG_WARNING, "The devices cannot be listed: %s.",
+               g_strerror(-scan.outcome));
+    }
+    g_clear_pointer(&listing, rd_listing_unref);
+    g_ptr_array_unref(scan.names);
+    is_scanning = false;
+    has_scanned = true;
+    if (is_stopped)
+        return;
+    scan_listener();
+    rd_timer_start(timer, needs_scan ? 0 : rd_settings()->rescan_interval_ms);
+}
+
+void rd_discovery_rescan(void)
+{
+    needs_scan = is_scanning;
+    if (is_scanning || is_stopped)
+        return;
+    is_scanning = true;
+    scan.job = (struct rd_job){.run = list_devices, .done = on_scanned};
+    rd_job_start(&scan.job);
+}
+
+static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    rd_discovery_rescan();
+}
+
+/* A new MTU or interface name raises no verbs event. NULL: any interface may have changed. */
+static void on_link_change(const char *netdev)
+{
+    const GPtrArray *devices = rd_devices();
+    struct rd_device *only = netdev ? rd_device_find(netdev, NULL) : NULL;
+
+    for (guint i = 0; i < devices->len; i++) {
+        if (!netdev || devices->pdata[i] == only)
+            rd_monitor_refresh(devices->pdata[i]);
+    }
+}
+
+void rd_discovery_start(void (*after_scan)(void))
+{
+    /* So that a destroy frees the library's own memory even when the device has gone. */
+    setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", true);
+    /* With this set, libmlx5 aborts when two threads meet. */
+    unsetenv("MLX5_SINGLE_THREADED");
+    scan_listener = after_scan;
+    timer = rd_event_new(-1, 0, on_timer, NULL);
+    rd_netlink_listen(rd_discovery_rescan, on_link_change);
+    rd_discovery_rescan();
+}
+
+bool rd_discovery_is_settled(void)
+{
+    const GPtrArray *devices = rd_devices();
+
+    for (guint i = 0; i < devices->len; i++) {
+        const struct rd_device *device = devices->pdata[i];
+
+        if (!device->is_usable && !device->problem)
+            return false;
+    }
+    return has_scanned;
+}
+
+void rd_discovery_note_failure(struct rd_device *device)
+{
+    if (!device->is_usable)
+        return;
+
+    struct rd_device *successor = rd_device_add(device->verbs, device->listing, device->name);
+
+    successor->node_guid = device->node_guid;
+    successor->problem = g_strdup("It has reported a fatal error.");
+    rd_event_emit(&(struct rd_event){.type = &rd_device_fatal_event, .device = device},
+                  "%s has failed or is being removed, and its objects are lost.", device->name);
+    retire(device);
+    rd_monitor_start(successor);
+    rd_discovery_rescan();
+}
+
+void rd_discovery_stop(void)
+{
+    const GPtrArray *devices = rd_devices();
+
+    is_stopped = true;
+    event_del(timer);
+    while (devices->len > 0)
+        retire(devices->pdata[0]);
+}

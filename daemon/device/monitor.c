@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: MIT */
+/* The daemon's own context on each device. */
+#include "daemon/device/monitor.h"
+
+#include "daemon/core/sweep.h"
+#include "daemon/device/events.h"
+#include "daemon/device/gid_changes.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "protocol/value.h"
+
+#define FIRST_RETRY_MS 100
+#define LONGEST_RETRY_MS 30000
+
+struct monitor_task {
+    struct rd_task task;
+    struct rd_ports *ports;
+    size_t gid_events; /* how many of those waiting came before the read */
+    int outcome;
+};
+
+static void start_task(struct rd_device *device, const char *purpose, void (*run)(struct rd_task *),
+                       void (*done)(struct rd_task *))
+{
+    struct monitor_task *task = g_new0(struct monitor_task, 1);
+
+    task->task = (struct rd_task){.purpose = purpose, .run = run, .done = done};
+    task->gid_events = device->gid_event_ports->len;
+    rd_task_start(&task->task, device->monitor);
+}
+
+static void free_task(struct rd_task *task)
+{
+    rd_ports_unref(((struct monitor_task *)task)->ports);
+    g_free(task);
+}
+
+static void close_device(struct rd_task *task)
+{
+    g_clear_pointer(&task->context->verbs, ibv_close_device);
+}
+
+static void read_ports(struct rd_task *task)
+{
+    struct monitor_task *reading = (struct monitor_task *)task;
+
+    reading->outcome = rd_ports_read(task->context->device, task->context->verbs, &reading->ports);
+}
+
+static void open_device(struct rd_task *task)
+{
+    struct monitor_task *opening = (struct monitor_task *)task;
+    struct rd_context *context = task->context;
+    struct rd_device *device = context->device;
+
+    errno = 0;
+    context->verbs = ibv_open_device(device->verbs);
+    opening->outcome =
+        context->verbs ? rd_device_info_read(device, context->verbs, &device->info) : rd_errno();
+    if (opening->outcome == 0)
+        read_ports(task);
+    if (opening->outcome < 0) {
+        rd_value_clear(rd_device_info_record(), &device->info);
+        close_device(task);
+    }
+}
+
+static void retry_later(struct rd_device *device, int r)
+{
+    uint64_t delay = (uint64_t)FIRST_RETRY_MS << MIN(device->failed_opens, 16);
+
+    g_free(device->problem);
+    device->problem = g_strdup_printf("Opening it failed: %s.", g_strerror(-r));
+    rd_log(device->failed_opens++ ? LOG_DEBUG : LOG_WARNING,
+           "%s cannot be opened, and will be tried again: %s.", device->name, g_strerror(-r));
+    rd_timer_start(device->retry_timer, MIN(delay, LONGEST_RETRY_MS));
+}
+
+static void bring_into_use(struct rd_device *device, struct rd_ports *ports)
+{
+    g_clear_pointer(&device->problem, g_free);
+    device->node_guid = rd_device_attr(device)->node_guid;
+    rd_device_set_ports(device, ports, false);
+    device->is_usable = true;
+    rd_async_watch(device->monitor);
+    rd_event_emit(&(struct rd_event){.type = &rd_device_added_event, .device = device},
+                  "%s is ready.", device->name);
+}
+
+static void on_opened(struct rd_task *task)
+{
+    struct monitor_task *opening = (struct monitor_task *)task;
+    struct rd_device *device = task->context->device;
+
+    if (!device->is_retired && opening->outcome < 0)
+        retry_later(device, opening->outcome);
+    else if (!device->is_retired)
+        bring_into_use(device, g_steal_pointer(&opening->ports));
+    free_task(task);
+}
+
+static void try_to_open(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *device)
+{
+    start_task(device, "opening it", open_device, on_opened);
+}
+
+void rd_monitor_start(struct rd_device *device)
+{
+    device->monitor = rd_context_new(device);
+    device->retry_timer = rd_event_new(-1, 0, try_to_open, device);
+    /* One that has just failed is probably on its way out. */
+    rd_timer_start(device->retry_timer, device->problem ? FIRST_RETRY_MS : 0);
+}
+
+void rd_monitor_retire(struct rd_device *device)
+{
+    device->is_usable = false;
+    device->is_retired = true;
+    g_clear_pointer(&device->retry_timer, event_free);
+    for (GList *link = device->contexts.head; link; link = link->next)
+        rd_sweep_lost(link->data);
+    rd_async_unwatch(device->monitor);
+    start_task(device, "closing it", close_device, free_task);
+    g_clear_pointer(&device->monitor, rd_context_unref);
+}
+
+static void on_refreshed(struct rd_task *task)
+{
+    struct monitor_task *reading = (struct monitor_task *)task;
+    struct rd_device *device = task->context->device;
+
+    device->is_refreshing = false;
+    if (device->is_usable) {
+        g_autoptr(rd_ports) before = rd_ports_ref(device->ports);
+
+        /* After a failed read they stay stale, so that whoever needs them asks the device. */
+        rd_device_set_ports(device, g_steal_pointer(&reading->ports),
+                            device->needs_refresh || reading->outcome < 0);
+        rd_gid_changes_report(device, before, reading->gid_events);
+        if (device->needs_refresh)
+            rd_monitor_refresh(device);
+    }
+    free_task(task);
+}
+
+void rd_monitor_refresh(struct rd_device *device)
+{
+    if (!device->is_usable)
+        return;
+    rd_device_set_ports(device, NULL, true);
+    device->needs_refresh = device->is_refreshing;
+    if (device->is_refreshing)
+        return;
+    device->is_refreshing = true;
+    start_task(device, "reading its ports", read_ports, on_refreshed);
+}
+
+void rd_monitor_note_state(struct rd_device *device, uint32_t port, enum ibv_port_state state)
+{
+    struct rd_ports *ports = rd_ports_copy(device->ports);
+
+    RD_EACH (entry, ports->ports) {
+        if (entry->port == port)
+            entry->attr.state = state;
+    }
+    rd_device_set_ports(device, ports, true);
+}
+
+void rd_monitor_note_gid_change(struct rd_device *device, uint32_t port)
+{
+    g_array_append_val(device->gid_event_ports, port);
+    rd_monitor_refresh(device);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* The daemon's own context on each device: opening it, keeping the inventory fresh, closing it. */
+#pragma once
+
+#include "daemon/device/device.h"
+
+/* Opens the device, and tries again with back-off for as long as that fails. */
+void rd_monitor_start(struct rd_device *device);
+
+/* The device is gone for good: its objects are lost, and every context on it gets closed. */
+void rd_monitor_retire(struct rd_device *device);
+
+/* Reads the ports again, soon. */
+void rd_monitor_refresh(struct rd_device *device);
+
+/* So that nobody sees the old state after its event. */
+void rd_monitor_note_state(struct rd_device *device, uint32_t port, enum ibv_port_state state);
+
+/* Refreshes, and then raises gid_change with what changed. */
+void rd_monitor_note_gid_change(struct rd_device *device, uint32_t port);

@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: MIT */
+/* Start, reload and stop. */
+#include "daemon/core/privilege.h"
+#include "daemon/core/registry.h"
+#include "daemon/core/sweep.h"
+#include "daemon/device/discovery.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "daemon/modules.h"
+#include "daemon/options.h"
+#include "daemon/rpc/connection.h"
+#include "daemon/rpc/listener.h"
+#include "daemon/rpc/openrpc.h"
+#include "daemon/rpc/peer.h"
+#include "daemon/service.h"
+#include "daemon/settings.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+/* A device that takes longer to open joins later, as if it had been plugged in. */
+#define START_PATIENCE_MS 10000
+#define STOP_PATIENCE_MS 30000
+
+static bool wants_to_stop;
+
+/* `file` may be NULL. */
+static void report(const char *file, struct rd_error *error)
+{
+    const char *hint = error->data.hint;
+
+    rd_log(LOG_ERR, "%s%s%s%s%s", file ? file : "", file ? ": " : "", error->message,
+           hint ? " " : "", hint ? hint : "");
+    rd_error_clear(error);
+}
+
+static int load_settings(void)
+{
+    const char *given = rd_options()->config;
+    const char *path = given ? given : RD_CONFIG_DIR "/rdmad.json";
+    struct rd_error error = {0};
+    int r = rd_settings_load(path, given != NULL, &error);
+
+    if (r < 0) {
+        report(path, &error);
+        return r;
+    }
+    rd_log_set_level((int)rd_settings()->log_level);
+    rd_peers_find_groups();
+    return 0;
+}
+
+static void reload(void)
+{
+    rd_service_reloading();
+    if (load_settings() == 0)
+        rd_log(LOG_INFO, "Reloaded.");
+    else
+        rd_log(LOG_WARNING, "The settings stay as they were.");
+    rd_discovery_rescan();
+    RD_TELL_MODULES(reload);
+    rd_service_ready();
+}
+
+static void on_signal(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    struct signalfd_siginfo signal;
+
+    while (read(fd, &signal, sizeof(signal)) == sizeof(signal)) {
+        if (signal.ssi_signo != SIGHUP)
+            wants_to_stop = true;
+        else if (!wants_to_stop)
+            reload();
+    }
+}
+
+/* Before any thread starts, so that all inherit the mask: a handler would interrupt commands. */
+static int watch_signals(void)
+{
+    sigset_t signals;
+
+    signal(SIGPIPE, SIG_IGN);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+
+    return fd >= 0 && rd_watch_readable(fd, on_signal, NULL) ? 0 : rd_errno();
+}
+
+static int open_sockets(void)
+{
+    const struct rd_options *options = rd_options();
+    struct rd_error error = {0};
+    int r = 0;
+
+    rd_service_adopt_sockets();
+    if (options->socket || !rd_has_listener(false))
+        r = rd_listener_bind(options->socket ? options->socket : RD_DEFAULT_SOCKET, false, &error);
+    if (r == 0 && options->capped_socket)
+        r = rd_listener_bind(options->capped_socket, true, &error);
+    if (r < 0) {
+        report(NULL, &error);
+        rd_listeners_stop();
+    }
+    return r;
+}
+
+static void note_expiry(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *has_expired)
+{
+    *(bool *)has_expired = true;
+}
+
+/* With `patience_ms` 0, for as long as it takes. */
+static bool run_until(bool (*is_reached)(void), uint64_t patience_ms)
+{
+    bool has_expired = false;
+    struct event *timer = rd_event_new(-1, 0, note_expiry, &has_expired);
+
+    if (patience_ms)
+        rd_timer_start(timer, patience_ms);
+    while (!is_reached() && !has_expired)
+        event_base_loop(rd_loop(), EVLOOP_ONCE);
+    event_free(timer);
+    return is_reached();
+}
+
+static bool is_ready(void)
+{
+    bool ready = rd_discovery_is_settled();
+
+    for (const struct rd_module *const *module = rd_modules; ready && *module; module++)
+        ready = !(*module)->is_ready || (*module)->is_ready();
+    return ready || wants_to_stop;
+}
+
+static bool must_stop(void)
+{
+    return wants_to_stop;
+}
+
+static bool is_drained(void)
+{
+    return rd_connection_count() == 0 && rd_sweeps_under_way() == 0 && rd_jobs_under_way() == 0;
+}
+
+static int stop(void)
+{
+    rd_service_stopping();
+    rd_listeners_stop();
+    RD_TELL_MODULES(stop);
+    rd_connections_stop();
+    rd_discovery_stop();
+    if (run_until(is_drained, STOP_PATIENCE_MS))
+        return EXIT_SUCCESS;
+    rd_log(LOG_WARNING, "A device does not answer; the kernel will free what is left.");
+    _exit(EXIT_FAILURE);
+}
+
+static int serve(void)
+{
+    int r = watch_signals();
+
+    if (r == 0)
+        r = rd_jobs_start();
+    if (r < 0)
+        rd_log(LOG_ERR, "Cannot start: %s.", g_strerror(-r));
+    if (r < 0 || open_sockets() < 0)
+        return EXIT_FAILURE;
+    rd_privilege_start();
+    RD_TELL_MODULES(start);
+    rd_discovery_start(rd_service_update_status);
+    run_until(is_ready, START_PATIENCE_MS);
+    rd_listeners_start();
+    rd_service_ready();
+    rd_log(LOG_INFO, "Version " PACKAGE_VERSION " is ready.");
+    run_until(must_stop, 0);
+    return stop();
+}
+
+int main(int argc, char **argv)
+{
+    const struct rd_options *options = rd_options();
+
+    rd_options_parse(argc, argv);
+    rd_log_open();
+    rd_registry_build(rd_modules);
+    if (options->version || options->schema) {
+        g_autofree char *text = options->schema ? rd_openrpc_text(true) : g_strdup(PACKAGE_STRING);
+
+        return puts(text) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    }
+    if (load_settings() < 0)
+        return EXIT_FAILURE;
+    return options->check ? EXIT_SUCCESS : serve();
+}

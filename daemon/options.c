@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/* The command line. */
+#include "daemon/options.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct rd_options options;
+
+static const GOptionEntry entries[] = {
+    {"socket", 's', 0, G_OPTION_ARG_FILENAME, &options.socket,
+     "Listen here (default " RD_DEFAULT_SOCKET ")", "PATH"},
+    {"capped-socket", 0, 0, G_OPTION_ARG_FILENAME, &options.capped_socket,
+     "Also listen here, giving no more than the user role", "PATH"},
+    {"config", 'c', 0, G_OPTION_ARG_FILENAME, &options.config,
+     "Read settings from here (default " RD_CONFIG_DIR "/rdmad.json)", "FILE"},
+    {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
+     "Keep what outlasts the daemon here", "DIR"},
+    {"check", 0, 0, G_OPTION_ARG_NONE, &options.check, "Validate the configuration and exit", NULL},
+    {"schema", 0, 0, G_OPTION_ARG_NONE, &options.schema, "Print the OpenRPC document and exit",
+     NULL},
+    {"version", 0, 0, G_OPTION_ARG_NONE, &options.version, "Print the version and exit", NULL},
+    {0},
+};
+
+const struct rd_options *rd_options(void)
+{
+    return &options;
+}
+
+G_NORETURN static void refuse(const char *complaint, const char *word)
+{
+    fprintf(stderr, "rdmad: %s%s\nTry 'rdmad --help'.\n", complaint, word);
+    exit(RD_EXIT_USAGE);
+}
+
+void rd_options_parse(int argc, char **argv)
+{
+    static GError *error;
+    GOptionContext *parser = g_option_context_new(NULL);
+
+    g_set_prgname("rdmad");
+    g_option_context_set_summary(parser, "The RDMA control plane of this host. It stays in the "
+                                         "foreground; SIGHUP reloads, SIGTERM stops.");
+    g_option_context_add_main_entries(parser, entries, NULL);
+    g_option_context_parse(parser, &argc, &argv, &error);
+    g_option_context_free(parser);
+    if (error)
+        refuse(error->message, "");
+    if (argc > 1)
+        refuse("Unexpected argument ", argv[1]);
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* A client's connection: when to read, to serve, to relay events, to write and to close. */
+#pragma once
+
+#include "daemon/core/user.h"
+
+/* Takes over the socket. One connection too many is told so, and closed. */
+void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid_t pid);
+
+/* From now on each connection closes as soon as its current request has been answered. */
+void rd_connections_stop(void);
+
+size_t rd_connection_count(void);

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: MIT */
+/* Serving the requests of one message. */
+#include "daemon/rpc/dispatch.h"
+
+#include "daemon/core/registry.h"
+#include "daemon/core/request.h"
+#include "daemon/log.h"
+#include "protocol/jsonrpc.h"
+
+#include <json.h>
+
+/* After a time-out it outlives its answer, and maybe its connection. */
+struct exchange {
+    struct rd_request request;
+    struct rd_dispatch *dispatch; /* until it is answered */
+    struct rd_message *message;
+    struct rd_envelope envelope;
+    GArray *fds;
+};
+
+static bool is_batch(const struct rd_message *message)
+{
+    return !message->error.code && json_object_is_type(message->json, json_type_array) &&
+           json_object_array_length(message->json) > 0;
+}
+
+/* A batch's replies are streamed, so that a client that does not read holds up its own batch. */
+static GString *begin_reply(struct rd_dispatch *dispatch)
+{
+    if (is_batch(dispatch->message)) {
+        g_string_append_c(dispatch->output->text, dispatch->is_in_batch_reply ? ',' : '[');
+        dispatch->is_in_batch_reply = true;
+    }
+    return dispatch->output->text;
+}
+
+static void end_reply(struct rd_dispatch *dispatch)
+{
+    if (!dispatch->is_in_batch_reply)
+        g_string_append_c(dispatch->output->text, '\n');
+}
+
+static void reply_with_error(struct rd_dispatch *dispatch, struct json_object *id,
+                             const struct rd_error *error)
+{
+    rd_reply_error(begin_reply(dispatch), id, error);
+    end_reply(dispatch);
+}
+
+static void reply_with_result(struct rd_dispatch *dispatch, struct json_object *id,
+                              struct rd_request *request)
+{
+    size_t fd_count = request->result_fds->len;
+
+    rd_output_attach(dispatch->output, request->result_fds);
+
+    GString *out = begin_reply(dispatch);
+
+    rd_reply_begin(out, id, "result");
+    g_string_append_len(out, request->result->str, (gssize)request->result->len);
+    rd_reply_end(out, fd_count);
+    end_reply(dispatch);
+}
+
+static void on_answer(struct rd_request *request)
+{
+    struct exchange *exchange = (struct exchange *)request;
+    struct rd_dispatch *dispatch = g_steal_pointer(&exchange->dispatch);
+
+    rd_log(LOG_DEBUG, "%s by %s: %s", request->method->name, request->session->user->name,
+           request->error.code ? request->error.message : "done");
+    if (exchange->envelope.has_id && request->error.code)
+        reply_with_error(dispatch, exchange->envelope.id, &request->error);
+    else if (exchange->envelope.has_id)
+        reply_with_result(dispatch, exchange->envelope.id, request);
+    dispatch->awaits_answer = false;
+    if (!dispatch->is_starting)
+        dispatch->on_answer(dispatch->data);
+}
+
+static void on_finish(struct rd_request *request)
+{
+    struct exchange *exchange = (struct exchange *)request;
+
+    rd_close_client_fds(exchange->message->user, exchange->fds);
+    rd_message_unref(exchange->message);
+    g_free(exchange);
+}
+
+static void start(struct exchange *exchange)
+{
+    struct rd_dispatch *dispatch = exchange->dispatch;
+    struct rd_request *request = &exchange->request;
+
+    request->session = dispatch->input->session;
+    request->params = exchange->envelope.params;
+    request->fds = (const int *)exchange->fds->data;
+    request->fd_count = exchange->fds->len;
+    request->answered = on_answer;
+    request->finished = on_finish;
+    dispatch->awaits_answer = dispatch->is_starting = true;
+    rd_request_start(request);
+    dispatch->is_starting = false;
+}
+
+static void serve(struct rd_dispatch *dispatch, struct json_object *json)
+{
+    struct exchange *exchange = g_new0(struct exchange, 1);
+    struct rd_envelope *envelope = &exchange->envelope;
+    struct rd_error error = {0}, fd_error = {0};
+
+    exchange->dispatch = dispatch;
+    exchange->message = rd_message_ref(dispatch->message);
+    exchange->fds = g_array_new(FALSE, FALSE, sizeof(int));
+
+    bool is_valid = rd_envelope_read(json, envelope, &error) == 0;
+
+    /* Even an invalid request's descriptors are its own, and not the next one's. */
+    rd_input_take_fds(dispatch->input, envelope->fd_count, exchange->fds, &fd_error);
+    if (is_valid)
+        exchange->request.method = rd_method_find(envelope->method, &error);
+    if (!error.code && !fd_error.code)
+        return start(exchange);
+    if (envelope->has_id || !is_valid)
+        reply_with_error(dispatch, envelope->id, error.code ? &error : &fd_error);
+    rd_error_clear(&error);
+    rd_error_clear(&fd_error);
+    on_finish(&exchange->request);
+}
+
+static void refuse_message(struct rd_dispatch *dispatch)
+{
+    struct rd_envelope envelope;
+    struct rd_error ignored = {0};
+
+    rd_envelope_read(dispatch->message->json, &envelope, &ignored);
+    rd_error_clear(&ignored);
+    reply_with_error(dispatch, envelope.id, &dispatch->message->error);
+}
+
+static void end_message(struct rd_dispatch *dispatch)
+{
+    if (dispatch->is_in_batch_reply)
+        g_string_append(dispatch->output->text, "]\n");
+    dispatch->is_in_batch_reply = false;
+    dispatch->next = 0;
+    g_clear_pointer(&dispatch->message, rd_message_unref);
+}
+
+bool rd_dispatch_is_busy(const struct rd_dispatch *dispatch)
+{
+    return dispatch->awaits_answer || (dispatch->message && !dispatch->message->is_parsed);
+}
+
+void rd_dispatch_step(struct rd_dispatch *dispatch)
+{
+    struct rd_message *message = dispatch->message;
+    size_t count = is_batch(message) ? json_object_array_length(message->json) : 1;
+    size_t index = dispatch->next++;
+
+    if (index == count)
+        end_message(dispatch);
+    else if (message->error.code)
+        refuse_message(dispatch);
+    else
+        serve(dispatch,
+              is_batch(message) ? json_object_array_get_idx(message->json, index) : message->json);
+}

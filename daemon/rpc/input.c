@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+/* What a connection receives. */
+#include "daemon/rpc/input.h"
+
+#include "daemon/core/job.h"
+#include "daemon/settings.h"
+#include "protocol/jsonrpc.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define READ_SIZE (64 * RD_KIB)
+#define IDLE_BUFFER_SIZE (4 * RD_KIB)
+
+/* The descriptors of one read. They came with one of its bytes, so with a frame that it overlaps.
+ */
+struct arrival {
+    uint64_t end;
+    GArray *fds;
+    struct rd_error refusal; /* why there are none, or too few */
+};
+
+struct closing {
+    struct rd_job job;
+    struct rd_user *user;
+    GArray *fds;
+};
+
+static void close_all(struct rd_job *job)
+{
+    const GArray *fds = ((struct closing *)job)->fds;
+
+    for (guint i = 0; i < fds->len; i++)
+        close(g_array_index(fds, int, i));
+}
+
+static void refund_closed(struct rd_job *job)
+{
+    g_autofree struct closing *closing = (struct closing *)job;
+
+    rd_user_refund(closing->user, RD_DESCRIPTORS, closing->fds->len);
+    g_array_unref(closing->fds);
+}
+
+void rd_close_client_fds(struct rd_user *user, GArray *fds)
+{
+    if (fds->len == 0)
+        return g_array_unref(fds);
+
+    struct closing *closing = g_new(struct closing, 1);
+
+    *closing = (struct closing){{.run = close_all, .done = refund_closed}, user, fds};
+    rd_job_start(&closing->job);
+}
+
+static void free_arrival(struct rd_input *input, struct arrival *arrival)
+{
+    rd_close_client_fds(input->session->user, arrival->fds);
+    rd_error_clear(&arrival->refusal);
+    g_free(arrival);
+}
+
+static void drop_arrivals_up_to(struct rd_input *input, uint64_t position)
+{
+    const struct arrival *arrival;
+
+    while ((arrival = g_queue_peek_head(&input->arrivals)) && arrival->end <= position)
+        free_arrival(input, g_queue_pop_head(&input->arrivals));
+}
+
+static void charge_arrival(struct rd_input *input, struct arrival *arrival)
+{
+    struct rd_session *session = input->session;
+    guint count = arrival->fds->len;
+
+    if (rd_user_charge(session->user, session->role, RD_DESCRIPTORS, count, &arrival->refusal) == 0)
+        return;
+    /* They count until they are closed. */
+    rd_user_charge(session->user, RD_ADMIN, RD_DESCRIPTORS, count, NULL);
+    rd_close_client_fds(session->user, arrival->fds);
+    arrival->fds = g_array_new(FALSE, FALSE, sizeof(int));
+}
+
+static void note_arrival(struct rd_input *input, struct msghdr *message)
+{
+    struct arrival *last = g_queue_peek_tail(&input->arrivals);
+    struct arrival *arrival = g_new0(struct arrival, 1);
+
+    arrival->end = input->position + input->buffer->len;
+    arrival->fds = g_array_new(FALSE, FALSE, sizeof(int));
+    for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c)) {
+        if (c->cmsg_level == SOL_SOCKET && c->cmsg_type == SCM_RIGHTS)
+            g_array_append_vals(arrival->fds, CMSG_DATA(c),
+                                (c->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+    }
+    if (message->msg_flags & MSG_CTRUNC)
+        rd_fail(&arrival->refusal, EMFILE, "The daemon has no room for more descriptors.");
+    charge_arrival(input, arrival);
+    /* A run of refusals needs only one record, or each byte sent could cost one. */
+    if (last && last->refusal.code && arrival->fds->len == 0) {
+        last->end = arrival->end;
+        return free_arrival(input, arrival);
+    }
+    g_queue_push_tail(&input->arrivals, arrival);
+}
+
+void rd_input_read(struct rd_input *input, int socket)
+{
+    static char chunk[READ_SIZE];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(RD_MAX_MESSAGE_FDS * sizeof(int))];
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){chunk, sizeof(chunk)},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof(control),
+    };
+    ssize_t length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+
+    if (length <= 0) {
+        input->at_end = length == 0 || (errno != EAGAIN && errno != EINTR);
+        return;
+    }
+    g_string_append_len(input->buffer, chunk, length);
+    if (message.msg_controllen || (message.msg_flags & MSG_CTRUNC))
+        note_arrival(input, &message);
+}
+
+/* Keeps only the last `length` bytes scanned, and those not scanned yet. */
+static void forget_all_but(struct rd_input *input, size_t length)
+{
+    size_t done = input->scanned - length;
+
+    if (done)
+        g_string_erase(input->buffer, 0, (gssize)done);
+    input->position += done;
+    input->scanned = length;
+    if (input->buffer->allocated_len > IDLE_BUFFER_SIZE + 4 * input->buffer->len) {
+        g_autoptr(GString) roomy = input->buffer;
+
+        input->buffer = g_string_new_len(roomy->str, (gssize)roomy->len);
+    }
+}
+
+static int charge_unfinished(struct rd_input *input, size_t length, struct rd_error *error)
+{
+    struct rd_session *session = input->session;
+
+    rd_user_refund(session->user, RD_INPUT_BYTES, input->charged);
+    input->charged = 0;
+
+    int r = rd_user_charge(session->user, session->role, RD_INPUT_BYTES, length, error);
+
+    if (r == 0)
+        input->charged = length;
+    return r;
+}
+
+enum rd_scan rd_input_next(struct rd_input *input, const char **text, struct rd_error *error)
+{
+    const struct rd_limits *limits = &rd_settings()->limits;
+    struct rd_framer *framer = &input->framer;
+    size_t used;
+
+    framer->limits = (struct rd_frame_limits){limits->message_bytes, limits->message_depth,
+                                              limits->message_memory};
+
+    enum rd_scan scan = rd_framer_scan(framer, input->buffer->str + input->scanned,
+                                       input->buffer->len - input->scanned, &used, error);
+
+    input->scanned += used;
+    if (scan == RD_SCAN_MORE && input->at_end)
+        scan = rd_framer_finish(framer, error);
+    if (scan == RD_SCAN_MORE && charge_unfinished(input, framer->frame.length, error) < 0) {
+        rd_framer_abandon(framer);
+        scan = RD_SCAN_ERROR;
+    }
+    if (scan == RD_SCAN_MORE)
+        forget_all_but(input, framer->frame.length);
+    /* Descriptors that no earlier request claimed must not go to this one. */
+    drop_arrivals_up_to(input, input->position + input->scanned - framer->frame.length);
+    *text = input->buffer->str + input->scanned - framer->frame.length;
+    return scan;
+}
+
+static int repeat_refusal(const struct rd_error *refusal, struct rd_error *error)
+{
+    rd_fail(error, refusal->number, "%s", refusal->message);
+    return refusal->data.limit ? rd_error_limit(error, refusal->data.limit) : -refusal->number;
+}
+
+int rd_input_take_fds(struct rd_input *input, size_t count, GArray *fds, struct rd_error *error)
+{
+    for (GList *link = input->arrivals.head; link && fds->len < count; link = link->next) {
+        struct arrival *arrival = link->data;
+        guint taken = MIN(arrival->fds->len, count - fds->len);
+
+        if (taken) {
+            g_array_append_vals(fds, arrival->fds->data, taken);
+            g_array_remove_range(arrival->fds, 0, taken);
+        }
+        if (fds->len < count && arrival->refusal.code)
+            return repeat_refusal(&arrival->refusal, error);
+    }
+    if (fds->len == count)
+        return 0;
+    return rd_error_set(error, RD_INVALID_REQUEST, EBADF,
+                        "The request announces %zu descriptors, and %u came with it.", count,
+                        fds->len);
+}
+
+void rd_input_init(struct rd_input *input, struct rd_session *session)
+{
+    *input = (struct rd_input){.session = session, .buffer = g_string_new(NULL)};
+}
+
+void rd_input_clear(struct rd_input *input)
+{
+    drop_arrivals_up_to(input, UINT64_MAX);
+    rd_user_refund(input->session->user, RD_INPUT_BYTES, input->charged);
+    g_string_free(input->buffer, TRUE);
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+/* Parsed frames. */
+#include "daemon/rpc/message.h"
+
+#include "daemon/settings.h"
+#include "protocol/parse.h"
+
+#include <json.h>
+
+/* Up to here, parsing holds up the loop for no more than a few requests would. */
+#define SMALL_LENGTH (16 * RD_KIB)
+#define SMALL_MEMORY (64 * RD_KIB)
+
+static struct rd_message *message_of(struct rd_job *job)
+{
+    return RD_CONTAINER(job, struct rd_message, job);
+}
+
+static void parse_on_worker(struct rd_job *job)
+{
+    struct rd_message *message = message_of(job);
+    struct json_tokener *tokener = rd_tokener_new();
+
+    rd_parse_frame(tokener, message->text, &message->frame, &message->json, &message->error);
+    json_tokener_free(tokener);
+}
+
+static void report_parsed(struct rd_job *job)
+{
+    struct rd_message *message = message_of(job);
+
+    message->is_parsed = true;
+    message->on_parsed(message->data);
+}
+
+struct rd_message *rd_message_parse(struct rd_session *session, const char *text,
+                                    const struct rd_frame *frame, void (*on_parsed)(void *data),
+                                    void *data)
+{
+    static struct json_tokener *tokener;
+    struct rd_message *message = g_new0(struct rd_message, 1);
+
+    message->references = 1;
+    message->user = session->user;
+    message->is_parsed = true;
+    if (frame->length <= SMALL_LENGTH && frame->memory <= SMALL_MEMORY) {
+        if (!tokener)
+            tokener = rd_tokener_new();
+        rd_parse_frame(tokener, text, frame, &message->json, &message->error);
+        return message;
+    }
+    if (rd_user_charge(session->user, session->role, RD_MESSAGE_MEMORY, frame->memory,
+                       &message->error) < 0)
+        return message;
+    message->charged = frame->memory;
+    message->is_parsed = false;
+    message->text = text;
+    message->frame = *frame;
+    message->on_parsed = on_parsed;
+    message->data = data;
+    message->job = (struct rd_job){.run = parse_on_worker, .done = report_parsed};
+    rd_job_start(&message->job);
+    return message;
+}
+
+struct rd_message *rd_message_ref(struct rd_message *message)
+{
+    message->references++;
+    return message;
+}
+
+static void free_tree(struct rd_job *job)
+{
+    json_object_put(message_of(job)->json);
+}
+
+static void free_rest(struct rd_job *job)
+{
+    struct rd_message *message = message_of(job);
+
+    rd_user_refund(message->user, RD_MESSAGE_MEMORY, message->charged);
+    rd_error_clear(&message->error);
+    g_free(message);
+}
+
+void rd_message_unref(struct rd_message *message)
+{
+    if (--message->references > 0)
+        return;
+    message->job = (struct rd_job){.run = free_tree, .done = free_rest};
+    if (message->charged > SMALL_MEMORY)
+        return rd_job_start(&message->job);
+    free_tree(&message->job);
+    free_rest(&message->job);
+}

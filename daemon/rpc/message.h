@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* A parsed frame. A large one is parsed and freed off the loop, and charged to its user. */
+#pragma once
+
+#include "daemon/core/job.h"
+#include "daemon/core/session.h"
+#include "protocol/framer.h"
+
+struct rd_message {
+    struct json_object *json;
+    struct rd_error error; /* set if it cannot be served */
+    bool is_parsed;
+
+    size_t references;
+    struct rd_user *user;
+    uint64_t charged;
+    const char *text;
+    struct rd_frame frame;
+    struct rd_job job;
+    void (*on_parsed)(void *data);
+    void *data;
+};
+
+/* If it comes back not is_parsed, `text` must stay put until `on_parsed` is called. */
+struct rd_message *rd_message_parse(struct rd_session *session, const char *text,
+                                    const struct rd_frame *frame, void (*on_parsed)(void *data),
+                                    void *data);
+
+struct rd_message *rd_message_ref(struct rd_message *message);
+void rd_message_unref(struct rd_message *message);

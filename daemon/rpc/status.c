@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+/* daemon.ping and daemon.status. */
+#include "daemon/rpc/status.h"
+
+#include "daemon/core/kind.h"
+#include "daemon/device/device.h"
+#include "daemon/rpc/connection.h"
+#include "daemon/settings.h"
+
+#include <unistd.h>
+
+#define USAGE(X) \
+    X(STRING, user, "The user", .column = true) \
+    X(COUNT, connections, "Open connections", .column = true) \
+    X(COUNT, objects, "Objects, without default contexts", .column = true) \
+    X(COUNT, descriptors, "Descriptors held", .column = true) \
+    X(SIZE, pinned_bytes, "Registered memory, and an estimate for queues", .column = true) \
+    X(SIZE, input_bytes, "Unfinished messages", .column = true)
+RD_RESULT(usage, USAGE);
+
+#define STATUS(X) \
+    X(STRING, version, "The daemon's version") \
+    X(U32, pid, "Its process id") \
+    X(COUNT, uptime_seconds, "How long it has been running", .unit = "s") \
+    X(STRING, user, "Who you are to it") \
+    X(STRING, role, "Your role: observer, user or admin") \
+    X(COUNT, devices, "Devices that it can use") \
+    X(COUNT, connections, "Open connections, of all users") \
+    X(COUNT, objects, "Objects, of all users") \
+    X(STRUCT(rd_limits), limits, "The limits in force") \
+    X(LIST(STRUCT(usage)), usage, "What you use; for an admin, what everybody uses")
+RD_RESULT(status, STATUS);
+
+static int64_t started;
+
+static void start_clock(void)
+{
+    started = g_get_monotonic_time();
+}
+
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+char *rd_status_line(void)
+{
+    size_t devices = rd_usable_device_count(), objects = rd_object_count();
+    size_t connections = rd_connection_count();
+
+    return g_strdup_printf("%zu device%s, %zu connection%s, %zu object%s", devices, plural(devices),
+                           connections, plural(connections), objects, plural(objects));
+}
+
+static bool is_worth_showing(const struct rd_session *session, const struct rd_user *user)
+{
+    return user == session->user ||
+           (session->role == RD_ADMIN && (user->usage[RD_CONNECTIONS] || user->usage[RD_OBJECTS]));
+}
+
+static void list_usage(const struct rd_session *session, struct status *status)
+{
+    g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct usage));
+    g_autoptr(GList) users = rd_users();
+
+    for (GList *link = users; link; link = link->next) {
+        const struct rd_user *user = link->data;
+
+        if (!is_worth_showing(session, user))
+            continue;
+
+        struct usage usage = {
+            .user = g_strdup(user->name),
+            .connections = user->usage[RD_CONNECTIONS],
+            .objects = user->usage[RD_OBJECTS],
+            .descriptors = user->usage[RD_DESCRIPTORS],
+            .pinned_bytes = user->usage[RD_PINNED_BYTES],
+            .input_bytes = user->usage[RD_INPUT_BYTES],
+        };
+
+        g_array_append_val(list, usage);
+    }
+    status->usage.items = g_array_steal(list, &status->usage.count);
+}
+
+static int report_status(struct rd_call *call)
+{
+    struct status *status = call->result;
+
+    *status = (struct status){
+        .version = g_strdup(PACKAGE_VERSION),
+        .pid = getpid(),
+        .uptime_seconds = (g_get_monotonic_time() - started) / G_USEC_PER_SEC,
+        .user = g_strdup(call->session->user->name),
+        .role = g_strdup(rd_role_name(call->session->role)),
+        .devices = rd_usable_device_count(),
+        .connections = rd_connection_count(),
+        .objects = rd_object_count(),
+        .limits = rd_settings()->limits,
+    };
+    list_usage(call->session, status);
+    return 0;
+}
+
+static const struct rd_method methods[] = {
+    {
+        .name = "daemon.ping",
+        .doc = "Check that the daemon answers",
+        .role = RD_OBSERVER,
+        .effect = RD_READS,
+    },
+    {
+        .name = "daemon.status",
+        .doc = "Show the daemon's version, limits and usage",
+        .result = status_record,
+        .role = RD_OBSERVER,
+        .effect = RD_READS,
+        .reply_bytes = 64 * RD_KIB,
+        .answer = report_status,
+    },
+    {0},
+};
+
+static const struct rd_group groups[] = {{"daemon", "The daemon itself"}, {0}};
+
+RD_MODULE(status, .groups = groups, .methods = methods, .start = start_clock);

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* The daemon's settings file. */
+#pragma once
+
+#include "protocol/error.h"
+#include "protocol/framer.h"
+
+#include <syslog.h>
+
+#define RD_KIB UINT64_C(1024)
+#define RD_MIB (1024 * RD_KIB)
+#define RD_GIB (1024 * RD_MIB)
+
+extern const struct rd_name rd_log_levels[];
+
+#define RD_LIMITS(X) \
+    X(SIZE, message_bytes, "Length of one message", .initial = 16 * RD_MIB, .min = RD_KIB, \
+      .max = RD_GIB) \
+    X(U32, message_depth, "Levels of nesting in one message", .initial = 32, .min = 4, \
+      .max = RD_FRAMER_MAX_DEPTH) \
+    X(SIZE, message_memory, "Memory for one user's parsed messages, or for one reply", \
+      .initial = 256 * RD_MIB, .min = 64 * RD_KIB) \
+    X(SIZE, output_bytes, "Unread replies at which a connection's requests start to wait", \
+      .initial = 4 * RD_MIB, .min = RD_KIB) \
+    X(U32, connections, "Connections of one user", .initial = 256) \
+    X(SIZE, input_bytes, "Unfinished messages of one user", .initial = 64 * RD_MIB) \
+    X(U32, objects, "Objects of one user", .initial = 65536) \
+    X(U32, descriptors, "Descriptors that the daemon holds for one user", .initial = 1024) \
+    X(SIZE, pinned_bytes, "Registered memory and queues of one user", .initial = 4 * RD_GIB)
+RD_PARAMS(rd_limits, RD_LIMITS);
+
+#define RD_SETTINGS(X) \
+    X(STRING, user_group, "Group whose members may create objects; default rdmad", .min = 1) \
+    X(STRING, admin_group, "Group whose members may do everything; default rdmad-admin", .min = 1) \
+    X(ENUM(rd_log_levels), log_level, "Least urgent messages to log", .initial = LOG_INFO) \
+    X(U32, rescan_interval_ms, "Time between looks for devices that no uevent announced", \
+      .initial = 5000, .min = 10) \
+    X(U32, job_timeout_ms, "Time that one library call may take", .initial = 90000, .min = 10) \
+    X(U32, event_log_size, "Device events to keep, and as many object events", .initial = 4096, \
+      .min = 1, .max = 1 << 20) \
+    X(STRUCT(rd_limits), limits, "Limits on messages and users", .always = true)
+RD_PARAMS(rd_settings, RD_SETTINGS);
+
+/* The loop's thread only. A reload replaces it, so do not keep the pointer. */
+const struct rd_settings *rd_settings(void);
+
+/*
+ * Reads the file and puts it in force. On failure the settings stay as they were. A file that is
+ * absent gives the defaults, unless `must_exist`.
+ */
+int rd_settings_load(const char *path, bool must_exist, struct rd_error *error);

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+/* The cq kind. */
+#include "daemon/verbs/cq.h"
+
+#include "daemon/device/device.h"
+
+#define CQE_BYTES 64
+
+static const struct rd_name wc_fields[] = {
+    {"byte_len", IBV_WC_EX_WITH_BYTE_LEN},
+    {"imm", IBV_WC_EX_WITH_IMM},
+    {"qp_num", IBV_WC_EX_WITH_QP_NUM},
+    {"src_qp", IBV_WC_EX_WITH_SRC_QP},
+    {"slid", IBV_WC_EX_WITH_SLID},
+    {"sl", IBV_WC_EX_WITH_SL},
+    {"dlid_path_bits", IBV_WC_EX_WITH_DLID_PATH_BITS},
+    {"completion_timestamp", IBV_WC_EX_WITH_COMPLETION_TIMESTAMP},
+    {"completion_timestamp_wallclock", IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK},
+    {"cvlan", IBV_WC_EX_WITH_CVLAN},
+    {"flow_tag", IBV_WC_EX_WITH_FLOW_TAG},
+    {0},
+};
+
+static const struct rd_name cq_flags[] = {{"ignore_overrun", IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN},
+                                          {0}};
+
+#define PARAMS(X) \
+    X(U32, cqe, "Least number of completions it must hold", .initial = 256, .min = 1, \
+      .modifiable = true) \
+    X(REF(comp_channel), channel, "Channel for its events") \
+    X(BOOL, relay, \
+      "Have the daemon poll it, and send what it finds as completion events; needs a channel") \
+    X(U32, comp_vector, "Completion vector for its events") \
+    X(FLAGS(wc_fields), wc_flags, \
+      "Make it an extended CQ, whose completions have these fields too") \
+    X(FLAGS(cq_flags), flags, "Make it an extended CQ that behaves like this")
+RD_PARAMS(params, PARAMS);
+
+#define STATE(X) \
+    X(U32, cqe, "How many completions it holds", .column = true) \
+    X(BOOL, extended, "Whether it is an extended CQ") \
+    X(U32, handle, "The kernel's handle for it")
+RD_RESULT(state, STATE);
+
+static int check(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    int r = rd_check_limit(call, "cqe", p->cqe, "max_cqe", rd_device_attr(call->device)->max_cqe);
+
+    if (r < 0)
+        return r;
+    if (p->comp_vector >= call->device->info.num_comp_vectors)
+        return rd_fail_param(call->error, "comp_vector", "\"comp_vector\" must be below %u on %s.",
+                             call->device->info.num_comp_vectors, call->device->name);
+    if (p->relay && !p->channel)
+        return rd_fail_param(call->error, "channel", "\"relay\" needs a \"channel\".");
+    call->cost.pinned_bytes = (uint64_t)p->cqe * CQE_BYTES;
+    return 0;
+}
+
+static int create_extended(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    struct rd_cq *own = call->object->extra;
+    struct ibv_cq_init_attr_ex attr = {
+        .cqe = p->cqe,
+        .cq_context = call->object,
+        .channel = rd_hw(p->channel),
+        .comp_vector = p->comp_vector,
+        .wc_flags = p->wc_flags | IBV_WC_STANDARD_FLAGS,
+        .comp_mask = p->flags ? IBV_CQ_INIT_ATTR_MASK_FLAGS : 0,
+        .flags = p->flags,
+    };
+
+    own->wc_flags = attr.wc_flags;
+    own->extended = ibv_create_cq_ex(call->verbs, &attr);
+    return rd_name_feature(call, rd_created(call, ibv_cq_ex_to_cq(own->extended)),
+                           "extended CQs with these flags");
+}
+
+static void report(struct rd_object *object)
+{
+    const struct ibv_cq *cq = object->hw;
+
+    *(struct state *)object->state =
+        (struct state){.cqe = cq->cqe,
+                       .extended = ((struct rd_cq *)object->extra)->extended != NULL,
+                       .handle = cq->handle};
+}
+
+static int create(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    struct rd_object *object = call->object;
+
+    ((struct rd_cq *)object->extra)->relays = p->relay;
+
+    int r = p->wc_flags || p->flags
+                ? create_extended(call)
+                : rd_created(call, ibv_create_cq(call->verbs, p->cqe, object, rd_hw(p->channel),
+                                                 p->comp_vector));
+
+    if (r < 0)
+        return r;
+    r = p->relay ? rd_status(ibv_req_notify_cq(object->hw, false)) : 0;
+    if (r < 0)
+        ibv_destroy_cq(object->hw);
+    else
+        report(object);
+    return r;
+}
+
+static int modify(struct rd_call *call)
+{
+    const struct params *p = call->params, *changes = call->changes;
+    int r = changes->has_cqe ? rd_status(ibv_resize_cq(call->object->hw, p->cqe)) : 0;
+
+    report(call->object);
+    return rd_name_feature(call, r, "resizing a CQ");
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_status(ibv_destroy_cq(call->object->hw));
+}
+
+static const struct rd_kind kind = {
+    .name = "cq",
+    .doc = "Completion queue: where finished work requests are reported",
+    .params = params_record,
+    .state = state_record,
+    .extra_size = sizeof(struct rd_cq),
+    .has_events = true,
+    .check = check,
+    .create = create,
+    .modify = modify,
+    .destroy = destroy,
+};
+
+RD_MODULE(cq, .kind = &kind);

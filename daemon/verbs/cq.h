@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* What completion channels and polling need of completion queues. */
+#pragma once
+
+#include "daemon/core/kind.h"
+
+#include <infiniband/verbs.h>
+
+/* A CQ's `extra`. */
+struct rd_cq {
+    struct ibv_cq_ex *extended; /* NULL for a plain one */
+    uint64_t wc_flags;
+    bool relays;
+
+    /* The loop's. */
+    bool is_relaying;
+    bool has_more;
+};
+
+/* On the loop, after the CQ's event has been read from its channel and acknowledged. */
+void rd_cq_notify(struct rd_object *object);

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* What other kinds need of memory regions. */
+#pragma once
+
+#include "daemon/core/kind.h"
+#include "daemon/core/memory.h"
+
+#include <infiniband/verbs.h>
+
+extern const struct rd_name rd_access_flags[], rd_remote_access_flags[];
+
+/* An MR's `extra`. All but the memory is known as soon as it is planned. */
+struct rd_mr {
+    uint64_t length;
+    uint64_t iova;
+    struct rd_memory memory;
+};
+
+#define RD_SGE(X) \
+    X(REF(mr), mr, "Memory region", .required = true) \
+    X(SIZE, offset, "Where the bytes start in it") \
+    X(SIZE, length, "How many bytes; by default all the rest")
+RD_PARAMS(rd_sge, RD_SGE);
+
+/* Refuses a range that is not wholly inside its MR. */
+int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error);
+
+/* These need a range that has passed that check. */
+uint64_t rd_sge_length(const struct rd_sge *sge);
+uint64_t rd_sge_iova(const struct rd_sge *sge);
+uint8_t *rd_sge_address(const struct rd_sge *sge);
+
+/* Refuses remote changes to memory that is not writable locally, as the verbs demand. */
+int rd_check_access(uint64_t access, struct rd_error *error);

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+/* The bytes of a memory region: ranges, mr.read, mr.write and mr.fd. */
+#include "daemon/settings.h"
+#include "daemon/verbs/mr.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+/* In base64, this fits a message of the default size. */
+#define LONGEST_READ (8 * RD_MIB)
+
+#define TARGET(X) X(REF(mr), id, "Id or name of the MR", .required = true)
+RD_PARAMS(target, TARGET);
+
+#define READING(X) \
+    TARGET(X) \
+    X(SIZE, offset, "Where to start") \
+    X(SIZE, length, "How many bytes; by default all the rest", .max = LONGEST_READ)
+RD_PARAMS(reading, READING);
+
+#define WRITING(X) \
+    TARGET(X) \
+    X(SIZE, offset, "Where to start") \
+    X(BYTES, data, "What to write", .required = true)
+RD_PARAMS(writing, WRITING);
+
+#define MR_BYTES(X) X(BYTES, data, "The bytes")
+RD_RESULT(mr_bytes, MR_BYTES);
+
+#define MR_WRITTEN(X) X(SIZE, length, "How many bytes were written")
+RD_RESULT(mr_written, MR_WRITTEN);
+
+#define MR_MAPPING(X) \
+    X(OWNED_FD, fd, "The memfd, to map with MAP_SHARED") \
+    X(SIZE, offset, "Where in it the MR starts") \
+    X(SIZE, length, "The MR's length")
+RD_RESULT(mr_mapping, MR_MAPPING);
+
+static const struct rd_mr *mr_of(const struct rd_sge *sge)
+{
+    return sge->mr->extra;
+}
+
+int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error)
+{
+    uint64_t size = mr_of(sge)->length;
+
+    if (sge->offset <= size && sge->length <= size - sge->offset)
+        return 0;
+    return rd_fail_param(error, field,
+                         "%" PRIu64 " bytes at offset %" PRIu64
+                         " do not lie within %s, which has %" PRIu64 ".",
+                         sge->length, sge->offset, sge->mr->id, size);
+}
+
+uint64_t rd_sge_length(const struct rd_sge *sge)
+{
+    return sge->has_length ? sge->length : mr_of(sge)->length - sge->offset;
+}
+
+uint64_t rd_sge_iova(const struct rd_sge *sge)
+{
+    return mr_of(sge)->iova + sge->offset;
+}
+
+uint8_t *rd_sge_address(const struct rd_sge *sge)
+{
+    return mr_of(sge)->memory.address + sge->offset;
+}
+
+static struct rd_sge range_to_read(const struct reading *p)
+{
+    return (struct rd_sge){
+        .mr = p->id, .offset = p->offset, .length = p->length, .has_length = p->has_length};
+}
+
+static struct rd_sge range_to_write(const struct writing *p)
+{
+    return (struct rd_sge){
+        .mr = p->id, .offset = p->offset, .length = p->data.length, .has_length = true};
+}
+
+static int check_read(struct rd_call *call)
+{
+    struct rd_sge range = range_to_read(call->params);
+    int r = rd_sge_check(&range, range.offset > mr_of(&range)->length ? "offset" : "length",
+                         call->error);
+
+    if (r < 0)
+        return r;
+    if (rd_sge_length(&range) > LONGEST_READ) {
+        rd_fail_param(call->error, "length",
+                      "One read gives at most 8 MiB, so it needs a \"length\".");
+        return rd_error_hint(call->error, "For more, map the descriptor from mr.fd.");
+    }
+    call->reply_bytes += 2 * rd_sge_length(&range);
+    return 0;
+}
+
+static int read_bytes(struct rd_call *call)
+{
+    struct rd_sge range = range_to_read(call->params);
+    struct mr_bytes *result = call->result;
+
+    result->data.length = rd_sge_length(&range);
+    result->data.data = g_memdup2(rd_sge_address(&range), result->data.length);
+    return 0;
+}
+
+static int check_write(struct rd_call *call)
+{
+    struct rd_sge range = range_to_write(call->params);
+
+    return rd_sge_check(&range, "offset", call->error);
+}
+
+static int write_bytes(struct rd_call *call)
+{
+    const struct writing *p = call->params;
+    struct rd_sge range = range_to_write(p);
+
+    call->saved = g_memdup2(rd_sge_address(&range), range.length);
+    memcpy(rd_sge_address(&range), p->data.data, range.length);
+    ((struct mr_written *)call->result)->length = range.length;
+    return 0;
+}
+
+static int put_back(struct rd_call *call)
+{
+    struct rd_sge range = range_to_write(call->params);
+
+    if (call->saved)
+        memcpy(rd_sge_address(&range), call->saved, range.length);
+    return 0;
+}
+
+static int pass_descriptor(struct rd_call *call)
+{
+    const struct rd_memory *memory = &((const struct rd_mr *)call->object->extra)->memory;
+    struct mr_mapping *result = call->result;
+
+    RD_SET(result, fd, fcntl(memory->fd, F_DUPFD_CLOEXEC, 0));
+    result->offset = memory->offset;
+    result->length = memory->length;
+    return result->fd < 0 ? rd_errno() : 0;
+}
+
+static const struct rd_method methods[] = {
+    {"mr.read", "Read bytes from an MR", reading_record, mr_bytes_record, .effect = RD_READS,
+     .check = check_read, .run = read_bytes},
+    {"mr.write", "Write bytes to an MR", writing_record, mr_written_record, .effect = RD_UNDOABLE,
+     .check = check_write, .run = write_bytes, .undo = put_back},
+    {"mr.fd", "Get an MR's memory as a descriptor to map", target_record, mr_mapping_record,
+     .effect = RD_READS, .run = pass_descriptor},
+    {0},
+};
+
+RD_MODULE(mr_data, .methods = methods);

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: MIT */
+/* qp.connect: from reset to rts in one call. */
+#include "daemon/device/device.h"
+#include "daemon/device/gid_choice.h"
+#include "daemon/verbs/mr.h"
+#include "daemon/verbs/qp.h"
+
+#include <string.h>
+
+#define USUAL_RD_ATOMIC 16
+
+#define CONNECTION(X) \
+    RD_QP_TARGET(X) \
+    X(STRUCT(rd_endpoint), remote, "The other QP's \"endpoint\"; a UD QP has none") \
+    X(FLAGS(rd_access_flags), qp_access_flags, \
+      "What the peer may do; by default all that the transport has, within each MR's own access") \
+    X(U16, pkey_index, "Index of the partition key") \
+    X(U32, qkey, "Q_Key of a UD QP", .initial = 0x11111111, .hex = true) \
+    X(U8, max_rd_atomic, "Most reads and atomics under way, each way; by default up to 16") \
+    X(U8, min_rnr_timer, "Code of how long a peer waits when no receive is posted", .initial = 12, \
+      .max = 31) \
+    X(U8, timeout, "Wait for an acknowledgement, as a power of two of 4.096 us; 0: for ever", \
+      .initial = 14, .max = 31) \
+    X(U8, retry_cnt, "Retries after a time-out", .initial = 7, .max = 7) \
+    X(U8, rnr_retry, "Retries when the peer has no receive posted; 7: for ever", .initial = 7, \
+      .max = 7) \
+    X(INLINE(rd_path_class), class, "")
+RD_PARAMS(connection, CONNECTION);
+
+/* The attributes that each type takes on its way to init, rtr and rts. */
+struct ladder {
+    int init, rtr, rts;
+};
+
+static struct ladder ladder_of(enum ibv_qp_type type)
+{
+    struct ladder ladder = {IBV_QP_PKEY_INDEX | IBV_QP_PORT, 0, IBV_QP_SQ_PSN};
+
+    if (type == IBV_QPT_UD) {
+        ladder.init |= IBV_QP_QKEY;
+        return ladder;
+    }
+    ladder.init |= IBV_QP_ACCESS_FLAGS;
+    ladder.rtr = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+    if (type == IBV_QPT_RC) {
+        ladder.rtr |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+        ladder.rts |=
+            IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+    }
+    return ladder;
+}
+
+static uint32_t most_rd_atomic(const struct rd_device *device)
+{
+    return MIN(rd_device_attr(device)->max_qp_rd_atom, rd_device_attr(device)->max_qp_init_rd_atom);
+}
+
+static int check(struct rd_call *call)
+{
+    const struct connection *p = call->params;
+    bool needs_remote = ladder_of(rd_qp_type(p->id)).rtr & IBV_QP_DEST_QPN;
+
+    if (needs_remote != p->has_remote)
+        return rd_fail_param(call->error, "remote", "A QP of type %s %s \"remote\".",
+                             rd_qp_type_name(p->id), needs_remote ? "needs" : "has no");
+
+    int r = rd_check_qkey(call, p->qkey);
+
+    return r < 0 ? r
+                 : rd_check_limit(call, "max_rd_atomic", p->max_rd_atomic, "max_qp_rd_atom",
+                                  most_rd_atomic(call->device));
+}
+
+static unsigned int usual_access(const struct rd_call *call)
+{
+    bool has_atomics = rd_device_attr(call->device)->atomic_cap != IBV_ATOMIC_NONE;
+
+    if (rd_qp_type(call->object) == IBV_QPT_UC)
+        return IBV_ACCESS_REMOTE_WRITE;
+    return IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+           (has_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
+/* The peer was told a GID, not an index, and the table may have changed since. */
+static int find_own_gid(struct rd_call *call, uint8_t *index)
+{
+    const struct rd_qp_state *state = call->object->state;
+    g_autoptr(rd_ports) ports = NULL;
+    const struct rd_gid_entry *found = NULL;
+    int r = rd_device_ports(call->device, call->verbs, &ports);
+
+    if (r < 0)
+        return r;
+    RD_EACH (entry, ports->gids) {
+        if (entry->port != state->port_num ||
+            memcmp(&entry->gid, &state->endpoint.gid, sizeof(entry->gid)) != 0)
+            continue;
+        if (!found || entry->index == state->gid_index ||
+            (found->index != state->gid_index && entry->type > found->type))
+            found = entry;
+    }
+    if (!found || !state->has_gid_index) {
+        rd_fail(call->error, EADDRNOTAVAIL, "The port no longer has the GID in the endpoint of %s.",
+                call->object->id);
+        return rd_error_hint(call->error, "qp.get gives a fresh endpoint for the peer.");
+    }
+    *index = found->index;
+    return 0;
+}
+
+static int find_path(struct rd_call *call, struct ibv_ah_attr *attr)
+{
+    const struct connection *p = call->params;
+    const struct rd_qp_state *state = call->object->state;
+    struct rd_path path = {.dlid = p->remote.lid, .class = p->class};
+
+    if (p->remote.has_gid) {
+        if (state->endpoint.has_gid &&
+            rd_gid_family(&p->remote.gid) != rd_gid_family(&state->endpoint.gid))
+            return rd_fail_param(call->error, "remote.gid",
+                                 "One endpoint has an IPv4 GID and the other an IPv6 one.");
+        RD_SET(&path, dgid, p->remote.gid);
+        path.has_sgid_index = true;
+
+        int r = find_own_gid(call, &path.sgid_index);
+
+        if (r < 0)
+            return r;
+    }
+    return rd_path_resolve(call, &path, state->port_num, attr);
+}
+
+static struct ibv_qp_attr attributes_of(const struct rd_call *call)
+{
+    const struct connection *p = call->params;
+    const struct rd_qp_state *state = call->object->state;
+    uint8_t rd_atomic = p->has_max_rd_atomic ? p->max_rd_atomic
+                                             : MIN(USUAL_RD_ATOMIC, most_rd_atomic(call->device));
+
+    return (struct ibv_qp_attr){
+        /* Both sides take the smaller one, so they agree. */
+        .path_mtu =
+            p->remote.has_mtu ? MIN(p->remote.mtu, state->endpoint.mtu) : state->endpoint.mtu,
+        .qkey = p->qkey,
+        .rq_psn = p->remote.psn,
+        .sq_psn = state->endpoint.psn,
+        .dest_qp_num = p->remote.qpn,
+        .qp_access_flags = p->has_qp_access_flags ? p->qp_access_flags : usual_access(call),
+        .pkey_index = p->pkey_index,
+        .max_rd_atomic = rd_atomic,
+        .max_dest_rd_atomic = rd_atomic,
+        .min_rnr_timer = p->min_rnr_timer,
+        .port_num = state->port_num,
+        .timeout = p->timeout,
+        .retry_cnt = p->retry_cnt,
+        .rnr_retry = p->rnr_retry,
+    };
+}
+
+static int climb(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_state to, int mask)
+{
+    attr->qp_state = to;
+    return rd_qp_apply(call, attr, mask | IBV_QP_STATE);
+}
+
+static int connect_qp(struct rd_call *call)
+{
+    const struct rd_qp_state *state = call->object->state;
+    struct ladder ladder = ladder_of(rd_qp_type(call->object));
+    struct ibv_qp_attr attr = attributes_of(call);
+
+    if (state->qp_state > IBV_QPS_INIT) {
+        rd_fail(call->error, EISCONN, "%s is in state %s already.", call->object->id,
+                rd_name_of(rd_qp_states, state->qp_state));
+        return rd_error_hint(call->error, "First take it to reset with qp.modify.");
+    }
+
+    int r = ladder.rtr & IBV_QP_AV ? find_path(call, &attr.ah_attr) : 0;
+
+    if (r == 0)
+        r = climb(call, &attr, IBV_QPS_INIT, ladder.init);
+    if (r == 0)
+        r = climb(call, &attr, IBV_QPS_RTR, ladder.rtr);
+    return r < 0 ? r : climb(call, &attr, IBV_QPS_RTS, ladder.rts);
+}
+
+static const struct rd_method methods[] = {
+    {"qp.connect", "Take a QP to rts, connected to the given endpoint", connection_record,
+     .effect = RD_CHANGES_TARGET, .check = check, .run = connect_qp},
+    {0},
+};
+
+RD_MODULE(qp_connect, .methods = methods);

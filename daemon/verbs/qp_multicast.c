@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: MIT */
+/* qp.attach_mcast and qp.detach_mcast. */
+#include "daemon/verbs/qp.h"
+#include "protocol/spelling.h"
+
+#include <string.h>
+
+#define MEMBERSHIP(X) \
+    RD_QP_TARGET(X) \
+    X(INLINE(rd_multicast_group), group, "")
+RD_PARAMS(membership, MEMBERSHIP);
+
+static union ibv_gid gid_of(const struct rd_multicast_group *group)
+{
+    union ibv_gid gid;
+
+    memcpy(gid.raw, group->gid.raw, sizeof(gid.raw));
+    return gid;
+}
+
+static struct rd_multicast_group *find(const struct rd_qp_state *state,
+                                       const struct rd_multicast_group *wanted)
+{
+    RD_EACH (group, state->multicast_groups) {
+        if (memcmp(&group->gid, &wanted->gid, sizeof(group->gid)) == 0)
+            return group;
+    }
+    return NULL;
+}
+
+static int leave(struct rd_object *qp, struct rd_multicast_group *group)
+{
+    struct rd_qp_state *state = qp->state;
+    union ibv_gid gid = gid_of(group);
+    int r = rd_status(ibv_detach_mcast(qp->hw, &gid, group->lid));
+
+    if (r == 0)
+        *group = state->multicast_groups.items[--state->multicast_groups.count];
+    return r;
+}
+
+int rd_qp_leave_all_groups(struct rd_object *qp)
+{
+    struct rd_qp_state *state = qp->state;
+    int r = 0;
+
+    while (r == 0 && state->multicast_groups.count > 0)
+        r = leave(qp, state->multicast_groups.items);
+    return r;
+}
+
+static int check(struct rd_call *call)
+{
+    if (rd_qp_type(call->object) == IBV_QPT_UD)
+        return 0;
+    return rd_fail_param(call->error, "id", "Only a UD QP can be in a multicast group.");
+}
+
+static int attach(struct rd_call *call)
+{
+    const struct rd_multicast_group *group = &((const struct membership *)call->params)->group;
+    struct rd_qp_state *state = call->object->state;
+    union ibv_gid gid = gid_of(group);
+
+    if (find(state, group))
+        return rd_fail(call->error, EEXIST, "%s is in the group %s already.", call->object->id,
+                       rd_spell_gid(&group->gid).text);
+
+    int r = rd_status(ibv_attach_mcast(call->object->hw, &gid, group->lid));
+
+    if (r == -EINVAL)
+        return rd_fail_param(call->error, "gid",
+                             "The device does not take %s with LID %u for a multicast group.",
+                             rd_spell_gid(&group->gid).text, group->lid);
+    if (r < 0)
+        return rd_name_feature(call, r, "multicast");
+    state->multicast_groups.items =
+        g_renew(struct rd_multicast_group, state->multicast_groups.items,
+                state->multicast_groups.count + 1);
+    state->multicast_groups.items[state->multicast_groups.count++] = *group;
+    return 0;
+}
+
+static int detach(struct rd_call *call)
+{
+    const struct rd_multicast_group *wanted = &((const struct membership *)call->params)->group;
+    struct rd_multicast_group *group = find(call->object->state, wanted);
+
+    if (!group)
+        return rd_fail(call->error, ENOENT, "%s is not in the group %s.", call->object->id,
+                       rd_spell_gid(&wanted->gid).text);
+    return leave(call->object, group);
+}
+
+static const struct rd_method methods[] = {
+    {"qp.attach_mcast", "Attach a QP to a multicast group", membership_record,
+     .effect = RD_UNDOABLE, .check = check, .run = attach, .undo = detach},
+    {"qp.detach_mcast", "Detach a QP from a multicast group", membership_record,
+     .effect = RD_CHANGES_TARGET, .check = check, .run = detach},
+    {0},
+};
+
+RD_MODULE(qp_multicast, .methods = methods);

@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: MIT */
+/* The srq kind. */
+#include "daemon/device/device.h"
+#include "daemon/verbs/work.h"
+
+#define PARAMS(X) \
+    X(REF(pd), pd, "Protection domain", .required = true, .column = true) \
+    X(U32, max_wr, "Least number of requests it must hold", .initial = 128, .min = 1, \
+      .modifiable = true) \
+    X(U32, max_sge, "Least number of scatter entries in each", .initial = 1, .min = 1) \
+    X(U32, srq_limit, "Raise srq_limit_reached, once, when fewer requests are left; 0: never", \
+      .modifiable = true)
+RD_PARAMS(params, PARAMS);
+
+#define STATE(X) \
+    X(U32, max_wr, "How many requests it holds", .column = true) \
+    X(U32, max_sge, "Most scatter entries in each") \
+    X(U32, srq_limit, "The limit that is armed; 0 once its event has come", .column = true) \
+    X(U32, handle, "The kernel's handle for it")
+RD_RESULT(state, STATE);
+
+#define RECEIVING(X) \
+    X(REF(srq), id, "Id or name of the SRQ", .required = true) \
+    X(LIST(STRUCT(rd_recv_wr)), wrs, "The requests", .required = true)
+RD_PARAMS(receiving, RECEIVING);
+
+static int check(struct rd_call *call)
+{
+    const struct ibv_device_attr *device = rd_device_attr(call->device);
+    const struct params *p = call->params, *changes = call->changes;
+
+    if (device->max_srq == 0)
+        return rd_unsupported(call, "shared receive queues");
+    if (changes && changes->has_max_wr && !(device->device_cap_flags & IBV_DEVICE_SRQ_RESIZE))
+        return rd_unsupported(call, "resizing an SRQ");
+    if (p->srq_limit > p->max_wr)
+        return rd_fail_param(call->error, "srq_limit",
+                             "\"srq_limit\" must not be above \"max_wr\".");
+    call->cost.pinned_bytes = rd_queue_bytes(p->max_wr, p->max_sge, 0);
+
+    int r = rd_check_limit(call, "max_wr", p->max_wr, "max_srq_wr", device->max_srq_wr);
+
+    return r < 0 ? r
+                 : rd_check_limit(call, "max_sge", p->max_sge, "max_srq_sge", device->max_srq_sge);
+}
+
+static int create(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    struct ibv_srq_init_attr init = {call->object, {p->max_wr, p->max_sge, 0}};
+    struct ibv_srq *srq = ibv_create_srq(p->pd->hw, &init);
+    int r = rd_created(call, srq);
+
+    if (r < 0)
+        return r;
+    *(struct state *)call->object->state = (struct state){.max_wr = init.attr.max_wr,
+                                                          .max_sge = init.attr.max_sge,
+                                                          .srq_limit = p->srq_limit,
+                                                          .handle = srq->handle};
+    /* The verbs ignore a limit that is given at creation. */
+    if (p->srq_limit)
+        r = rd_status(
+            ibv_modify_srq(srq, &(struct ibv_srq_attr){.srq_limit = p->srq_limit}, IBV_SRQ_LIMIT));
+    if (r < 0)
+        ibv_destroy_srq(srq);
+    return r;
+}
+
+static int refresh(struct rd_call *call)
+{
+    struct state *state = call->object->state;
+    struct ibv_srq_attr attr = {0};
+    int r = rd_status(ibv_query_srq(call->object->hw, &attr));
+
+    if (r == 0) {
+        state->max_wr = attr.max_wr;
+        state->srq_limit = attr.srq_limit;
+    }
+    return r;
+}
+
+static int modify(struct rd_call *call)
+{
+    const struct params *p = call->params, *changes = call->changes;
+    struct state *state = call->object->state;
+    struct ibv_srq_attr attr = {.max_wr = p->max_wr, .srq_limit = p->srq_limit};
+    int mask =
+        (changes->has_max_wr ? IBV_SRQ_MAX_WR : 0) | (changes->has_srq_limit ? IBV_SRQ_LIMIT : 0);
+    int r = rd_status(ibv_modify_srq(call->object->hw, &attr, mask));
+
+    if (r == 0 && changes->has_max_wr)
+        state->max_wr = attr.max_wr;
+    if (r == 0 && changes->has_srq_limit)
+        state->srq_limit = attr.srq_limit;
+    return r;
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_status(ibv_destroy_srq(call->object->hw));
+}
+
+static int check_receive(struct rd_call *call)
+{
+    const struct receiving *p = call->params;
+
+    return rd_recv_check(p->wrs.items, p->wrs.count, call->error);
+}
+
+static int post_one(void *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused)
+{
+    return ibv_post_srq_recv(srq, wr, refused);
+}
+
+static int receive(struct rd_call *call)
+{
+    const struct receiving *p = call->params;
+    const struct state *state = call->object->state;
+
+    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge, post_one);
+}
+
+static const struct rd_kind kind = {
+    .name = "srq",
+    .doc = "Shared receive queue: receive requests for several QPs",
+    .params = params_record,
+    .state = state_record,
+    .has_events = true,
+    .check = check,
+    .create = create,
+    .modify = modify,
+    .refresh = refresh,
+    .destroy = destroy,
+};
+
+static const struct rd_method methods[] = {
+    {"srq.post_recv", "Post receive requests", receiving_record, rd_posted_record,
+     .effect = RD_CHANGES_TARGET, .check = check_receive, .run = receive},
+    {0},
+};
+
+RD_MODULE(srq, .kind = &kind, .methods = methods);

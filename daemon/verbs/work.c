@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: MIT */
+/* Scatter lists and receive requests. */
+#include "daemon/verbs/work.h"
+
+#define WQE_HEADER_BYTES 64
+
+static int refuse_list(struct rd_error *error, size_t index)
+{
+    g_autofree char *field = g_strdup_printf("wrs[%zu].sg_list", index);
+
+    return rd_error_field(error, field);
+}
+
+int rd_sg_list_check(const struct rd_sge *list, size_t count, size_t index, struct rd_error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (rd_sge_check(&list[i], NULL, error) < 0)
+            return refuse_list(error, index);
+        if (rd_sge_length(&list[i]) > INT32_MAX) {
+            rd_fail_param(error, NULL, "One scatter entry must be shorter than 2 GiB.");
+            return refuse_list(error, index);
+        }
+    }
+    return 0;
+}
+
+int rd_sg_list_check_count(size_t count, uint32_t max_sge, size_t index, struct rd_error *error)
+{
+    if (count <= max_sge)
+        return 0;
+    rd_fail_param(error, NULL, "A request has %zu scatter entries, and the queue was made for %u.",
+                  count, max_sge);
+    return refuse_list(error, index);
+}
+
+struct ibv_sge *rd_sg_list_convert(const struct rd_sge *list, size_t count, bool is_inline)
+{
+    struct ibv_sge *converted = g_new0(struct ibv_sge, count + 1);
+
+    for (size_t i = 0; i < count; i++) {
+        converted[i].addr = is_inline ? (uintptr_t)rd_sge_address(&list[i]) : rd_sge_iova(&list[i]);
+        converted[i].length = rd_sge_length(&list[i]);
+        converted[i].lkey = ((const struct ibv_mr *)list[i].mr->hw)->lkey;
+    }
+    return converted;
+}
+
+int rd_explain_refused_post(struct rd_call *call, int r, size_t index)
+{
+    g_autofree char *field = g_strdup_printf("wrs[%zu]", index);
+    bool is_full = r == -ENOMEM || r == -ENOSPC;
+
+    rd_fail(call->error, -r, "%s took %zu requests and refused the next: %s.", call->object->id,
+            index, is_full ? "its queue is full" : g_strerror(-r));
+    if (is_full)
+        rd_error_hint(call->error, "Polling signaled completions makes room.");
+    return rd_error_field(call->error, field);
+}
+
+int rd_recv_check(const struct rd_recv_wr *wrs, size_t count, struct rd_error *error)
+{
+    int r = 0;
+
+    for (size_t i = 0; i < count && r == 0; i++)
+        r = rd_sg_list_check(wrs[i].sg_list.items, wrs[i].sg_list.count, i, error);
+    return r;
+}
+
+int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t count, uint32_t max_sge,
+                 int (*post)(void *hw, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused))
+{
+    for (size_t i = 0; i < count; i++) {
+        if (rd_sg_list_check_count(wrs[i].sg_list.count, max_sge, i, call->error) < 0)
+            return -EINVAL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        g_autofree struct ibv_sge *list =
+            rd_sg_list_convert(wrs[i].sg_list.items, wrs[i].sg_list.count, false);
+        struct ibv_recv_wr *refused,
+            wr = {wrs[i].wr_id, .sg_list = list, .num_sge = wrs[i].sg_list.count};
+        int r = rd_status(post(call->object->hw, &wr, &refused));
+
+        if (r < 0)
+            return rd_explain_refused_post(call, r, i);
+    }
+    ((struct rd_posted *)call->result)->posted = count;
+    return 0;
+}
+
+uint64_t rd_queue_bytes(uint32_t max_wr, uint32_t max_sge, uint32_t inline_bytes)
+{
+    return max_wr * (WQE_HEADER_BYTES + MAX(max_sge * sizeof(struct ibv_sge), inline_bytes));
+}
