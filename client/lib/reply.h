@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "client/lib/rdmad.h"
+#include "client/rdmad.h"
 
 struct rdmad_reply {
     struct json_object *message;

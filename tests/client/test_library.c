@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/lib/rdmad.h"
+#include "client/rdmad.h"
 
 #define RESULT(id, value) "{\"id\":" #id ",\"result\":" value "}\n"
 #define FAILURE(id, name) \

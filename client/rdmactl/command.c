@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: MIT */
+/* Runs a command of the registry, or any method of the schema as GROUP VERB. */
+#include "client/rdmactl/command.h"
+
+#include <string.h>
+
+#include "client/rdmactl/args.h"
+#include "client/rdmactl/help.h"
+#include "client/rdmactl/names.h"
+#include "client/rdmactl/render.h"
+#include "client/rdmactl/schema.h"
+
+int command_run(struct session *session, const struct command *command, char **words)
+{
+    g_autoptr(json_object) record =
+        json_tokener_parse(command->options ? command->options : "{\"properties\": {}}");
+    g_autoptr(json_object) options = json_object_new_object();
+    struct syntax syntax = {
+        command->name, command->summary, record, {command->positional[0], command->positional[1]}};
+
+    if (args_want_help(words))
+        return help_syntax(&syntax, NULL);
+    if (args_parse(session, &syntax, words, options) || args_check_required(&syntax, options))
+        return EXIT_USAGE;
+    return command->run(session, options);
+}
+
+static const struct method_view *find_view(const char *method)
+{
+    static const struct method_view plain;
+
+    for (const struct method_view *const *view = method_views; *view; view++)
+        if (strcmp((*view)->method, method) == 0)
+            return *view;
+    return &plain;
+}
+
+static const char *positional_of(const char *method, json_object *record)
+{
+    if (field_member(record, "id"))
+        return "id";
+
+    const char *name = g_str_has_suffix(method, ".create") ? "name" : "device";
+
+    return field_member(record, name) ? name : NULL;
+}
+
+void method_default_persist(const char *method, json_object *params)
+{
+    if (g_str_has_suffix(method, ".create") && is_object(params) && !member(params, "persist"))
+        json_object_object_add(params, "persist", json_object_new_boolean(true));
+}
+
+/* The method's parameters as rdmactl offers them. */
+static json_object *options_of(json_object *method, json_object *extra_fields)
+{
+    json_object *record = schema_params(method);
+    json_object *persist = field_member(record, "persist");
+
+    if (persist)
+        json_object_object_add(persist, "default", json_object_new_boolean(true));
+    EACH_MEMBER (extra, extra_fields)
+        json_object_object_add(field_members(record), extra.key, json_object_get(extra.value));
+    return record;
+}
+
+static json_object *take_extras(json_object *params, json_object *extra_fields)
+{
+    json_object *extras = json_object_new_object();
+
+    EACH_MEMBER (extra, extra_fields) {
+        json_object_object_add(extras, extra.key, json_object_get(member(params, extra.key)));
+        json_object_object_del(params, extra.key);
+    }
+    return extras;
+}
+
+static int call_and_print(struct session *session, const char *name, json_object *params,
+                          json_object *extras)
+{
+    const struct method_view *view = find_view(name);
+    g_autoptr(json_object) result = NULL;
+    bool paged = field_member(schema_result(name), "next");
+    int status = (paged ? session_list : session_call)(session, name, params, &result);
+
+    if (status != EXIT_OK)
+        return status;
+    if (session->json) {
+        render_json(result);
+        return EXIT_OK;
+    }
+    if (view->render)
+        status = view->render(result, extras);
+    else
+        render_result(name, result);
+    if (paged && member(result, "next"))
+        hint("There are more: continue with --%s %s.", session_cursor_name(name),
+             member_text(result, "next"));
+    return status;
+}
+
+static int run_method(struct session *session, json_object *method, char **words)
+{
+    const char *name = member_text(method, "name");
+    const struct method_view *view = find_view(name);
+    g_autoptr(json_object) extra_fields = view->options ? json_tokener_parse(view->options) : NULL;
+    g_autoptr(json_object) record = options_of(method, extra_fields);
+    g_autoptr(json_object) params = json_object_new_object();
+    g_autofree char *typed = g_strdelimit(dashed_name(name), ".", ' ');
+    struct syntax syntax = {
+        typed, member_text(method, "summary"), record, {positional_of(name, record)}};
+
+    if (args_want_help(words))
+        return help_syntax(&syntax, method);
+    if (args_parse(session, &syntax, words, params) != EXIT_OK)
+        return EXIT_USAGE;
+    if (field_member(record, "persist"))
+        method_default_persist(name, params);
+
+    g_autoptr(json_object) extras = take_extras(params, extra_fields);
+    int status = view->prepare ? view->prepare(session, params, extras) : EXIT_OK;
+
+    if (status == EXIT_OK)
+        status = args_check_required(&syntax, params);
+    return status == EXIT_OK ? call_and_print(session, name, params, extras) : status;
+}
+
+static int wrong_verb(const char *group, const char *verb)
+{
+    g_autofree char *prefix = g_strconcat(group, ".", NULL);
+    g_autofree char *typed = g_strdelimit(dashed_name(prefix), ".", ' ');
+    g_autoptr(GPtrArray) verbs = schema_names(SCHEMA_METHODS, prefix);
+
+    if (verb)
+        fail(EXIT_USAGE, "%shas no verb '%s'.", typed, verb);
+    else
+        fail(EXIT_USAGE, "%sneeds a verb.", typed);
+    if (!verb || !suggest(verb, verbs, typed, true))
+        list_choices(verbs, true);
+    return EXIT_USAGE;
+}
+
+int method_run(struct session *session, const char *group, char **words)
+{
+    if (args_parse_globals(session, &words) != EXIT_OK)
+        return EXIT_USAGE;
+    if (!*words || **words == '-')
+        return args_want_help(words) ? help_group(group) : wrong_verb(group, NULL);
+
+    g_autofree char *verb = wire_name(*words);
+    g_autofree char *name = g_strconcat(group, ".", verb, NULL);
+    json_object *method = schema_find(SCHEMA_METHODS, name);
+
+    return method ? run_method(session, method, words + 1) : wrong_verb(group, *words);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What can be typed after "rdmactl". A command is a file in commands/; a method needs no code, but
+ * may have a file in methods/ that gives it extra options or its own output. Each has a line in
+ * registry.c. Functions return an exit status.
+ */
+#pragma once
+
+#include "client/rdmactl/session.h"
+
+/* Lets JSON be written without escapes. Keep clang-format off it: it splits long strings. */
+#define JSON_TEXT(...) #__VA_ARGS__
+
+struct command {
+    const char *name;
+    const char *summary;
+    /* The options, as the JSON of a record in the protocol's schema; a switch may have "x-short".
+     */
+    const char *options;
+    const char *positional[2];
+    int (*run)(struct session *session, json_object *options);
+};
+
+/* Each member but the name is optional. */
+struct method_view {
+    const char *method;
+    /* The JSON properties of options that are rdmactl's own. They reach the hooks as extras. */
+    const char *options;
+    /* May change params before they are checked and sent. */
+    int (*prepare)(struct session *session, json_object *params, json_object *extras);
+    /* Prints the result, unless --json was given. */
+    int (*render)(json_object *result, json_object *extras);
+};
+
+/* Both end with NULL. */
+extern const struct command *const commands[];
+extern const struct method_view *const method_views[];
+
+/* words start after the command's name, or after the group's. */
+int command_run(struct session *session, const struct command *command, char **words);
+int method_run(struct session *session, const char *group, char **words);
+
+/* Makes what a call of method creates outlive rdmactl, unless params say otherwise. */
+void method_default_persist(const char *method, json_object *params);

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl call: any method with its parameters as given, and its result as JSON. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/render.h"
+#include "client/rdmactl/value.h"
+
+static int run(struct session *session, json_object *options)
+{
+    g_autoptr(json_object) params = NULL;
+    g_autoptr(json_object) result = NULL;
+    const char *text = member_text(options, "params");
+
+    if (text && value_parse_json("The parameters", text, &params) != EXIT_OK)
+        return EXIT_USAGE;
+
+    int status = session_call(session, member_text(options, "method"), params, &result);
+
+    if (status == EXIT_OK)
+        render_json(result);
+    return status;
+}
+
+/* clang-format off */
+static const char fields[] = JSON_TEXT({
+    "required": ["method"],
+    "properties": {
+        "method": {"x-type": "string", "description": "Such as device.list"},
+        "params": {"x-type": "string",
+                   "description": "A JSON object, @FILE, or @- for standard input"},
+        "fd": {"x-type": "list", "items": {"x-type": "fd"},
+               "description": "Descriptors to send; the parameters name them by index, from 0"}
+    }
+});
+/* clang-format on */
+
+const struct command call_command = {
+    .name = "call",
+    .summary = "Call a method with JSON parameters, and print its result as JSON",
+    .options = fields,
+    .positional = {"method", "params"},
+    .run = run,
+};

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl daemon ping: says so, since the result itself is empty. */
+#include "client/rdmactl/command.h"
+
+static int render(json_object *result G_GNUC_UNUSED, json_object *extras G_GNUC_UNUSED)
+{
+    puts("rdmad is answering.");
+    return EXIT_OK;
+}
+
+const struct method_view daemon_ping_view = {.method = "daemon.ping", .render = render};

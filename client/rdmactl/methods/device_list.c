@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl device list: one row for each port, since that is where the state is. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/render.h"
+#include "client/rdmactl/schema.h"
+#include "client/rdmactl/views.h"
+
+static const struct {
+    const char *name;
+    bool of_port;
+} columns[] = {
+    {"name", false},        {"port", true},       {"state", true},  {"link_layer", true},
+    {"rate_mbps", true},    {"active_mtu", true}, {"netdev", true}, {"driver", false},
+    {"pci_address", false}, {"node_guid", false},
+};
+
+void view_devices(json_object *devices)
+{
+    json_object *device_field = field_item(field_member(schema_result("device.list"), "items"));
+    json_object *fields[] = {device_field, field_item(field_member(device_field, "ports"))};
+    g_autoptr(Table) table = table_new();
+
+    if (length_of(devices) == 0) {
+        puts("No RDMA devices.");
+        return;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
+        render_column(table, fields[columns[i].of_port], columns[i].name);
+    EACH_ITEM (device, devices) {
+        json_object *ports = member(device.value, "ports");
+
+        for (size_t row = 0; row < MAX(length_of(ports), 1); row++) {
+            json_object *port =
+                row < length_of(ports) ? json_object_array_get_idx(ports, row) : NULL;
+
+            for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
+                render_cell(table, fields[columns[i].of_port],
+                            columns[i].of_port ? port : device.value, columns[i].name);
+        }
+    }
+    table_print(table, 0);
+}
+
+static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
+{
+    view_devices(member(result, "items"));
+    return EXIT_OK;
+}
+
+const struct method_view device_list_view = {.method = "device.list", .render = render};

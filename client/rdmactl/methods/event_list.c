@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* Events as log lines, which can be printed one by one and still line up. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/format.h"
+#include "client/rdmactl/views.h"
+
+void view_event(json_object *event)
+{
+    const char *type = member_text(event, "type");
+    g_autofree char *time = format_time(member_text(event, "time"));
+
+    term_printf(STYLE_DIM, "%-23s %5s  ", time,
+                member(event, "seq") ? member_text(event, "seq") : "-");
+    term_printf(style_of_word(type), "%-18s ", type);
+    term_print(stdout, STYLE_PLAIN, member_text(event, "message"));
+    putchar('\n');
+}
+
+static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
+{
+    EACH_ITEM (event, member(result, "items"))
+        view_event(event.value);
+    if (length_of(member(result, "items")) == 0)
+        puts("No events.");
+    return EXIT_OK;
+}
+
+const struct method_view event_list_view = {.method = "event.list", .render = render};

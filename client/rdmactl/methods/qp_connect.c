@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl qp connect --peer: fetches the other QP's endpoint when the same daemon has it. */
+#include "client/rdmactl/command.h"
+
+static int prepare(struct session *session, json_object *params, json_object *extras)
+{
+    json_object *peer = member(extras, "peer");
+
+    if (!peer)
+        return EXIT_OK;
+    if (member(params, "remote"))
+        return usage_error("Give --peer or --remote, not both.");
+
+    g_autoptr(json_object) query = json_object_new_object();
+    g_autoptr(json_object) qp = NULL;
+
+    json_object_object_add(query, "id", json_object_get(peer));
+
+    int status = session_call(session, "qp.get", query, &qp);
+
+    json_object_object_add(params, "remote", json_object_get(member(qp, "endpoint")));
+    return status;
+}
+
+/* clang-format off */
+static const char fields[] = JSON_TEXT({
+    "peer": {"x-type": "ref", "x-kind": "qp",
+             "description": "In place of --remote: a QP of this daemon, to look it up from"}
+});
+/* clang-format on */
+
+const struct method_view qp_connect_view = {
+    .method = "qp.connect",
+    .options = fields,
+    .prepare = prepare,
+};

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl rpc discover: the document is for programs, so it is always JSON. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/render.h"
+
+static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
+{
+    render_json(result);
+    return EXIT_OK;
+}
+
+const struct method_view rpc_discover_view = {.method = "rpc.discover", .render = render};

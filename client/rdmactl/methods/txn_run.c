@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl txn run: what its steps create persists, as it does when they are typed one by one. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/format.h"
+#include "client/rdmactl/render.h"
+
+static int prepare(struct session *session G_GNUC_UNUSED, json_object *params, json_object *extras)
+{
+    EACH_ITEM (step, member(params, "steps"))
+        if (member(step.value, "method"))
+            method_default_persist(member_text(step.value, "method"), member(step.value, "params"));
+    json_object_object_add(extras, "request", json_object_get(params));
+    return EXIT_OK;
+}
+
+static int render(json_object *result, json_object *extras)
+{
+    json_object *request = member(extras, "request");
+    json_object *steps = member(request, "steps");
+    g_autofree char *count = format_count(length_of(steps), "step");
+
+    if (member_true(request, "dry_run")) {
+        EACH_ITEM (outcome, member(result, "results"))
+            EACH_ITEM (id, member(outcome.value, "destroyed"))
+                printf("Would destroy %s\n", json_object_get_string(id.value));
+        printf("Checked %s; nothing was changed.\n", count);
+        return EXIT_OK;
+    }
+    EACH_ITEM (outcome, member(result, "results"))
+        if (outcome.index < length_of(steps))
+            render_result(member_text(json_object_array_get_idx(steps, outcome.index), "method"),
+                          outcome.value);
+    printf("Ran %s.\n", count);
+    return EXIT_OK;
+}
+
+const struct method_view txn_run_view = {.method = "txn.run", .prepare = prepare, .render = render};

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* The commands, in the order of the help, and the methods that have a view of their own. */
+#include "client/rdmactl/command.h"
+
+/* clang-format off */
+#define COMMANDS(X) \
+    X(status_command) \
+    X(tree_command) \
+    X(events_command) \
+    X(call_command)
+
+#define METHOD_VIEWS(X) \
+    X(daemon_ping_view) \
+    X(device_list_view) \
+    X(event_list_view) \
+    X(mr_read_view) \
+    X(qp_connect_view) \
+    X(rpc_discover_view) \
+    X(txn_run_view)
+/* clang-format on */
+
+#define DECLARE_COMMAND(name) extern const struct command name;
+#define DECLARE_VIEW(name) extern const struct method_view name;
+#define ADDRESS(name) &name,
+
+COMMANDS(DECLARE_COMMAND)
+METHOD_VIEWS(DECLARE_VIEW)
+
+const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};
+const struct method_view *const method_views[] = {METHOD_VIEWS(ADDRESS) NULL};

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: MIT */
+/* Reaches the daemon, makes calls and explains what went wrong. */
+#include "client/rdmactl/session.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/rdmactl/format.h"
+
+int session_connect(struct session *session)
+{
+    if (session->client)
+        return EXIT_OK;
+
+    int r = rdmad_connect(session->socket, &session->client);
+
+    if (r == 0) {
+        rdmad_set_timeout(session->client, session->timeout_ms);
+        return EXIT_OK;
+    }
+    fail(EXIT_UNREACHABLE, "Cannot reach rdmad at %s: %s.", session->socket, strerror(-r));
+    if (r == -EACCES || r == -EPERM)
+        hint("Check the permissions of the socket and of the folders above it.");
+    else if (r == -ECONNREFUSED)
+        hint("Nothing listens there. See 'systemctl status rdmad.socket rdmad.service'.");
+    else
+        hint("Start it with 'systemctl start rdmad.socket', or name its socket with --socket or "
+             "RDMAD_SOCKET.");
+    return EXIT_UNREACHABLE;
+}
+
+static void close_fds(struct session *session)
+{
+    while (session->n_fds > 0)
+        close(session->fds[--session->n_fds]);
+}
+
+void session_close(struct session *session)
+{
+    close_fds(session);
+    rdmad_close(session->client);
+    session->client = NULL;
+}
+
+static void explain_data(const char *method, const char *message, json_object *data)
+{
+    EACH_MEMBER (entry, data) {
+        g_autofree char *text = format_value(NULL, entry.value);
+        bool said =
+            json_object_is_type(entry.value, json_type_string) && text && strstr(message, text);
+
+        if (text && !said && strcmp(entry.key, "errno") != 0 && strcmp(entry.key, "hint") != 0)
+            hint("%s: %s", entry.key, text);
+    }
+    if (member(data, "hint"))
+        hint("%s", member_text(data, "hint"));
+    if (length_of(member(data, "users")) > 0 && g_str_has_suffix(method, ".destroy"))
+        hint("Add --cascade to destroy those too.");
+}
+
+static int explain_refusal(const struct session *session, const char *method, int status,
+                           const struct rdmad_reply *reply)
+{
+    json_object *error = rdmad_reply_error(reply);
+    json_object *data = member(error, "data");
+    const char *message = rdmad_strerror(status, reply);
+
+    if (session->json) {
+        fprintf(stderr, "%s\n", json_text(error));
+        return EXIT_REFUSED;
+    }
+    if (member(data, "errno"))
+        fail(EXIT_REFUSED, "%s (%s)", message, member_text(data, "errno"));
+    else
+        fail(EXIT_REFUSED, "%s", message);
+    explain_data(method, message, data);
+    return EXIT_REFUSED;
+}
+
+static int explain_silence(const struct session *session, const char *method, int status)
+{
+    if (status == -ETIMEDOUT) {
+        fail(EXIT_UNREACHABLE, "rdmad did not answer %s within %g s.", method,
+             session->timeout_ms / 1000.0);
+        hint("The request may still take effect. --reply-timeout sets the wait.");
+    } else {
+        fail(EXIT_UNREACHABLE, "Lost rdmad at %s during %s: %s.", session->socket, method,
+             strerror(-status));
+        hint("The request may have taken effect. See 'journalctl -u rdmad'.");
+    }
+    return EXIT_UNREACHABLE;
+}
+
+int session_call(struct session *session, const char *method, json_object *params,
+                 json_object **result)
+{
+    struct rdmad_reply *reply;
+    int status = session_connect(session);
+
+    if (status != EXIT_OK)
+        return status;
+
+    int r = rdmad_call_fds(session->client, method, json_object_get(params), session->fds,
+                           session->n_fds, &reply);
+
+    close_fds(session);
+    if (result)
+        *result = json_object_get(rdmad_reply_result(reply));
+    if (r < 0)
+        status = reply ? explain_refusal(session, method, r, reply)
+                       : explain_silence(session, method, r);
+    rdmad_reply_free(reply);
+    return status;
+}
+
+const char *session_cursor_name(const char *method)
+{
+    return strcmp(method, "event.list") == 0 ? "since" : "cursor";
+}
+
+int session_list(struct session *session, const char *method, json_object *params,
+                 json_object **result)
+{
+    g_autoptr(json_object) request = json_object_new_object();
+    g_autoptr(json_object) items = json_object_new_array();
+    int64_t limit = json_object_get_int64(member(params, "limit"));
+
+    EACH_MEMBER (entry, params)
+        json_object_object_add(request, entry.key, json_object_get(entry.value));
+    for (;;) {
+        g_autoptr(json_object) page = NULL;
+        int status = session_call(session, method, request, &page);
+
+        if (status != EXIT_OK)
+            return status;
+        EACH_ITEM (item, member(page, "items"))
+            json_object_array_add(items, json_object_get(item.value));
+
+        int64_t wanted = limit - (int64_t)length_of(items);
+
+        if (!member(page, "next") || (limit > 0 && wanted <= 0)) {
+            if (is_object(page))
+                json_object_object_add(page, "items", g_steal_pointer(&items));
+            *result = g_steal_pointer(&page);
+            return EXIT_OK;
+        }
+        json_object_object_add(request, session_cursor_name(method),
+                               json_object_get(member(page, "next")));
+        if (limit > 0)
+            json_object_object_add(request, "limit", json_object_new_int64(wanted));
+    }
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One run of rdmactl: its global options and its connection. Functions that return int give an
+ * exit status, and have already told the user why if it is not EXIT_OK.
+ */
+#pragma once
+
+#include "client/rdmactl/jsonutil.h"
+#include "client/rdmactl/term.h"
+#include "client/rdmad.h"
+
+struct session {
+    const char *socket;
+    bool json;
+    int timeout_ms;
+    struct rdmad *client;   /* NULL until the first call */
+    int fds[RDMAD_MAX_FDS]; /* go with the next call */
+    size_t n_fds;
+};
+
+int session_connect(struct session *session);
+void session_close(struct session *session);
+
+/* Connects if need be. Borrows params. The caller owns *result. Either may be NULL. */
+int session_call(struct session *session, const char *method, json_object *params,
+                 json_object **result);
+
+/*
+ * Calls a list method, and joins its pages into one result. Starts from the cursor in params, if
+ * any, and stops at its limit.
+ */
+int session_list(struct session *session, const char *method, json_object *params,
+                 json_object **result);
+
+/* The parameter that takes a page's "next". */
+const char *session_cursor_name(const char *method);

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* The terminal: colour, width, wrapped text and error messages. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+enum exit_status {
+    EXIT_OK,
+    EXIT_REFUSED,
+    EXIT_USAGE,
+    EXIT_UNREACHABLE,
+};
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_DIM,
+    STYLE_GOOD,
+    STYLE_WARNING,
+    STYLE_BAD,
+};
+
+/* In colour only on a terminal. Control characters, which could drive it, are escaped. */
+void term_print(FILE *stream, enum style style, const char *text);
+void term_printf(enum style style, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The columns that term_print() uses for text. */
+int term_text_width(const char *text);
+
+/* Prints text and a newline with the cursor at column margin, wrapping to that margin. */
+void term_wrap(int margin, const char *text);
+
+/* These print to standard error. The first two return an exit status. */
+int fail(enum exit_status status, const char *format, ...) G_GNUC_PRINTF(2, 3);
+#define usage_error(...) (fail(EXIT_USAGE, __VA_ARGS__), EXIT_USAGE)
+void hint(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -1,0 +1,285 @@
+# SPDX-License-Identifier: MIT
+"""rdmactl against a scripted server: what it sends for a command line, and what it prints."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import shlex
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from harness.programs import SOURCE_DIR, TIMEOUT, program, run
+
+SCHEMA = json.loads((SOURCE_DIR / "protocol/openrpc.json").read_text())
+HANG_UP = object()
+SILENCE = object()
+
+
+class Server:
+    """Answers with `replies` in turn, and after those with an empty result."""
+
+    def __init__(self, path):
+        self.path = path
+        self.replies = []
+        self.requests = []
+        self.files = []
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind(str(path))
+        self.listener.listen()
+        self.thread = threading.Thread(target=self.serve)
+        self.thread.start()
+
+    def serve(self):
+        with contextlib.suppress(OSError):
+            while True:
+                with self.listener.accept()[0] as connection:
+                    self.converse(connection)
+
+    def converse(self, connection):
+        line = b""
+        while (received := socket.recv_fds(connection, 1 << 16, 8))[0]:
+            line += received[0]
+            for fd in received[1]:
+                with open(fd, "rb") as file:
+                    self.files.append(file.read())
+            if line.endswith(b"\n"):
+                self.requests.append(json.loads(line))
+                line = b""
+                reply = self.replies.pop(0) if self.replies else {"result": {}}
+                if reply is HANG_UP:
+                    return
+                if reply is not SILENCE:
+                    reply = {"jsonrpc": "2.0", "id": self.requests[-1]["id"], **reply}
+                    connection.sendall(json.dumps(reply).encode() + b"\n")
+
+    def results(self, *results):
+        self.replies += [{"result": result} for result in results]
+
+    def ctl(self, line, env=None, **options):
+        return run(program("rdmactl"), *shlex.split(line),
+                   env={"RDMAD_SOCKET": str(self.path), **(env or {})}, **options)
+
+    def sent(self, line, **options):
+        self.ctl(f"--json {line}", **options)
+        return self.requests[-1].get("params")
+
+
+@pytest.fixture
+def server(new_folder):
+    server = Server(new_folder() / "socket")
+    yield server
+    server.listener.shutdown(socket.SHUT_RDWR)
+    server.thread.join()
+    server.listener.close()
+
+
+def page(*items, next=None):
+    return {"items": list(items), "next": next}
+
+
+def thing(id, name=None, uses=(), **fields):
+    return {"id": id, "kind": id.split(":")[0], "name": name, "owner": "u", "device": "d0",
+            "context": None, "persist": True, "lost": False, "uses": list(uses), **fields}
+
+
+@pytest.mark.parametrize("group", [group["name"] for group in SCHEMA["x-groups"]])
+def test_help_covers_the_schema_without_a_daemon(server, group):
+    def dashed(name):
+        return name.replace("_", "-")
+
+    assert re.search(rf"(?m)^  {dashed(group)}\b", server.ctl("--help").stdout)
+    overview = server.ctl(f"help {group}").stdout
+    for method in SCHEMA["methods"]:
+        prefix, verb = method["name"].split(".")
+        if prefix == group:
+            assert re.search(rf"(?m)^  {dashed(verb)}\b", overview)
+            text = " ".join(server.ctl(f"{group} {verb} --help").stdout.split())
+            for param in method["params"]:
+                assert param["description"] in text
+                assert f"{dashed(param['name'])} " in text or param["name"].upper() in text
+    assert not server.requests
+
+
+CAP = {"max_send_wr": 64, "max_recv_wr": 8}
+QP = "qp create --pd p --qp-type rc --send-cq c --recv-cq c"
+WRS = [{"opcode": "send", "sg_list": [{"mr": "m", "length": 5}]}, {"opcode": "rdma_read"}]
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("pd create p --device d", {"name": "p", "device": "d", "persist": True}),
+    ("pd create --no-persist p", {"name": "p", "persist": False}),
+    ("pd create --persist no --device=d", {"device": "d", "persist": False}),
+    ("pd create 12", {"name": "12"}),
+    ("pd destroy --cascade p", {"id": "p", "cascade": True}),
+    ("pd get -- --help", {"id": "--help"}),
+    ("port get d --port 0x2", {"device": "d", "port": 2}),
+    ("mr create --pd p --length 64MiB", {"length": "64MiB"}),
+    ("mr create --pd p --length 4096 --access Local-Write,remote_read --access remote_write",
+     {"length": 4096, "access": ["local_write", "remote_read", "remote_write"]}),
+    ("mr create --pd p --length 1 --access ''", {"access": []}),
+    ("mr write m --data aGk=", {"data": "aGk="}),
+    ("mr write m --data text:hi", {"data": "aGk="}),
+    ("mr write m --data hex:6869", {"data": "aGk="}),
+    (f"{QP} --cap.max-send-wr 64 --cap.max_recv_wr=8", {"cap": CAP}),
+    (f"{QP} --cap max_send_wr=64,max-recv-wr=8", {"cap": CAP}),
+    (f"{QP} --cap '{{\"max_send_wr\": 64}}' --cap.max-recv-wr 8", {"cap": CAP}),
+    (f"qp post_send a --wrs '{json.dumps(WRS)}'", {"wrs": WRS}),
+    ("qp post-send a --wrs opcode=send,sg_list.mr=m,sg_list.length=5 --wrs opcode=rdma_read",
+     {"wrs": WRS}),
+    ("qp post-send a --wrs.opcode send --wrs[0].sg-list mr=m,length=5 --wrs.1.opcode rdma-read",
+     {"wrs": WRS}),
+    ("qp post-send a --wrs send_flags=signaled,fence,opcode=send",
+     {"wrs": [{"send_flags": ["signaled", "fence"], "opcode": "send"}]}),
+    ("txn run --steps method=pd.create,params.device=d --steps method=pd.get,params.id=p",
+     {"steps": [{"method": "pd.create", "params": {"device": "d", "persist": True}},
+                {"method": "pd.get", "params": {"id": "p"}}]}),
+])
+def test_options_become_parameters(server, line, expected):
+    params = server.sent(line)
+    assert {key: params.get(key) for key in expected} == expected
+
+
+def test_call_sends_what_it_is_given(server):
+    assert server.sent("call pd.create '{\"x\": [1]}'") == {"x": [1]}
+    assert server.sent("call not.known") is None
+
+
+def test_files_and_standard_input(server, tmp_path):
+    (tmp_path / "bytes").write_bytes(b"\0\xff")
+    assert server.sent(f"mr write m --data @{tmp_path}/bytes")["data"] == "AP8="
+    assert server.sent("qp post-send a --wrs @-", input=json.dumps(WRS))["wrs"] == WRS
+    assert "line 3" in server.ctl("call a.b @-", input='{\n"a": 1,\n"b": x}\n', status=2).stderr
+
+
+def test_descriptors_by_path_and_by_number(server, tmp_path):
+    (tmp_path / "a").write_text("first")
+    (tmp_path / "b").write_text("second")
+    assert server.sent(f"mr create --pd p --fd {tmp_path}/a")["fd"] == 0
+    with open(tmp_path / "b") as file:
+        server.ctl(f"call a.b --fd {file.fileno()},{tmp_path}/a", pass_fds=[file.fileno()])
+    assert [request["fds"] for request in server.requests] == [1, 2]
+    assert server.files == [b"first", b"second", b"first"]
+
+
+@pytest.mark.parametrize("line, message", [
+    ("devcie list", "Did you mean 'device'?"),
+    ("stauts", "Did you mean 'status'?"),
+    ("qp.post_send", "Did you mean 'qp post-send'?"),
+    ("--sockte x status", "Did you mean '--socket'?"),
+    ("pd craete", "Did you mean 'pd create'?"),
+    ("pd delete p", "Did you mean 'pd destroy'?"),
+    ("pd", "needs a verb"),
+    ("pd create --devce d", "Did you mean '--device'?"),
+    (f"{QP} --max-send-wr 1", "Did you mean '--cap.max-send-wr'?"),
+    (f"{QP} --cap.max-snd-wr 1", "Did you mean 'max-send-wr'?"),
+    (f"{QP} --cap 5", "takes KEY=VALUE"),
+    (f"{QP} --cap [1]", "takes a JSON object"),
+    ("mr create --access remote_wirte", "Did you mean 'remote_write'?"),
+    ("qp create --qp-type banana", "Choose from: rc"),
+    ("pd get", "pd get needs ID"),
+    ("pd get a b", "Unexpected argument 'b'"),
+    ("pd get a --id b", "given twice"),
+    ("pd create --device", "--device needs a value"),
+    ("pd create --device --json", "--device needs a value"),
+    ("pd create --persist=maybe", "true or false"),
+    ("pd create --=x", "Unknown option"),
+    ("pd create -x", "Unknown option -x"),
+    ("cq create --cqe 1x", "whole number"),
+    ("cq create --cqe 18446744073709551616", "whole number"),
+    ("qp post-send a --wrs.5.opcode send", "item 0 must come before item 5"),
+    ("qp connect a --peer b --remote.qpn 1", "not both"),
+    ("mr write m --data hello", "base64, text:TEXT"),
+    ("mr write m --data hex:123", "pairs"),
+    ("mr write m --data @missing", "cannot read missing"),
+    ("mr create --pd p --fd 99", "Bad file descriptor"),
+    ("call a.b '{\"a\": 1, \"a\": 2}'", "twice"),
+    ("--reply-timeout soon status", "number of seconds"),
+])
+def test_wrong_usage_sends_nothing(server, tmp_path, line, message):
+    result = server.ctl(line, status=2, cwd=tmp_path)
+    assert message in result.stderr
+    assert not result.stdout and not server.requests
+
+
+def test_unreachable_daemon(server):
+    message = server.ctl(f"status --socket {server.path}.none", status=3).stderr
+    assert f"{server.path}.none" in message and "systemctl start" in message
+    server.replies = [HANG_UP, SILENCE]
+    assert "Lost rdmad" in server.ctl("daemon ping", status=3).stderr
+    assert "did not answer" in server.ctl("--reply-timeout 1 daemon ping", status=3).stderr
+
+
+def test_refusal(server):
+    error = {"code": -32000, "message": "It is busy.",
+             "data": {"errno": "EBUSY", "users": ["mr:2", "qp:3"], "hint": "Wait."}}
+    server.replies = [{"error": error}] * 2
+    result = server.ctl("pd destroy p", status=1)
+    assert all(part in result.stderr for part in ("It is busy.", "EBUSY", "mr:2", "qp:3", "Wait."))
+    result = server.ctl("pd destroy p --json", status=1)
+    assert json.loads(result.stderr) == error and not result.stdout
+
+
+def test_lists_follow_pages(server):
+    server.results(page(thing("pd:1"), next="a"), page(next="b"), page(thing("pd:2")))
+    assert json.loads(server.ctl("--json pd list").stdout) == page(thing("pd:1"), thing("pd:2"))
+    assert [request["params"].get("cursor") for request in server.requests] == [None, "a", "b"]
+
+    server.results(page(thing("pd:1"), next="a"), page(thing("pd:2"), next="b"))
+    assert "--cursor b" in server.ctl("pd list --limit 2").stderr
+    assert server.requests[-1]["params"] == {"limit": 1, "cursor": "a"}
+
+    server.results(page(next=7), page())
+    assert server.sent("event list") == {"since": 7}
+
+
+def test_tables_align_and_use_human_units(server):
+    server.results(page(thing("mr:1", "a-long-name", length=64 << 20, rkey=255),
+                        thing("mr:200", length=1536, rkey=1, lost=True)))
+    titles, first, second = server.ctl("mr list").stdout.splitlines()
+    assert titles.index("NAME") == first.index("a-long-name") == second.index("-")
+    end = titles.index("LENGTH") + len("LENGTH")
+    assert first[:end].endswith("64 MiB") and second[:end].endswith("1.5 KiB")
+    assert "0xff" in first and titles.endswith("LOST") and second.endswith("yes")
+
+
+def test_unknown_fields_show_and_control_characters_do_not(server):
+    server.results(thing("pd:1", "a\x1b[2Jb", novel={"depth": [1, 2]}))
+    output = server.ctl("pd get p").stdout
+    assert "\x1b" not in output and r"a\x1b[2Jb" in output and "depth: 1, 2" in output
+
+
+@pytest.mark.parametrize("no_color, coloured", [("", True), ("1", False)])
+def test_colour_on_a_terminal(server, no_color, coloured):
+    server.results(page(thing("pd:1")))
+    screen, terminal = pty.openpty()
+    subprocess.run([program("rdmactl"), "--socket", server.path, "pd", "list"], stdout=terminal,
+                   env={"TERM": "xterm", "NO_COLOR": no_color}, check=True, timeout=TIMEOUT)
+    assert (b"\x1b[1m" in os.read(screen, 4096)) == coloured
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_failed_output_is_an_error(server):
+    result = run("sh", "-c", '"$0" --help >/dev/full', program("rdmactl"), status=1)
+    assert "Cannot write" in result.stderr
+
+
+def test_tree(server):
+    server.results(page(thing("context:1"), thing("cq:2", "c", ["context:1"]),
+                        thing("pd:3", "p", ["context:1"]), thing("qp:4", None, ["cq:2", "pd:3"]),
+                        thing("pd:5", device="gone", lost=True, persist=False)),
+                   page({"name": "d0"}, {"name": "d1"}))
+    assert server.ctl("tree", env={"LC_ALL": "C.UTF-8"}).stdout.splitlines() == [
+        "d0",
+        "└─ context:1  owner u",
+        "   ├─ cq:2 (c)",
+        "   └─ pd:3 (p)",
+        "      └─ qp:4  uses cq:2 (c)",
+        "d1",
+        "gone",
+        "└─ pd:5  owner u  transient  lost"]
