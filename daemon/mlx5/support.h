@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The gates in front of the mlx5 direct verbs, some of which crash on another vendor's objects.
+ * Each returns 0, or -EOPNOTSUPP with an error that names `feature`.
+ */
+#pragma once
+
+#include "daemon/core/kind.h"
+
+#include <infiniband/mlx5dv.h>
+
+/* In a check or on a worker. */
+int rd_need_mlx5(struct rd_call *call, const char *feature);
+
+/*
+ * The same, and the call's context must have DevX. A check passes a context that is only planned,
+ * so call it on the worker too.
+ */
+int rd_need_devx(struct rd_call *call, const char *feature);
