@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Start, reload and stop. */
+#include "daemon/core/counter.h"
 #include "daemon/core/privilege.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/sweep.h"
@@ -14,6 +15,7 @@
 #include "daemon/rpc/peer.h"
 #include "daemon/service.h"
 #include "daemon/settings.h"
+#include "daemon/store.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -94,7 +96,7 @@ static int watch_signals(void)
     return fd >= 0 && rd_watch_readable(fd, on_signal, NULL) ? 0 : rd_errno();
 }
 
-static int open_sockets(void)
+static int open_sockets_and_store(void)
 {
     const struct rd_options *options = rd_options();
     struct rd_error error = {0};
@@ -105,6 +107,9 @@ static int open_sockets(void)
         r = rd_listener_bind(options->socket ? options->socket : RD_DEFAULT_SOCKET, false, &error);
     if (r == 0 && options->capped_socket)
         r = rd_listener_bind(options->capped_socket, true, &error);
+    if (r == 0)
+        r = rd_store_open(options->state_dir ? options->state_dir : getenv("STATE_DIRECTORY"),
+                          &error);
     if (r < 0) {
         report(NULL, &error);
         rd_listeners_stop();
@@ -157,8 +162,10 @@ static int stop(void)
     RD_TELL_MODULES(stop);
     rd_connections_stop();
     rd_discovery_stop();
-    if (run_until(is_drained, STOP_PATIENCE_MS))
+    if (run_until(is_drained, STOP_PATIENCE_MS)) {
+        rd_counters_close();
         return EXIT_SUCCESS;
+    }
     rd_log(LOG_WARNING, "A device does not answer; the kernel will free what is left.");
     _exit(EXIT_FAILURE);
 }
@@ -171,9 +178,10 @@ static int serve(void)
         r = rd_jobs_start();
     if (r < 0)
         rd_log(LOG_ERR, "Cannot start: %s.", g_strerror(-r));
-    if (r < 0 || open_sockets() < 0)
+    if (r < 0 || open_sockets_and_store() < 0)
         return EXIT_FAILURE;
     rd_privilege_start();
+    rd_counters_load();
     RD_TELL_MODULES(start);
     rd_discovery_start(rd_service_update_status);
     run_until(is_ready, START_PATIENCE_MS);

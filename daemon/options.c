@@ -15,7 +15,7 @@ static const GOptionEntry entries[] = {
     {"config", 'c', 0, G_OPTION_ARG_FILENAME, &options.config,
      "Read settings from here (default " RD_CONFIG_DIR "/rdmad.json)", "FILE"},
     {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
-     "Keep what outlasts the daemon here", "DIR"},
+     "Keep what outlasts the daemon here (default $STATE_DIRECTORY, or nowhere)", "DIR"},
     {"check", 0, 0, G_OPTION_ARG_NONE, &options.check, "Validate the configuration and exit", NULL},
     {"schema", 0, 0, G_OPTION_ARG_NONE, &options.schema, "Print the OpenRPC document and exit",
      NULL},

@@ -3,6 +3,7 @@
 #include "daemon/core/event.h"
 
 #include "daemon/core/context.h"
+#include "daemon/core/counter.h"
 #include "daemon/core/subscription.h"
 #include "daemon/device/device.h"
 #include "daemon/log.h"
@@ -15,7 +16,7 @@
 
 #define MOST_OBJECTS_HIT 1000
 
-#define GAP(X) X(COUNT, missed, "How many events you missed; in a replay, of any type")
+#define GAP(X) X(COUNT, missed, "How many events you missed; in a replay, the most that it can be")
 RD_RESULT(gap, GAP);
 
 const struct rd_event_type rd_gap_event = {"gap", "Events left the log before you read them",
@@ -28,7 +29,6 @@ struct hit_object {
 
 static GTree *by_seq;
 static GQueue device_events, object_events;
-static uint64_t newest;
 
 static GTree *log_index(void)
 {
@@ -114,7 +114,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
     va_end(args);
 
     struct rd_event_header header = {
-        .seq = ++newest,
+        .seq = rd_counter_next(RD_EVENT_NUMBERS),
         .device = device ? (char *)device->name : NULL,
         .port = event->port,
         .has_port = event->port != 0,
@@ -139,7 +139,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
 
 uint64_t rd_event_newest(void)
 {
-    return newest;
+    return rd_counter_last(RD_EVENT_NUMBERS);
 }
 
 const struct rd_logged_event *rd_event_after(uint64_t seq)
@@ -151,7 +151,7 @@ const struct rd_logged_event *rd_event_after(uint64_t seq)
 
 uint64_t rd_events_dropped_after(uint64_t seq, uint64_t *first)
 {
-    uint64_t kept = 0;
+    uint64_t newest = rd_event_newest(), kept = 0;
 
     *first = seq + 1;
     for (GTreeNode *node = g_tree_upper_bound(log_index(), &seq); node;

@@ -3,6 +3,7 @@
 #include "daemon/core/object.h"
 
 #include "daemon/core/context.h"
+#include "daemon/core/counter.h"
 #include "daemon/core/kind.h"
 #include "protocol/value.h"
 
@@ -11,7 +12,6 @@
 
 /* Kind, or NULL for all -> tree of its objects by number. */
 static GHashTable *indices;
-static uint64_t last_number;
 
 int rd_compare_numbers(const void *first, const void *second)
 {
@@ -46,10 +46,9 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
 {
     struct rd_object *object = g_rc_box_new0(struct rd_object);
 
-    object->number = ++last_number;
+    object->number = rd_counter_next(RD_OBJECT_NUMBERS);
     g_snprintf(object->id, sizeof(object->id), "%s:%" PRIu64, kind->name, object->number);
     object->kind = kind;
-    object->name = g_strdup(name);
     object->owner = owner;
     object->context = rd_context_ref(context);
     object->extra = g_malloc0(kind->extra_size);
@@ -60,8 +59,7 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
         object->session = rd_session_ref(session);
         g_queue_push_tail_link(&session->objects, &object->session_link);
     }
-    if (name)
-        g_hash_table_insert(owner->names, object->name, object);
+    rd_object_rename(object, name);
     if (kind->opens_context)
         context->object = object;
     if (!counts_as(object))
@@ -70,6 +68,18 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
     g_tree_insert(index_of(kind), &object->number, object);
     owner->usage[RD_OBJECTS] += counts_as(object);
     return object;
+}
+
+void rd_object_rename(struct rd_object *object, const char *name)
+{
+    char *old = object->name;
+
+    if (old)
+        g_hash_table_remove(object->owner->names, old);
+    object->name = g_strdup(name);
+    if (name)
+        g_hash_table_insert(object->owner->names, object->name, object);
+    g_free(old);
 }
 
 static void leave_session(struct rd_object *object)

@@ -64,6 +64,9 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
                                 struct rd_user *owner, struct rd_session *session, const char *name,
                                 void *params);
 
+/* The name must be free, or NULL. Workers do not read names, so this needs no turn. */
+void rd_object_rename(struct rd_object *object, const char *name);
+
 /* Nothing may use it any more. Refunds what it was charged. */
 void rd_object_remove(struct rd_object *object);
 
