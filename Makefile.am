@@ -27,3 +27,4 @@ include client/Makefile.inc.am
 include emulator/Makefile.inc.am
 include systemd/Makefile.inc.am
 include tests/Makefile.inc.am
+include tests/unit/Makefile.inc.am

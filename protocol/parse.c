@@ -118,7 +118,7 @@ int rd_parse_document(const char *text, size_t length, struct json_object **json
     if (scan == RD_SCAN_ERROR)
         return -error->number;
     for (size_t i = used; i < length; i++) {
-        if (!g_ascii_isspace(text[i]))
+        if (!text[i] || !strchr(" \t\r\n", text[i]))
             return rd_error_set(error, RD_PARSE_ERROR, EBADMSG,
                                 "More follows the JSON value, at offset %zu.", i);
     }

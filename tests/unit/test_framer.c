@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: MIT */
+/* The framer and the parser behind it. */
+#include "protocol/parse.h"
+#include "tests/unit/suites.h"
+
+#include <json.h>
+#include <string.h>
+
+static const struct rd_frame_limits roomy = {1 << 20, 32, 1 << 28};
+
+static void note(GString *log, enum rd_scan scan, const char *end, const struct rd_framer *framer,
+                 struct rd_error *error)
+{
+    if (scan == RD_SCAN_FRAME)
+        g_string_append_printf(log, "<%.*s>", (int)framer->frame.length,
+                               end - framer->frame.length);
+    if (scan == RD_SCAN_ERROR)
+        g_string_append_printf(log, "!%s", error->data.limit ? error->data.limit : "syntax");
+    rd_error_clear(error);
+}
+
+/* What a stream gives, as "<frame>" and "!error". With `random`, it comes in random pieces. */
+static char *transcript(const char *text, size_t length, struct rd_frame_limits limits,
+                        GRand *random)
+{
+    struct rd_framer framer = {.limits = limits};
+    struct rd_error error = {0};
+    GString *log = g_string_new(NULL);
+
+    for (size_t at = 0, used; at < length; at += used) {
+        size_t piece = random ? (size_t)g_rand_int_range(random, 1, 9) : length;
+        enum rd_scan scan =
+            rd_framer_scan(&framer, text + at, MIN(piece, length - at), &used, &error);
+
+        note(log, scan, text + at + used, &framer, &error);
+    }
+    note(log, rd_framer_finish(&framer, &error), text + length, &framer, &error);
+    return g_string_free(log, FALSE);
+}
+
+static const char *const forbidden[] = {
+    "{'a':1}",
+    "NaN",
+    "Infinity",
+    "-Infinity",
+    "\"a\tb\"",
+    "00",
+    "-01",
+    "01.5",
+    "1.",
+    "-.5",
+    "2.e3",
+    "1e",
+    "1e+",
+    "+1",
+    "[1,]",
+    "{\"a\":1,}",
+    "/**/1",
+    "TRUE",
+    "nul",
+    "[1 2]",
+    "{\"a\" 1}",
+    "{1:1}",
+    "[}",
+    "{]",
+    "]",
+    "\"\\x\"",
+    "\"\\u12g4\"",
+    "\"\xc0\xaf\"",
+    "\"\xe0\x80\xaf\"",
+    "\"\xed\xa0\x80\"",
+    "\"\xf4\x90\x80\x80\"",
+    "\"\x80\"",
+    "\"\xc3\"",
+    "\xef\xbb\xbf{}",
+    "\"unfinished",
+};
+
+START_TEST(refuses_what_the_rfc_forbids_and_resumes_at_the_next_line)
+{
+    g_autofree char *text = g_strconcat(forbidden[_i], "\n[true]", NULL);
+    g_autofree char *log = transcript(text, strlen(text), roomy, NULL);
+
+    ck_assert_str_eq(log, "!syntax<[true]>");
+}
+END_TEST
+
+static const struct {
+    const char *text;
+    struct rd_frame_limits limits;
+    const char *expected;
+} streams[] = {
+    {"{}[]1 null\"a\"-0.5e+3", {99, 9, 9999}, "<{}><[]><1><null><\"a\"><-0.5e+3>"},
+    {" {\n\"a\":\r\n\t[]} ", {99, 9, 9999}, "<{\n\"a\":\r\n\t[]}>"},
+    {"[1] [", {99, 9, 9999}, "<[1]>!syntax"},
+    {"[[1]] [[[1]]] [2]", {99, 2, 9999}, "<[[1]]>!message_depth<[2]>"},
+    {"[[[[[[\n[2]", {99, 2, 9999}, "!message_depth<[2]>"},
+    {"[123456] [1234567] [2]", {8, 9, 9999}, "<[123456]>!message_bytes<[2]>"},
+    {"[\"long ]\\\" ] text\"][2]", {8, 9, 9999}, "!message_bytes<[2]>"},
+    {"[\n[1111111],\n[3]\n]\n[2]", {8, 9, 9999}, "!message_bytes<[2]>"},
+    {"[{}] [{},{}] [2]", {99, 9, 1000}, "<[{}]>!message_memory<[2]>"},
+};
+
+START_TEST(cuts_streams_and_keeps_to_its_limits)
+{
+    g_autoptr(GRand) random = seeded(_i);
+    const char *text = streams[_i].text;
+    g_autofree char *whole = transcript(text, strlen(text), streams[_i].limits, NULL);
+    g_autofree char *pieces = transcript(text, strlen(text), streams[_i].limits, random);
+
+    ck_assert_str_eq(whole, streams[_i].expected);
+    ck_assert_str_eq(pieces, streams[_i].expected);
+}
+END_TEST
+
+#define PICK(random, from) (from)[g_rand_int_range(random, 0, G_N_ELEMENTS(from))]
+
+static void generate(GString *out, GRand *random, int depth)
+{
+    static const char *const scalars[] = {
+        "0",
+        "-0",
+        "12",
+        "-3.25",
+        "1e9",
+        "2E-2",
+        "true",
+        "false",
+        "null",
+        "\"\"",
+        "\"]}\\\"\\\\\"",
+        "\"\\u00e9\\n\"",
+        "\"\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\"",
+    };
+    static const char *const spaces[] = {"", "", " ", "\n", "\r\n\t"};
+    bool is_object = g_rand_boolean(random);
+
+    if (depth == 0 || g_rand_int_range(random, 0, 3) == 0) {
+        g_string_append(out, PICK(random, scalars));
+        return;
+    }
+    g_string_append_c(out, is_object ? '{' : '[');
+    for (int i = 0, count = g_rand_int_range(random, 0, 5); i < count; i++) {
+        g_string_append_printf(out, "%s%s", i ? "," : "", PICK(random, spaces));
+        if (is_object)
+            g_string_append_printf(out, "\"k%d\"%s:", i, PICK(random, spaces));
+        generate(out, random, depth - 1);
+    }
+    g_string_append_printf(out, "%s%c", PICK(random, spaces), is_object ? '}' : ']');
+}
+
+START_TEST(finds_every_generated_value_however_it_is_split)
+{
+    g_autoptr(GRand) random = seeded(_i);
+    g_autoptr(GString) stream = g_string_new(NULL);
+    g_autoptr(GString) expected = g_string_new(NULL);
+
+    for (int i = 0; i < 200; i++) {
+        size_t start = stream->len;
+
+        generate(stream, random, 5);
+        g_string_append_printf(expected, "<%s>", stream->str + start);
+        if (g_ascii_isdigit(stream->str[stream->len - 1]) || g_rand_boolean(random))
+            g_string_append_c(stream, '\n');
+    }
+
+    g_autofree char *log = transcript(stream->str, stream->len, roomy, random);
+
+    ck_assert(strcmp(log, expected->str) == 0);
+}
+END_TEST
+
+static bool strict_json_c_accepts(const GString *text)
+{
+    struct json_tokener *tokener = json_tokener_new();
+
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    json_object_put(json_tokener_parse_ex(tokener, text->str, (int)text->len + 1));
+
+    bool accepts = json_tokener_get_error(tokener) == json_tokener_success;
+
+    json_tokener_free(tokener);
+    return accepts && g_utf8_validate_len(text->str, text->len, NULL);
+}
+
+START_TEST(damage_is_judged_alike_in_any_split_and_never_let_through)
+{
+    g_autoptr(GRand) random = seeded(_i);
+    size_t accepted = 0;
+
+    for (int i = 0; i < 1000; i++) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        struct rd_frame_limits tight = {g_rand_int_range(random, 4, 200),
+                                        g_rand_int_range(random, 1, 6), 1 << 20};
+        struct rd_error error = {0};
+        struct json_object *json;
+
+        generate(text, random, 4);
+        text->str[g_rand_int_range(random, 0, (int)text->len)] =
+            (char)g_rand_int_range(random, 0, 256);
+        if (rd_parse_document(text->str, text->len, &json, &error) == 0) {
+            ck_assert_msg(strict_json_c_accepts(text), "let through: %s", text->str);
+            accepted++;
+        }
+        json_object_put(json);
+        rd_error_clear(&error);
+
+        g_autofree char *whole = transcript(text->str, text->len, tight, NULL);
+        g_autofree char *pieces = transcript(text->str, text->len, tight, random);
+
+        ck_assert_msg(strcmp(whole, pieces) == 0, "%s: %s, or %s", text->str, whole, pieces);
+    }
+    ck_assert(accepted > 0 && accepted < 1000);
+}
+END_TEST
+
+static const char *const merged_keys[][2] = {
+    {"{\"a\":1,\"a\":2}", "\"a\" stands twice"},
+    {"{\"a\":{\"b\":1},\"b\":[{\"c\":\"}:\",\"\\u0063\":2}]}", "\"c\" stands twice"},
+    {"{\"a\\u0000b\":1}", "NUL"},
+};
+
+START_TEST(refuses_keys_that_json_c_would_merge)
+{
+    struct rd_error error = {0};
+    struct json_object *json;
+
+    ck_assert_int_eq(
+        rd_parse_document(merged_keys[_i][0], strlen(merged_keys[_i][0]), &json, &error), -EINVAL);
+    ck_assert_ptr_nonnull(strstr(error.message, merged_keys[_i][1]));
+    rd_error_clear(&error);
+}
+END_TEST
+
+Suite *framer_suite(void)
+{
+    Suite *suite = suite_create("framer");
+    TCase *tests = add_case(suite, "framer");
+
+    tcase_add_loop_test(tests, refuses_what_the_rfc_forbids_and_resumes_at_the_next_line, 0,
+                        G_N_ELEMENTS(forbidden));
+    tcase_add_loop_test(tests, cuts_streams_and_keeps_to_its_limits, 0, G_N_ELEMENTS(streams));
+    tcase_add_loop_test(tests, finds_every_generated_value_however_it_is_split, 0, 10);
+    tcase_add_loop_test(tests, damage_is_judged_alike_in_any_split_and_never_let_through, 0, 10);
+    tcase_add_loop_test(tests, refuses_keys_that_json_c_would_merge, 0, G_N_ELEMENTS(merged_keys));
+    return suite;
+}
