@@ -6,6 +6,7 @@
 #define COMMANDS(X) \
     X(status_command) \
     X(tree_command) \
+    X(qos_command) \
     X(events_command) \
     X(call_command)
 

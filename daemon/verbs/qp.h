@@ -57,6 +57,8 @@ RD_PARAMS(rd_qp_params, RD_QP_PARAMS);
     X(MTU, path_mtu, "MTU of its connection", .nullable = true) \
     X(U32, dest_qp_num, "Number of the QP it is connected to", .nullable = true, .column = true) \
     X(LIST(STRUCT(rd_multicast_group)), multicast_groups, "Groups it is attached to") \
+    X(REF(sched_leaf), requestor, "Scheduling leaf of its requests", .nullable = true) \
+    X(REF(sched_leaf), responder, "Scheduling leaf of its answers", .nullable = true) \
     X(U32, handle, "The kernel's handle for it")
 RD_RESULT(rd_qp_state, RD_QP_STATE);
 

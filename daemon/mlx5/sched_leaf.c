@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* The sched_leaf kind: a group of QPs in a transmit scheduling tree. */
+#include "daemon/mlx5/sched.h"
+
+#define PARAMS(X) \
+    X(REF(sched_node), parent, "Node above it", .required = true, .column = true) \
+    X(INLINE(rd_sched_values), values, "")
+RD_PARAMS(params, PARAMS);
+
+static int create(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    struct mlx5dv_sched_attr attr = rd_sched_attr(p->parent, &p->values, NULL);
+
+    return rd_sched_explain(call, rd_created(call, mlx5dv_sched_leaf_create(call->verbs, &attr)),
+                            &attr);
+}
+
+static int modify(struct rd_call *call)
+{
+    const struct params *p = call->params, *changes = call->changes;
+    struct mlx5dv_sched_attr attr = rd_sched_attr(p->parent, &p->values, &changes->values);
+    int r = attr.flags ? rd_status(mlx5dv_sched_leaf_modify(call->object->hw, &attr)) : 0;
+
+    return rd_sched_explain(call, r, &attr);
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_sched_destroyed(call, rd_status(mlx5dv_sched_leaf_destroy(call->object->hw)));
+}
+
+/* It needs no check of the device: that has been made for its parent. */
+static const struct rd_kind kind = {
+    .name = "sched_leaf",
+    .doc = "Leaf of a transmit scheduling tree, which QPs join with qp.set_sched (mlx5)",
+    .params = params_record,
+    .state = rd_empty_record,
+    .create = create,
+    .modify = modify,
+    .destroy = destroy,
+};
+
+RD_MODULE(sched_leaf, .kind = &kind);

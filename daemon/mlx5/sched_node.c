@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* The sched_node kind: the root or an inner node of a transmit scheduling tree. */
+#include "daemon/mlx5/sched.h"
+
+#define PARAMS(X) \
+    X(REF(sched_node), parent, "Node above it; a root has none", .nullable = true, .column = true) \
+    X(INLINE(rd_sched_values), values, "")
+RD_PARAMS(params, PARAMS);
+
+static int check(struct rd_call *call)
+{
+    const struct params *p = call->params;
+
+    return rd_sched_check(call, p->parent, &p->values);
+}
+
+static int create(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    struct mlx5dv_sched_attr attr = rd_sched_attr(p->parent, &p->values, NULL);
+    /* The check could not tell, if the context has only just been opened. */
+    int r = check(call);
+
+    if (r < 0)
+        return r;
+    r = rd_created(call, mlx5dv_sched_node_create(call->verbs, &attr));
+    return rd_sched_explain(call, r, &attr);
+}
+
+static int modify(struct rd_call *call)
+{
+    const struct params *p = call->params, *changes = call->changes;
+    struct mlx5dv_sched_attr attr = rd_sched_attr(p->parent, &p->values, &changes->values);
+    int r = attr.flags ? rd_status(mlx5dv_sched_node_modify(call->object->hw, &attr)) : 0;
+
+    return rd_sched_explain(call, r, &attr);
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_sched_destroyed(call, rd_status(mlx5dv_sched_node_destroy(call->object->hw)));
+}
+
+static const struct rd_kind kind = {
+    .name = "sched_node",
+    .doc = "Root or inner node of a transmit scheduling tree (mlx5)",
+    .params = params_record,
+    .state = rd_empty_record,
+    .check = check,
+    .create = create,
+    .modify = modify,
+    .destroy = destroy,
+};
+
+RD_MODULE(sched_node, .kind = &kind);
