@@ -116,8 +116,12 @@ static int check_changes(struct rd_txn *txn, const struct rd_object *object, voi
                                  field->name, object->id);
         if (field->modifiable)
             continue;
-        /* A secret may not be restated, or this would tell whether a guess is right. */
-        if (field->secret || !rd_field_equal(field, changes, object->params)) {
+        /*
+         * A secret may not be restated, or this would tell whether a guess is right. Nor may a
+         * descriptor, whose number says nothing about its file.
+         */
+        if (field->secret || field->type == RD_TYPE_FD ||
+            !rd_field_equal(field, changes, object->params)) {
             rd_fail_param(&txn->error, field->name, "The \"%s\" of %s cannot be changed.",
                           field->name, object->id);
             return rd_error_hint(&txn->error, "Create a new %s instead.", object->kind->name);
