@@ -31,8 +31,8 @@ static int fault_in(uint8_t *address, size_t length)
 }
 
 /* Takes over `fd`. */
-static int map(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
-               struct rd_error *error)
+static int map_lazily(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
+                      struct rd_error *error)
 {
     void *address = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     int r = address == MAP_FAILED ? rd_errno() : 0;
@@ -44,6 +44,17 @@ static int map(struct rd_memory *memory, int fd, uint64_t offset, uint64_t lengt
     }
     *memory = (struct rd_memory){address, length, fd, offset};
     madvise(address, length, MADV_DONTDUMP);
+    return 0;
+}
+
+/* Takes over `fd`. */
+static int map(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
+               struct rd_error *error)
+{
+    int r = map_lazily(memory, fd, offset, length, error);
+
+    if (r < 0)
+        return r;
     for (size_t done = 0; done < length && r == 0; done += PIECE)
         r = fault_in(memory->address + done, MIN(PIECE, length - done));
     if (r < 0) {
@@ -53,41 +64,63 @@ static int map(struct rd_memory *memory, int fd, uint64_t offset, uint64_t lengt
     return 0;
 }
 
-int rd_memory_allocate(struct rd_memory *memory, uint64_t length, struct rd_error *error)
+static int new_memfd(uint64_t length, struct rd_error *error)
 {
-    int r = length > PIECE ? rd_memory_check_room(length, error) : 0;
-
-    if (r < 0)
-        return r;
-
     int fd = memfd_create("rdmad", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
     if (fd >= 0 && ftruncate(fd, (off_t)length) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        return map(memory, fd, 0, length, error);
-    r = rd_errno();
+        return fd;
+
+    int r = rd_errno();
+
     if (fd >= 0)
         close(fd);
     return rd_fail(error, -r, "Shared memory cannot be made: %s.", g_strerror(-r));
 }
 
-int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
-                    struct rd_error *error)
+static int duplicate(int fd)
+{
+    fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? rd_errno() : fd;
+}
+
+int rd_memory_allocate(struct rd_memory *memory, uint64_t length, struct rd_error *error)
+{
+    int r = length > PIECE ? rd_memory_check_room(length, error) : 0;
+    int fd = r < 0 ? r : new_memfd(length, error);
+
+    return fd < 0 ? fd : map(memory, fd, 0, length, error);
+}
+
+int rd_memfd_check_room(int fd, uint64_t length, struct rd_error *error)
 {
     struct stat status;
 
     if (fstat(fd, &status) < 0)
         return rd_errno();
 
-    /* Pages that the client never touched are the daemon's to find. */
     uint64_t resident = (uint64_t)status.st_blocks * 512;
     uint64_t absent = MIN(length, status.st_size - MIN(resident, (uint64_t)status.st_size));
-    int r = absent > PIECE ? rd_memory_check_room(absent, error) : 0;
 
-    if (r < 0)
-        return r;
-    fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return fd < 0 ? rd_errno() : map(memory, fd, offset, length, error);
+    return absent > PIECE ? rd_memory_check_room(absent, error) : 0;
+}
+
+int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
+                    struct rd_error *error)
+{
+    /* Pages that the client never touched are the daemon's to find. */
+    int r = rd_memfd_check_room(fd, length, error);
+
+    fd = r < 0 ? r : duplicate(fd);
+    return fd < 0 ? fd : map(memory, fd, offset, length, error);
+}
+
+int rd_memory_reserve(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
+                      struct rd_error *error)
+{
+    fd = fd < 0 ? new_memfd(length, error) : duplicate(fd);
+    return fd < 0 ? fd : map_lazily(memory, fd, offset, length, error);
 }
 
 void rd_memory_release(struct rd_memory *memory)

@@ -19,6 +19,10 @@ int rd_memory_allocate(struct rd_memory *memory, uint64_t length, struct rd_erro
 int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
                     struct rd_error *error);
 
+/* Either of those, a new memfd if `fd` is -1, with no page faulted in. */
+int rd_memory_reserve(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
+                      struct rd_error *error);
+
 void rd_memory_release(struct rd_memory *memory);
 
 /* The size of a passed memfd, which must be sealed against shrinking. This one does not block. */
@@ -26,6 +30,9 @@ int rd_memfd_size(int fd, uint64_t *size, struct rd_error *error);
 
 /* Refuses more than the host and the daemon's cgroups can give without the OOM killer. */
 int rd_memory_check_room(uint64_t length, struct rd_error *error);
+
+/* The same for faulting in `length` bytes of a memfd, less what it has already. */
+int rd_memfd_check_room(int fd, uint64_t length, struct rd_error *error);
 
 /* After ENOMEM: fails with the figures if the memlock limit explains it, and is 0 if not. */
 int rd_explain_memlock(uint64_t requested, struct rd_error *error);

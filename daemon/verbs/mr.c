@@ -1,48 +1,45 @@
 /* SPDX-License-Identifier: MIT */
-/* The mr kind. */
-#include "daemon/verbs/mr.h"
+/* The mr kind: registration and re-registration. */
+#include "daemon/verbs/mr_source.h"
 
 #include "daemon/device/device.h"
+#include "daemon/log.h"
 
-#include <inttypes.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
-#include <unistd.h>
+// clang-format off
+#define REMOTE_ACCESS \
+    {"remote_write", IBV_ACCESS_REMOTE_WRITE}, \
+    {"remote_read", IBV_ACCESS_REMOTE_READ}, \
+    {"remote_atomic", IBV_ACCESS_REMOTE_ATOMIC}
 
-const struct rd_name rd_access_flags[] = {
-    {"local_write", IBV_ACCESS_LOCAL_WRITE},
-    {"remote_write", IBV_ACCESS_REMOTE_WRITE},
-    {"remote_read", IBV_ACCESS_REMOTE_READ},
-    {"remote_atomic", IBV_ACCESS_REMOTE_ATOMIC},
-    {"mw_bind", IBV_ACCESS_MW_BIND},
-    {"zero_based", IBV_ACCESS_ZERO_BASED},
-    {"hugetlb", IBV_ACCESS_HUGETLB},
-    {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING},
-    {0},
-};
+#define ACCESS \
+    {"local_write", IBV_ACCESS_LOCAL_WRITE}, \
+    REMOTE_ACCESS, \
+    {"mw_bind", IBV_ACCESS_MW_BIND}, \
+    {"zero_based", IBV_ACCESS_ZERO_BASED}, \
+    {"hugetlb", IBV_ACCESS_HUGETLB}, \
+    {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING}
+// clang-format on
 
-const struct rd_name rd_remote_access_flags[] = {{"remote_write", IBV_ACCESS_REMOTE_WRITE},
-                                                 {"remote_read", IBV_ACCESS_REMOTE_READ},
-                                                 {"remote_atomic", IBV_ACCESS_REMOTE_ATOMIC},
-                                                 {0}};
+const struct rd_name rd_remote_access_flags[] = {REMOTE_ACCESS, {0}};
+const struct rd_name rd_access_flags[] = {ACCESS, {0}};
+const struct rd_name rd_mr_access_flags[] = {ACCESS, {"on_demand", IBV_ACCESS_ON_DEMAND}, {0}};
 
-#define PARAMS(X) \
-    X(REF(pd), pd, "Protection domain", .required = true, .column = true) \
-    X(SIZE, length, "How many bytes; with \"fd\", by default all from \"offset\" on", .min = 1) \
-    X(FLAGS(rd_access_flags), access, "What the device and its peers may do with it", \
-      .column = true) \
-    X(FD, fd, "A memfd, sealed against shrinking, to register in place of new memory") \
-    X(SIZE, offset, "Where in \"fd\" it starts; a multiple of the page size") \
-    X(HEX, iova, "Address of its first byte in work requests; a multiple of the page size", \
-      .always = true)
-RD_PARAMS(params, PARAMS);
+/* These say how the memory was mapped and addressed, which re-registration leaves alone. */
+#define FIXED_ACCESS (IBV_ACCESS_ON_DEMAND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB)
 
 #define STATE(X) \
-    X(SIZE, length, "How many bytes", .column = true) \
-    X(U32, lkey, "Key for local access", .hex = true, .column = true) \
-    X(U32, rkey, "Key for remote access", .hex = true, .column = true) \
-    X(U32, handle, "The kernel's handle for it")
+    X(SIZE, length, "How many bytes; null for a null MR", .nullable = true, .column = true) \
+    X(STRING, source, "Where its memory comes from, such as new, memfd, dmabuf, dm or null") \
+    X(U32, lkey, "Key for local access", .nullable = true, .hex = true, .column = true) \
+    X(U32, rkey, "Key for remote access", .nullable = true, .hex = true, .column = true) \
+    X(U32, handle, "The kernel's handle for it", .nullable = true) \
+    X(BOOL, usable, "False, with no keys, once a failed re-registration could not be made good")
 RD_RESULT(state, STATE);
+
+uint64_t rd_mr_access(const struct rd_object *mr)
+{
+    return ((const struct rd_mr_params *)mr->params)->access;
+}
 
 int rd_check_access(uint64_t access, struct rd_error *error)
 {
@@ -52,101 +49,183 @@ int rd_check_access(uint64_t access, struct rd_error *error)
     return rd_fail_param(error, "access", "remote_write and remote_atomic need local_write too.");
 }
 
-static int check_aligned(struct rd_call *call, const char *field, uint64_t value)
+static const char *first_flag(uint64_t access)
 {
-    long page = sysconf(_SC_PAGESIZE);
-
-    if (value % page == 0)
-        return 0;
-    return rd_fail_param(call->error, field, "\"%s\" must be a multiple of %ld.", field, page);
+    return rd_name_of(rd_mr_access_flags, access & -access);
 }
 
-/* Its owner could punch a hole that the pool cannot fill again, and a copy would raise SIGBUS. */
-static int check_huge_pages(struct rd_call *call, int fd)
+static int check_new(struct rd_call *call, struct rd_mr *mr)
 {
-    struct statfs status;
+    const struct rd_mr_params *p = call->params;
 
-    if (fstatfs(fd, &status) < 0 || status.f_type != HUGETLBFS_MAGIC)
-        return 0;
-    return rd_session_require(call->session, RD_ADMIN, "Passing huge pages", call->error);
+    mr->source = rd_mr_source_choose(call);
+    if (!mr->source)
+        return -EINVAL;
+    if (p->access & mr->source->refused_access)
+        return rd_fail_param(call->error, "access", "%s access does not apply to %s.",
+                             first_flag(p->access & mr->source->refused_access),
+                             mr->source->description);
+    if ((p->access & IBV_ACCESS_ON_DEMAND) &&
+        !(call->device->info.attr.odp_caps.general_caps & IBV_ODP_SUPPORT))
+        return rd_unsupported(call, "on-demand paging");
+    mr->iova = p->iova;
+    mr->access = p->access;
+    return mr->source->measure(call, mr);
 }
 
-static int measure_passed(struct rd_call *call, uint64_t *length)
+/* Whatever is bound to an MR holds its key, which re-registration may change. */
+static int check_unused(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    uint64_t size = 0;
-    int r = rd_memfd_size(p->fd, &size, call->error);
+    for (const GList *link = call->object->users.head; link; link = link->next) {
+        const struct rd_edge *edge = link->data;
+        struct rd_error_data *data = &call->error->data;
 
-    if (r < 0)
-        return r;
-    if (p->offset >= size || p->length > size - p->offset)
-        return rd_fail_param(call->error, p->offset >= size ? "offset" : "length",
-                             "The range does not lie within the %" PRIu64 " bytes of \"fd\".",
-                             size);
-    *length = p->has_length ? p->length : size - p->offset;
-    r = check_aligned(call, "offset", p->offset);
-    return r < 0 ? r : check_huge_pages(call, p->fd);
-}
-
-static int measure(struct rd_call *call, uint64_t *length)
-{
-    const struct params *p = call->params;
-
-    if (p->has_fd)
-        return measure_passed(call, length);
-    if (p->has_offset)
-        return rd_fail_param(call->error, "offset", "\"offset\" needs \"fd\".");
-    if (!p->has_length)
-        return rd_fail_param(call->error, "length", "\"length\" is required without \"fd\".");
-    *length = p->length;
+        if (edge->is_dropped || edge->user->is_doomed)
+            continue;
+        rd_fail(call->error, EBUSY, "%s cannot be re-registered while %s uses it.",
+                call->object->id, edge->user->id);
+        data->has_users = true;
+        RD_LIST_ALLOCATE(data->users, 1);
+        data->users.items[0] = g_strdup(edge->user->id);
+        return -EBUSY;
+    }
     return 0;
+}
+
+static int check_change(struct rd_call *call, const struct rd_mr *mr)
+{
+    uint64_t fixed = (rd_mr_access(call->object) ^ mr->access) & FIXED_ACCESS;
+
+    if (!mr->source->map)
+        return rd_fail(call->error, EOPNOTSUPP, "%s is %s, which cannot be re-registered.",
+                       call->object->id, mr->source->description);
+    if (fixed)
+        return rd_fail_param(call->error, "access", "%s can be neither added to %s nor taken away.",
+                             first_flag(fixed), call->object->id);
+    /* The kernel may pin it all again, and so may making good a failure. */
+    call->extra_ms = 2 * rd_pinning_time_ms(mr->length);
+    return check_unused(call);
 }
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
     struct rd_mr *mr = call->object->extra;
-    uint64_t page = sysconf(_SC_PAGESIZE);
-    int r = measure(call, &mr->length);
+    int r = call->changes ? check_change(call, mr) : check_new(call, mr);
 
-    if (r == 0)
-        r = rd_check_limit(call, "length", mr->length, "max_mr_size",
-                           rd_device_attr(call->device)->max_mr_size);
-    if (r == 0)
-        r = check_aligned(call, "iova", p->iova);
-    if (r == 0 &&
-        (p->iova > UINT64_MAX - mr->length || (p->iova && (p->access & IBV_ACCESS_ZERO_BASED))))
-        r = rd_fail_param(call->error, "iova",
-                          "\"iova\" must leave room for the length, and be 0 with zero_based.");
-    mr->iova = p->iova;
-    call->cost = (struct rd_cost){(mr->length + page - 1) / page * page, .descriptors = 1};
-    call->extra_ms = rd_pinning_time_ms(mr->length);
-    return r < 0 ? r : rd_check_access(p->access, call->error);
+    return r < 0 ? r : rd_check_access(rd_mr_access(call->object), call->error);
+}
+
+static void record_keys(struct rd_object *object)
+{
+    const struct rd_mr *own = object->extra;
+    const struct ibv_mr *mr = object->hw;
+    struct state *state = object->state;
+
+    state->usable = state->has_lkey = !own->is_unusable;
+    state->has_rkey = state->has_handle = state->usable && state->has_length;
+    if (!state->usable)
+        return;
+    state->lkey = mr->lkey;
+    state->rkey = mr->rkey;
+    state->handle = mr->handle;
+}
+
+static int enroll_mapped(struct rd_call *call, const struct rd_mr *mr)
+{
+    return rd_created(
+        call, ibv_reg_mr_iova2(mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
 }
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct rd_mr_params *p = call->params;
     struct state *state = call->object->state;
-    struct rd_mr *own = call->object->extra;
-    int r = p->has_fd ? rd_memory_adopt(&own->memory, p->fd, p->offset, own->length, call->error)
-                      : rd_memory_allocate(&own->memory, own->length, call->error);
+    struct rd_mr *mr = call->object->extra;
+    int r = mr->source->map ? mr->source->map(call, mr) : 0;
 
+    mr->pd = p->pd->hw;
+    if (r == 0)
+        r = mr->source->map ? enroll_mapped(call, mr) : mr->source->enroll(call, mr);
     if (r < 0)
         return r;
-
-    struct ibv_mr *mr =
-        ibv_reg_mr_iova2(p->pd->hw, own->memory.address, own->length, own->iova, p->access);
-
-    if (mr)
-        *state = (struct state){
-            .length = own->length, .lkey = mr->lkey, .rkey = mr->rkey, .handle = mr->handle};
-    return rd_created(call, mr);
+    state->source = g_strdup(mr->source->name);
+    if (mr->length != RD_MR_ENDLESS)
+        RD_SET(state, length, mr->length);
+    record_keys(call->object);
+    return 0;
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_dereg_mr(call->object->hw));
+    return call->object->hw ? rd_status(ibv_dereg_mr(call->object->hw)) : 0;
+}
+
+/* Replaces a registration that cannot be trusted. The memory and its bytes stay. */
+static int register_again(struct rd_call *call, struct rd_mr *mr, struct ibv_pd *pd,
+                          uint64_t access)
+{
+    int r = destroy(call);
+
+    if (r == 0) {
+        struct rd_mr wanted = *mr;
+
+        wanted.pd = pd;
+        wanted.access = access;
+        r = enroll_mapped(call, &wanted);
+    }
+    mr->is_unusable = r < 0;
+    return r;
+}
+
+/* The verbs forbid any further use of an MR whose re-registration the device has failed. */
+static int make_good(struct rd_call *call, struct rd_mr *mr, int failure)
+{
+    rd_fail(call->error, -failure, "Re-registering %s failed on %s: %s.", call->object->id,
+            call->device->name, g_strerror(-failure));
+    if (register_again(call, mr, mr->pd, mr->access) == 0)
+        return rd_error_hint(call->error, "It has been registered again as it was, but its keys "
+                                          "may have changed: see mr.get.");
+    rd_log(LOG_WARNING, "%s is unusable after a failed re-registration.", call->object->id);
+    return rd_error_hint(call->error, "It is unusable now, but keeps its bytes. Another mr.modify "
+                                      "registers them again.");
+}
+
+/* A change of translation is not offered: it would make the daemon's address the MR's iova. */
+static int reregister(struct rd_call *call, struct rd_mr *mr, struct ibv_pd *pd, uint64_t access)
+{
+    int flags = (pd != mr->pd ? IBV_REREG_MR_CHANGE_PD : 0) |
+                (access != mr->access ? IBV_REREG_MR_CHANGE_ACCESS : 0);
+
+    if (!flags)
+        return 0;
+
+    int outcome =
+        ibv_rereg_mr(call->object->hw, flags, pd, NULL, 0, access != mr->access ? (int)access : 0);
+
+    if (outcome == 0)
+        return 0;
+
+    int r = rd_name_feature(call, rd_errno(), "MR re-registration");
+
+    /* In these cases nothing has reached the device. */
+    if (r == -EOPNOTSUPP || outcome == IBV_REREG_MR_ERR_INPUT)
+        return r;
+    return make_good(call, mr, r);
+}
+
+static int modify(struct rd_call *call)
+{
+    const struct rd_mr_params *p = call->params;
+    struct rd_mr *mr = call->object->extra;
+    int r = mr->is_unusable ? register_again(call, mr, p->pd->hw, p->access)
+                            : reregister(call, mr, p->pd->hw, p->access);
+
+    if (r == 0) {
+        mr->pd = p->pd->hw;
+        mr->access = p->access;
+    }
+    record_keys(call->object);
+    return r;
 }
 
 static void release(struct rd_object *object)
@@ -157,11 +236,12 @@ static void release(struct rd_object *object)
 static const struct rd_kind kind = {
     .name = "mr",
     .doc = "Memory region: memory that a device may read and write",
-    .params = params_record,
+    .params = rd_mr_params_record,
     .state = state_record,
     .extra_size = sizeof(struct rd_mr),
     .check = check,
     .create = create,
+    .modify = modify,
     .destroy = destroy,
     .release = release,
 };

@@ -9,12 +9,25 @@
 
 extern const struct rd_name rd_access_flags[], rd_remote_access_flags[];
 
-/* An MR's `extra`. All but the memory is known as soon as it is planned. */
+/* An MR's `extra`. */
 struct rd_mr {
+    /* Known as soon as it is planned. */
+    const struct rd_mr_source *source;
     uint64_t length;
     uint64_t iova;
-    struct rd_memory memory;
+
+    struct rd_memory memory; /* none unless its source is mapped */
+    /* What the device has now, which in a transaction may lag behind the parameters. */
+    struct ibv_pd *pd;
+    uint64_t access;
+    bool is_unusable; /* after a failed re-registration; its `hw` may be NULL */
 };
+
+/* As planned so far. */
+uint64_t rd_mr_access(const struct rd_object *mr);
+
+/* Whether the daemon can reach its bytes. */
+bool rd_mr_is_mapped(const struct rd_object *mr);
 
 #define RD_SGE(X) \
     X(REF(mr), mr, "Memory region", .required = true) \
@@ -22,13 +35,13 @@ struct rd_mr {
     X(SIZE, length, "How many bytes; by default all the rest")
 RD_PARAMS(rd_sge, RD_SGE);
 
-/* Refuses a range that is not wholly inside its MR. */
+/* Refuses a range that is not wholly inside its MR, and an MR that is not usable. */
 int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error);
 
 /* These need a range that has passed that check. */
 uint64_t rd_sge_length(const struct rd_sge *sge);
 uint64_t rd_sge_iova(const struct rd_sge *sge);
-uint8_t *rd_sge_address(const struct rd_sge *sge);
+uint8_t *rd_sge_address(const struct rd_sge *sge); /* in an MR that is mapped */
 
 /* Refuses remote changes to memory that is not writable locally, as the verbs demand. */
 int rd_check_access(uint64_t access, struct rd_error *error);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The bytes of a memory region: ranges, mr.read, mr.write and mr.fd. */
 #include "daemon/settings.h"
-#include "daemon/verbs/mr.h"
+#include "daemon/verbs/mr_source.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -42,7 +42,12 @@ static const struct rd_mr *mr_of(const struct rd_sge *sge)
     return sge->mr->extra;
 }
 
-int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error)
+bool rd_mr_is_mapped(const struct rd_object *mr)
+{
+    return ((const struct rd_mr *)mr->extra)->source->map != NULL;
+}
+
+static int check_range(const struct rd_sge *sge, const char *field, struct rd_error *error)
 {
     uint64_t size = mr_of(sge)->length;
 
@@ -52,6 +57,14 @@ int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *e
                          "%" PRIu64 " bytes at offset %" PRIu64
                          " do not lie within %s, which has %" PRIu64 ".",
                          sge->length, sge->offset, sge->mr->id, size);
+}
+
+int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error)
+{
+    if (!mr_of(sge)->is_unusable)
+        return check_range(sge, field, error);
+    rd_fail(error, ESTALE, "%s has been unusable since its re-registration failed.", sge->mr->id);
+    return rd_error_hint(error, "mr.modify registers its memory again.");
 }
 
 uint64_t rd_sge_length(const struct rd_sge *sge)
@@ -81,12 +94,25 @@ static struct rd_sge range_to_write(const struct writing *p)
         .mr = p->id, .offset = p->offset, .length = p->data.length, .has_length = true};
 }
 
+static int check_mapped(struct rd_call *call)
+{
+    const struct rd_mr_source *source = ((const struct rd_mr *)call->object->extra)->source;
+
+    if (source->map)
+        return 0;
+    rd_fail_param(call->error, "id", "%s is %s, which the daemon has not mapped.", call->object->id,
+                  source->description);
+    return rd_error_hint(call->error, "%s", source->way_to_bytes);
+}
+
 static int check_read(struct rd_call *call)
 {
     struct rd_sge range = range_to_read(call->params);
-    int r = rd_sge_check(&range, range.offset > mr_of(&range)->length ? "offset" : "length",
-                         call->error);
+    int r = check_mapped(call);
 
+    if (r == 0)
+        r = check_range(&range, range.offset > mr_of(&range)->length ? "offset" : "length",
+                        call->error);
     if (r < 0)
         return r;
     if (rd_sge_length(&range) > LONGEST_READ) {
@@ -111,8 +137,9 @@ static int read_bytes(struct rd_call *call)
 static int check_write(struct rd_call *call)
 {
     struct rd_sge range = range_to_write(call->params);
+    int r = check_mapped(call);
 
-    return rd_sge_check(&range, "offset", call->error);
+    return r < 0 ? r : check_range(&range, "offset", call->error);
 }
 
 static int write_bytes(struct rd_call *call)
@@ -152,7 +179,7 @@ static const struct rd_method methods[] = {
     {"mr.write", "Write bytes to an MR", writing_record, mr_written_record, .effect = RD_UNDOABLE,
      .check = check_write, .run = write_bytes, .undo = put_back},
     {"mr.fd", "Get an MR's memory as a descriptor to map", target_record, mr_mapping_record,
-     .effect = RD_READS, .run = pass_descriptor},
+     .effect = RD_READS, .check = check_mapped, .run = pass_descriptor},
     {0},
 };
 

@@ -59,6 +59,8 @@ static int check_bind(struct rd_call *call)
     if (!rd_qp_can_send(p->qp, IBV_WR_BIND_MW))
         return rd_fail_param(call->error, "qp", "A %s QP cannot bind a window.",
                              rd_qp_type_name(p->qp));
+    if (!(rd_mr_access(p->mr) & IBV_ACCESS_MW_BIND))
+        return rd_fail_param(call->error, "mr", "%s does not have mw_bind access.", p->mr->id);
     return rd_sge_check(&range, "length", call->error);
 }
 

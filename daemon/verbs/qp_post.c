@@ -125,6 +125,10 @@ static int check_request(struct rd_call *call, const struct send_wr *wr, size_t 
         return refuse(call, index, "remote_addr", "must be a multiple of 8 for an atomic");
     if ((wr->send_flags & IBV_SEND_INLINE) && fetches(wr->opcode))
         return refuse(call, index, "send_flags", "cannot have inline for a read or an atomic");
+    RD_EACH (sge, wr->sg_list) {
+        if ((wr->send_flags & IBV_SEND_INLINE) && !rd_mr_is_mapped(sge->mr))
+            return refuse(call, index, "sg_list", "can be sent inline only from host memory");
+    }
     return 0;
 }
 

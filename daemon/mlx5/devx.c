@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* devx.command: a raw firmware command that concerns no object. */
+#include "daemon/device/device.h"
+#include "daemon/mlx5/mailbox.h"
+#include "daemon/mlx5/support.h"
+
+#define COMMAND(X) \
+    X(REF(context), id, "Id or name of a context with DevX", .required = true) \
+    X(BYTES, in, "The input mailbox, as the firmware lays it out", .required = true, \
+      RD_MAILBOX_LIMITS) \
+    X(SIZE, outlen, "Length of the output mailbox", .required = true, RD_MAILBOX_LIMITS)
+RD_PARAMS(command, COMMAND);
+
+#define DEVX_OUTPUT(X) X(BYTES, out, "The output mailbox")
+RD_RESULT(devx_output, DEVX_OUTPUT);
+
+static int check(struct rd_call *call)
+{
+    call->reply_bytes += 2 * ((const struct command *)call->params)->outlen;
+    return rd_need_devx(call, "DevX");
+}
+
+static int send_command(struct rd_call *call)
+{
+    const struct command *p = call->params;
+    struct rd_bytes *out = &((struct devx_output *)call->result)->out;
+    int r = rd_need_devx(call, "DevX");
+
+    if (r < 0)
+        return r;
+    *out = (struct rd_bytes){g_malloc0(p->outlen), p->outlen};
+    r = rd_status(
+        mlx5dv_devx_general_cmd(call->verbs, p->in.data, p->in.length, out->data, out->length));
+    if (r == -EINVAL)
+        return rd_fail_param(call->error, "in",
+                             "The kernel does not let command 0x%x through as a general one.",
+                             (unsigned int)prm_get(p->in.data, PRM_IN_OPCODE));
+    return rd_explain_outbox(call, r, p->in.data, out->data);
+}
+
+static const struct rd_method methods[] = {
+    {"devx.command", "Send the firmware a general command", command_record, devx_output_record,
+     .role = RD_ADMIN, .check = check, .run = send_command},
+    {0},
+};
+
+static const struct rd_group groups[] = {{"devx", "Raw access to mlx5 firmware"}, {0}};
+
+RD_MODULE(devx, .groups = groups, .methods = methods);

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/* Operations on device memory, which the device performs on a load or store at their address. */
+#include "daemon/mlx5/support.h"
+#include "daemon/verbs/dm.h"
+
+#include <string.h>
+
+#define OPERATION(X) \
+    RD_DM_PLACE(X) \
+    X(U8, op, "The device's number for it, such as 0 to increment and 1 to test and set", \
+      .required = true, .max = RD_DM_OPERATIONS - 1)
+
+#define LOADING(X) \
+    OPERATION(X) \
+    X(U8, length, "How many bytes: 1, 2, 4 or 8", .initial = 1)
+RD_PARAMS(loading, LOADING);
+
+#define STORING(X) \
+    OPERATION(X) \
+    X(BYTES, data, "The operand: 1, 2, 4 or 8 bytes", .required = true)
+RD_PARAMS(storing, STORING);
+
+/* Each access is an operation, so it must be one instruction, which memcpy() does not promise. */
+union operand {
+    uint8_t u8;
+    uint16_t u16;
+    uint32_t u32;
+    uint64_t u64;
+};
+
+static void move(volatile void *to, const volatile void *from, size_t length)
+{
+    if (length == sizeof(uint8_t))
+        *(volatile uint8_t *)to = *(const volatile uint8_t *)from;
+    else if (length == sizeof(uint16_t))
+        *(volatile uint16_t *)to = *(const volatile uint16_t *)from;
+    else if (length == sizeof(uint32_t))
+        *(volatile uint32_t *)to = *(const volatile uint32_t *)from;
+    else
+        *(volatile uint64_t *)to = *(const volatile uint64_t *)from;
+}
+
+static int check_operand(struct rd_call *call, uint64_t offset, size_t length, const char *field)
+{
+    int r = rd_need_mlx5(call, "device memory operations");
+
+    if (r < 0)
+        return r;
+    if (length == 0 || length > sizeof(union operand) || (length & (length - 1)))
+        return rd_fail_param(call->error, field, "An operation takes 1, 2, 4 or 8 bytes.");
+    return rd_dm_check_range(call, offset, length, field, length);
+}
+
+static int check_load(struct rd_call *call)
+{
+    const struct loading *p = call->params;
+
+    return check_operand(call, p->offset, p->length, "length");
+}
+
+static int check_store(struct rd_call *call)
+{
+    const struct storing *p = call->params;
+
+    return check_operand(call, p->offset, p->data.length, "data");
+}
+
+/* NULL, with errno set, if it cannot be mapped. */
+static uint8_t *address_of(struct rd_call *call, uint8_t op)
+{
+    struct rd_dm *dm = call->object->extra;
+
+    if (!dm->operations[op])
+        dm->operations[op] = mlx5dv_dm_map_op_addr(call->object->hw, op);
+    return dm->operations[op];
+}
+
+static int explain(struct rd_call *call, uint8_t op)
+{
+    int r = rd_errno();
+    g_autofree char *feature = g_strdup_printf("device memory operation %u", op);
+
+    return rd_name_feature(call, r, feature);
+}
+
+static int load(struct rd_call *call)
+{
+    const struct loading *p = call->params;
+    const uint8_t *address = address_of(call, p->op);
+    union operand operand;
+
+    if (!address)
+        return explain(call, p->op);
+    move(&operand, address + p->offset, p->length);
+    ((struct dm_bytes *)call->result)->data =
+        (struct rd_bytes){g_memdup2(&operand, p->length), p->length};
+    return 0;
+}
+
+static int store(struct rd_call *call)
+{
+    const struct storing *p = call->params;
+    uint8_t *address = address_of(call, p->op);
+    union operand operand;
+
+    if (!address)
+        return explain(call, p->op);
+    memcpy(&operand, p->data.data, p->data.length);
+    move(address + p->offset, &operand, p->data.length);
+    ((struct dm_written *)call->result)->length = p->data.length;
+    return 0;
+}
+
+/* A load can change the memory too. */
+static const struct rd_method methods[] = {
+    {"dm.op_read", "Load from the address of an operation on device memory", loading_record,
+     dm_bytes_record, .effect = RD_CHANGES_TARGET, .check = check_load, .run = load},
+    {"dm.op_write", "Store to the address of an operation on device memory", storing_record,
+     dm_written_record, .effect = RD_CHANGES_TARGET, .check = check_store, .run = store},
+    {0},
+};
+
+RD_MODULE(dm_op, .methods = methods);

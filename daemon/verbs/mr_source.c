@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: MIT */
+/* The sources of an MR's memory: how each is measured, and how it is mapped or registered. */
+#include "daemon/verbs/mr_source.h"
+
+#include "daemon/device/device.h"
+#include "daemon/verbs/dm.h"
+#include "protocol/value.h"
+
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define PLAIN_ACCESS \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
+     IBV_ACCESS_REMOTE_ATOMIC)
+
+static int check_aligned(struct rd_call *call, const char *field, uint64_t value)
+{
+    long page = sysconf(_SC_PAGESIZE);
+
+    if (value % page == 0)
+        return 0;
+    return rd_fail_param(call->error, field, "\"%s\" must be a multiple of %ld.", field, page);
+}
+
+static int refuse_field(struct rd_call *call, const struct rd_mr *mr, const char *field)
+{
+    return rd_fail_param(call->error, field, "\"%s\" does not apply to %s.", field,
+                         mr->source->description);
+}
+
+/* Takes "offset" and "length" as a range within a source of `size` bytes. */
+static int take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size)
+{
+    const struct rd_mr_params *p = call->params;
+
+    if (p->offset >= size || p->length > size - p->offset)
+        return rd_fail_param(call->error, p->offset >= size ? "offset" : "length",
+                             "The range does not lie within the %" PRIu64 " bytes of \"%s\".", size,
+                             mr->source->field);
+    mr->length = p->has_length ? p->length : size - p->offset;
+    return 0;
+}
+
+static int take_length(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+
+    mr->length = p->length;
+    if (p->has_length)
+        return 0;
+    return rd_fail_param(call->error, "length", "\"length\" is required for %s.",
+                         mr->source->description);
+}
+
+/*
+ * What holds for any source that is made of pages. On-demand pages are charged like pinned ones,
+ * since their owner can bring them all in.
+ */
+static int place_pages(struct rd_call *call, const struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+    uint64_t page = sysconf(_SC_PAGESIZE);
+    int r = rd_check_limit(call, "length", mr->length, "max_mr_size",
+                           rd_device_attr(call->device)->max_mr_size);
+
+    if (r == 0)
+        r = check_aligned(call, "offset", p->offset);
+    if (r == 0)
+        r = check_aligned(call, "iova", p->iova);
+    if (r == 0 &&
+        (p->iova > UINT64_MAX - mr->length || (p->iova && (p->access & IBV_ACCESS_ZERO_BASED))))
+        r = rd_fail_param(call->error, "iova",
+                          "\"iova\" must leave room for the length, and be 0 with zero_based.");
+    call->cost.pinned_bytes = (mr->length + page - 1) / page * page;
+    call->cost.descriptors = mr->source->map != NULL;
+    call->extra_ms = rd_pinning_time_ms(mr->length);
+    return r;
+}
+
+static bool is_on_demand(const struct rd_mr_params *p)
+{
+    return p->access & IBV_ACCESS_ON_DEMAND;
+}
+
+static int measure_new(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+
+    if (p->has_offset)
+        return refuse_field(call, mr, "offset");
+    if (is_on_demand(p) && !p->has_length)
+        return rd_fail_param(call->error, "length",
+                             "\"length\" is required: an implicit on-demand MR would expose the "
+                             "daemon's own memory.");
+
+    int r = take_length(call, mr);
+
+    return r < 0 ? r : place_pages(call, mr);
+}
+
+static int map_new(struct rd_call *call, struct rd_mr *mr)
+{
+    if (is_on_demand(call->params))
+        return rd_memory_reserve(&mr->memory, -1, 0, mr->length, call->error);
+    return rd_memory_allocate(&mr->memory, mr->length, call->error);
+}
+
+/* Its owner could punch a hole that the pool cannot fill again, and a copy would raise SIGBUS. */
+static int check_huge_pages(struct rd_call *call, int fd)
+{
+    struct statfs status;
+
+    if (fstatfs(fd, &status) < 0 || status.f_type != HUGETLBFS_MAGIC)
+        return 0;
+    return rd_session_require(call->session, RD_ADMIN, "Passing huge pages", call->error);
+}
+
+static int measure_memfd(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+    uint64_t size = 0;
+    int r = rd_memfd_size(p->fd, &size, call->error);
+
+    if (r == 0)
+        r = take_range(call, mr, size);
+    if (r == 0)
+        r = check_huge_pages(call, p->fd);
+    return r < 0 ? r : place_pages(call, mr);
+}
+
+static int map_memfd(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+
+    if (is_on_demand(p))
+        return rd_memory_reserve(&mr->memory, p->fd, p->offset, mr->length, call->error);
+    return rd_memory_adopt(&mr->memory, p->fd, p->offset, mr->length, call->error);
+}
+
+/* Asking an unknown descriptor for its size could wait on a file server, so the client tells. */
+static int measure_dmabuf(struct rd_call *call, struct rd_mr *mr)
+{
+    int r = take_length(call, mr);
+
+    return r < 0 ? r : place_pages(call, mr);
+}
+
+static int enroll_dmabuf(struct rd_call *call, const struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+    int r = rd_created(call, ibv_reg_dmabuf_mr(mr->pd, p->offset, mr->length, mr->iova,
+                                               p->dmabuf_fd, (int)mr->access));
+
+    if (r == -EINVAL || r == -EBADF)
+        return rd_fail_param(
+            call->error, "dmabuf_fd",
+            "\"dmabuf_fd\" is not a dma-buf, or the range does not lie within it.");
+    return rd_name_feature(call, r, "dma-buf MRs");
+}
+
+static int measure_dm(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+
+    return p->iova ? refuse_field(call, mr, "iova") : take_range(call, mr, rd_dm_length(p->dm));
+}
+
+static int enroll_dm(struct rd_call *call, const struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+    struct ibv_mr *made =
+        ibv_reg_dm_mr(mr->pd, p->dm->hw, p->offset, mr->length, mr->access | IBV_ACCESS_ZERO_BASED);
+
+    return rd_name_feature(call, rd_created(call, made), "MRs on device memory");
+}
+
+static int measure_null(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+
+    mr->length = RD_MR_ENDLESS;
+    if (p->has_length || p->has_offset)
+        return refuse_field(call, mr, p->has_length ? "length" : "offset");
+    return p->iova ? refuse_field(call, mr, "iova") : 0;
+}
+
+static int enroll_null(struct rd_call *call, const struct rd_mr *mr)
+{
+    return rd_name_feature(call, rd_created(call, ibv_alloc_null_mr(mr->pd)), "null MRs");
+}
+
+/* The first is the default. */
+static const struct rd_mr_source sources[] = {
+    {"new", "an MR on new memory", .measure = measure_new, .map = map_new},
+    {"memfd", "an MR on a memfd", "fd", .measure = measure_memfd, .map = map_memfd},
+    {"dmabuf", "an MR on a dma-buf", "dmabuf_fd", "Map the dma-buf itself.",
+     .refused_access = ~(PLAIN_ACCESS | IBV_ACCESS_RELAXED_ORDERING), .measure = measure_dmabuf,
+     .enroll = enroll_dmabuf},
+    {"dm", "an MR on device memory", "dm", "dm.read and dm.write copy them.",
+     .refused_access = ~(PLAIN_ACCESS | IBV_ACCESS_ZERO_BASED), .measure = measure_dm,
+     .enroll = enroll_dm},
+    {"null", "a null MR", "null", "Only the device can use it, in a scatter list.",
+     .refused_access = ~IBV_ACCESS_LOCAL_WRITE, .measure = measure_null, .enroll = enroll_null},
+};
+
+static bool is_chosen(const struct rd_mr_source *source, const struct rd_mr_params *p)
+{
+    const struct rd_field *field = rd_record_find(rd_mr_params_record(), source->field);
+
+    return field->type == RD_TYPE_BOOL ? *(bool *)rd_field_slot(field, p)
+                                       : rd_field_given(field, p);
+}
+
+const struct rd_mr_source *rd_mr_source_choose(struct rd_call *call)
+{
+    const struct rd_mr_source *chosen = &sources[0];
+
+    for (size_t i = 1; i < G_N_ELEMENTS(sources); i++) {
+        if (!is_chosen(&sources[i], call->params))
+            continue;
+        if (chosen->field) {
+            rd_fail_param(call->error, sources[i].field, "\"%s\" and \"%s\" exclude each other.",
+                          chosen->field, sources[i].field);
+            return NULL;
+        }
+        chosen = &sources[i];
+    }
+    return chosen;
+}
