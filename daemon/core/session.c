@@ -15,6 +15,7 @@ struct rd_session *rd_session_new(struct rd_user *user, enum rd_role role, pid_t
     session->user = user;
     session->role = role;
     session->pid = pid;
+    user->is_exempt = role == RD_ADMIN;
     return session;
 }
 

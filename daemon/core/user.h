@@ -29,6 +29,7 @@ struct rd_user {
     /* An admin on the capped socket is somebody else, and inherits nothing made with privilege. */
     bool is_capped;
     char *name;
+    bool is_exempt; /* from quotas: its latest session was an admin's */
     uint64_t usage[RD_RESOURCE_COUNT];
     GHashTable *names;        /* name -> rd_object */
     GSList *default_contexts; /* rd_object */

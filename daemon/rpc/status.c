@@ -15,7 +15,8 @@
     X(COUNT, objects, "Objects, without default contexts", .column = true) \
     X(COUNT, descriptors, "Descriptors held", .column = true) \
     X(SIZE, pinned_bytes, "Registered memory, and an estimate for queues", .column = true) \
-    X(SIZE, input_bytes, "Unfinished messages", .column = true)
+    X(SIZE, input_bytes, "Unfinished messages", .column = true) \
+    X(BOOL, exempt, "Whether it last connected as an admin, to whom quotas do not apply")
 RD_RESULT(usage, USAGE);
 
 #define STATUS(X) \
@@ -76,6 +77,7 @@ static void list_usage(const struct rd_session *session, struct status *status)
             .descriptors = user->usage[RD_DESCRIPTORS],
             .pinned_bytes = user->usage[RD_PINNED_BYTES],
             .input_bytes = user->usage[RD_INPUT_BYTES],
+            .exempt = user->is_exempt,
         };
 
         g_array_append_val(list, usage);

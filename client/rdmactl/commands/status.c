@@ -41,11 +41,18 @@ static void print_usage(json_object *status)
     json_object *row = field_item(field_member(schema, "usage"));
     g_autoptr(Table) table = table_new();
 
-    EACH_MEMBER (column, field_members(row))
-        render_column(table, row, column.key);
+    EACH_MEMBER (column, field_members(row)) {
+        if (member(column.value, "x-column"))
+            render_column(table, row, column.key);
+    }
     EACH_ITEM (user, member(status, "usage")) {
+        bool is_exempt = json_object_get_boolean(member(user.value, "exempt"));
+
         EACH_MEMBER (column, field_members(row)) {
-            json_object *limit = member(member(status, "limits"), column.key);
+            if (!member(column.value, "x-column"))
+                continue;
+
+            json_object *limit = is_exempt ? NULL : member(member(status, "limits"), column.key);
             json_object *amount = member(user.value, column.key);
             g_autofree char *used = format_value(column.value, amount);
             g_autofree char *most = format_value(column.value, limit);
