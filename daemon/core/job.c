@@ -25,13 +25,13 @@ static int doorbell = -1;
 static struct event *retry_timer;
 static size_t under_way;
 
-static void run(struct rd_job *job)
+/* Returns whether the thread may take another job. */
+static bool run(struct rd_job *job)
 {
-    if (job->privileged)
-        rd_privilege_set(true);
+    bool is_raised = job->privileged && rd_privilege_raise();
+
     job->run(job);
-    if (job->privileged)
-        rd_privilege_set(false);
+    return !is_raised;
 }
 
 /* Whoever starts a worker counts it as idle. */
@@ -47,11 +47,11 @@ static void *work(void *unused G_GNUC_UNUSED)
         idle_workers--;
         pthread_mutex_unlock(&lock);
 
-        run(link->data);
+        stays = run(link->data);
 
         pthread_mutex_lock(&lock);
         g_queue_push_tail_link(&finished, link);
-        stays = idle_workers < SPARE_WORKERS + waiting.length;
+        stays = stays && idle_workers < SPARE_WORKERS + waiting.length;
         idle_workers += stays;
         pthread_mutex_unlock(&lock);
         eventfd_write(doorbell, 1);

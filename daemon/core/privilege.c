@@ -19,16 +19,22 @@ static long transfer(long call, struct __user_cap_data_struct *sets)
     return syscall(call, &header, sets);
 }
 
-void rd_privilege_set(bool raised)
+static bool set_effective(bool raised)
 {
     struct __user_cap_data_struct sets[] = {granted[0], granted[1]};
 
     if (!granted[0].permitted && !granted[1].permitted)
-        return;
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(sets); i++)
         sets[i].effective = raised ? sets[i].permitted : 0;
     if (transfer(SYS_capset, sets) < 0)
         g_error("cannot change capabilities: %s", g_strerror(errno));
+    return true;
+}
+
+bool rd_privilege_raise(void)
+{
+    return set_effective(true);
 }
 
 static void raise_to_hard_limit(int resource)
@@ -49,5 +55,5 @@ void rd_privilege_start(void)
     raise_to_hard_limit(RLIMIT_NOFILE);
     if (transfer(SYS_capget, granted) < 0)
         g_error("cannot read capabilities: %s", g_strerror(errno));
-    rd_privilege_set(false);
+    set_effective(false);
 }

@@ -134,16 +134,26 @@ static void on_job_done(struct rd_job *job)
     rd_txn_run(RD_CONTAINER(job, struct rd_txn, job));
 }
 
+/*
+ * Soft-RoCE rings its doorbell with write(), which the kernel allows only under the very
+ * credentials that opened the context. So on a software device they are never changed.
+ */
+static bool needs_privilege(const struct rd_session *session, const struct rd_device *device)
+{
+    return session && session->role == RD_ADMIN && device &&
+           (device->is_mlx5 || device->info.pci_address);
+}
+
 static void start_job(struct rd_txn *txn, size_t first, rd_job_fn run)
 {
-    const struct rd_session *session = txn->order.session;
+    const struct rd_device *device = rd_txn_action(txn, first)->call.device;
 
     txn->current = first;
     txn->job = (struct rd_job){
         .run = run,
         .done = on_job_done,
         .overdue = on_overdue,
-        .privileged = session && session->role == RD_ADMIN,
+        .privileged = needs_privilege(txn->order.session, device),
     };
     rd_job_start(&txn->job);
 }
