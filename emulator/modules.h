@@ -23,6 +23,7 @@ struct module {
     X(dm) \
     X(ethernet) \
     X(flow) \
+    X(flow_counter) \
     X(mr) \
     X(multicast) \
     X(mw) \

@@ -5,6 +5,7 @@
 #include "prm/field.h"
 
 #include <errno.h>
+#include <stdbool.h>
 
 enum {
     PRM_HEADER_BYTES = 16,
@@ -29,6 +30,20 @@ enum {
     PRM_GENERAL_ID = PRM_FIELD(0x40, 32), /* in commands and in replies */
     PRM_GENERAL_LOG_RANGE = PRM_FIELD(0x63, 5),
 };
+
+/* Whether the command that creates a general object of @type carries a key or a credential. */
+static inline bool prm_holds_secret(unsigned type)
+{
+    enum {
+        ENCRYPTION_KEY = 0x0c,
+        CREDENTIAL = 0x1d,
+        IMPORT_KEK = 0x1e,
+        CRYPTO_LOGIN = 0x1f
+    };
+
+    return type == ENCRYPTION_KEY || type == CREDENTIAL || type == IMPORT_KEK ||
+           type == CRYPTO_LOGIN;
+}
 
 enum prm_status {
     PRM_STATUS_OK = 0x00,

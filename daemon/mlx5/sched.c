@@ -5,13 +5,6 @@
 #include "prm/caps.h"
 #include "prm/command.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#define ABANDON(pointer) __lsan_ignore_object(pointer)
-#else
-#define ABANDON(pointer) (void)(pointer)
-#endif
-
 #define SCHEDULING "transmit scheduling"
 #define WEIGHT MLX5DV_SCHED_ELEM_ATTR_FLAGS_BW_SHARE
 #define CAP MLX5DV_SCHED_ELEM_ATTR_FLAGS_MAX_AVG_BW
@@ -69,15 +62,4 @@ int rd_sched_explain(struct rd_call *call, int r, const struct mlx5dv_sched_attr
     rd_unsupported(call,
                    is_weight ? "scheduling weights (bw_share)" : "scheduling caps (max_avg_bw)");
     return rd_error_field(call->error, is_weight ? "bw_share" : "max_avg_bw");
-}
-
-int rd_sched_destroyed(struct rd_call *call, int r)
-{
-    /*
-     * libmlx5 frees its 64 bytes for an element only if the kernel takes the command, which it
-     * never will once the device has gone, and offers no other way to free them.
-     */
-    if (r < 0 && call->context->is_lost)
-        ABANDON(call->object->hw);
-    return r;
 }

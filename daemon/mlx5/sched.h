@@ -22,6 +22,3 @@ struct mlx5dv_sched_attr rd_sched_attr(const struct rd_object *parent,
 
 /* Passes on the result of a call with `attr`, naming the capability if one is missing. */
 int rd_sched_explain(struct rd_call *call, int r, const struct mlx5dv_sched_attr *attr);
-
-/* Passes on the result of destroying the call's element. */
-int rd_sched_destroyed(struct rd_call *call, int r);

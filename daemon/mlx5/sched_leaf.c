@@ -27,7 +27,7 @@ static int modify(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_sched_destroyed(call, rd_status(mlx5dv_sched_leaf_destroy(call->object->hw)));
+    return rd_mlx5_destroyed(call, rd_status(mlx5dv_sched_leaf_destroy(call->object->hw)));
 }
 
 /* It needs no check of the device: that has been made for its parent. */

@@ -38,7 +38,7 @@ static int modify(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_sched_destroyed(call, rd_status(mlx5dv_sched_node_destroy(call->object->hw)));
+    return rd_mlx5_destroyed(call, rd_status(mlx5dv_sched_node_destroy(call->object->hw)));
 }
 
 static const struct rd_kind kind = {

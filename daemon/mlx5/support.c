@@ -5,6 +5,13 @@
 #include "daemon/device/device.h"
 #include "daemon/verbs/context.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define ABANDON(pointer) __lsan_ignore_object(pointer)
+#else
+#define ABANDON(pointer) (void)(pointer)
+#endif
+
 int rd_need_mlx5(struct rd_call *call, const char *feature)
 {
     if (call->device->is_mlx5)
@@ -34,4 +41,15 @@ int rd_need_devx(struct rd_call *call, const char *feature)
         return 0;
     rd_unsupported(call, feature);
     return rd_error_hint(call->error, "That needs DevX, which its firmware or driver lacks.");
+}
+
+int rd_mlx5_destroyed(struct rd_call *call, int r)
+{
+    /*
+     * libmlx5 frees its few bytes for a DevX object only if the kernel takes the command, which it
+     * never will once the device has gone, and offers no other way to free them.
+     */
+    if (r < 0 && call->context->is_lost)
+        ABANDON(call->object->hw);
+    return r;
 }

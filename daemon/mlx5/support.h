@@ -17,3 +17,6 @@ int rd_need_mlx5(struct rd_call *call, const char *feature);
  * so call it on the worker too.
  */
 int rd_need_devx(struct rd_call *call, const char *feature);
+
+/* Passes on `r`, the outcome of destroying the call's object, which is built on DevX. */
+int rd_mlx5_destroyed(struct rd_call *call, int r);

@@ -72,26 +72,26 @@ void *mailbox_create(struct mailbox *box, const struct object_type *type, uint32
 static int find_target(struct call *call, const struct firmware_command *command,
                        struct mailbox *box)
 {
-    prm_field number = is_general_object(command->opcode) ? PRM_GENERAL_ID : PRM_IN_NUMBER;
+    prm_field usual = is_general_object(command->opcode) ? PRM_GENERAL_ID : PRM_IN_NUMBER;
+    uint64_t number = prm_get(box->in, command->number ? command->number : usual);
 
     if (command->route != ROUTE_MODIFY && command->route != ROUTE_QUERY)
         return 0;
     box->object = call_object(call, ATTR_HANDLE, NULL);
     if (!box->object)
         return -ENOENT;
-    return box->object->type == command->type && box->object->number == prm_get(box->in, number)
+    return box->object->type == command->type && number - box->object->number < box->object->span
                ? 0
                : -EINVAL;
 }
 
-static enum prm_status execute(const struct firmware_command *command, struct mailbox *box,
-                               size_t out_size)
+static enum prm_status execute(const struct firmware_command *command, struct mailbox *box)
 {
     if (!command || !box->device->attr[command->needs])
         return PRM_STATUS_BAD_OPCODE;
     if (box->in_size < command->in_size)
         return PRM_STATUS_BAD_INPUT_LENGTH;
-    return out_size < command->out_size ? PRM_STATUS_BAD_OUTPUT_LENGTH : command->run(box);
+    return box->out_size < command->out_size ? PRM_STATUS_BAD_OUTPUT_LENGTH : command->run(box);
 }
 
 static int run_command(struct call *call)
@@ -104,7 +104,8 @@ static int run_command(struct call *call)
                           .process = call->process,
                           .in = in,
                           .out = out,
-                          .in_size = call_length(call, input_attr(call))};
+                          .in_size = call_length(call, input_attr(call)),
+                          .out_size = out_size};
     const struct firmware_command *command = find_command(in);
     enum prm_status status;
     int error;
@@ -117,7 +118,7 @@ static int run_command(struct call *call)
     if (error)
         return error;
 
-    status = execute(command, &box, out_size);
+    status = execute(command, &box);
     if (route_of(call) == ROUTE_CREATE && box.object) {
         call_adopt(call, box.object);
         call_return_handle(call, ATTR_HANDLE, box.object);

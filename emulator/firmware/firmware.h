@@ -21,7 +21,7 @@ struct mailbox {
     /* Both are padded with zeroes beyond any layout, so fields can be reached without a check. */
     const uint8_t *in;
     uint8_t *out;
-    size_t in_size;
+    size_t in_size, out_size;
     /* What is modified or queried; a create handler sets it by mailbox_create(). */
     struct object *object;
 };
@@ -36,6 +36,7 @@ struct firmware_command {
     /* What it creates, or what its handle must be. The object's number must be in the command. */
     const struct object_type *type;
     size_t in_size, out_size; /* the least, if more than a header */
+    prm_field number;         /* where that number is, if not in the usual place */
     enum attribute needs;
     bool without_devx; /* allowed on any context */
 };
