@@ -13,6 +13,7 @@
 #define METHOD_VIEWS(X) \
     X(daemon_ping_view) \
     X(device_list_view) \
+    X(dm_read_view) \
     X(event_list_view) \
     X(mr_read_view) \
     X(qp_connect_view) \

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* rdmactl mr read: a hex dump, or the bytes themselves. */
+/* rdmactl mr read and dm read: a hex dump, or the bytes themselves. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -73,6 +73,13 @@ static const char fields[] = JSON_TEXT({
 
 const struct method_view mr_read_view = {
     .method = "mr.read",
+    .options = fields,
+    .prepare = prepare,
+    .render = render,
+};
+
+const struct method_view dm_read_view = {
+    .method = "dm.read",
     .options = fields,
     .prepare = prepare,
     .render = render,
