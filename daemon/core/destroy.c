@@ -3,6 +3,8 @@
 #include "daemon/core/action.h"
 
 #include "daemon/core/memory.h"
+#include "daemon/device/device.h"
+#include "daemon/log.h"
 
 #define MOST_USERS_LISTED 1000
 #define MOST_USERS_NAMED 5
@@ -18,6 +20,10 @@ int rd_action_dispose(struct rd_action *action)
 
     int r = kind->destroy(call);
 
+    /* libibverbs takes EIO for a device that has gone: it frees its object and reports success. */
+    if (r == 0 && errno == EIO && !call->context->is_lost)
+        rd_log(LOG_WARNING, "%s answered with EIO, and may keep %s until its context is closed.",
+               call->device->name, object->id);
     if (kind->has_events)
         pthread_mutex_unlock(&call->context->event_lock);
     /* With its device gone, there is nothing that the object could be kept for. */
