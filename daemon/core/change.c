@@ -188,10 +188,12 @@ static int place_on_device(struct rd_action *action)
 
 static int link_to_target(struct rd_action *action, const struct rd_planned_step *step)
 {
+    const struct rd_method *method = step->method;
     int r = rd_plan_same_context(action->txn, step->references, step->target->context);
 
-    RD_EACH_FIELD (field, rd_method_params(step->method)) {
-        if (r == 0 && field->edge)
+    RD_EACH_FIELD (field, rd_method_params(method)) {
+        if (r == 0 && field->edge &&
+            (!method->makes_edge || method->makes_edge(&action->call, field->name)))
             r = replace_edges(action, field, step->references);
     }
     return r;

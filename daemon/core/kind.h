@@ -109,6 +109,8 @@ struct rd_method {
     rd_call_fn undo;
     void (*publish)(struct rd_call *call); /* on the loop, once the step stands */
     rd_call_fn answer;                     /* on the loop, with no device */
+    /* On the loop: whether this call makes the edge that a parameter declares. NULL: always. */
+    bool (*makes_edge)(const struct rd_call *call, const char *field);
     /* On the loop, for one that runs transactions of its own. It ends in rd_request_answer(). */
     void (*start)(struct rd_request *request, const void *params);
 

@@ -17,7 +17,7 @@ RD_RESULT(state, STATE);
 
 #define BINDING(X) \
     X(REF(mw), id, "Id or name of the window", .required = true) \
-    X(REF(qp), qp, "A connected QP to post the bind on", .required = true) \
+    X(REF(qp), qp, "A connected QP to post the bind on", .required = true, .edge = true) \
     X(REF(mr), mr, "Memory region, with mw_bind access", .required = true, .edge = true) \
     X(SIZE, offset, "Where the window starts in it") \
     X(SIZE, length, "How many bytes; by default all the rest") \
@@ -62,6 +62,14 @@ static int check_bind(struct rd_call *call)
     if (!(rd_mr_access(p->mr) & IBV_ACCESS_MW_BIND))
         return rd_fail_param(call->error, "mr", "%s does not have mw_bind access.", p->mr->id);
     return rd_sge_check(&range, "length", call->error);
+}
+
+/* A window of type 2 belongs to the QP that bound it, which cannot be destroyed before it. */
+static bool makes_edge(const struct rd_call *call, const char *field)
+{
+    const struct params *window = call->object->params;
+
+    return window->type == IBV_MW_TYPE_2 || !g_str_equal(field, "qp");
 }
 
 static int post_bind(const struct binding *p, struct ibv_mw_bind_info info)
@@ -120,7 +128,7 @@ static const struct rd_kind kind = {
 
 static const struct rd_method methods[] = {
     {"mw.bind", "Post a request that binds a window to part of an MR", binding_record,
-     .check = check_bind, .run = bind_window},
+     .check = check_bind, .run = bind_window, .makes_edge = makes_edge},
     {0},
 };
 
