@@ -69,13 +69,20 @@ install_packages() {
 		-o DPkg::Lock::Timeout=300 install "${missing[@]}" </dev/null >/dev/null
 }
 
+is_bootstrapped() {
+	[[ -x $top/configure && -e $top/Makefile.in ]] || return
+	[ -z "$(find "$top" -path "$top/build" -prune -o \
+		\( -name '*.am' -o -name '*.ac' \) -newer "$top/Makefile.in" -print)" ]
+}
+
 # configure_in FOLDER OPTION...: configures build/FOLDER, unless that was done with these
 # options. From then on make itself notices changes to the build files.
 configure_in() {
 	local folder=$top/build/$1
 	shift
 	mkdir -p "$folder"
-	[[ -x $top/configure && -e $top/Makefile.in ]] || autoreconf --install "$top" || return
+	# Unlike make's own rules, autoreconf also installs helper scripts that a change calls for.
+	is_bootstrapped || autoreconf --install "$top" || return
 	[[ -e $folder/Makefile && $(cat "$folder/options" 2>/dev/null) == "$*" ]] && return
 	[ ! -e "$folder/Makefile" ] || make -s -C "$folder" clean || true
 	(cd "$folder" && ../../configure --quiet "$@" && echo "$*" >options)
