@@ -12,7 +12,8 @@ pytest.register_assert_rewrite("harness")
 
 from harness.daemon import Daemon  # noqa: E402
 from harness.emulator import Emulator  # noqa: E402
-from harness.soft_roce import SoftRoce, in_guest  # noqa: E402
+from harness.programs import in_guest  # noqa: E402
+from harness.soft_roce import SoftRoce  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -93,7 +94,7 @@ def start_daemon(request, new_folder):
     It sees the back end's devices if the test uses one, and else an empty sysfs."""
     if "backend" in request.fixturenames:
         base_env = request.getfixturevalue("backend").env
-    elif "emulator" in request.fixturenames:
+    elif "emulator" in request.fixturenames or request.node.get_closest_marker("emulator"):
         base_env = request.getfixturevalue("emulator").env
     else:
         base_env = {"SYSFS_PATH": str(new_folder())}

@@ -55,7 +55,11 @@ class Daemon(Endpoint, Service):
         Service.__init__(self, self.command, folder / "rdmad.log", env)
 
     def wait_until_ready(self):
-        self.wait_until(lambda: accepts(self.capped_socket) and accepts(self.socket), "rdmad")
+        """The sockets take connections early; an answer tells when the devices are open too."""
+        self.wait_until(lambda: accepts(self.socket), "rdmad")
+        probe = Client(self.socket)
+        probe.call("daemon.ping")
+        probe.close()
 
     def write_settings(self, settings):
         defaults = {"user_group": USER_GROUP, "admin_group": ADMIN_GROUP}

@@ -49,3 +49,6 @@ class Emulator(Service):
         """How many PDs, MRs, CQs, QPs and SRQs programs hold, in the device's own view."""
         return collections.Counter(item["type"] for item in self.dump()["objects"]
                                    if item["type"] in ("pd", "mr", "cq", "qp", "srq"))
+
+    def rename(self, device, name):
+        self.inject("rename", device, name)

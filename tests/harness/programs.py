@@ -17,13 +17,17 @@ TIMEOUT = float(os.environ.get("RDMAD_TEST_TIMEOUT", 60))
 SANITIZER_REPORTS = ("AddressSanitizer", "LeakSanitizer", "runtime error:", "-CRITICAL **")
 
 
+def in_guest():
+    return os.path.exists("/run/vm/stage2")
+
+
 def program(name):
-    """The path of a program: in $RDMAD_BUILD_DIR or, without that, the installed one."""
-    folder = os.environ.get("RDMAD_BUILD_DIR")
-    path = shutil.which(name, path=folder and os.path.abspath(folder))
-    if not path:
-        pytest.fail(f"{name} is not in {folder or 'PATH'}; set RDMAD_BUILD_DIR", pytrace=False)
-    return path
+    """The path of a program in $RDMAD_BUILD_DIR. The guest prefers the installed one."""
+    installed = in_guest() and "/" not in name and shutil.which(name)
+    path = Path(installed or Path(os.environ.get("RDMAD_BUILD_DIR", "build/test"), name))
+    if not path.exists():
+        pytest.fail(f"{path} is not built; set RDMAD_BUILD_DIR, and make check", pytrace=False)
+    return str(path.resolve())
 
 
 def assert_no_report(output):

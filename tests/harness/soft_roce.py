@@ -3,7 +3,6 @@
 
 import collections
 import json
-import os
 
 from harness.programs import run
 
@@ -37,6 +36,9 @@ class SoftRoce:
         run("rdma", "link", "add", name, "type", "rxe", "netdev", netdev)
         return netdev
 
+    def rename(self, device, name):
+        run("rdma", "dev", "set", device, "name", name)
+
     def resources(self):
         """How many PDs, MRs, CQs, QPs and SRQs programs hold, in the kernel's own view."""
         devices = json.loads(run("rdma", "-j", "resource", "show").stdout)
@@ -48,8 +50,3 @@ class SoftRoce:
             self.port_up()
         for netdev in self._netdevs:
             run("ip", "link", "delete", netdev)
-
-
-def in_guest():
-    """The tests add and remove links, so they run nowhere but in the throw-away guest."""
-    return os.path.exists("/run/vm/stage2")

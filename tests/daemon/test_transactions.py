@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: MIT
+"""txn.run: order, rollback, steps that cannot be undone, and dry runs."""
+
+import pytest
+
+from harness.programs import wait_for
+from harness.verbs import Peer, ids
+
+KINDS = ("pd", "mr", "cq", "qp")
+
+
+def step(method, **params):
+    return {"method": method, "params": params}
+
+
+def set_up_steps(device):
+    return [step("pd.create", device=device, name="p"),
+            step("mr.create", pd="p", length="64KiB", access=["local_write"], name="m"),
+            step("cq.create", device=device, cqe=16, name="c"),
+            step("qp.create", pd="p", send_cq="c", recv_cq="c", qp_type="rc", name="q")]
+
+
+def failing_step():
+    """Only running it shows that this fails: a QP in RESET takes no send."""
+    return step("qp.post_send", id="q", wrs=[{"opcode": "send"}])
+
+
+def listing(client):
+    return {kind: client.list(kind) for kind in KINDS}
+
+
+def test_later_steps_use_what_earlier_ones_made(client, device):
+    pd, mr, cq, qp = client.call("txn.run", steps=set_up_steps(device))["results"]
+    assert (mr["pd"], qp["pd"], qp["send_cq"]) == (pd["id"], pd["id"], cq["id"])
+    assert listing(client) == {"pd": [pd], "mr": [mr], "cq": [cq], "qp": [qp]}
+
+
+@pytest.mark.parametrize("last, errno", [
+    (step("mr.create", pd="nothing", length=1), "ENOENT"),
+    (step("cq.craete"), "ENOSYS"),
+    (failing_step(), "ENOTCONN"),
+], ids=["unknown reference", "unknown method", "refused while running"])
+def test_a_failure_at_the_last_step_leaves_nothing(client, backend, last, errno):
+    before = backend.resources()
+    error = client.fails(errno, "txn.run", steps=[*set_up_steps(backend.device), last])
+    assert (error.data["step"], error.data["completed"]) == (4, [])
+    assert not any(listing(client).values())
+    assert backend.resources() == before
+    wait_for(lambda: not client.list("context"), "the context to close")
+    client.call("txn.run", steps=set_up_steps(backend.device))
+
+
+def test_a_modify_is_rolled_back(client, device):
+    client.call("txn.run", steps=set_up_steps(device))
+    before = client.call("cq.get", id="c")
+    client.fails("ENOTCONN", "txn.run", steps=[
+        step("cq.modify", id="c", cqe=1000), step("mr.write", id="m", data="YWJj"),
+        failing_step()])
+    assert client.call("cq.get", id="c") == before
+    assert client.call("mr.read", id="m", length=3)["data"] == "AAAA"
+
+
+def test_what_cannot_be_undone_must_come_last(client, device):
+    peer = Peer(client, device)
+    before = listing(client)
+    for final in (step("mr.destroy", id=peer.mr), step("qp.modify", id=peer.qp, qp_state="err")):
+        error = client.fails("EINVAL", "txn.run", steps=[final, step("pd.create", device=device)])
+        assert error.data["step"] == 1 and "undone" in error.message
+    assert listing(client) == before
+
+
+def test_a_failure_after_a_destroy_says_what_stands(client, device):
+    client.call("txn.run", steps=set_up_steps(device))
+    error = client.fails("ENOTCONN", "txn.run", steps=[
+        step("pd.create", device=device, name="new"), step("mr.destroy", id="m"),
+        failing_step()])
+    assert (error.data["step"], error.data["completed"]) == (2, [0, 1])
+    assert not client.list("mr") and client.call("pd.get", id="new")
+
+
+def test_a_destroyed_object_is_gone_for_the_steps_after_it(client, device):
+    client.call("pd.create", device=device, name="p")
+    error = client.fails("ENOENT", "txn.run", steps=[step("pd.destroy", id="p")] * 2)
+    assert error.data["step"] == 1 and client.call("pd.get", id="p")
+
+
+def test_a_dry_run_checks_the_steps_and_makes_nothing(client, backend):
+    before = backend.resources()
+    steps = set_up_steps(backend.device)
+    assert client.call("txn.run", steps=steps, dry_run=True)["results"] == [None] * 4
+    assert client.fails("EEXIST", "txn.run", steps=steps * 2, dry_run=True).data["step"] == 4
+    assert not any(listing(client).values()) and not client.list("context")
+    assert backend.resources() == before
+
+
+def test_a_dry_run_tells_what_a_cascade_would_take(client, device):
+    peer = Peer(client, device)
+    result = client.call("txn.run", steps=[step("cq.destroy", id=peer.cq, cascade=True)],
+                         dry_run=True)
+    assert result["results"] == [{"destroyed": [peer.qp, peer.cq]}]
+    assert ids(client.list("qp")) == [peer.qp]
+
+
+def test_a_dry_run_makes_no_device_call(client, emulator):
+    emulator.inject("fail", emulator.device, "--errno", "ENOSPC", "--count", 0)
+    client.call("txn.run", steps=set_up_steps(emulator.device), dry_run=True)
+    client.fails("ENOSPC", "txn.run", steps=set_up_steps(emulator.device))
+
+
+def test_transactions_do_not_nest(client):
+    assert client.call("txn.run", steps=[])["results"] == []
+    assert client.fails("EINVAL", "txn.run", steps=[step("txn.run", steps=[])]).data["step"] == 0
+
+
+def test_transactions_that_take_two_contexts_in_opposite_orders_all_finish(daemon, client, device):
+    contexts = ids(client.call("context.create", device=device, persist=True) for _ in range(2))
+    clients = {daemon.connect(): contexts, daemon.connect(): contexts[::-1]}
+    for other, order in clients.items():
+        for _ in range(10):
+            other.start("txn.run", steps=[step("pd.create", context=id) for id in order])
+    made = [pd for other in clients for _ in range(10) for pd in other.finish()["results"]]
+    assert len(made) == 40 and sorted(ids(made)) == sorted(ids(client.list("pd")))
