@@ -3,6 +3,7 @@
 #include "daemon/verbs/cq.h"
 
 #include "daemon/device/device.h"
+#include "daemon/mlx5/mlx5_cq.h"
 
 #define CQE_BYTES 64
 
@@ -33,7 +34,11 @@ static const struct rd_name cq_flags[] = {{"ignore_overrun", IBV_CREATE_CQ_ATTR_
     X(U32, comp_vector, "Completion vector for its events") \
     X(FLAGS(wc_fields), wc_flags, \
       "Make it an extended CQ, whose completions have these fields too") \
-    X(FLAGS(cq_flags), flags, "Make it an extended CQ that behaves like this")
+    X(FLAGS(cq_flags), flags, "Make it an extended CQ that behaves like this") \
+    X(U16, cq_count, "Moderation: raise an event after this many completions", .modifiable = true) \
+    X(U16, cq_period, "Moderation: or this long after the first of them", .unit = "us", \
+      .modifiable = true) \
+    X(INLINE(rd_mlx5_cq), mlx5, "")
 RD_PARAMS(params, PARAMS);
 
 #define STATE(X) \
@@ -42,11 +47,35 @@ RD_PARAMS(params, PARAMS);
     X(U32, handle, "The kernel's handle for it")
 RD_RESULT(state, STATE);
 
+static bool is_moderated(const struct params *p)
+{
+    return p->has_cq_count || p->has_cq_period;
+}
+
+static int check_moderation(struct rd_call *call)
+{
+    const struct ibv_cq_moderation_caps *caps = &call->device->info.attr.cq_mod_caps;
+    const struct params *p = call->params;
+
+    if (is_moderated(p) && !caps->max_cq_count && !caps->max_cq_period)
+        return rd_unsupported(call, "CQ moderation");
+
+    int r = rd_check_limit(call, "cq_count", p->cq_count, "max_cq_count", caps->max_cq_count);
+
+    return r < 0 ? r
+                 : rd_check_limit(call, "cq_period", p->cq_period, "max_cq_period",
+                                  caps->max_cq_period);
+}
+
 static int check(struct rd_call *call)
 {
     const struct params *p = call->params;
     int r = rd_check_limit(call, "cqe", p->cqe, "max_cqe", rd_device_attr(call->device)->max_cqe);
 
+    if (r == 0)
+        r = check_moderation(call);
+    if (r == 0)
+        r = rd_mlx5_cq_check(call, &p->mlx5);
     if (r < 0)
         return r;
     if (p->comp_vector >= call->device->info.num_comp_vectors)
@@ -54,7 +83,10 @@ static int check(struct rd_call *call)
                              call->device->info.num_comp_vectors, call->device->name);
     if (p->relay && !p->channel)
         return rd_fail_param(call->error, "channel", "\"relay\" needs a \"channel\".");
-    call->cost.pinned_bytes = (uint64_t)p->cqe * CQE_BYTES;
+    if (p->relay && p->mlx5.has_cqe_comp_res_format)
+        return rd_fail_param(call->error, "relay",
+                             "The daemon cannot poll compressed completions.");
+    call->cost.pinned_bytes = (uint64_t)p->cqe * MAX(p->mlx5.cqe_size, CQE_BYTES);
     return 0;
 }
 
@@ -73,6 +105,8 @@ static int create_extended(struct rd_call *call)
     };
 
     own->wc_flags = attr.wc_flags;
+    if (rd_mlx5_cq_is_wanted(&p->mlx5))
+        return rd_mlx5_cq_create(call, &attr, &p->mlx5);
     own->extended = ibv_create_cq_ex(call->verbs, &attr);
     return rd_name_feature(call, rd_created(call, ibv_cq_ex_to_cq(own->extended)),
                            "extended CQs with these flags");
@@ -88,6 +122,16 @@ static void report(struct rd_object *object)
                        .handle = cq->handle};
 }
 
+static int moderate(struct rd_call *call, uint16_t count, uint16_t period)
+{
+    struct ibv_modify_cq_attr attr = {IBV_CQ_ATTR_MODERATE, {count, period}};
+    int r = rd_status(ibv_modify_cq(call->object->hw, &attr));
+
+    if (r == 0)
+        ((struct rd_cq *)call->object->extra)->moderation = attr.moderate;
+    return rd_name_feature(call, r, "CQ moderation");
+}
+
 static int create(struct rd_call *call)
 {
     const struct params *p = call->params;
@@ -95,7 +139,7 @@ static int create(struct rd_call *call)
 
     ((struct rd_cq *)object->extra)->relays = p->relay;
 
-    int r = p->wc_flags || p->flags
+    int r = p->wc_flags || p->flags || rd_mlx5_cq_is_wanted(&p->mlx5)
                 ? create_extended(call)
                 : rd_created(call, ibv_create_cq(call->verbs, p->cqe, object, rd_hw(p->channel),
                                                  p->comp_vector));
@@ -103,6 +147,8 @@ static int create(struct rd_call *call)
     if (r < 0)
         return r;
     r = p->relay ? rd_status(ibv_req_notify_cq(object->hw, false)) : 0;
+    if (r == 0 && is_moderated(p))
+        r = moderate(call, p->cq_count, p->cq_period);
     if (r < 0)
         ibv_destroy_cq(object->hw);
     else
@@ -113,8 +159,14 @@ static int create(struct rd_call *call)
 static int modify(struct rd_call *call)
 {
     const struct params *p = call->params, *changes = call->changes;
-    int r = changes->has_cqe ? rd_status(ibv_resize_cq(call->object->hw, p->cqe)) : 0;
+    struct ibv_moderate_cq before = ((struct rd_cq *)call->object->extra)->moderation;
+    int r = is_moderated(changes) ? moderate(call, p->cq_count, p->cq_period) : 0;
 
+    if (r < 0 || !changes->has_cqe)
+        return r;
+    r = rd_status(ibv_resize_cq(call->object->hw, p->cqe));
+    if (r < 0 && is_moderated(changes))
+        moderate(call, before.cq_count, before.cq_period);
     report(call->object);
     return rd_name_feature(call, r, "resizing a CQ");
 }
@@ -122,6 +174,11 @@ static int modify(struct rd_call *call)
 static int destroy(struct rd_call *call)
 {
     return rd_status(ibv_destroy_cq(call->object->hw));
+}
+
+static void release(struct rd_object *object)
+{
+    g_queue_clear_full(&((struct rd_cq *)object->extra)->set_aside, g_free);
 }
 
 static const struct rd_kind kind = {
@@ -135,6 +192,7 @@ static const struct rd_kind kind = {
     .create = create,
     .modify = modify,
     .destroy = destroy,
+    .release = release,
 };
 
 RD_MODULE(cq, .kind = &kind);

@@ -11,6 +11,9 @@ struct rd_cq {
     struct ibv_cq_ex *extended; /* NULL for a plain one */
     uint64_t wc_flags;
     bool relays;
+    bool is_compressed;
+    struct ibv_moderate_cq moderation;
+    GQueue set_aside; /* completions that have left the device's queue, and are polled first */
 
     /* The loop's. */
     bool is_relaying;
@@ -19,3 +22,9 @@ struct rd_cq {
 
 /* On the loop, after the CQ's event has been read from its channel and acknowledged. */
 void rd_cq_notify(struct rd_object *object);
+
+/*
+ * On a worker, just after destroying a queue whose completions the provider leaves in the CQ.
+ * Polled later, they would be taken for those of whichever queue has its index by then.
+ */
+void rd_cq_drop_orphans(struct rd_object *object);

@@ -165,7 +165,7 @@ static void convert_extended(const struct rd_cq *own, struct completion *complet
 }
 
 /* 1 if there was one, 0 if not, or a negative errno. */
-static int take_one(const struct rd_object *object, struct completion *completion)
+static int poll_one(const struct rd_object *object, struct completion *completion)
 {
     const struct rd_cq *own = object->extra;
 
@@ -185,6 +185,36 @@ static int take_one(const struct rd_object *object, struct completion *completio
     if (count == 1)
         convert(&wc, completion);
     return count < 0 ? -EIO : count;
+}
+
+void rd_cq_drop_orphans(struct rd_object *object)
+{
+    struct rd_cq *own = object->extra;
+    const struct ibv_cq *cq = object->hw;
+    int r = 1;
+
+    if (!cq || own->is_compressed)
+        return;
+    /* The provider fails on an orphan, and moves past it. */
+    for (int i = 0; i < cq->cqe && r != 0; i++) {
+        struct completion completion = {0};
+
+        r = poll_one(object, &completion);
+        /* With more than this waiting, the CQ itself would have been overrun. */
+        if (r == 1 && own->set_aside.length < (guint)cq->cqe)
+            g_queue_push_tail(&own->set_aside, g_memdup2(&completion, sizeof(completion)));
+    }
+}
+
+static int take_one(const struct rd_object *object, struct completion *completion)
+{
+    struct rd_cq *own = object->extra;
+    g_autofree struct completion *earlier = g_queue_pop_head(&own->set_aside);
+
+    if (!earlier)
+        return poll_one(object, completion);
+    *completion = *earlier;
+    return 1;
 }
 
 /* What was taken before a failure is returned, since it cannot be put back. */
@@ -208,6 +238,11 @@ static int check_poll(struct rd_call *call)
 
 static int poll_queue(struct rd_call *call)
 {
+    /* libmlx5 would take a compressed entry for one that carries data, and copy that. */
+    if (((const struct rd_cq *)call->object->extra)->is_compressed)
+        return rd_fail(call->error, EOPNOTSUPP,
+                       "%s has CQE compression, and libmlx5 cannot poll compressed completions.",
+                       call->object->id);
     return take(call->object, ((const struct polling *)call->params)->max, call->result);
 }
 

@@ -4,10 +4,9 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
-#include "daemon/verbs/work.h"
-
-const struct rd_name rd_qp_types[] = {
-    {"rc", IBV_QPT_RC}, {"uc", IBV_QPT_UC}, {"ud", IBV_QPT_UD}, {0}};
+#include "daemon/mlx5/mlx5_qp.h"
+#include "daemon/verbs/send.h"
+#include "daemon/verbs/srq.h"
 
 const struct rd_name rd_qp_states[] = {
     {"reset", IBV_QPS_RESET}, {"init", IBV_QPS_INIT}, {"rtr", IBV_QPS_RTR}, {"rts", IBV_QPS_RTS},
@@ -16,17 +15,23 @@ const struct rd_name rd_qp_states[] = {
 
 const struct rd_name rd_qp_create_flags[] = {
     {"block_self_mcast_lb", IBV_QP_CREATE_BLOCK_SELF_MCAST_LB},
+    {"scatter_fcs", IBV_QP_CREATE_SCATTER_FCS},
+    {"cvlan_stripping", IBV_QP_CREATE_CVLAN_STRIPPING},
     {"pci_write_end_padding", IBV_QP_CREATE_PCI_WRITE_END_PADDING},
     {0}};
 
-enum ibv_qp_type rd_qp_type(const struct rd_object *qp)
-{
-    return ((const struct rd_qp_params *)qp->params)->qp_type;
-}
+#define DCT_ATTRIBUTES \
+    (IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_AV | \
+     IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER)
 
-const char *rd_qp_type_name(const struct rd_object *qp)
+/* With a key that repeats every 16 bits, swapping source and destination keeps the hash. */
+#define SYMMETRIC_KEY_PART "\x6d\x5a\x6d\x5a\x6d\x5a\x6d\x5a\x6d\x5a"
+static const char symmetric_key[] =
+    SYMMETRIC_KEY_PART SYMMETRIC_KEY_PART SYMMETRIC_KEY_PART SYMMETRIC_KEY_PART;
+
+static bool has_receive_queue(const struct rd_object *qp)
 {
-    return rd_name_of(rd_qp_types, rd_qp_type(qp));
+    return rd_qp_traits(qp)->takes_receives && !((const struct rd_qp_params *)qp->params)->srq;
 }
 
 static int check_sizes(struct rd_call *call, const struct rd_qp_cap *cap)
@@ -45,14 +50,51 @@ static int check_sizes(struct rd_call *call, const struct rd_qp_cap *cap)
     return r;
 }
 
+static int check_receiver(struct rd_call *call)
+{
+    const struct rd_qp_params *p = call->params;
+
+    if (p->qp_type == RD_QPT_DCT && (!p->srq || !p->recv_cq))
+        return rd_fail_param(call->error, p->srq ? "recv_cq" : "srq",
+                             "A DC target needs \"srq\" and \"recv_cq\".");
+    if (p->srq && rd_srq_is_xrc(p->srq))
+        return rd_fail_param(call->error, "srq",
+                             "%s is an XRC SRQ, which senders name in their requests instead.",
+                             p->srq->id);
+    return 0;
+}
+
+static int check_offloads(struct rd_call *call)
+{
+    const struct ibv_device_attr_ex *device = &call->device->info.attr;
+    const struct rd_qp_params *p = call->params;
+
+    if (p->max_tso_header && !ibv_is_qpt_supported(device->tso_caps.supported_qpts, p->qp_type))
+        return rd_unsupported(call, "TCP segmentation offload");
+    if (p->rx_hash_fields_mask & ~device->rss_caps.rx_hash_fields_mask) {
+        rd_unsupported(call, "RSS on these packet fields");
+        return rd_error_field(call->error, "rx_hash_fields_mask");
+    }
+    return 0;
+}
+
 static int check(struct rd_call *call)
 {
     const struct rd_qp_params *p = call->params;
-    int r = check_sizes(call, &p->cap);
+    int r = rd_qp_check_role(call);
 
+    if (r == 0)
+        r = rd_mlx5_qp_check(call);
+    if (r == 0)
+        r = check_receiver(call);
+    if (r == 0)
+        r = check_offloads(call);
+    if (r == 0)
+        r = check_sizes(call, &p->cap);
     call->cost.pinned_bytes =
         rd_queue_bytes(p->cap.max_send_wr, p->cap.max_send_sge, p->cap.max_inline_data) +
-        rd_queue_bytes(p->srq ? 0 : p->cap.max_recv_wr, p->cap.max_recv_sge, 0);
+        rd_queue_bytes(has_receive_queue(call->object) ? p->cap.max_recv_wr : 0,
+                       p->cap.max_recv_sge, 0);
     return r < 0 ? r : rd_check_port(call->device, p->port_num, "port_num", call->error);
 }
 
@@ -73,9 +115,14 @@ int rd_qp_locate(struct rd_call *call)
             ? rd_gid_at(ports, state->port_num, p->gid_index)
             : rd_gid_choose(ports, &(struct rd_gid_wish){.port = state->port_num}, NULL);
 
-    if (!entry && p->has_gid_index && !call->object->hw)
+    if (rd_qp_traits(call->object)->is_ethernet) {
+        if (port->link_layer != IBV_LINK_LAYER_ETHERNET)
+            return rd_unsupported(call, "raw-packet QPs on an InfiniBand port");
+        entry = NULL;
+    } else if (!entry && p->has_gid_index && !call->object->hw) {
         return rd_fail_param(call->error, "gid_index", "Port %u of %s has no GID at index %u.",
                              state->port_num, call->device->name, p->gid_index);
+    }
     endpoint->lid = port->lid;
     RD_SET(endpoint, mtu, p->has_mtu ? MIN(p->mtu, port->active_mtu) : port->active_mtu);
     endpoint->has_gid = state->has_gid_index = entry && entry->index <= UINT8_MAX;
@@ -86,37 +133,89 @@ int rd_qp_locate(struct rd_call *call)
     return 0;
 }
 
-static struct ibv_qp_init_attr_ex init_attr_of(const struct rd_call *call)
+static struct ibv_qp_cap cap_of(const struct rd_object *qp)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_cap *cap = &((const struct rd_qp_params *)qp->params)->cap;
+    bool receives = has_receive_queue(qp);
 
-    return (struct ibv_qp_init_attr_ex){
-        .qp_context = call->object,
-        .send_cq = p->send_cq->hw,
-        .recv_cq = (p->recv_cq ? p->recv_cq : p->send_cq)->hw,
-        .srq = rd_hw(p->srq),
-        .cap = {p->cap.max_send_wr, p->srq ? 0 : p->cap.max_recv_wr, p->cap.max_send_sge,
-                p->srq ? 0 : p->cap.max_recv_sge, p->cap.max_inline_data},
-        .qp_type = p->qp_type,
-        .sq_sig_all = p->sq_sig_all,
-        .comp_mask = IBV_QP_INIT_ATTR_PD | (p->create_flags ? IBV_QP_INIT_ATTR_CREATE_FLAGS : 0),
-        .pd = p->pd->hw,
-        .create_flags = p->create_flags,
+    return (struct ibv_qp_cap){cap->max_send_wr, receives ? cap->max_recv_wr : 0,
+                               cap->max_send_sge + rd_frame_extra_sges(qp),
+                               receives ? cap->max_recv_sge : 0, cap->max_inline_data};
+}
+
+static struct ibv_rx_hash_conf hash_of(const struct rd_qp_params *p)
+{
+    return (struct ibv_rx_hash_conf){
+        .rx_hash_function = p->rx_hash_function,
+        .rx_hash_key_len = RD_RSS_KEY_BYTES,
+        .rx_hash_key = p->has_rx_hash_key ? p->rx_hash_key.data : (uint8_t *)symmetric_key,
+        .rx_hash_fields_mask = p->rx_hash_fields_mask,
     };
 }
 
-static void report(struct rd_qp_state *state, const struct ibv_qp *qp, const struct ibv_qp_cap *cap)
+static uint32_t comp_mask_of(const struct rd_qp_params *p)
 {
+    return (p->pd ? IBV_QP_INIT_ATTR_PD : 0) | (p->xrcd ? IBV_QP_INIT_ATTR_XRCD : 0) |
+           (p->create_flags ? IBV_QP_INIT_ATTR_CREATE_FLAGS : 0) |
+           (p->max_tso_header ? IBV_QP_INIT_ATTR_MAX_TSO_HEADER : 0) |
+           (p->rwq_ind_tbl ? IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH : 0);
+}
+
+static struct ibv_qp_init_attr_ex init_attr_of(const struct rd_call *call)
+{
+    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_traits *traits = rd_qp_traits(call->object);
+
+    return (struct ibv_qp_init_attr_ex){
+        .qp_context = call->object,
+        /* The library wants one even for a DC target, which never sends. */
+        .send_cq = rd_hw(p->send_cq ? p->send_cq : p->recv_cq),
+        .recv_cq = rd_hw(p->recv_cq || p->qp_type == IBV_QPT_XRC_SEND ? p->recv_cq : p->send_cq),
+        .srq = rd_hw(p->srq),
+        .cap = cap_of(call->object),
+        .qp_type = traits->verbs_type,
+        .sq_sig_all = p->sq_sig_all,
+        .comp_mask = comp_mask_of(p),
+        .pd = rd_hw(p->pd),
+        .xrcd = rd_hw(p->xrcd),
+        .create_flags = p->create_flags,
+        .max_tso_header = p->max_tso_header,
+        .rwq_ind_tbl = rd_hw(p->rwq_ind_tbl),
+        .rx_hash_conf = hash_of(p),
+    };
+}
+
+static void report(struct rd_object *object, const struct ibv_qp_cap *cap)
+{
+    const struct ibv_qp *qp = object->hw;
+    struct rd_qp_state *state = object->state;
+
     state->qp_num = state->endpoint.qpn = qp->qp_num;
     /* Random, so that stray packets of an earlier QP with this number are not taken for its own. */
     state->endpoint.psn = g_random_int() & RD_24_BITS;
-    state->qp_state = IBV_QPS_RESET;
+    /* An RSS QP has no states, and receives from the start. */
+    state->qp_state = rd_qp_type(object) == RD_QPT_RSS ? IBV_QPS_RTR : IBV_QPS_RESET;
     state->handle = qp->handle;
     RD_SET(&state->cap, max_send_wr, cap->max_send_wr);
     RD_SET(&state->cap, max_recv_wr, cap->max_recv_wr);
-    RD_SET(&state->cap, max_send_sge, cap->max_send_sge);
+    RD_SET(&state->cap, max_send_sge, cap->max_send_sge - rd_frame_extra_sges(object));
     RD_SET(&state->cap, max_recv_sge, cap->max_recv_sge);
     RD_SET(&state->cap, max_inline_data, cap->max_inline_data);
+}
+
+static int explain_refusal(struct rd_call *call, int r)
+{
+    const struct rd_qp_params *p = call->params;
+    g_autofree char *feature =
+        g_strconcat(rd_qp_traits(call->object)->feature,
+                    p->create_flags || p->mlx5_create_flags ? " with these flags" : "", NULL);
+
+    if (r == -EINVAL && p->qp_type == RD_QPT_RSS)
+        return rd_fail_param(call->error, "rx_hash_fields_mask",
+                             "%s cannot hash these fields together. One QP takes IPv4 or IPv6, "
+                             "and TCP or UDP.",
+                             call->device->name);
+    return rd_name_feature(call, r, feature);
 }
 
 static int create(struct rd_call *call)
@@ -130,21 +229,44 @@ static int create(struct rd_call *call)
     int r = rd_qp_locate(call);
 
     if (r == 0)
-        r = rd_created(call, ibv_create_qp_ex(call->verbs, &attr));
+        r = rd_mlx5_qp_check_streams(call);
+    if (r < 0)
+        return r;
+    r = rd_created(call, call->device->is_mlx5 ? rd_mlx5_qp_create(call, &attr)
+                                               : ibv_create_qp_ex(call->verbs, &attr));
     if (r == 0)
-        report(state, call->object->hw, &attr.cap);
-    return rd_name_feature(call, r, "QPs of this type with these options");
+        report(call->object, &attr.cap);
+    return explain_refusal(call, r);
+}
+
+static int queryable_attributes(const struct rd_object *qp)
+{
+    const struct rd_qp_state *state = qp->state;
+
+    if (rd_qp_type(qp) == RD_QPT_DCT)
+        return state->qp_state == IBV_QPS_RTR ? DCT_ATTRIBUTES : 0;
+    return rd_qp_type(qp) == RD_QPT_RSS ? 0 : ~0;
+}
+
+int rd_qp_query(struct rd_object *qp, struct ibv_qp_attr *attr, int *mask)
+{
+    struct rd_qp_state *state = qp->state;
+    struct ibv_qp_init_attr init;
+    int known = (*mask | IBV_QP_STATE) & queryable_attributes(qp);
+
+    *attr = (struct ibv_qp_attr){.qp_state = state->qp_state};
+    *mask = known | IBV_QP_STATE;
+
+    int r = known ? rd_status(ibv_query_qp(qp->hw, attr, known, &init)) : 0;
+
+    if (r == 0)
+        state->qp_state = attr->qp_state;
+    return r;
 }
 
 int rd_qp_refresh_state(struct rd_object *qp)
 {
-    struct ibv_qp_init_attr init;
-    struct ibv_qp_attr attr = {0};
-    int r = rd_status(ibv_query_qp(qp->hw, &attr, IBV_QP_STATE, &init));
-
-    if (r == 0)
-        ((struct rd_qp_state *)qp->state)->qp_state = attr.qp_state;
-    return r;
+    return rd_qp_query(qp, &(struct ibv_qp_attr){0}, &(int){IBV_QP_STATE});
 }
 
 static int refresh(struct rd_call *call)
@@ -160,6 +282,8 @@ static int destroy(struct rd_call *call)
 {
     int r = rd_qp_leave_all_groups(call->object);
 
+    if (r == 0)
+        r = rd_frame_headers_deregister(call->object);
     return r < 0 && !call->context->is_lost ? r : rd_status(ibv_destroy_qp(call->object->hw));
 }
 
@@ -175,11 +299,13 @@ static const struct rd_kind kind = {
     .doc = "Queue pair: one end of a connection, or a datagram socket",
     .params = rd_qp_params_record,
     .state = rd_qp_state_record,
+    .extra_size = sizeof(struct rd_frame_headers),
     .has_events = true,
     .check = check,
     .create = create,
     .refresh = refresh,
     .destroy = destroy,
+    .release = rd_frame_headers_free,
     .uses_gid = uses_gid,
 };
 

@@ -11,7 +11,7 @@
 
 #define CONNECTION(X) \
     RD_QP_TARGET(X) \
-    X(STRUCT(rd_endpoint), remote, "The other QP's \"endpoint\"; a UD QP has none") \
+    X(STRUCT(rd_endpoint), remote, "The other QP's \"endpoint\"; only for RC, UC and XRC") \
     X(FLAGS(rd_access_flags), qp_access_flags, \
       "What the peer may do; by default all that the transport has, within each MR's own access") \
     X(U16, pkey_index, "Index of the partition key") \
@@ -27,27 +27,13 @@
     X(INLINE(rd_path_class), class, "")
 RD_PARAMS(connection, CONNECTION);
 
-/* The attributes that each type takes on its way to init, rtr and rts. */
-struct ladder {
-    int init, rtr, rts;
-};
-
-static struct ladder ladder_of(enum ibv_qp_type type)
+/* The attributes that take the QP to `to` from the state before it, or -1 if it stops short. */
+static int rung(const struct rd_object *qp, enum ibv_qp_state to)
 {
-    struct ladder ladder = {IBV_QP_PKEY_INDEX | IBV_QP_PORT, 0, IBV_QP_SQ_PSN};
+    /* On RoCE, the path is how an initiator learns its own GID. */
+    int path = to == IBV_QPS_RTR && rd_qp_type(qp) == RD_QPT_DCI ? IBV_QP_AV : 0;
 
-    if (type == IBV_QPT_UD) {
-        ladder.init |= IBV_QP_QKEY;
-        return ladder;
-    }
-    ladder.init |= IBV_QP_ACCESS_FLAGS;
-    ladder.rtr = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-    if (type == IBV_QPT_RC) {
-        ladder.rtr |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-        ladder.rts |=
-            IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-    }
-    return ladder;
+    return rd_qp_required(qp, to - 1, to) | path;
 }
 
 static uint32_t most_rd_atomic(const struct rd_device *device)
@@ -58,8 +44,10 @@ static uint32_t most_rd_atomic(const struct rd_device *device)
 static int check(struct rd_call *call)
 {
     const struct connection *p = call->params;
-    bool needs_remote = ladder_of(rd_qp_type(p->id)).rtr & IBV_QP_DEST_QPN;
+    bool needs_remote = rung(p->id, IBV_QPS_RTR) & IBV_QP_DEST_QPN;
 
+    if (rd_qp_check_has_states(call) < 0)
+        return -call->error->number;
     if (needs_remote != p->has_remote)
         return rd_fail_param(call->error, "remote", "A QP of type %s %s \"remote\".",
                              rd_qp_type_name(p->id), needs_remote ? "needs" : "has no");
@@ -112,14 +100,18 @@ static int find_path(struct rd_call *call, struct ibv_ah_attr *attr)
 {
     const struct connection *p = call->params;
     const struct rd_qp_state *state = call->object->state;
-    struct rd_path path = {.dlid = p->remote.lid, .class = p->class};
+    /* A DC QP has no one peer, and takes only the local half of its path. */
+    const struct rd_endpoint *peer = p->has_remote ? &p->remote : &state->endpoint;
+    struct rd_path path = {.dlid = peer->lid, .class = p->class};
 
-    if (p->remote.has_gid) {
+    if (!p->has_remote && !peer->has_gid && !peer->lid)
+        return rd_refuse_without_gid(call->device, state->port_num, call->error);
+    if (peer->has_gid) {
         if (state->endpoint.has_gid &&
-            rd_gid_family(&p->remote.gid) != rd_gid_family(&state->endpoint.gid))
+            rd_gid_family(&peer->gid) != rd_gid_family(&state->endpoint.gid))
             return rd_fail_param(call->error, "remote.gid",
                                  "One endpoint has an IPv4 GID and the other an IPv6 one.");
-        RD_SET(&path, dgid, p->remote.gid);
+        RD_SET(&path, dgid, peer->gid);
         path.has_sgid_index = true;
 
         int r = find_own_gid(call, &path.sgid_index);
@@ -157,8 +149,14 @@ static struct ibv_qp_attr attributes_of(const struct rd_call *call)
     };
 }
 
-static int climb(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_state to, int mask)
+static int climb(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_state to)
 {
+    const struct rd_qp_state *state = call->object->state;
+    int mask = rung(call->object, to);
+
+    /* Some types cannot repeat a step, and keep what they were given then. */
+    if (mask < 0 || (state->qp_state == to && rd_qp_required(call->object, to, to) < 0))
+        return 0;
     attr->qp_state = to;
     return rd_qp_apply(call, attr, mask | IBV_QP_STATE);
 }
@@ -166,27 +164,26 @@ static int climb(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_sta
 static int connect_qp(struct rd_call *call)
 {
     const struct rd_qp_state *state = call->object->state;
-    struct ladder ladder = ladder_of(rd_qp_type(call->object));
     struct ibv_qp_attr attr = attributes_of(call);
 
     if (state->qp_state > IBV_QPS_INIT) {
         rd_fail(call->error, EISCONN, "%s is in state %s already.", call->object->id,
                 rd_name_of(rd_qp_states, state->qp_state));
-        return rd_error_hint(call->error, "First take it to reset with qp.modify.");
+        return rd_error_hint(call->error, rd_qp_type(call->object) == RD_QPT_DCT
+                                              ? "Create a new DC target."
+                                              : "First take it to reset with qp.modify.");
     }
 
-    int r = ladder.rtr & IBV_QP_AV ? find_path(call, &attr.ah_attr) : 0;
+    int r = rung(call->object, IBV_QPS_RTR) & IBV_QP_AV ? find_path(call, &attr.ah_attr) : 0;
 
-    if (r == 0)
-        r = climb(call, &attr, IBV_QPS_INIT, ladder.init);
-    if (r == 0)
-        r = climb(call, &attr, IBV_QPS_RTR, ladder.rtr);
-    return r < 0 ? r : climb(call, &attr, IBV_QPS_RTS, ladder.rts);
+    for (enum ibv_qp_state to = IBV_QPS_INIT; r == 0 && to <= IBV_QPS_RTS; to++)
+        r = climb(call, &attr, to);
+    return r;
 }
 
 static const struct rd_method methods[] = {
-    {"qp.connect", "Take a QP to rts, connected to the given endpoint", connection_record,
-     .effect = RD_CHANGES_TARGET, .check = check, .run = connect_qp},
+    {"qp.connect", "Make a QP ready for traffic, connected to the given endpoint if it has a peer",
+     connection_record, .effect = RD_CHANGES_TARGET, .check = check, .run = connect_qp},
     {0},
 };
 

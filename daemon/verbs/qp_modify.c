@@ -116,8 +116,10 @@ static int check_modify(struct rd_call *call)
 {
     const struct qp_attr *attr = &((const struct modification *)call->params)->attr;
     const struct ibv_device_attr *device = rd_device_attr(call->device);
-    int r = rd_check_qkey(call, attr->qkey);
+    int r = rd_qp_check_has_states(call);
 
+    if (r == 0)
+        r = rd_check_qkey(call, attr->qkey);
     /* What a query cannot give back cannot be restored. */
     if (!attr->has_qp_state && !attr->has_path_mig_state && !attr->has_alt_ah_attr &&
         !attr->has_rate_limit)
@@ -138,22 +140,12 @@ static int check_modify(struct rd_call *call)
     return r;
 }
 
-static int query_all(struct rd_object *qp, struct ibv_qp_attr *attr)
-{
-    struct ibv_qp_init_attr init;
-    int r = rd_status(ibv_query_qp(qp->hw, attr, ALL_ATTRIBUTES, &init));
-
-    if (r == 0)
-        ((struct rd_qp_state *)qp->state)->qp_state = attr->qp_state;
-    return r;
-}
-
 static int modify(struct rd_call *call)
 {
     const struct modification *p = call->params;
     struct before *before = call->saved = g_new0(struct before, 1);
     struct ibv_qp_attr attr = {0};
-    int r = query_all(call->object, &before->attr);
+    int r = rd_qp_query(call->object, &before->attr, &(int){ALL_ATTRIBUTES});
 
     before->mask = convert_plain(p, &attr);
     if (r == 0)
@@ -176,11 +168,13 @@ static int query(struct rd_call *call)
     struct qp_report *report = call->result;
     struct qp_attr *shown = &report->attr;
     struct ibv_qp_attr attr = {0};
-    int r = query_all(call->object, &attr);
+    int mask = ALL_ATTRIBUTES;
+    int r = rd_qp_query(call->object, &attr, &mask);
 
-#define FROM_VERBS(name, bit) RD_SET(shown, name, attr.name);
+#define FROM_VERBS(name, bit) \
+    shown->name = attr.name; \
+    shown->has_##name = mask & bit;
     PLAIN(FROM_VERBS)
-    shown->has_rate_limit = false;
     shown->has_path_mtu = attr.path_mtu != 0;
     RD_SET(shown, cap, ((const struct rd_qp_state *)call->object->state)->cap);
     shown->has_ah_attr = attr.ah_attr.port_num != 0;

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* qp.post_send and qp.post_recv. Providers trust their caller, so all is checked here first. */
-#include "daemon/verbs/qp.h"
-#include "daemon/verbs/work.h"
+#include "daemon/device/device.h"
+#include "daemon/verbs/send.h"
 
 #include <endian.h>
 #include <inttypes.h>
 
 #define ATOMIC_BYTES 8
 
-static const struct rd_name opcodes[] = {
+const struct rd_name rd_send_opcodes[] = {
     {"send", IBV_WR_SEND},
     {"send_with_imm", IBV_WR_SEND_WITH_IMM},
     {"send_with_inv", IBV_WR_SEND_WITH_INV},
@@ -18,40 +18,18 @@ static const struct rd_name opcodes[] = {
     {"atomic_cmp_and_swp", IBV_WR_ATOMIC_CMP_AND_SWP},
     {"atomic_fetch_and_add", IBV_WR_ATOMIC_FETCH_AND_ADD},
     {"local_inv", IBV_WR_LOCAL_INV},
+    {"tso", IBV_WR_TSO},
     {0},
 };
 
-static const struct rd_name send_flags[] = {
+const struct rd_name rd_send_flags[] = {
     {"fence", IBV_SEND_FENCE},   {"signaled", IBV_SEND_SIGNALED}, {"solicited", IBV_SEND_SOLICITED},
     {"inline", IBV_SEND_INLINE}, {"ip_csum", IBV_SEND_IP_CSUM},   {0},
 };
 
-#define ATOMICS "atomic_cmp_and_swp atomic_fetch_and_add"
-#define REMOTE_ACCESS "rdma_write rdma_write_with_imm rdma_read " ATOMICS
-
-#define SEND_WR(X) \
-    X(ENUM(opcodes), opcode, "What to do", .tag = true, .initial = IBV_WR_SEND) \
-    X(U64, wr_id, "Comes back in the completion") \
-    X(LIST(STRUCT(rd_sge)), sg_list, "The local bytes", .max = RD_MOST_SGES) \
-    X(FLAGS(send_flags), send_flags, "Options", .initial = IBV_SEND_SIGNALED) \
-    X(U32, imm_data, "Immediate data", .when = "send_with_imm rdma_write_with_imm", \
-      .required = true) \
-    X(U32, rkey, "Key of the peer's memory", .when = REMOTE_ACCESS, .required = true, .hex = true) \
-    X(HEX, remote_addr, "Address in it: an offset, if its iova is 0", .when = REMOTE_ACCESS) \
-    X(U64, compare_add, "What to compare with, or to add", .when = ATOMICS, .required = true) \
-    X(U64, swap, "What to put there if they are equal", .when = "atomic_cmp_and_swp", \
-      .required = true) \
-    X(U32, invalidate_rkey, "Key to invalidate", .when = "send_with_inv local_inv", \
-      .required = true, .hex = true) \
-    X(REF(ah), ah, "Where a datagram goes") \
-    X(U32, remote_qpn, "The QP that a datagram is for; 16777215 for a group", .max = RD_24_BITS) \
-    X(U32, remote_qkey, "Its Q_Key; with the top bit set, the sender's own", \
-      .initial = 0x11111111, .hex = true)
-RD_PARAMS(send_wr, SEND_WR);
-
 #define SENDING(X) \
     RD_QP_TARGET(X) \
-    X(LIST(STRUCT(send_wr)), wrs, "The requests", .required = true)
+    X(LIST(STRUCT(rd_send_wr)), wrs, "The requests", .required = true)
 RD_PARAMS(sending, SENDING);
 
 #define RECEIVING(X) \
@@ -59,21 +37,9 @@ RD_PARAMS(sending, SENDING);
     X(LIST(STRUCT(rd_recv_wr)), wrs, "The requests", .required = true)
 RD_PARAMS(receiving, RECEIVING);
 
-static bool is_atomic(enum ibv_wr_opcode opcode)
-{
-    return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
-}
-
 static bool fetches(enum ibv_wr_opcode opcode)
 {
-    return opcode == IBV_WR_RDMA_READ || is_atomic(opcode);
-}
-
-bool rd_qp_can_send(const struct rd_object *qp, enum ibv_wr_opcode opcode)
-{
-    if (rd_qp_type(qp) == IBV_QPT_UD)
-        return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM;
-    return rd_qp_type(qp) != IBV_QPT_UC || !fetches(opcode);
+    return opcode == IBV_WR_RDMA_READ || rd_is_atomic(opcode);
 }
 
 int rd_qp_check_ready_to_send(const struct rd_object *qp, struct rd_error *error)
@@ -89,7 +55,7 @@ int rd_qp_check_ready_to_send(const struct rd_object *qp, struct rd_error *error
     return rd_error_hint(error, "Take it to rts with qp.connect.");
 }
 
-static uint64_t total_length(const struct send_wr *wr)
+static uint64_t total_length(const struct rd_send_wr *wr)
 {
     uint64_t total = 0;
 
@@ -105,23 +71,78 @@ static int refuse(struct rd_call *call, size_t index, const char *member, const 
     return rd_fail_param(call->error, field, "\"%s\" %s.", field, complaint);
 }
 
-static int check_request(struct rd_call *call, const struct send_wr *wr, size_t index)
+static int check_destination(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
 {
-    bool is_datagram = rd_qp_type(call->object) == IBV_QPT_UD;
+    const struct rd_qp_params *qp = call->object->params;
+    bool is_ud = qp->qp_type == IBV_QPT_UD, is_dc = qp->qp_type == RD_QPT_DCI;
+    const struct {
+        const char *name;
+        bool is_given, is_needed;
+    } members[] = {
+        {"ah", wr->has_ah, is_ud || is_dc},
+        {"remote_qpn", wr->has_remote_qpn, is_ud},
+        {"remote_srqn", wr->has_remote_srqn,
+         qp->qp_type == IBV_QPT_XRC_SEND && wr->opcode != IBV_WR_LOCAL_INV},
+        {"remote_dctn", wr->has_remote_dctn, is_dc},
+        {"remote_dc_key", wr->has_remote_dc_key, is_dc},
+    };
 
+    for (size_t i = 0; i < G_N_ELEMENTS(members); i++) {
+        if (members[i].is_given == members[i].is_needed)
+            continue;
+
+        g_autofree char *complaint =
+            g_strdup_printf("%s this request on a QP of type %s",
+                            members[i].is_needed ? "is required for" : "does not apply to",
+                            rd_qp_type_name(call->object));
+
+        return refuse(call, index, members[i].name, complaint);
+    }
+    if (wr->has_stream_id && !qp->has_dci_streams)
+        return refuse(call, index, "stream_id", "is only for a DC initiator with \"dci_streams\"");
+    return 0;
+}
+
+static int check_frame_header(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
+{
+    uint64_t length = 0;
+
+    RD_EACH (sge, wr->sg_list) {
+        if (!rd_mr_is_mapped(sge->mr))
+            break;
+        length += rd_sge_length(sge);
+    }
+    if (length >= RD_FRAME_HEADER_BYTES)
+        return 0;
+    return refuse(call, index, "sg_list", "must start with 18 bytes of the frame in host memory");
+}
+
+static int check_frame(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
+{
+    const struct rd_qp_params *qp = call->object->params;
+
+    if (wr->opcode != IBV_WR_TSO)
+        return check_frame_header(call, wr, index);
+    if (wr->hdr.length > qp->max_tso_header)
+        return refuse(call, index, "hdr", "is longer than the QP's max_tso_header");
+    if (wr->send_flags & IBV_SEND_INLINE)
+        return refuse(call, index, "send_flags", "cannot have inline for tso");
+    return 0;
+}
+
+static int check_request(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
+{
     if (rd_sg_list_check(wr->sg_list.items, wr->sg_list.count, index, call->error) < 0)
         return -EINVAL;
     if (!rd_qp_can_send(call->object, wr->opcode))
         return refuse(call, index, "opcode", "is not one that this type of QP has");
-    if (is_datagram != wr->has_ah)
-        return refuse(call, index, "ah",
-                      is_datagram ? "is required on a UD QP" : "is only for a UD QP");
-    if (is_datagram != wr->has_remote_qpn)
-        return refuse(call, index, "remote_qpn",
-                      is_datagram ? "is required on a UD QP" : "is only for a UD QP");
-    if (is_atomic(wr->opcode) && (wr->sg_list.count != 1 || total_length(wr) != ATOMIC_BYTES))
+    if (check_destination(call, wr, index) < 0)
+        return -EINVAL;
+    if (rd_is_atomic(wr->opcode) && rd_device_attr(call->device)->atomic_cap == IBV_ATOMIC_NONE)
+        return rd_unsupported(call, "atomics");
+    if (rd_is_atomic(wr->opcode) && (wr->sg_list.count != 1 || total_length(wr) != ATOMIC_BYTES))
         return refuse(call, index, "sg_list", "must be one entry of 8 bytes for an atomic");
-    if (is_atomic(wr->opcode) && wr->remote_addr % ATOMIC_BYTES)
+    if (rd_is_atomic(wr->opcode) && wr->remote_addr % ATOMIC_BYTES)
         return refuse(call, index, "remote_addr", "must be a multiple of 8 for an atomic");
     if ((wr->send_flags & IBV_SEND_INLINE) && fetches(wr->opcode))
         return refuse(call, index, "send_flags", "cannot have inline for a read or an atomic");
@@ -129,20 +150,20 @@ static int check_request(struct rd_call *call, const struct send_wr *wr, size_t 
         if ((wr->send_flags & IBV_SEND_INLINE) && !rd_mr_is_mapped(sge->mr))
             return refuse(call, index, "sg_list", "can be sent inline only from host memory");
     }
-    return 0;
+    return rd_qp_type(call->object) == IBV_QPT_RAW_PACKET ? check_frame(call, wr, index) : 0;
 }
 
 static int check_send(struct rd_call *call)
 {
     const struct sending *p = call->params;
-    int r = 0;
+    int r = rd_qp_check_role(call);
 
     for (size_t i = 0; i < p->wrs.count && r == 0; i++)
         r = check_request(call, &p->wrs.items[i], i);
     return r;
 }
 
-static int check_fit(struct rd_call *call, const struct send_wr *wr, size_t index)
+static int check_fit(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
 {
     const struct rd_qp_cap *cap = &((const struct rd_qp_state *)call->object->state)->cap;
 
@@ -151,17 +172,22 @@ static int check_fit(struct rd_call *call, const struct send_wr *wr, size_t inde
     return rd_sg_list_check_count(wr->sg_list.count, cap->max_send_sge, index, call->error);
 }
 
-static void fill_in_target(const struct send_wr *wr, struct ibv_send_wr *request)
+static void fill_in_target(const struct rd_send_wr *wr, struct ibv_send_wr *request)
 {
     if (wr->has_invalidate_rkey)
         request->invalidate_rkey = wr->invalidate_rkey;
     else
         request->imm_data = htobe32(wr->imm_data);
-    if (wr->ah) {
+    request->qp_type.xrc.remote_srqn = wr->remote_srqn;
+    if (wr->opcode == IBV_WR_TSO) {
+        request->tso.hdr = wr->hdr.data;
+        request->tso.hdr_sz = wr->hdr.length;
+        request->tso.mss = wr->mss;
+    } else if (wr->ah) {
         request->wr.ud.ah = wr->ah->hw;
         request->wr.ud.remote_qpn = wr->remote_qpn;
         request->wr.ud.remote_qkey = wr->remote_qkey;
-    } else if (is_atomic(wr->opcode)) {
+    } else if (rd_is_atomic(wr->opcode)) {
         request->wr.atomic.remote_addr = wr->remote_addr;
         request->wr.atomic.compare_add = wr->compare_add;
         request->wr.atomic.swap = wr->swap;
@@ -172,20 +198,33 @@ static void fill_in_target(const struct send_wr *wr, struct ibv_send_wr *request
     }
 }
 
-static int post_send(struct ibv_qp *qp, const struct send_wr *wr)
+int rd_send_post(struct ibv_qp *qp, const struct rd_send_wr *wr, struct ibv_sge *list, size_t count)
 {
-    g_autofree struct ibv_sge *list =
-        rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, wr->send_flags & IBV_SEND_INLINE);
     struct ibv_send_wr *refused, request = {
                                      .wr_id = wr->wr_id,
                                      .sg_list = list,
-                                     .num_sge = (int)wr->sg_list.count,
+                                     .num_sge = (int)count,
                                      .opcode = wr->opcode,
                                      .send_flags = wr->send_flags,
                                  };
 
     fill_in_target(wr, &request);
     return rd_status(ibv_post_send(qp, &request, &refused));
+}
+
+static int post_send(struct rd_object *qp, const struct rd_send_wr *wr)
+{
+    bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+
+    if (rd_qp_type(qp) == RD_QPT_DCI)
+        return rd_send_build(qp->hw, wr);
+    if (rd_qp_type(qp) == IBV_QPT_RAW_PACKET && wr->opcode == IBV_WR_SEND && !is_inline)
+        return rd_send_frame(qp, wr);
+
+    g_autofree struct ibv_sge *list =
+        rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, is_inline);
+
+    return rd_send_post(qp->hw, wr, list, wr->sg_list.count);
 }
 
 static int send_all(struct rd_call *call)
@@ -196,7 +235,7 @@ static int send_all(struct rd_call *call)
     for (size_t i = 0; i < p->wrs.count && r == 0; i++)
         r = check_fit(call, &p->wrs.items[i], i);
     for (size_t i = 0; i < p->wrs.count && r == 0; i++) {
-        r = post_send(call->object->hw, &p->wrs.items[i]);
+        r = post_send(call->object, &p->wrs.items[i]);
         if (r < 0)
             rd_explain_refused_post(call, r, i);
     }
@@ -212,7 +251,13 @@ static int check_receive(struct rd_call *call)
     if (qp->srq)
         return rd_fail_param(call->error, "id", "%s receives through %s; use srq.post_recv.",
                              p->id->id, qp->srq->id);
-    return rd_recv_check(p->wrs.items, p->wrs.count, call->error);
+    if (!rd_qp_traits(p->id)->takes_receives)
+        return rd_fail_param(call->error, "id", "A QP of type %s takes no receive requests.",
+                             rd_qp_type_name(p->id));
+
+    int r = rd_qp_check_role(call);
+
+    return r < 0 ? r : rd_recv_check(p->wrs.items, p->wrs.count, call->error);
 }
 
 static int post_receive(void *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused)

@@ -12,7 +12,7 @@
 #define ACCESS IBV_QP_ACCESS_FLAGS
 
 struct rule {
-    enum ibv_qp_type type;
+    uint32_t type;
     enum ibv_qp_state from, to;
     int required, optional;
 };
@@ -36,6 +36,30 @@ static const struct rule rules[] = {
     {IBV_QPT_UD, IBV_QPS_INIT, IBV_QPS_RTR, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY},
     {IBV_QPT_UD, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN, IBV_QP_QKEY},
     {IBV_QPT_UD, IBV_QPS_RTS, IBV_QPS_RTS, 0, IBV_QP_QKEY},
+    {IBV_QPT_XRC_SEND, IBV_QPS_RESET, IBV_QPS_INIT, PARTITION | ACCESS, 0},
+    {IBV_QPT_XRC_SEND, IBV_QPS_INIT, IBV_QPS_INIT, 0, PARTITION | ACCESS},
+    {IBV_QPT_XRC_SEND, IBV_QPS_INIT, IBV_QPS_RTR, ADDRESS,
+     IBV_QP_ALT_PATH | ACCESS | IBV_QP_PKEY_INDEX},
+    {IBV_QPT_XRC_SEND, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | REQUESTER, MIGRATION | ACCESS},
+    {IBV_QPT_XRC_SEND, IBV_QPS_RTS, IBV_QPS_RTS, 0, MIGRATION | ACCESS},
+    {IBV_QPT_XRC_RECV, IBV_QPS_RESET, IBV_QPS_INIT, PARTITION | ACCESS, 0},
+    {IBV_QPT_XRC_RECV, IBV_QPS_INIT, IBV_QPS_INIT, 0, PARTITION | ACCESS},
+    {IBV_QPT_XRC_RECV, IBV_QPS_INIT, IBV_QPS_RTR, ADDRESS | RESPONDER,
+     IBV_QP_ALT_PATH | ACCESS | IBV_QP_PKEY_INDEX},
+    {IBV_QPT_XRC_RECV, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT,
+     MIGRATION | ACCESS | IBV_QP_MIN_RNR_TIMER},
+    {IBV_QPT_XRC_RECV, IBV_QPS_RTS, IBV_QPS_RTS, 0, MIGRATION | ACCESS | IBV_QP_MIN_RNR_TIMER},
+    {RD_QPT_DCI, IBV_QPS_RESET, IBV_QPS_INIT, PARTITION, 0},
+    {RD_QPT_DCI, IBV_QPS_INIT, IBV_QPS_INIT, 0, PARTITION},
+    {RD_QPT_DCI, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QP_PATH_MTU, IBV_QP_PKEY_INDEX | IBV_QP_AV},
+    {RD_QPT_DCI, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | REQUESTER, IBV_QP_MIN_RNR_TIMER},
+    {RD_QPT_DCI, IBV_QPS_RTS, IBV_QPS_RTS, 0, IBV_QP_MIN_RNR_TIMER},
+    {RD_QPT_DCT, IBV_QPS_RESET, IBV_QPS_INIT, PARTITION | ACCESS, 0},
+    {RD_QPT_DCT, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER, 0},
+    {IBV_QPT_RAW_PACKET, IBV_QPS_RESET, IBV_QPS_INIT, IBV_QP_PORT, 0},
+    {IBV_QPT_RAW_PACKET, IBV_QPS_INIT, IBV_QPS_RTR, 0, 0},
+    {IBV_QPT_RAW_PACKET, IBV_QPS_RTR, IBV_QPS_RTS, 0, IBV_QP_RATE_LIMIT},
+    {IBV_QPT_RAW_PACKET, IBV_QPS_RTS, IBV_QPS_RTS, 0, IBV_QP_RATE_LIMIT},
 };
 
 /* Each bit of the mask under its name in qp.modify. */
@@ -63,14 +87,20 @@ static const struct rd_name attributes[] = {
     {0},
 };
 
-static const struct rule *find_rule(enum ibv_qp_type type, enum ibv_qp_state from,
-                                    enum ibv_qp_state to)
+static const struct rule *find_rule(uint32_t type, enum ibv_qp_state from, enum ibv_qp_state to)
 {
     for (const struct rule *rule = rules; rule != rules + G_N_ELEMENTS(rules); rule++) {
         if (rule->type == type && rule->from == from && rule->to == to)
             return rule;
     }
     return NULL;
+}
+
+int rd_qp_required(const struct rd_object *qp, enum ibv_qp_state from, enum ibv_qp_state to)
+{
+    const struct rule *rule = find_rule(rd_qp_type(qp), from, to);
+
+    return rule ? rule->required : -1;
 }
 
 static bool is_reachable(enum ibv_qp_state from, enum ibv_qp_state to)
@@ -111,7 +141,7 @@ static void record(struct rd_qp_state *state, const struct ibv_qp_attr *attr, in
     if (mask & IBV_QP_STATE)
         state->qp_state = attr->qp_state;
     if (state->qp_state == IBV_QPS_RESET)
-        state->has_path_mtu = state->has_dest_qp_num = false;
+        state->has_path_mtu = state->has_dest_qp_num = state->has_udp_sport = false;
     if (mask & IBV_QP_PORT)
         state->port_num = attr->port_num;
     if (mask & IBV_QP_PATH_MTU)
@@ -130,6 +160,9 @@ int rd_qp_apply(struct rd_call *call, struct ibv_qp_attr *attr, int mask)
     enum ibv_qp_state from = state->qp_state, to = mask & IBV_QP_STATE ? attr->qp_state : from;
     const struct rule *rule = find_rule(rd_qp_type(call->object), from, to);
 
+    if (!rule && rd_qp_type(call->object) == RD_QPT_DCT)
+        return rd_fail_param(call->error, "qp_state",
+                             "A DC target goes from reset to init to rtr, and changes no further.");
     if (!is_reachable(from, to)) {
         rd_fail_param(call->error, "qp_state", "%s cannot go from %s to %s.", call->object->id,
                       rd_name_of(rd_qp_states, from), rd_name_of(rd_qp_states, to));
@@ -147,6 +180,8 @@ int rd_qp_apply(struct rd_call *call, struct ibv_qp_attr *attr, int mask)
         return refuse_attributes(call, rule, "does not take", extra);
     if (r == 0)
         record(state, attr, mask);
+    /* A DC target gets its number on the way to rtr. */
+    state->qp_num = state->endpoint.qpn = ((const struct ibv_qp *)call->object->hw)->qp_num;
     return mask & IBV_QP_AV ? rd_explain_unreachable(call, r, &attr->ah_attr) : r;
 }
 

@@ -1,10 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /* The srq kind. */
+#include "daemon/verbs/srq.h"
+
 #include "daemon/device/device.h"
+#include "daemon/verbs/cq.h"
 #include "daemon/verbs/work.h"
 
+static const struct rd_name srq_types[] = {{"basic", IBV_SRQT_BASIC}, {"xrc", IBV_SRQT_XRC}, {0}};
+
 #define PARAMS(X) \
+    X(ENUM(srq_types), srq_type, "Whether QPs name it (the default), or XRC senders do", \
+      .tag = true, .always = true) \
     X(REF(pd), pd, "Protection domain", .required = true, .column = true) \
+    X(REF(xrcd), xrcd, "XRC domain", .when = "xrc", .required = true) \
+    X(REF(cq), cq, "CQ for its receive requests", .when = "xrc", .required = true) \
     X(U32, max_wr, "Least number of requests it must hold", .initial = 128, .min = 1, \
       .modifiable = true) \
     X(U32, max_sge, "Least number of scatter entries in each", .initial = 1, .min = 1) \
@@ -16,6 +25,7 @@ RD_PARAMS(params, PARAMS);
     X(U32, max_wr, "How many requests it holds", .column = true) \
     X(U32, max_sge, "Most scatter entries in each") \
     X(U32, srq_limit, "The limit that is armed; 0 once its event has come", .column = true) \
+    X(U32, srq_num, "What XRC senders give as \"remote_srqn\"", .optional = true) \
     X(U32, handle, "The kernel's handle for it")
 RD_RESULT(state, STATE);
 
@@ -23,6 +33,11 @@ RD_RESULT(state, STATE);
     X(REF(srq), id, "Id or name of the SRQ", .required = true) \
     X(LIST(STRUCT(rd_recv_wr)), wrs, "The requests", .required = true)
 RD_PARAMS(receiving, RECEIVING);
+
+bool rd_srq_is_xrc(const struct rd_object *srq)
+{
+    return ((const struct params *)srq->params)->srq_type == IBV_SRQT_XRC;
+}
 
 static int check(struct rd_call *call)
 {
@@ -44,21 +59,41 @@ static int check(struct rd_call *call)
                  : rd_check_limit(call, "max_sge", p->max_sge, "max_srq_sge", device->max_srq_sge);
 }
 
+static struct ibv_srq_init_attr_ex init_attr_of(const struct rd_call *call)
+{
+    const struct params *p = call->params;
+
+    return (struct ibv_srq_init_attr_ex){
+        .srq_context = call->object,
+        .attr = {p->max_wr, p->max_sge, 0},
+        .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+                     (p->xrcd ? IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ : 0),
+        .srq_type = p->srq_type,
+        .pd = p->pd->hw,
+        .xrcd = rd_hw(p->xrcd),
+        .cq = rd_hw(p->cq),
+    };
+}
+
 static int create(struct rd_call *call)
 {
     const struct params *p = call->params;
-    struct ibv_srq_init_attr init = {call->object, {p->max_wr, p->max_sge, 0}};
-    struct ibv_srq *srq = ibv_create_srq(p->pd->hw, &init);
+    struct state *state = call->object->state;
+    struct ibv_srq_init_attr_ex init = init_attr_of(call);
+    struct ibv_srq *srq = ibv_create_srq_ex(call->verbs, &init);
     int r = rd_created(call, srq);
 
     if (r < 0)
-        return r;
-    *(struct state *)call->object->state = (struct state){.max_wr = init.attr.max_wr,
-                                                          .max_sge = init.attr.max_sge,
-                                                          .srq_limit = p->srq_limit,
-                                                          .handle = srq->handle};
+        return rd_name_feature(call, r, "SRQs of this type");
+    *state = (struct state){.max_wr = init.attr.max_wr,
+                            .max_sge = init.attr.max_sge,
+                            .srq_limit = p->srq_limit,
+                            .has_srq_num = p->xrcd != NULL,
+                            .handle = srq->handle};
+    if (state->has_srq_num)
+        r = rd_status(ibv_get_srq_num(srq, &state->srq_num));
     /* The verbs ignore a limit that is given at creation. */
-    if (p->srq_limit)
+    if (r == 0 && p->srq_limit)
         r = rd_status(
             ibv_modify_srq(srq, &(struct ibv_srq_attr){.srq_limit = p->srq_limit}, IBV_SRQ_LIMIT));
     if (r < 0)
@@ -97,7 +132,12 @@ static int modify(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_srq(call->object->hw));
+    const struct params *p = call->object->params;
+    int r = rd_status(ibv_destroy_srq(call->object->hw));
+
+    if (r == 0 && p->cq)
+        rd_cq_drop_orphans(p->cq);
+    return r;
 }
 
 static int check_receive(struct rd_call *call)

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Sending on a raw-packet QP.
+ *
+ * On some devices the provider reads a frame's header itself, taking the first scatter address for
+ * a pointer. An MR's addresses start at its iova and are no pointers, so the header is sent from a
+ * copy that is registered at its own address.
+ */
+#include "daemon/verbs/send.h"
+
+#include <string.h>
+
+uint32_t rd_frame_extra_sges(const struct rd_object *qp)
+{
+    return rd_qp_type(qp) == IBV_QPT_RAW_PACKET;
+}
+
+/* One more than can be under way, so that the next one is free even when the queue is full. */
+static size_t slot_count(const struct rd_object *qp)
+{
+    return ((const struct rd_qp_state *)qp->state)->cap.max_send_wr + 1;
+}
+
+static int register_headers(struct rd_object *qp)
+{
+    const struct rd_qp_params *p = qp->params;
+    struct rd_frame_headers *headers = qp->extra;
+    size_t bytes = slot_count(qp) * sizeof(*headers->slots);
+
+    if (!headers->slots)
+        headers->slots = g_malloc0(bytes);
+    if (!headers->mr)
+        headers->mr = ibv_reg_mr(p->pd->hw, headers->slots, bytes, 0);
+    return headers->mr ? 0 : rd_errno();
+}
+
+int rd_frame_headers_deregister(struct rd_object *qp)
+{
+    struct rd_frame_headers *headers = qp->extra;
+    int r = headers->mr ? rd_status(ibv_dereg_mr(headers->mr)) : 0;
+
+    if (r == 0)
+        headers->mr = NULL;
+    return r;
+}
+
+void rd_frame_headers_free(struct rd_object *qp)
+{
+    g_free(((struct rd_frame_headers *)qp->extra)->slots);
+}
+
+int rd_send_frame(struct rd_object *qp, const struct rd_send_wr *wr)
+{
+    struct rd_frame_headers *headers = qp->extra;
+    int r = register_headers(qp);
+
+    if (r < 0)
+        return r;
+
+    g_autofree struct ibv_sge *whole =
+        rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, false);
+    g_autofree struct ibv_sge *list = g_new(struct ibv_sge, wr->sg_list.count + 1);
+    uint8_t *header = headers->slots[headers->next];
+    size_t count = 0, copied = 0;
+
+    list[count++] = (struct ibv_sge){(uintptr_t)header, RD_FRAME_HEADER_BYTES, headers->mr->lkey};
+    for (size_t i = 0; i < wr->sg_list.count; i++) {
+        size_t part = MIN(whole[i].length, RD_FRAME_HEADER_BYTES - copied);
+
+        if (part)
+            memcpy(header + copied, rd_sge_address(&wr->sg_list.items[i]), part);
+        copied += part;
+        if (part < whole[i].length)
+            list[count++] =
+                (struct ibv_sge){whole[i].addr + part, whole[i].length - part, whole[i].lkey};
+    }
+    r = rd_send_post(qp->hw, wr, list, count);
+    if (r == 0)
+        headers->next = (headers->next + 1) % slot_count(qp);
+    return r;
+}

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: MIT */
+/* The wq kind. */
+#include "daemon/device/device.h"
+#include "daemon/verbs/work.h"
+
+static const struct rd_name wq_states[] = {
+    {"reset", IBV_WQS_RESET}, {"rdy", IBV_WQS_RDY}, {"err", IBV_WQS_ERR}, {0}};
+
+static const struct rd_name wq_flags[] = {
+    {"cvlan_stripping", IBV_WQ_FLAGS_CVLAN_STRIPPING},
+    {"scatter_fcs", IBV_WQ_FLAGS_SCATTER_FCS},
+    {"delay_drop", IBV_WQ_FLAGS_DELAY_DROP},
+    {"pci_write_end_padding", IBV_WQ_FLAGS_PCI_WRITE_END_PADDING},
+    {0},
+};
+
+#define PARAMS(X) \
+    X(REF(pd), pd, "Protection domain", .required = true) \
+    X(REF(cq), cq, "CQ for its requests", .required = true, .column = true) \
+    X(U32, max_wr, "Least number of requests it must hold", .initial = 128, .min = 1) \
+    X(U32, max_sge, "Least number of scatter entries in each", .initial = 1, .min = 1) \
+    X(ENUM(wq_states), wq_state, "State; by default reset, and it receives only in rdy", \
+      .always = true, .modifiable = true, .column = true) \
+    X(FLAGS(wq_flags), flags, "Options", .modifiable = true)
+RD_PARAMS(params, PARAMS);
+
+#define STATE(X) \
+    X(U32, wq_num, "Its number", .column = true) \
+    X(U32, max_wr, "How many requests it holds", .column = true) \
+    X(U32, max_sge, "Most scatter entries in each") \
+    X(U32, handle, "The kernel's handle for it")
+RD_RESULT(state, STATE);
+
+#define RECEIVING(X) \
+    X(REF(wq), id, "Id or name of the WQ", .required = true) \
+    X(LIST(STRUCT(rd_recv_wr)), wrs, "The requests", .required = true)
+RD_PARAMS(wq_receiving, RECEIVING);
+
+/* A WQ's `extra`. */
+struct wq {
+    uint32_t flags; /* as the device has them */
+};
+
+static int check(struct rd_call *call)
+{
+    const struct ibv_device_attr *device = rd_device_attr(call->device);
+    const struct params *p = call->params, *changes = call->changes;
+
+    if (call->device->info.attr.max_wq_type_rq == 0)
+        return rd_unsupported(call, "receive work queues");
+    if (!changes && p->wq_state == IBV_WQS_ERR)
+        return rd_fail_param(call->error, "wq_state", "A WQ starts in reset or rdy.");
+    /* Leaving rdy loses the posted requests. */
+    if (changes && changes->has_wq_state)
+        call->effect = RD_CHANGES_TARGET;
+    call->cost.pinned_bytes = rd_queue_bytes(p->max_wr, p->max_sge, 0);
+
+    int r = rd_check_limit(call, "max_wr", p->max_wr, "max_qp_wr", device->max_qp_wr);
+
+    return r < 0 ? r : rd_check_limit(call, "max_sge", p->max_sge, "max_sge", device->max_sge);
+}
+
+static int modify(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    struct ibv_wq *wq = call->object->hw;
+    struct wq *own = call->object->extra;
+    struct ibv_wq_attr attr = {
+        .attr_mask = (p->wq_state != wq->state ? IBV_WQ_ATTR_STATE : 0) |
+                     (p->flags != own->flags ? IBV_WQ_ATTR_FLAGS : 0),
+        .wq_state = p->wq_state,
+        .flags = p->flags,
+        .flags_mask = p->flags ^ own->flags,
+    };
+
+    if ((wq->state == IBV_WQS_RESET && p->wq_state == IBV_WQS_ERR) ||
+        (wq->state == IBV_WQS_ERR && p->wq_state == IBV_WQS_RDY))
+        return rd_fail_param(call->error, "wq_state",
+                             "%s cannot go from %s to %s; the way is reset, rdy, err, reset.",
+                             call->object->id, rd_name_of(wq_states, wq->state),
+                             rd_name_of(wq_states, p->wq_state));
+
+    int r = attr.attr_mask ? rd_status(ibv_modify_wq(wq, &attr)) : 0;
+
+    if (r == 0)
+        own->flags = p->flags;
+    return rd_name_feature(call, r, "changing these flags of a WQ");
+}
+
+static int create(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    struct ibv_wq_init_attr attr = {
+        .wq_context = call->object,
+        .wq_type = IBV_WQT_RQ,
+        .max_wr = p->max_wr,
+        .max_sge = p->max_sge,
+        .pd = p->pd->hw,
+        .cq = p->cq->hw,
+        .comp_mask = p->flags ? IBV_WQ_INIT_ATTR_FLAGS : 0,
+        .create_flags = p->flags,
+    };
+    struct ibv_wq *wq = ibv_create_wq(call->verbs, &attr);
+    int r = rd_created(call, wq);
+
+    if (r < 0)
+        return rd_name_feature(call, r, "receive work queues with these flags");
+    ((struct wq *)call->object->extra)->flags = p->flags;
+    *(struct state *)call->object->state = (struct state){
+        .wq_num = wq->wq_num, .max_wr = attr.max_wr, .max_sge = attr.max_sge, .handle = wq->handle};
+    r = modify(call);
+    if (r < 0)
+        ibv_destroy_wq(g_steal_pointer(&call->object->hw));
+    return r;
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_status(ibv_destroy_wq(call->object->hw));
+}
+
+static int check_receive(struct rd_call *call)
+{
+    const struct wq_receiving *p = call->params;
+
+    /* The provider would take them, and forget them on the way to rdy. */
+    if (((const struct params *)p->id->params)->wq_state == IBV_WQS_RESET) {
+        rd_fail(call->error, ENOTCONN, "%s is in state reset, and takes no requests.", p->id->id);
+        return rd_error_hint(call->error, "Take it to rdy with wq.modify.");
+    }
+    return rd_recv_check(p->wrs.items, p->wrs.count, call->error);
+}
+
+static int post_one(void *wq, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused)
+{
+    return ibv_post_wq_recv(wq, wr, refused);
+}
+
+static int receive(struct rd_call *call)
+{
+    const struct wq_receiving *p = call->params;
+    const struct state *state = call->object->state;
+
+    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge, post_one);
+}
+
+static const struct rd_kind kind = {
+    .name = "wq",
+    .doc = "Receive work queue: one of those that an RSS QP spreads packets over",
+    .params = params_record,
+    .state = state_record,
+    .extra_size = sizeof(struct wq),
+    .role = RD_ADMIN,
+    .has_events = true,
+    .check = check,
+    .create = create,
+    .modify = modify,
+    .destroy = destroy,
+};
+
+static const struct rd_method methods[] = {
+    {"wq.post_recv", "Post receive requests", wq_receiving_record, rd_posted_record,
+     .role = RD_ADMIN, .effect = RD_CHANGES_TARGET, .check = check_receive, .run = receive},
+    {0},
+};
+
+RD_MODULE(wq, .kind = &kind, .methods = methods);
