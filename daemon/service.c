@@ -2,6 +2,7 @@
 /* The daemon's side of systemd. */
 #include "daemon/service.h"
 
+#include "daemon/fd_store.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/rpc/listener.h"
@@ -21,7 +22,9 @@ void rd_service_adopt_sockets(void)
     for (int i = 0; i < count; i++) {
         int fd = SD_LISTEN_FDS_START + i;
 
-        if (sd_is_socket(fd, AF_UNIX, SOCK_STREAM, true) > 0) {
+        if (rd_fd_store_inherit(names[i], fd)) {
+            rd_log(LOG_DEBUG, "The stored descriptor \"%s\" is back.", names[i]);
+        } else if (sd_is_socket(fd, AF_UNIX, SOCK_STREAM, true) > 0) {
             rd_listener_adopt(fd, g_str_equal(names[i], "capped"));
         } else {
             rd_log(LOG_WARNING, "The passed descriptor \"%s\" is no listening Unix socket.",
@@ -31,6 +34,7 @@ void rd_service_adopt_sockets(void)
         free(names[i]);
     }
     free(names);
+    rd_fd_store_open();
 }
 
 void rd_service_update_status(void)

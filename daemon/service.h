@@ -2,7 +2,7 @@
 /* The daemon's side of systemd. Without systemd, these do nothing. */
 #pragma once
 
-/* Hands the sockets that systemd passed to the listeners. */
+/* Hands the sockets that systemd passed to the listeners, and the rest to the descriptor store. */
 void rd_service_adopt_sockets(void);
 
 /* Reports readiness, and from then on feeds the watchdog. */

@@ -38,6 +38,9 @@ RD_PARAMS(rd_limits, RD_LIMITS);
     X(U32, job_timeout_ms, "Time that one library call may take", .initial = 90000, .min = 10) \
     X(U32, event_log_size, "Device events to keep, and as many object events", .initial = 4096, \
       .min = 1, .max = 1 << 20) \
+    X(U32, fd_store_size, \
+      "The unit's FileDescriptorStoreMax=, which systemd before 254 does not tell", \
+      .initial = 4096) \
     X(STRUCT(rd_limits), limits, "Limits on messages and users", .always = true)
 RD_PARAMS(rd_settings, RD_SETTINGS);
 

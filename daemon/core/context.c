@@ -3,15 +3,18 @@
 #include "daemon/core/context.h"
 
 #include "daemon/device/device.h"
+#include "daemon/log.h"
 
 struct rd_context *rd_context_new(struct rd_device *device)
 {
     struct rd_context *context = g_rc_box_new0(struct rd_context);
 
+    pthread_mutex_init(&context->event_lock, NULL);
+    if (!device)
+        return context;
     context->device = rd_device_ref(device);
     context->device_link.data = context;
     g_queue_push_tail_link(&device->contexts, &context->device_link);
-    pthread_mutex_init(&context->event_lock, NULL);
     return context;
 }
 
@@ -25,6 +28,8 @@ static void clear(void *data)
     struct rd_context *context = data;
 
     pthread_mutex_destroy(&context->event_lock);
+    if (!context->device)
+        return;
     g_queue_unlink(&context->device->contexts, &context->device_link);
     rd_device_unref(context->device);
 }
@@ -70,6 +75,14 @@ void rd_context_wait(struct rd_context *context, struct rd_waiter *waiter)
     g_queue_push_tail_link(&context->waiters, &waiter->link);
 }
 
+void rd_context_report_hang(const struct rd_context *context, const char *during)
+{
+    if (context->device)
+        rd_device_report_hang(context->device, during);
+    else
+        rd_log(LOG_ERR, "The deadline has passed for %s.", during);
+}
+
 void rd_context_hang(struct rd_context *context)
 {
     GQueue waiters = context->waiters;
@@ -104,7 +117,7 @@ static void report_task(struct rd_job *job)
 {
     struct rd_task *task = RD_CONTAINER(job, struct rd_task, job);
 
-    rd_device_report_hang(task->context->device, task->purpose);
+    rd_context_report_hang(task->context, task->purpose);
     rd_context_hang(task->context);
 }
 
@@ -114,6 +127,8 @@ static void try_task(struct rd_waiter *waiter)
 
     if (!rd_context_take(task->context, task))
         return rd_context_wait(task->context, waiter);
+    if (task->prepare)
+        task->prepare(task);
     task->job = (struct rd_job){.run = run_task, .done = finish_task, .overdue = report_task};
     rd_job_start(&task->job);
 }

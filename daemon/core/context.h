@@ -23,7 +23,7 @@ struct rd_waiter {
 };
 
 struct rd_context {
-    struct rd_device *device;
+    struct rd_device *device;  /* NULL if it is only the turn of an object with no device */
     struct rd_object *object;  /* NULL for the daemon's own, and once the object is gone */
     struct ibv_context *verbs; /* opened and closed by jobs */
     bool is_default;
@@ -31,6 +31,11 @@ struct rd_context {
     bool is_being_swept;
     atomic_bool is_lost;
     bool is_hung;
+    bool is_unprivileged; /* jobs on it never get the daemon's capabilities */
+
+    /* For one with no object: tells its keeper to close it, as its device or the daemon goes. */
+    void (*on_lost)(void *keeper);
+    void *keeper;
 
     /*
      * Held by a worker that destroys an object with events, and by the loop, which only ever tries
@@ -56,12 +61,16 @@ void rd_context_give_up(struct rd_context *context);
 /* Queues behind the holder. */
 void rd_context_wait(struct rd_context *context, struct rd_waiter *waiter);
 
+/* Reports that a job in it has passed its deadline. */
+void rd_context_report_hang(const struct rd_context *context, const char *during);
+
 /* Sends the impatient away, until the holder gives up the turn. */
 void rd_context_hang(struct rd_context *context);
 
 /* A job of the daemon's own that needs a context's turn. Embed it; `done` may free it. */
 struct rd_task {
-    const char *purpose; /* for the message if it hangs */
+    const char *purpose;                   /* for the message if it hangs */
+    void (*prepare)(struct rd_task *task); /* on the loop, once it has the turn; may be NULL */
     void (*run)(struct rd_task *task);
     void (*done)(struct rd_task *task); /* on the loop, still holding the turn */
 

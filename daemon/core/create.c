@@ -64,7 +64,7 @@ static int check_name(struct rd_txn *txn, const char *name)
 static int add_edges(struct rd_action *action, const GArray *references)
 {
     struct rd_object *object = action->call.object;
-    bool reaches_context = object->kind->opens_context;
+    bool reaches_context = object->kind->opens_context || object->kind->has_no_device;
 
     for (guint i = 0; references && i < references->len; i++) {
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
@@ -83,9 +83,9 @@ static int plan_object(struct rd_txn *txn, const struct rd_method *method,
                        const GArray *references)
 {
     struct rd_session *session = txn->order.session;
-    struct rd_object *object =
-        rd_object_add(method->kind, context, session->user, creation->persist ? NULL : session,
-                      creation->name, params);
+    bool persists = creation->persist || method->kind->always_persists;
+    struct rd_object *object = rd_object_add(method->kind, context, session->user,
+                                             persists ? NULL : session, creation->name, params);
     struct rd_action *action = rd_plan_action(txn, &creation_type, method, object);
     int r = add_edges(action, references);
 
@@ -146,6 +146,10 @@ static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step
                              (*context)->device->name);
     if (*context)
         return rd_plan_same_context(txn, step->references, *context);
+    if (step->method->kind->has_no_device) {
+        *context = new_context(txn, NULL);
+        return 0;
+    }
     if (!device)
         return rd_fail_param(&txn->error, "device", "%s needs \"device\" or \"context\".",
                              step->method->name);
@@ -174,6 +178,8 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
     struct rd_context *context = NULL;
     int r = choose_context(txn, step, creation->device, &context);
 
+    if (r == 0 && kind->always_persists && creation->has_persist && !creation->persist)
+        r = rd_fail_param(&txn->error, "persist", "A %s always persists.", kind->name);
     if (r == 0 && creation->name)
         r = check_name(txn, creation->name);
     if (r == 0)

@@ -133,7 +133,7 @@ static int plan_users(struct rd_txn *txn, const struct rd_object *object)
             r = rd_plan_take_turn(txn, edge->user->context);
         if (r != 0 || !keeps_busy(txn, edge))
             continue;
-        if (session && !rd_object_is_visible(edge->user, session))
+        if (session && !rd_session_sees(session, edge->user->owner))
             return rd_fail(&txn->error, EBUSY, "%s is in use by another user's object.",
                            object->id);
         r = rd_plan_destroy(txn, edge->user, true);

@@ -104,7 +104,8 @@ static void append(struct rd_logged_event *logged)
 void rd_event_emit(const struct rd_event *event, const char *format, ...)
 {
     const struct rd_object *object = event->object;
-    const struct rd_device *device = object ? object->context->device : event->device;
+    const struct rd_device *device =
+        object && !event->device ? object->context->device : event->device;
     struct rd_logged_event *logged = g_new(struct rd_logged_event, 1);
     GString *text = g_string_new(NULL);
     va_list args;

@@ -7,6 +7,8 @@
 
 #include "daemon/core/object.h"
 
+#include <syslog.h>
+
 struct rd_device;
 
 struct rd_event_type {
@@ -30,7 +32,7 @@ RD_RESULT(rd_event_header, RD_EVENT_HEADER);
 
 struct rd_event {
     const struct rd_event_type *type;
-    const struct rd_device *device; /* taken from the object, if there is one */
+    const struct rd_device *device; /* NULL: that of the object, if any */
     uint32_t port;                  /* 0: none */
     const struct rd_object *object; /* then only its owner and admins see the event */
     const GPtrArray *hit;           /* rd_object, or NULL */

@@ -15,9 +15,14 @@
 #define SPARE_WORKERS 4
 #define RETRY_MS 50
 
-/* `lock` guards the next three. */
+struct note {
+    void (*function)(void *data);
+    void *data;
+};
+
+/* `lock` guards the next four. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static GQueue waiting, finished;
+static GQueue waiting, finished, notes;
 static size_t idle_workers;
 
 static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
@@ -85,10 +90,13 @@ static void on_doorbell(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUS
 
     eventfd_read(fd, &rings);
     pthread_mutex_lock(&lock);
-    GQueue jobs = finished;
+    GQueue jobs = finished, posted = notes;
     g_queue_init(&finished);
+    g_queue_init(&notes);
     pthread_mutex_unlock(&lock);
 
+    for (struct note *note; (note = g_queue_pop_head(&posted)); g_free(note))
+        note->function(note->data);
     for (GList *link; (link = g_queue_pop_head_link(&jobs));) {
         struct rd_job *job = link->data;
 
@@ -139,6 +147,17 @@ void rd_job_start(struct rd_job *job)
     pthread_cond_signal(&work_arrived);
     if (short_handed)
         hire_workers(-1, 0, NULL);
+}
+
+void rd_job_post(void (*function)(void *data), void *data)
+{
+    struct note *note = g_new(struct note, 1);
+
+    *note = (struct note){function, data};
+    pthread_mutex_lock(&lock);
+    g_queue_push_tail(&notes, note);
+    pthread_mutex_unlock(&lock);
+    eventfd_write(doorbell, 1);
 }
 
 size_t rd_jobs_under_way(void)

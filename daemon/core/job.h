@@ -36,5 +36,8 @@ void rd_job_start(struct rd_job *job);
 /* From `run`, before each library call: the deadline counts from now, plus `extra_ms`. */
 void rd_job_renew(struct rd_job *job, uint64_t extra_ms);
 
+/* From `run` or a thread of its own: has the loop call `function`, before the job's `done`. */
+void rd_job_post(void (*function)(void *data), void *data);
+
 /* Jobs whose `done` has not run. */
 size_t rd_jobs_under_way(void);

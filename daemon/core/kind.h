@@ -60,6 +60,9 @@ struct rd_kind {
     bool opens_context; /* its create function sets call->context->verbs */
     bool has_events;    /* its library object can be named by an event */
     bool holds_data;    /* declared state never replaces or drops one unless forced */
+    /* Its context is only a turn, with NULL for a device, and its jobs get no capabilities. */
+    bool has_no_device;
+    bool always_persists;
 
     /*
      * On the loop, before create and modify, and in a dry run. Objects it refers to may be only
@@ -81,6 +84,21 @@ struct rd_kind {
 
     /* On the loop, from what is shown: whether it sends from this GID of this port. */
     bool (*uses_gid)(const struct rd_object *object, uint32_t port, uint32_t gid_index);
+
+    /* On the loop, from what is shown: for one with no device of its own, whether it uses this. */
+    bool (*uses_device)(const struct rd_object *object, const struct rd_device *device);
+
+    /*
+     * On the loop, from what is shown: whether somebody other than its owner is its guest. Guests
+     * see it, refer to it and call the methods that are `for_guests`, whatever their role.
+     */
+    bool (*admits)(const struct rd_object *object, const struct rd_session *session);
+
+    /* On the loop: EBUSY if it has users that are not objects. KIND.destroy then takes "force". */
+    int (*check_unused)(const struct rd_object *object, struct rd_error *error);
+
+    /* On the loop, last of all, also for one that was only planned: frees what `check` set up. */
+    void (*clear)(struct rd_object *object);
 };
 
 enum rd_verb {
@@ -100,6 +118,7 @@ struct rd_method {
     rd_record_fn result; /* NULL: the target object, or with no target {} */
     rd_record_fn item;   /* what the result's "items" are, if it holds them as RAW */
     enum rd_role role;
+    bool for_guests; /* of its target; see rd_kind.admits */
     enum rd_effect effect;
     uint64_t reply_bytes;
 

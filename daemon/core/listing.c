@@ -38,7 +38,7 @@ static void encode_header(const struct rd_encoder *encoder, const struct rd_obje
         .kind = (char *)object->kind->name,
         .name = object->name,
         .owner = object->owner->name,
-        .device = (char *)object->context->device->name,
+        .device = object->context->device ? (char *)object->context->device->name : NULL,
         .context = object->kind->opens_context ? NULL : object->context->object,
         .persist = !object->session,
         .lost = rd_object_is_lost(object),
@@ -75,6 +75,12 @@ static char *describe_alone(const struct rd_object *object, bool in_full)
     return g_string_free(text, FALSE);
 }
 
+static bool lies_on(const struct rd_object *object, const struct rd_device *device)
+{
+    return object->kind->uses_device ? object->kind->uses_device(object, device)
+                                     : object->context->device == device;
+}
+
 static int list(struct rd_call *call)
 {
     const struct page_request *request = call->params;
@@ -94,7 +100,7 @@ static int list(struct rd_call *call)
         const struct rd_object *object = g_tree_node_value(node);
 
         if (object->phase != RD_LIVE || !rd_object_is_visible(object, call->session) ||
-            (device && object->context->device != device))
+            (device && !lies_on(object, device)))
             continue;
         if (items->len == request->limit) {
             page->next = g_strdup_printf("%" PRIu64, last);

@@ -16,7 +16,7 @@
 /* Software emulation faults in about 150 MiB a second; hardware is far quicker. */
 #define SLOWEST_BYTES_PER_MS (32 * RD_KIB)
 
-static int fault_in(uint8_t *address, size_t length)
+int rd_memory_fault_in(uint8_t *address, size_t length)
 {
     size_t page = sysconf(_SC_PAGESIZE);
 
@@ -56,7 +56,7 @@ static int map(struct rd_memory *memory, int fd, uint64_t offset, uint64_t lengt
     if (r < 0)
         return r;
     for (size_t done = 0; done < length && r == 0; done += PIECE)
-        r = fault_in(memory->address + done, MIN(PIECE, length - done));
+        r = rd_memory_fault_in(memory->address + done, MIN(PIECE, length - done));
     if (r < 0) {
         rd_memory_release(memory);
         return rd_fail(error, -r, "There are not enough pages for %s.", rd_spell_size(length).text);

@@ -25,6 +25,13 @@ int rd_memory_reserve(struct rd_memory *memory, int fd, uint64_t offset, uint64_
 
 void rd_memory_release(struct rd_memory *memory);
 
+/* Makes a small piece of a shared mapping resident, or fails with ENOMEM. */
+int rd_memory_fault_in(uint8_t *address, size_t length);
+
+/* The number after `label` in a file of /proc or /sys, or `otherwise`. This one does not block. */
+uint64_t rd_read_number(const char *folder, const char *file, const char *label,
+                        uint64_t otherwise);
+
 /* The size of a passed memfd, which must be sealed against shrinking. This one does not block. */
 int rd_memfd_size(int fd, uint64_t *size, struct rd_error *error);
 

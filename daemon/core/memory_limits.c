@@ -13,9 +13,7 @@
 /* Queues are pinned in whole pages, and their size is only estimated. */
 #define PINNING_SLACK (256 * RD_KIB)
 
-/* The number after `label` in the file, or `otherwise`. */
-static uint64_t read_number(const char *folder, const char *file, const char *label,
-                            uint64_t otherwise)
+uint64_t rd_read_number(const char *folder, const char *file, const char *label, uint64_t otherwise)
 {
     g_autofree char *path = g_build_filename(folder, file, NULL);
     g_autofree char *text = NULL;
@@ -53,13 +51,13 @@ static char *own_cgroup(void)
 
 static uint64_t room_in_cgroup(const char *folder)
 {
-    uint64_t max = read_number(folder, "memory.max", "", UINT64_MAX);
+    uint64_t max = rd_read_number(folder, "memory.max", "", UINT64_MAX);
 
     if (max == UINT64_MAX)
         return max;
 
-    uint64_t used = read_number(folder, "memory.current", "", 0);
-    uint64_t reclaimable = read_number(folder, "memory.stat", "\ninactive_file ", 0);
+    uint64_t used = rd_read_number(folder, "memory.current", "", 0);
+    uint64_t reclaimable = rd_read_number(folder, "memory.stat", "\ninactive_file ", 0);
 
     return max - MIN(max, used - MIN(used, reclaimable));
 }
@@ -84,7 +82,7 @@ static int check_cgroups(uint64_t length, struct rd_error *error)
 int rd_memory_check_room(uint64_t length, struct rd_error *error)
 {
     uint64_t available =
-        read_number("/proc", "meminfo", "MemAvailable:", UINT64_MAX / RD_KIB) * RD_KIB;
+        rd_read_number("/proc", "meminfo", "MemAvailable:", UINT64_MAX / RD_KIB) * RD_KIB;
 
     if (length <= available)
         return check_cgroups(length, error);
@@ -95,7 +93,7 @@ int rd_memory_check_room(uint64_t length, struct rd_error *error)
 
 int rd_explain_memlock(uint64_t requested, struct rd_error *error)
 {
-    uint64_t pinned = read_number("/proc/self", "status", "VmPin:", 0) * RD_KIB;
+    uint64_t pinned = rd_read_number("/proc/self", "status", "VmPin:", 0) * RD_KIB;
     struct rlimit limit;
 
     if (!requested || getrlimit(RLIMIT_MEMLOCK, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY ||

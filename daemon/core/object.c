@@ -40,13 +40,13 @@ static uint64_t counts_as(const struct rd_object *object)
     return !(object->kind->opens_context && object->context->is_default);
 }
 
-struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *context,
-                                struct rd_user *owner, struct rd_session *session, const char *name,
-                                void *params)
+static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
+                               struct rd_context *context, struct rd_user *owner, const char *name,
+                               void *params)
 {
     struct rd_object *object = g_rc_box_new0(struct rd_object);
 
-    object->number = rd_counter_next(RD_OBJECT_NUMBERS);
+    object->number = number;
     g_snprintf(object->id, sizeof(object->id), "%s:%" PRIu64, kind->name, object->number);
     object->kind = kind;
     object->owner = owner;
@@ -55,10 +55,6 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
     object->shown_params = object->params = params;
     object->state = rd_value_new(kind->state());
     object->session_link.data = object;
-    if (session) {
-        object->session = rd_session_ref(session);
-        g_queue_push_tail_link(&session->objects, &object->session_link);
-    }
     rd_object_rename(object, name);
     if (kind->opens_context)
         context->object = object;
@@ -68,6 +64,40 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
     g_tree_insert(index_of(kind), &object->number, object);
     owner->usage[RD_OBJECTS] += counts_as(object);
     return object;
+}
+
+struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *context,
+                                struct rd_user *owner, struct rd_session *session, const char *name,
+                                void *params)
+{
+    struct rd_object *object =
+        enter(kind, rd_counter_next(RD_OBJECT_NUMBERS), context, owner, name, params);
+
+    if (session) {
+        object->session = rd_session_ref(session);
+        g_queue_push_tail_link(&session->objects, &object->session_link);
+    }
+    return object;
+}
+
+struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
+                                  struct rd_user *owner, const char *name, void *params)
+{
+    struct rd_context *turn = rd_context_new(NULL);
+    struct rd_object *object = enter(kind, number, turn, owner, name, params);
+
+    rd_context_unref(turn);
+    rd_counter_pass(RD_OBJECT_NUMBERS, number);
+    return object;
+}
+
+void rd_object_settle(struct rd_object *object, struct rd_cost cost)
+{
+    /* A quota that has been lowered since is no reason to lose it. */
+    rd_object_set_cost(object, cost, RD_ADMIN, NULL);
+    object->phase = RD_LIVE;
+    rd_object_show(object);
+    rd_object_set_attached(object, true);
 }
 
 void rd_object_rename(struct rd_object *object, const char *name)
@@ -121,6 +151,8 @@ static void clear(void *data)
 {
     struct rd_object *object = data;
 
+    if (object->kind->clear)
+        object->kind->clear(object);
     rd_value_free(object->kind->params(), object->params);
     rd_value_free(object->kind->state(), object->state);
     rd_value_free(object->kind->state(), object->shown_state);
@@ -194,7 +226,9 @@ bool rd_object_is_lost(const struct rd_object *object)
 
 bool rd_object_is_visible(const struct rd_object *object, const struct rd_session *session)
 {
-    return rd_session_sees(session, object->owner);
+    return rd_session_sees(session, object->owner) ||
+           (object->phase == RD_LIVE && object->kind->admits &&
+            object->kind->admits(object, session));
 }
 
 const char *rd_object_id(const struct rd_object *object)

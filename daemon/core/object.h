@@ -67,6 +67,14 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
 /* The name must be free, or NULL. Workers do not read names, so this needs no turn. */
 void rd_object_rename(struct rd_object *object, const char *name);
 
+/*
+ * Enters an object of an earlier run under the number that it had then. Its kind has no device.
+ * Fill in its state and `extra`, and then make it live with rd_object_settle().
+ */
+struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
+                                  struct rd_user *owner, const char *name, void *params);
+void rd_object_settle(struct rd_object *object, struct rd_cost cost);
+
 /* Nothing may use it any more. Refunds what it was charged. */
 void rd_object_remove(struct rd_object *object);
 

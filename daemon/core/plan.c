@@ -26,7 +26,7 @@ int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context)
         return rd_fail(&txn->error, ETIMEDOUT,
                        "An earlier call still waits for its device, and holds up this context "
                        "on %s.",
-                       context->device->name);
+                       context->device ? context->device->name : "several devices");
     txn->blocked_on = context;
     return RD_MUST_WAIT;
 }
@@ -102,12 +102,17 @@ int rd_plan_same_context(struct rd_txn *txn, const GArray *references,
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
         const struct rd_object *object = *reference->slot;
 
-        if (!reference->field->foreign && object->context != context)
+        if (reference->field->foreign || object->context == context)
+            continue;
+        if (!object->context->object || !context->object)
             return rd_fail_param(&txn->error, reference->path,
-                                 "\"%s\" is %s, which lies in %s on %s, and not in %s on %s.",
-                                 reference->path, object->id, object->context->object->id,
-                                 object->context->device->name, context->object->id,
-                                 context->device->name);
+                                 "\"%s\" is %s, which lies in another context.", reference->path,
+                                 object->id);
+        return rd_fail_param(&txn->error, reference->path,
+                             "\"%s\" is %s, which lies in %s on %s, and not in %s on %s.",
+                             reference->path, object->id, object->context->object->id,
+                             object->context->device->name, context->object->id,
+                             context->device->name);
     }
     return 0;
 }
@@ -146,6 +151,11 @@ static bool needs_turn(const struct rd_txn *txn, const struct rd_method *method,
     return object->kind->refresh && !object->context->is_hung && !rd_object_is_lost(object);
 }
 
+static bool is_target(const struct rd_reference *reference)
+{
+    return strcmp(reference->path, "id") == 0;
+}
+
 static int resolve(struct rd_txn *txn, const struct rd_method *method,
                    const struct rd_reference *reference)
 {
@@ -158,6 +168,10 @@ static int resolve(struct rd_txn *txn, const struct rd_method *method,
         return rd_fail_param(&txn->error, reference->path,
                              "\"%s\" must be of kind %s, and \"%s\" is of kind %s.",
                              reference->path, kind, reference->text, object->kind->name);
+    if (is_target(reference) && !method->for_guests &&
+        !rd_session_sees(txn->order.session, object->owner))
+        return rd_fail(&txn->error, EPERM, "%s belongs to %s, and %s is for its owner and admins.",
+                       object->id, object->owner->name, method->name);
 
     int r = needs_turn(txn, method, object) ? rd_plan_take_turn(txn, object->context) : 0;
 
@@ -192,10 +206,21 @@ static int decode_and_resolve(struct rd_txn *txn, struct json_object *json,
             &g_array_index(step->references, struct rd_reference, i);
 
         r = resolve(txn, step->method, reference);
-        if (r == 0 && strcmp(reference->path, "id") == 0)
+        if (r == 0 && is_target(reference))
             step->target = *reference->slot;
     }
     return r;
+}
+
+static int plan_destruction(struct rd_txn *txn, const struct rd_planned_step *step)
+{
+    const struct rd_destruction *destruction = step->params;
+    const struct rd_kind *kind = step->target->kind;
+
+    if (kind->check_unused && !destruction->force &&
+        kind->check_unused(step->target, &txn->error) < 0)
+        return -txn->error.number;
+    return rd_plan_destroy(txn, step->target, destruction->cascade);
 }
 
 static int plan_verb(struct rd_txn *txn, struct rd_planned_step *step)
@@ -208,7 +233,7 @@ static int plan_verb(struct rd_txn *txn, struct rd_planned_step *step)
     case RD_VERB_MODIFY:
         return rd_plan_modify(txn, step);
     case RD_VERB_DESTROY:
-        return rd_plan_destroy(txn, step->target, ((struct rd_destruction *)step->params)->cascade);
+        return plan_destruction(txn, step);
     default:
         return rd_plan_call(txn, step);
     }

@@ -56,7 +56,11 @@ static bool keep_for_create(struct rd_field *field, const void *data)
 
     if (field->type == RD_TYPE_DEVICE)
         field->required = kind->opens_context;
-    if (field->type == RD_TYPE_REF && kind->opens_context)
+    if (kind->has_no_device && field->type == RD_TYPE_DEVICE)
+        return false;
+    if (kind->always_persists && strcmp(field->name, "persist") == 0)
+        field->doc = "It always outlives this connection, so this can only be true";
+    if (field->type == RD_TYPE_REF && (kind->opens_context || kind->has_no_device))
         return false;
     return (field->type != RD_TYPE_REF && field->type != RD_TYPE_DEVICE) ||
            !is_placed_by_reference(kind);
@@ -77,6 +81,13 @@ static bool aim_at_kind(struct rd_field *field, const void *kind)
     return true;
 }
 
+static bool keep_for_destroy(struct rd_field *field, const void *data)
+{
+    const struct rd_kind *kind = data;
+
+    return aim_at_kind(field, kind) && (kind->check_unused || strcmp(field->name, "force") != 0);
+}
+
 static bool is_not_in(struct rd_field *field, const void *record)
 {
     return !rd_record_find(record, field->name);
@@ -94,7 +105,7 @@ static struct rd_layout *derive_layout(const struct rd_kind *kind)
     layout->get = rd_record_derive(name, rd_target_record(), aim_at_kind, kind);
     layout->modify = rd_record_join(name, rd_record_derive(name, params, make_optional, NULL),
                                     layout->get, &layout->target_offset);
-    layout->destroy = rd_record_derive(name, rd_destruction_record(), aim_at_kind, kind);
+    layout->destroy = rd_record_derive(name, rd_destruction_record(), keep_for_destroy, kind);
     layout->shown_params = rd_record_derive(name, params, is_not_in, kind->state());
     return layout;
 }
@@ -122,7 +133,10 @@ static void add_kind(const struct rd_kind *kind)
 
     if (kind->opens_context)
         context_opener = create;
-    add_verb(kind, "get", "Show one", (struct rd_method){.verb = RD_VERB_GET});
+    add_verb(kind, "get", "Show one",
+             (struct rd_method){.verb = RD_VERB_GET,
+                                .role = kind->admits ? RD_OBSERVER : RD_USER,
+                                .for_guests = true});
     add_verb(kind, "list", "List every", rd_list_method);
     if (kind->modify)
         add_verb(kind, "modify", "Change a live",

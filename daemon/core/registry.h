@@ -17,7 +17,8 @@ RD_PARAMS(rd_target, RD_TARGET);
 
 #define RD_DESTRUCTION(X) \
     X(INLINE(rd_target), target, "") \
-    X(BOOL, cascade, "First destroy all that depends on it")
+    X(BOOL, cascade, "First destroy all that depends on it") \
+    X(BOOL, force, "Destroy it even while processes use it")
 RD_PARAMS(rd_destruction, RD_DESTRUCTION);
 
 #define RD_DESTROYED(X) X(LIST(STRING), destroyed, "Ids of the objects destroyed, in that order")

@@ -106,8 +106,8 @@ static void answer_with_timeout(struct rd_txn *txn, size_t index)
     };
 
     txn->is_abandoned = true;
-    rd_fail(&error, ETIMEDOUT, "%s did not answer %s within %g s.", action->call.device->name,
-            action->call.method->name,
+    rd_fail(&error, ETIMEDOUT, "%s did not answer %s within %g s.",
+            action->call.device ? action->call.device->name : "A device", action->call.method->name,
             (double)(txn->job.timeout_ms + action->call.extra_ms) / 1000);
     rd_error_hint(&error, action->call.effect == RD_FINAL
                               ? "It may still take effect when the device answers."
@@ -122,7 +122,7 @@ static void on_overdue(struct rd_job *job)
     size_t index = txn->current;
     const struct rd_call *call = &rd_txn_action(txn, index)->call;
 
-    rd_device_report_hang(call->device, call->method->name);
+    rd_context_report_hang(call->context, call->method->name);
     if (!rd_txn_is_sweep(txn))
         answer_with_timeout(txn, index);
     for (guint i = 0; i < txn->turns->len; i++)
@@ -138,22 +138,24 @@ static void on_job_done(struct rd_job *job)
  * Soft-RoCE rings its doorbell with write(), which the kernel allows only under the very
  * credentials that opened the context. So on a software device they are never changed.
  */
-static bool needs_privilege(const struct rd_session *session, const struct rd_device *device)
+static bool needs_privilege(const struct rd_session *session, const struct rd_context *context)
 {
-    return session && session->role == RD_ADMIN && device &&
+    const struct rd_device *device = context->device;
+
+    return session && session->role == RD_ADMIN && device && !context->is_unprivileged &&
            (device->is_mlx5 || device->info.pci_address);
 }
 
 static void start_job(struct rd_txn *txn, size_t first, rd_job_fn run)
 {
-    const struct rd_device *device = rd_txn_action(txn, first)->call.device;
+    const struct rd_context *context = rd_txn_action(txn, first)->call.context;
 
     txn->current = first;
     txn->job = (struct rd_job){
         .run = run,
         .done = on_job_done,
         .overdue = on_overdue,
-        .privileged = needs_privilege(txn->order.session, device),
+        .privileged = needs_privilege(txn->order.session, context),
     };
     rd_job_start(&txn->job);
 }

@@ -24,9 +24,14 @@ struct rd_session *rd_session_ref(struct rd_session *session)
     return g_rc_box_acquire(session);
 }
 
+static void clear(void *session)
+{
+    g_clear_pointer(&((struct rd_session *)session)->groups, g_array_unref);
+}
+
 void rd_session_unref(struct rd_session *session)
 {
-    g_rc_box_release(session);
+    g_rc_box_release_full(session, clear);
 }
 
 void rd_session_hold(struct rd_session *session, struct rd_object *context)

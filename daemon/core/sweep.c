@@ -134,6 +134,8 @@ void rd_sweep_if_idle(struct rd_context *context)
 void rd_sweep_lost(struct rd_context *context)
 {
     context->is_lost = true;
+    if (context->on_lost)
+        context->on_lost(context->keeper);
     if (context->object)
         add(new_sweep(RD_TO_RELEASE_LOST, context), context->object);
 }

@@ -5,6 +5,7 @@
 #include "daemon/core/subscription.h"
 #include "daemon/loop.h"
 #include "daemon/rpc/dispatch.h"
+#include "daemon/rpc/peer.h"
 #include "daemon/settings.h"
 #include "protocol/jsonrpc.h"
 
@@ -203,6 +204,7 @@ void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid
 
     connection->socket = socket;
     connection->session = rd_session_new(user, role, pid);
+    connection->session->groups = rd_peer_groups(socket);
     connection->session->on_event = resume;
     connection->session->data = connection;
     rd_input_init(&connection->input, connection->session);

@@ -49,22 +49,33 @@ static enum rd_role role_of_group(gid_t gid)
     return gid == admin_group ? RD_ADMIN : gid == user_group ? RD_USER : RD_OBSERVER;
 }
 
-static enum rd_role role_of(int socket, const struct ucred *credentials)
+GArray *rd_peer_groups(int socket)
 {
-    enum rd_role role = role_of_group(credentials->gid);
+    GArray *groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
+    struct ucred credentials;
     socklen_t size = 0;
 
-    if (credentials->uid == 0 || credentials->uid == geteuid())
-        return RD_ADMIN;
     /* The first call only tells the size. */
     getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+    g_array_set_size(groups, size / sizeof(gid_t));
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups->data, &size) < 0)
+        g_array_set_size(groups, 0);
+    size = sizeof(credentials);
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0)
+        g_array_append_val(groups, credentials.gid);
+    return groups;
+}
 
-    g_autofree gid_t *groups = g_malloc(size);
+static enum rd_role role_of(int socket, const struct ucred *credentials)
+{
+    if (credentials->uid == 0 || credentials->uid == geteuid())
+        return RD_ADMIN;
 
-    if (!groups || getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
-        return role;
-    for (size_t i = 0; i < size / sizeof(gid_t); i++)
-        role = MAX(role, role_of_group(groups[i]));
+    g_autoptr(GArray) groups = rd_peer_groups(socket);
+    enum rd_role role = RD_OBSERVER;
+
+    for (guint i = 0; i < groups->len; i++)
+        role = MAX(role, role_of_group(g_array_index(groups, gid_t, i)));
     return role;
 }
 

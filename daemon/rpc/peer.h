@@ -2,6 +2,7 @@
 /* Who is at the other end of a socket, and what role that gives them. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 
 /* Looks up the groups that the settings name. It asks the name service, which can block. */
@@ -9,3 +10,6 @@ void rd_peers_find_groups(void);
 
 /* Takes over an accepted socket, and opens its connection. */
 void rd_peer_admit(int socket, bool is_capped);
+
+/* The gid_t of every group that the peer was in when it connected. The caller unrefs them. */
+GArray *rd_peer_groups(int socket);

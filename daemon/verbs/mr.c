@@ -29,7 +29,8 @@ const struct rd_name rd_mr_access_flags[] = {ACCESS, {"on_demand", IBV_ACCESS_ON
 
 #define STATE(X) \
     X(SIZE, length, "How many bytes; null for a null MR", .nullable = true, .column = true) \
-    X(STRING, source, "Where its memory comes from, such as new, memfd, dmabuf, dm or null") \
+    X(STRING, source, \
+      "Where its memory comes from, such as new, memfd, region, dmabuf, dm or null") \
     X(U32, lkey, "Key for local access", .nullable = true, .hex = true, .column = true) \
     X(U32, rkey, "Key for remote access", .nullable = true, .hex = true, .column = true) \
     X(U32, handle, "The kernel's handle for it", .nullable = true) \

@@ -3,6 +3,7 @@
 #include "daemon/verbs/mr_source.h"
 
 #include "daemon/device/device.h"
+#include "daemon/region/region.h"
 #include "daemon/verbs/dm.h"
 #include "protocol/value.h"
 
@@ -139,6 +140,31 @@ static int map_memfd(struct rd_call *call, struct rd_mr *mr)
     return rd_memory_adopt(&mr->memory, p->fd, p->offset, mr->length, call->error);
 }
 
+static int measure_region(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+    const struct rd_region *region = p->region->extra;
+    int r = take_range(call, mr, region->size);
+
+    /* As for a memfd: any attacher could punch a hole. */
+    if (r == 0 && rd_region_params(region)->huge_pages)
+        r = rd_session_require(call->session, RD_ADMIN, "An MR on huge pages", call->error);
+    if (r == 0 && p->offset % region->page_size != 0)
+        r = rd_fail_param(call->error, "offset", "\"offset\" must be a multiple of %" PRIu64 ".",
+                          region->page_size);
+    return r < 0 ? r : place_pages(call, mr);
+}
+
+static int map_region(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+    const struct rd_region *region = p->region->extra;
+    /* Huge pages can only be unmapped whole. */
+    uint64_t length = (mr->length + region->page_size - 1) / region->page_size * region->page_size;
+
+    return rd_memory_adopt(&mr->memory, region->memory_fd, p->offset, length, call->error);
+}
+
 /* Asking an unknown descriptor for its size could wait on a file server, so the client tells. */
 static int measure_dmabuf(struct rd_call *call, struct rd_mr *mr)
 {
@@ -195,6 +221,8 @@ static int enroll_null(struct rd_call *call, const struct rd_mr *mr)
 static const struct rd_mr_source sources[] = {
     {"new", "an MR on new memory", .measure = measure_new, .map = map_new},
     {"memfd", "an MR on a memfd", "fd", .measure = measure_memfd, .map = map_memfd},
+    {"region", "an MR on a region", "region", .refused_access = IBV_ACCESS_ON_DEMAND,
+     .measure = measure_region, .map = map_region},
     {"dmabuf", "an MR on a dma-buf", "dmabuf_fd", "Map the dma-buf itself.",
      .refused_access = ~(PLAIN_ACCESS | IBV_ACCESS_RELAXED_ORDERING), .measure = measure_dmabuf,
      .enroll = enroll_dmabuf},

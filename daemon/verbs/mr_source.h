@@ -16,6 +16,8 @@ extern const struct rd_name rd_mr_access_flags[];
       .modifiable = true, .column = true) \
     X(FD, fd, "A memfd, sealed against shrinking, to register in place of new memory") \
     X(FD, dmabuf_fd, "A dma-buf to register in place of new memory") \
+    X(REF(region), region, "A region whose pages to register in place of new memory", \
+      .foreign = true) \
     X(REF(dm), dm, "Device memory to register in place of new memory") \
     X(BOOL, null, "No memory at all: it reads as zeroes, and discards what is written") \
     X(SIZE, offset, "Where in the source it starts; but for \"dm\", a multiple of the page size") \

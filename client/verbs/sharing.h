@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* What the daemon and librdmad-verbs both need in order to share a context. */
+#pragma once
+
+#include <errno.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <stdint.h>
+#include <unistd.h>
+
+/*
+ * An attacher reports its QPs in a table in shared memory, which the daemon reads once it has
+ * gone. That costs no call, and works while the daemon is away. Slots fill from the first, so an
+ * unused one ends the table. The layout is part of the protocol.
+ */
+#define RD_QP_TABLE_SLOTS 65536
+#define RD_QP_TABLE_BYTES (RD_QP_TABLE_SLOTS * sizeof(struct rd_qp_slot))
+#define RD_NO_HANDLE UINT32_MAX
+
+enum rd_slot_state {
+    RD_SLOT_UNUSED,
+    RD_SLOT_TAKEN,
+    RD_SLOT_FREED,
+};
+
+struct rd_qp_slot {
+    /* Handles are reused: take a slot after the QP exists, and free it before the QP goes. */
+    uint32_t state;
+    uint32_t qp_num;
+    uint32_t qp_handle;
+    uint32_t send_cq_handle; /* or RD_NO_HANDLE */
+    uint32_t recv_cq_handle;
+    uint32_t reserved[3];
+};
+
+/* ibv_import_device() on a copy of `fd`, which stays the caller's. NULL with errno on failure. */
+static inline struct ibv_context *rd_import_context(int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    struct ibv_context *context = copy < 0 ? NULL : ibv_import_device(copy);
+    int number = errno;
+
+    /* These two come before the provider takes the descriptor over; after that, it closes it. */
+    if (!context && copy >= 0 && (number == ENODEV || number == EOPNOTSUPP))
+        close(copy);
+    errno = number;
+    return context;
+}

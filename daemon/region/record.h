@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What is stored of a region, and bringing it back after a restart.
+ *
+ * A region exists exactly when its record does. Its descriptors go into the store before the
+ * record is written, and come out after it is removed, so whatever a crash leaves half done shows
+ * as descriptors without a record, which the next run lets go.
+ */
+#pragma once
+
+#include "daemon/core/event.h"
+#include "daemon/region/region.h"
+
+extern const struct rd_event_type rd_region_not_restored_event;
+
+/* Whether there is both a descriptor store and a state directory. */
+bool rd_regions_are_kept(void);
+
+/* The name of one of the region's descriptors in the store. The caller frees it. */
+char *rd_record_fd_name(const struct rd_region *region, const char *format, ...)
+    G_GNUC_PRINTF(2, 3);
+
+/* On a worker. */
+int rd_record_create(struct rd_region *region, struct rd_error *error);
+int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,
+                     struct rd_error *error);
+int rd_record_remove(const struct rd_region *region, struct rd_error *error);
+void rd_record_drop_descriptors(const struct rd_region *region);
+
+/* At start. */
+void rd_records_restore(void);
+struct rd_user *rd_record_user(uid_t uid, bool is_capped);

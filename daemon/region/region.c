@@ -1,0 +1,345 @@
+/* SPDX-License-Identifier: MIT */
+/* The region kind. */
+#include "daemon/region/region.h"
+
+#include "daemon/device/device.h"
+#include "daemon/fd_store.h"
+#include "daemon/loop.h"
+#include "daemon/region/allow.h"
+#include "daemon/region/attachment.h"
+#include "daemon/region/pages.h"
+#include "daemon/region/progress.h"
+#include "daemon/region/record.h"
+#include "daemon/verbs/mr.h"
+#include "protocol/value.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define MOST_ATTACHERS_NAMED 5
+
+const struct rd_name rd_region_access_flags[] = {
+    {"local_write", IBV_ACCESS_LOCAL_WRITE},
+    {"remote_write", IBV_ACCESS_REMOTE_WRITE},
+    {"remote_read", IBV_ACCESS_REMOTE_READ},
+    {"remote_atomic", IBV_ACCESS_REMOTE_ATOMIC},
+    {"mw_bind", IBV_ACCESS_MW_BIND},
+    {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING},
+    {0},
+};
+
+struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64_t page_size)
+{
+    struct rd_region *region = object->extra;
+
+    *region = (struct rd_region){
+        .object = object,
+        .name = g_strdup(object->name),
+        .size = size,
+        .page_size = page_size,
+        .memory_fd = -1,
+        .registrations = g_ptr_array_new_with_free_func((GDestroyNotify)rd_registration_free),
+        .attachments = g_ptr_array_new_with_free_func((GDestroyNotify)rd_attachment_free),
+    };
+    return region;
+}
+
+static void clear(struct rd_object *object)
+{
+    struct rd_region *region = object->extra;
+
+    g_free(region->name);
+    g_clear_pointer(&region->retry_timer, event_free);
+    g_clear_pointer(&region->attachments, g_ptr_array_unref);
+    g_clear_pointer(&region->registrations, g_ptr_array_unref);
+}
+
+static uint64_t whole_pages(uint64_t size, uint64_t page_size)
+{
+    return (size + page_size - 1) / page_size * page_size;
+}
+
+struct rd_cost rd_region_cost(const struct rd_region *region)
+{
+    return (struct rd_cost){whole_pages(region->size, region->page_size),
+                            .descriptors = 1 + region->registrations->len};
+}
+
+static int add_device(const struct rd_call *call, struct rd_device *device)
+{
+    struct rd_region *region = call->object->extra;
+    struct rd_call on_device = {.device = device, .error = call->error};
+
+    RD_EACH_IN (rd_registration, other, region->registrations) {
+        if (other->context->device == device)
+            return rd_fail_param(call->error, "devices", "\"devices\" names %s twice.",
+                                 device->name);
+    }
+    rd_registration_place(rd_registration_add(region, device->name, device->node_guid), device);
+    return rd_check_limit(&on_device, "size", region->size, "max_mr_size",
+                          rd_device_attr(device)->max_mr_size);
+}
+
+static int add_named_devices(const struct rd_call *call)
+{
+    const struct rd_region_params *params = call->params;
+
+    RD_EACH (name, params->devices) {
+        struct rd_device *device = rd_device_find_usable(*name, call->error);
+        int r = device ? add_device(call, device) : rd_error_field(call->error, "devices");
+
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int add_all_devices(const struct rd_call *call)
+{
+    int r = 0;
+
+    if (rd_usable_device_count() == 0) {
+        rd_fail(call->error, ENODEV, "This host has no usable RDMA device.");
+        rd_error_hint(call->error, "An empty \"devices\" makes a region that is only memory.");
+        return rd_error_field(call->error, "devices");
+    }
+    RD_EACH_IN (rd_device, device, rd_devices()) {
+        if (r == 0 && device->is_usable)
+            r = add_device(call, device);
+    }
+    return r;
+}
+
+static int check(struct rd_call *call)
+{
+    const struct rd_region_params *params = call->params;
+    uint64_t page_size = 0;
+
+    if (call->changes)
+        return 0;
+
+    int r = rd_check_access(params->access, call->error);
+
+    if (r == 0)
+        r = rd_pages_choose(params, &page_size, call->error);
+    if (r < 0)
+        return r;
+
+    uint64_t size = params->huge_pages ? whole_pages(params->size, page_size) : params->size;
+    struct rd_region *region = rd_region_init(call->object, size, page_size);
+
+    r = params->has_devices ? add_named_devices(call) : add_all_devices(call);
+    call->cost = rd_region_cost(region);
+    call->extra_ms = rd_pinning_time_ms(size) * (1 + region->registrations->len);
+    return r;
+}
+
+static int check_fd_store(const struct rd_region *region, struct rd_error *error)
+{
+    size_t count = 1;
+
+    RD_EACH_IN (rd_registration, registration, region->registrations)
+        count += registration->context->device->is_mlx5;
+    return rd_regions_are_kept() ? rd_fd_store_check_room(count, error) : 0;
+}
+
+static int register_one(const struct rd_region_work *work, size_t index)
+{
+    return rd_registration_create(work->region->registrations->pdata[index], work->data);
+}
+
+static int register_all(struct rd_region *region, struct rd_memory *mapping, struct rd_error *error)
+{
+    int r = rd_region_work_run(&(struct rd_region_work){
+        .region = region,
+        .phase = RD_REGISTERING,
+        .total_bytes = region->size * region->registrations->len,
+        .piece_bytes = region->size,
+        .most_threads = region->registrations->len,
+        .do_piece = register_one,
+        .data = mapping,
+    });
+
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        if (!registration->problem.code)
+            continue;
+        *error = registration->problem;
+        registration->problem = (struct rd_error){0};
+        return -error->number;
+    }
+    return r;
+}
+
+static int create(struct rd_call *call)
+{
+    struct rd_region *region = call->object->extra;
+    struct rd_memory mapping = {0};
+    int r = rd_allow_resolve(call->params, &rd_region_state(region)->guests, call->error);
+
+    if (r == 0)
+        r = check_fd_store(region, call->error);
+    if (r == 0)
+        r = rd_pages_allocate(region, &mapping, call->error);
+    if (r == 0)
+        r = register_all(region, &mapping, call->error);
+    rd_memory_release(&mapping);
+    return r < 0 ? r : rd_record_create(region, call->error);
+}
+
+/* Those who are attached stay so: what has been handed out cannot be taken back. */
+static int modify(struct rd_call *call)
+{
+    struct rd_region *region = call->object->extra;
+    struct rd_region_guests *guests = &rd_region_state(region)->guests;
+    struct rd_region_guests before = *guests;
+
+    *guests = (struct rd_region_guests){0};
+
+    int r = rd_allow_resolve(call->params, guests, call->error);
+
+    if (r == 0)
+        r = rd_record_update(region, call->params, call->error);
+    rd_value_clear(rd_region_guests_record(), r < 0 ? guests : &before);
+    if (r < 0)
+        *guests = before;
+    return r;
+}
+
+static int check_unused(const struct rd_object *object, struct rd_error *error)
+{
+    const struct rd_region *region = object->extra;
+    g_autoptr(GString) names = g_string_new(NULL);
+    size_t count = 0;
+
+    RD_EACH_IN (rd_attachment, attachment, region->attachments) {
+        if (rd_attachment_is_present(attachment) && count++ < MOST_ATTACHERS_NAMED)
+            g_string_append_printf(names, "%sprocess %d of %s", names->len ? ", " : "",
+                                   attachment->pid, attachment->user->name);
+    }
+    if (count == 0)
+        return 0;
+    if (count > MOST_ATTACHERS_NAMED)
+        g_string_append_printf(names, " and %zu more", count - MOST_ATTACHERS_NAMED);
+    rd_fail(error, EBUSY, "Region %s is attached by %s.", rd_region_label(region), names->str);
+    return rd_error_hint(error, "End those first, or force it, which makes their keys invalid.");
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_record_remove(call->object->extra, call->error);
+}
+
+static void release(struct rd_object *object)
+{
+    struct rd_region *region = object->extra;
+
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        rd_registration_revoke(registration);
+        rd_registration_forget(registration);
+    }
+    rd_record_drop_descriptors(region);
+    /* So that the last close, which frees every page, falls to this thread and not to systemd. */
+    rd_fd_store_flush();
+    if (region->memory_fd >= 0)
+        close(region->memory_fd);
+    region->memory_fd = -1;
+}
+
+static void describe_device(struct rd_registration *registration, struct rd_region_device *entry)
+{
+    struct rd_registration_keys *keys = &registration->keys;
+    const char *problem = registration->problem.message;
+
+    if (registration->context) {
+        g_free(keys->device);
+        keys->device = g_strdup(registration->context->device->name);
+    }
+    entry->device = g_strdup(keys->device);
+    entry->node_guid = keys->node_guid;
+    entry->shared = rd_registration_is_shared(registration);
+    entry->lost = !rd_registration_is_live(registration);
+    entry->leftovers = registration->leftovers;
+    if (entry->lost) {
+        entry->problem = g_strdup(problem ? problem : "The device is not there.");
+    } else {
+        RD_SET(entry, lkey, keys->lkey);
+        RD_SET(entry, rkey, keys->rkey);
+    }
+}
+
+static struct rd_region_attacher describe_attacher(const struct rd_attachment *attachment)
+{
+    return (struct rd_region_attacher){
+        .attachment = attachment->number,
+        .user = g_strdup(attachment->user->name),
+        .pid = attachment->pid,
+        .device = attachment->registration ? g_strdup(attachment->registration->keys.device) : NULL,
+        .since = attachment->since,
+    };
+}
+
+void rd_region_publish(struct rd_region *region)
+{
+    struct rd_region_state *state = rd_region_state(region);
+    struct rd_region_state stale = {.devices = state->devices, .attachers = state->attachers};
+
+    rd_attachments_publish(region);
+    rd_value_clear(rd_region_state_record(), &stale);
+    state->size = region->size;
+    state->page_size = region->page_size;
+    state->survives_restart = rd_regions_are_kept();
+    RD_LIST_ALLOCATE(state->devices, region->registrations->len);
+    for (size_t i = 0; i < state->devices.count; i++)
+        describe_device(region->registrations->pdata[i], &state->devices.items[i]);
+    RD_LIST_ALLOCATE(state->attachers, region->attachments->len);
+    for (size_t i = 0; i < state->attachers.count; i++)
+        state->attachers.items[i] = describe_attacher(region->attachments->pdata[i]);
+    rd_object_show(region->object);
+}
+
+static void attach(struct rd_object *object)
+{
+    rd_region_publish(object->extra);
+}
+
+static void detach(struct rd_object *object)
+{
+    rd_attachments_unwatch(object->extra);
+}
+
+static bool uses_device(const struct rd_object *object, const struct rd_device *device)
+{
+    const struct rd_region_state *state = object->shown_state;
+
+    RD_EACH (entry, state->devices) {
+        if (entry->node_guid == device->node_guid && strcmp(entry->device, device->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+const struct rd_kind rd_region_kind = {
+    .name = "region",
+    .doc = "Registered memory that processes attach to; alone among objects, it outlives a restart",
+    .params = rd_region_params_record,
+    .state = rd_region_state_record,
+    .extra_size = sizeof(struct rd_region),
+    .holds_data = true,
+    .has_no_device = true,
+    .always_persists = true,
+    .check = check,
+    .create = create,
+    .modify = modify,
+    .destroy = destroy,
+    .release = release,
+    .attach = attach,
+    .detach = detach,
+    .uses_device = uses_device,
+    .admits = rd_allow_admits,
+    .check_unused = check_unused,
+    .clear = clear,
+};
+
+static const struct rd_event_type *const events[] = {&rd_region_progress_event, NULL};
+
+RD_MODULE(region, .kind = &rd_region_kind, .events = events);

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Regions: named memory, registered once on each of its devices, that outlives those who use it.
+ *
+ * A region has no device of its own, so its context is only a turn. All of struct rd_region belongs
+ * to whoever holds that turn, unless a comment says otherwise.
+ */
+#pragma once
+
+#include "daemon/core/kind.h"
+
+#include <infiniband/verbs.h>
+
+#define RD_REGION_MOST_DEVICES 64
+#define RD_REGION_MOST_NUMA_NODES 1024
+
+extern const struct rd_name rd_region_access_flags[];
+
+#define RD_REGION_PARAMS(X) \
+    X(SIZE, size, "How many bytes; with huge pages, rounded up to a whole page", .required = true, \
+      .min = 1, .max = UINT64_C(1) << 50) \
+    X(LIST(DEVICE), devices, "Devices to register it on; by default all that are there now", \
+      .max = RD_REGION_MOST_DEVICES) \
+    X(FLAGS(rd_region_access_flags), access, "What the devices and their peers may do with it", \
+      .initial = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ) \
+    X(BOOL, huge_pages, "Take its pages from the huge-page pool", .always = true) \
+    X(SIZE, huge_page_size, "With huge_pages, which pool; by default the host's usual one") \
+    X(U32, numa_node, "Take its pages from this NUMA node only", \
+      .max = RD_REGION_MOST_NUMA_NODES - 1) \
+    X(LIST(STRING), allow, \
+      "Who may attach besides its owner and admins: user names or uids, and groups as @NAME or " \
+      "@GID", \
+      .max = 1024, .modifiable = true, .always = true)
+RD_PARAMS(rd_region_params, RD_REGION_PARAMS);
+
+#define RD_REGION_DEVICE(X) \
+    X(DEVICE, device, "Its name", .column = true) \
+    X(GUID, node_guid, "Its GUID, by which the region knows it when it comes back") \
+    X(U32, lkey, "Key for local access; null while lost", .hex = true, .nullable = true, \
+      .column = true) \
+    X(U32, rkey, "Key for remote access; null while lost", .hex = true, .nullable = true, \
+      .column = true) \
+    X(BOOL, shared, "Whether attachers get this registration, or must make their own", \
+      .column = true) \
+    X(BOOL, lost, "Whether the region is not registered there now", .column = true) \
+    X(STRING, problem, "Why it is not", .optional = true) \
+    X(U32, leftovers, "Objects of past attachers that could not be destroyed")
+RD_RESULT(rd_region_device, RD_REGION_DEVICE);
+
+#define RD_REGION_ATTACHER(X) \
+    X(COUNT, attachment, "Number of the attachment", .column = true) \
+    X(STRING, user, "Who attached", .column = true) \
+    X(U32, pid, "The process that connected, as the daemon sees it", .column = true) \
+    X(DEVICE, device, "The device it attached on", .nullable = true, .column = true) \
+    X(TIME, since, "When it attached", .column = true)
+RD_RESULT(rd_region_attacher, RD_REGION_ATTACHER);
+
+#define RD_REGION_GUESTS(X) \
+    X(LIST(U32), allowed_uids, "The users in \"allow\"") \
+    X(LIST(U32), allowed_gids, "The groups in \"allow\"")
+RD_RESULT(rd_region_guests, RD_REGION_GUESTS);
+
+#define RD_REGION_STATE(X) \
+    X(SIZE, size, "How many bytes it has", .column = true) \
+    X(SIZE, page_size, "Size of its pages") \
+    X(LIST(STRUCT(rd_region_device)), devices, "Its registrations", .column = true) \
+    X(LIST(STRUCT(rd_region_attacher)), attachers, "Who is attached", .column = true) \
+    X(INLINE(rd_region_guests), guests, "") \
+    X(BOOL, survives_restart, "Whether systemd keeps it while the daemon restarts")
+RD_RESULT(rd_region_state, RD_REGION_STATE);
+
+/* A region's `extra`. The sizes are known as soon as it is planned, and never change. */
+struct rd_region {
+    struct rd_object *object;
+    char *name; /* as it was created, for workers: the loop may rename the object at any time */
+    uint64_t size;
+    uint64_t page_size;
+    int memory_fd; /* -1 until it is made */
+
+    GPtrArray *registrations; /* rd_registration; the array itself never changes */
+    GPtrArray *attachments;   /* rd_attachment */
+
+    /* The loop's. */
+    bool awaits_upkeep;
+    struct event *retry_timer;
+};
+
+extern const struct rd_kind rd_region_kind;
+
+/* Sets up the `extra` of an object that has just been planned or adopted. */
+struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64_t page_size);
+
+struct rd_cost rd_region_cost(const struct rd_region *region);
+
+/* On the loop, with the turn: takes note of what a worker changed, and shows it. */
+void rd_region_publish(struct rd_region *region);
+
+static inline const struct rd_region_params *rd_region_params(const struct rd_region *region)
+{
+    return region->object->params;
+}
+
+static inline struct rd_region_state *rd_region_state(const struct rd_region *region)
+{
+    return region->object->state;
+}
+
+/* How messages call it. */
+static inline const char *rd_region_label(const struct rd_region *region)
+{
+    return region->name ? region->name : region->object->id;
+}
+
+/* Walks a GPtrArray of `struct type`. */
+#define RD_EACH_IN(type, item, array) \
+    for (struct type **item##_slot = (struct type **)(array)->pdata, *item; \
+         item##_slot && item##_slot != (struct type **)(array)->pdata + (array)->len && \
+         (item = *item##_slot); \
+         item##_slot++)

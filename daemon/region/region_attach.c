@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: MIT */
+/* region.attach and region.detach. */
+#include "daemon/core/counter.h"
+#include "daemon/device/device.h"
+#include "daemon/region/attachment.h"
+#include "daemon/region/region_upkeep.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#define ATTACH_REQUEST(X) \
+    X(REF(region), id, "Id or name of the region", .required = true) \
+    X(DEVICE, device, "Which of its devices to use; by default the first that is there") \
+    X(BOOL, memory_only, "Use no device, and get only the memory")
+RD_PARAMS(attach_request, ATTACH_REQUEST);
+
+#define REGION_ATTACHMENT(X) \
+    X(STRING, id, "Id of the region") \
+    X(COUNT, attachment, "Number of this attachment") \
+    X(SIZE, size, "How many bytes it has") \
+    X(SIZE, page_size, "Size of its pages") \
+    X(FLAGS(rd_region_access_flags), access, "What it is registered for, at iova 0") \
+    X(OWNED_FD, memory_fd, "The memfd") \
+    X(OWNED_FD, liveness_fd, "A pipe; you are attached until every copy of this is closed") \
+    X(DEVICE, device, "The device; null if you have only the memory", .nullable = true) \
+    X(GUID, node_guid, "The device's GUID", .optional = true) \
+    X(OWNED_FD, context_fd, \
+      "For ibv_import_device(). Without it, the fields below are absent too, and you register " \
+      "the memory yourself", \
+      .optional = true) \
+    X(U32, pd_handle, "For ibv_import_pd()", .optional = true) \
+    X(U32, mr_handle, "For ibv_import_mr()", .optional = true) \
+    X(U32, lkey, "Key for local access", .hex = true, .optional = true) \
+    X(U32, rkey, "Key for remote access", .hex = true, .optional = true) \
+    X(OWNED_FD, qp_table_fd, "A memfd in which to list the QPs to destroy when you have gone", \
+      .optional = true)
+RD_RESULT(region_attachment, REGION_ATTACHMENT);
+
+#define DETACH_REQUEST(X) \
+    X(REF(region), id, "Id or name of the region", .required = true) \
+    X(COUNT, attachment, "Number of the attachment; by default all that your process has")
+RD_PARAMS(detach_request, DETACH_REQUEST);
+
+#define REGION_DETACHMENT(X) X(LIST(COUNT), detached, "Numbers of the attachments that ended")
+RD_RESULT(region_detachment, REGION_DETACHMENT);
+
+static int refuse_lost(struct rd_call *call, const struct rd_registration *registration)
+{
+    const char *problem = registration->problem.message;
+
+    rd_fail(call->error, ENODEV, "Region %s is not registered on %s now. %s",
+            rd_region_label(registration->region), registration->keys.device,
+            problem ? problem : "The device is not there.");
+    return rd_error_hint(call->error, "It keeps its bytes, and \"memory_only\" reaches them.");
+}
+
+static bool is_meant(const struct rd_registration *registration, const char *text)
+{
+    const struct rd_device *device = rd_device_find(text, NULL);
+
+    return device ? device == rd_registration_find_device(registration) ||
+                        (registration->context && registration->context->device == device)
+                  : g_str_equal(text, registration->keys.device);
+}
+
+static int choose_registration(struct rd_call *call, struct rd_registration **chosen)
+{
+    const struct attach_request *request = call->params;
+    const struct rd_region *region = call->object->extra;
+    const struct rd_registration *lost = NULL;
+
+    if (request->memory_only)
+        return request->device ? rd_fail_param(call->error, "device",
+                                               "\"device\" does not go with \"memory_only\".")
+                               : 0;
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        if (request->device && !is_meant(registration, request->device))
+            continue;
+        if (rd_registration_is_live(registration) || call->object->phase == RD_PLANNED) {
+            *chosen = registration;
+            return 0;
+        }
+        lost = registration;
+    }
+    if (lost)
+        return refuse_lost(call, lost);
+    if (!request->device)
+        return 0;
+    rd_fail(call->error, ENOENT, "Region %s is not on a device \"%.100s\".",
+            rd_region_label(region), request->device);
+    return rd_error_field(call->error, "device");
+}
+
+static int check_attach(struct rd_call *call)
+{
+    struct rd_session *session = call->session;
+    struct rd_attachment *who = call->saved = g_new0(struct rd_attachment, 1);
+    int r = rd_user_charge(session->user, session->role, RD_DESCRIPTORS, RD_ATTACHMENT_DESCRIPTORS,
+                           call->error);
+
+    if (r < 0)
+        return r;
+    /* It is charged for good once it is published. */
+    rd_user_refund(session->user, RD_DESCRIPTORS, RD_ATTACHMENT_DESCRIPTORS);
+    *who = (struct rd_attachment){
+        .region = call->object->extra,
+        .number = rd_counter_next(RD_OBJECT_NUMBERS),
+        .user = session->user,
+        .pid = session->pid,
+        .since = g_get_real_time(),
+    };
+    return choose_registration(call, &who->registration);
+}
+
+/* Into an OWNED_FD field, which the reply passes on or closes. */
+static int copy_fd(int fd, int *field, bool *has_field)
+{
+    *field = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    *has_field = *field >= 0;
+    return *has_field ? 0 : rd_errno();
+}
+
+static int describe_context(const struct rd_attachment *attachment,
+                            struct region_attachment *result)
+{
+    const struct rd_registration *registration = attachment->registration;
+    const struct rd_registration_keys *keys = &registration->keys;
+
+    result->device = g_strdup(registration->context->device->name);
+    RD_SET(result, node_guid, keys->node_guid);
+    if (!rd_registration_is_shared(registration))
+        return 0;
+    RD_SET(result, pd_handle, keys->pd_handle);
+    RD_SET(result, mr_handle, keys->mr_handle);
+    RD_SET(result, lkey, keys->lkey);
+    RD_SET(result, rkey, keys->rkey);
+
+    int r = copy_fd(attachment->table_fd, &result->qp_table_fd, &result->has_qp_table_fd);
+
+    return r < 0 ? r
+                 : copy_fd(registration->context->verbs->cmd_fd, &result->context_fd,
+                           &result->has_context_fd);
+}
+
+static int attach(struct rd_call *call)
+{
+    struct region_attachment *result = call->result;
+    struct rd_region *region = call->object->extra;
+    struct rd_attachment *attachment;
+    int write_end;
+
+    /* A successor must not meet the QPs of one whose end the loop has yet to notice. */
+    rd_attachments_reap(region);
+
+    int r = rd_attachment_begin(call->saved, &attachment, &write_end, call->error);
+
+    if (r < 0)
+        return r;
+    RD_SET(result, liveness_fd, write_end);
+    result->id = g_strdup(call->object->id);
+    result->attachment = attachment->number;
+    result->size = region->size;
+    result->page_size = region->page_size;
+    result->access = rd_region_params(region)->access;
+    r = copy_fd(region->memory_fd, &result->memory_fd, &result->has_memory_fd);
+    if (r == 0 && attachment->registration)
+        r = describe_context(attachment, result);
+    if (r < 0) {
+        rd_attachment_end(attachment);
+        g_ptr_array_remove(region->attachments, attachment);
+    }
+    return r;
+}
+
+static bool is_selected(const struct rd_call *call, const struct rd_attachment *attachment)
+{
+    const struct detach_request *request = call->params;
+    const struct rd_session *session = call->session;
+
+    if (attachment->has_ended)
+        return false;
+    /* Processes in a namespace that the daemon cannot see into all have pid 0. */
+    if (!request->has_attachment)
+        return attachment->user == session->user && session->pid && attachment->pid == session->pid;
+    return attachment->number == request->attachment &&
+           (attachment->user == session->user || rd_session_sees(session, call->object->owner));
+}
+
+static int detach(struct rd_call *call)
+{
+    g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    const struct detach_request *request = call->params;
+    struct region_detachment *result = call->result;
+    struct rd_region *region = call->object->extra;
+
+    RD_EACH_IN (rd_attachment, attachment, region->attachments) {
+        if (!is_selected(call, attachment))
+            continue;
+        rd_attachment_end(attachment);
+        g_array_append_val(numbers, attachment->number);
+    }
+    if (numbers->len == 0 && request->has_attachment)
+        return rd_fail(call->error, ENOENT,
+                       "Region %s has no attachment %" PRIu64 " that you may end.",
+                       rd_region_label(region), request->attachment);
+    if (numbers->len == 0)
+        return rd_fail(call->error, ENOENT, "Your process is not attached to region %s.",
+                       rd_region_label(region));
+    rd_attachments_reap(region);
+    result->detached.items = g_array_steal(numbers, &result->detached.count);
+    return 0;
+}
+
+static void publish(struct rd_call *call)
+{
+    struct rd_region *region = call->object->extra;
+
+    /* A later step of the transaction may have destroyed it. */
+    if (!call->object->is_attached)
+        return;
+    rd_region_publish(region);
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        if (registration->leftovers != registration->announced_leftovers)
+            rd_region_ask_for_upkeep(region);
+    }
+}
+
+static const struct rd_method methods[] = {
+    {
+        .name = "region.attach",
+        .doc = "Get a region's memory and, where the device can share it, its registration",
+        .params = attach_request_record,
+        .result = region_attachment_record,
+        .role = RD_OBSERVER,
+        .for_guests = true,
+        .check = check_attach,
+        .run = attach,
+        .publish = publish,
+    },
+    {
+        .name = "region.detach",
+        .doc = "End an attachment as if its process had gone, and destroy the QPs it reported",
+        .params = detach_request_record,
+        .result = region_detachment_record,
+        .role = RD_OBSERVER,
+        .for_guests = true,
+        .run = detach,
+        .publish = publish,
+    },
+    {0},
+};
+
+static const struct rd_event_type *const events[] = {&rd_region_attached_event,
+                                                     &rd_region_detached_event, NULL};
+
+RD_MODULE(region_attach, .methods = methods, .events = events);

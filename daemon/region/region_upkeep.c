@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Upkeep: one task that closes the contexts of devices that went, imports or registers on those
+ * that came, and clears up after attachers that have gone.
+ */
+#include "daemon/region/region_upkeep.h"
+
+#include "daemon/device/device.h"
+#include "daemon/device/events.h"
+#include "daemon/fd_store.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "daemon/region/attachment.h"
+#include "daemon/region/pages.h"
+#include "daemon/region/record.h"
+
+#define FIRST_RETRY_MS 500
+#define MOST_DOUBLINGS 9
+
+#define REGION_KEYS(X) \
+    X(U32, lkey, "Key for local access", .hex = true) \
+    X(U32, rkey, "Key for remote access", .hex = true)
+RD_RESULT(region_keys, REGION_KEYS);
+
+static const struct rd_event_type registered_event = {
+    "region_registered", "A region is registered on a device again, maybe with new keys", LOG_INFO,
+    region_keys_record};
+static const struct rd_event_type unregistered_event = {
+    "region_unregistered", "A region lost its registration on a device, and keeps its bytes",
+    LOG_WARNING, NULL};
+static const struct rd_event_type leftovers_event = {
+    "region_leftovers", "Objects of a region's past attachers cannot be destroyed", LOG_WARNING,
+    NULL};
+
+struct upkeep {
+    struct rd_task task;
+    struct rd_region *region; /* with a reference to its object */
+    bool applies;
+    bool has_new_keys;
+    struct rd_memory mapping;
+};
+
+static size_t under_way;
+static atomic_bool is_stopping;
+
+static void prepare(struct rd_task *task)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+    struct rd_region *region = upkeep->region;
+
+    region->awaits_upkeep = false;
+    upkeep->applies = region->object->phase == RD_LIVE;
+    if (!upkeep->applies || is_stopping)
+        return;
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        if (!registration->context)
+            rd_registration_place(registration, rd_registration_find_device(registration));
+    }
+}
+
+static void register_anew(struct upkeep *upkeep, struct rd_registration *registration)
+{
+    if (!upkeep->mapping.address &&
+        rd_pages_map(upkeep->region, &upkeep->mapping, &registration->problem) < 0)
+        return;
+    if (rd_registration_create(registration, &upkeep->mapping) < 0)
+        return;
+    if (rd_registration_keep(registration, &registration->problem) < 0) {
+        rd_registration_revoke(registration);
+        return rd_registration_forget(registration);
+    }
+    upkeep->has_new_keys = true;
+}
+
+static void tend(struct upkeep *upkeep, struct rd_registration *registration)
+{
+    if (!registration->context)
+        return;
+    if (registration->context->is_lost) {
+        rd_registration_close(registration);
+        /* When it is the daemon that goes, the context lives on in the store. */
+        if (!is_stopping && registration->inherited_fd < 0)
+            rd_registration_forget(registration);
+        return;
+    }
+    if (registration->mr)
+        return;
+    if (registration->inherited_fd >= 0 && rd_registration_import(registration) != -ESTALE)
+        return;
+    register_anew(upkeep, registration);
+}
+
+static void record_new_keys(struct rd_region *region)
+{
+    struct rd_error error = {0};
+
+    rd_fd_store_flush();
+    if (rd_record_update(region, rd_region_params(region), &error) < 0)
+        rd_log(LOG_ERR, "%s After a restart, region %s will have other keys.", error.message,
+               rd_region_label(region));
+    rd_error_clear(&error);
+}
+
+static void run(struct rd_task *task)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+    struct rd_region *region = upkeep->region;
+
+    if (!upkeep->applies)
+        return;
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        rd_job_renew(&task->job, rd_pinning_time_ms(region->size));
+        tend(upkeep, registration);
+    }
+    rd_memory_release(&upkeep->mapping);
+    if (upkeep->has_new_keys)
+        record_new_keys(region);
+    rd_attachments_reap(region);
+}
+
+static void announce(struct rd_registration *registration)
+{
+    const struct rd_registration_keys *keys = &registration->keys;
+    const char *label = rd_region_label(registration->region);
+    struct rd_event event = {.object = registration->region->object,
+                             .device = registration->context->device};
+    bool is_registered = registration->mr != NULL;
+
+    if (is_registered && !registration->was_registered) {
+        event.type = &registered_event;
+        event.details = &(struct region_keys){.lkey = keys->lkey, .rkey = keys->rkey};
+        rd_event_emit(&event, "Region %s is registered on %s, with rkey %#x.", label,
+                      event.device->name, keys->rkey);
+    } else if (!is_registered && (registration->was_registered || registration->failures == 1)) {
+        event.type = &unregistered_event;
+        rd_event_emit(&event, "Region %s keeps its bytes, but is not registered on %s. %s", label,
+                      event.device->name,
+                      registration->failures ? registration->problem.message
+                                             : "The device has gone.");
+    }
+    registration->was_registered = is_registered;
+}
+
+static void on_retry(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *region)
+{
+    rd_region_ask_for_upkeep(region);
+}
+
+static void retry_later(struct rd_region *region, unsigned int failures)
+{
+    if (!region->retry_timer)
+        region->retry_timer = rd_event_new(-1, 0, on_retry, region);
+    rd_timer_start(region->retry_timer,
+                   failures ? FIRST_RETRY_MS << MIN(failures, MOST_DOUBLINGS) : 0);
+}
+
+static void conclude(struct rd_registration *registration)
+{
+    bool is_lost = registration->context->is_lost;
+
+    /* It went while the task ran, and so another has been asked for. */
+    if (is_lost && registration->mr)
+        return;
+    registration->failures = registration->mr || is_lost ? 0 : registration->failures + 1;
+    announce(registration);
+    if (registration->mr)
+        return;
+    if (is_lost)
+        rd_error_clear(&registration->problem);
+    rd_registration_place(registration, NULL);
+    /* Even a device that went may be back already. */
+    retry_later(registration->region, registration->failures);
+}
+
+static void report_leftovers(struct rd_registration *registration)
+{
+    if (registration->mr && registration->leftovers > registration->announced_leftovers)
+        rd_event_emit(&(struct rd_event){.type = &leftovers_event,
+                                         .object = registration->region->object,
+                                         .device = registration->context->device},
+                      "Attachers of region %s have left %u object%s on %s that will not go until "
+                      "the region does.",
+                      rd_region_label(registration->region), registration->leftovers,
+                      registration->leftovers == 1 ? "" : "s", registration->context->device->name);
+    registration->announced_leftovers = registration->leftovers;
+}
+
+static void done(struct rd_task *task)
+{
+    g_autofree struct upkeep *upkeep = (struct upkeep *)task;
+    struct rd_region *region = upkeep->region;
+
+    if (upkeep->applies && !is_stopping) {
+        RD_EACH_IN (rd_registration, registration, region->registrations) {
+            if (registration->context)
+                conclude(registration);
+            report_leftovers(registration);
+        }
+        rd_region_publish(region);
+    }
+    rd_object_unref(region->object);
+    under_way--;
+}
+
+void rd_region_ask_for_upkeep(struct rd_region *region)
+{
+    if (region->awaits_upkeep)
+        return;
+
+    struct upkeep *upkeep = g_new0(struct upkeep, 1);
+
+    upkeep->task = (struct rd_task){
+        .purpose = "the upkeep of a region", .prepare = prepare, .run = run, .done = done};
+    upkeep->region = region;
+    region->awaits_upkeep = true;
+    under_way++;
+    rd_task_start(&upkeep->task, rd_object_ref(region->object)->context);
+}
+
+static void on_event(const struct rd_event *event)
+{
+    if (event->type != &rd_device_added_event && event->type != &rd_device_renamed_event)
+        return;
+    for (GTreeNode *node = rd_objects_after(&rd_region_kind, 0); node;
+         node = g_tree_node_next(node)) {
+        const struct rd_object *object = g_tree_node_value(node);
+
+        if (object->phase == RD_LIVE)
+            rd_region_ask_for_upkeep(object->extra);
+    }
+}
+
+static bool is_ready(void)
+{
+    return under_way == 0;
+}
+
+/* The devices are retired next, and each region's contexts then ask for a last upkeep. */
+static void stop(void)
+{
+    is_stopping = true;
+}
+
+static const struct rd_event_type *const events[] = {
+    &registered_event, &unregistered_event, &leftovers_event, &rd_region_not_restored_event, NULL};
+
+RD_MODULE(region_upkeep, .events = events, .start = rd_records_restore, .is_ready = is_ready,
+          .stop = stop, .on_event = on_event);

@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: MIT */
+/* Registering a region on a device, and finding that registration again. */
+#include "daemon/region/registration.h"
+
+#include "client/verbs/sharing.h"
+#include "daemon/device/device.h"
+#include "daemon/fd_store.h"
+#include "daemon/region/handles.h"
+#include "daemon/region/record.h"
+#include "daemon/region/region_upkeep.h"
+
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <string.h>
+
+struct rd_registration *rd_registration_add(struct rd_region *region, const char *device_name,
+                                            uint64_t node_guid)
+{
+    struct rd_registration *registration = g_new0(struct rd_registration, 1);
+
+    registration->region = region;
+    registration->keys.device = g_strdup(device_name);
+    registration->keys.node_guid = node_guid;
+    registration->inherited_fd = -1;
+    registration->own_handles = rd_handles_new();
+    registration->was_registered = true;
+    g_ptr_array_add(region->registrations, registration);
+    return registration;
+}
+
+void rd_registration_free(struct rd_registration *registration)
+{
+    rd_registration_place(registration, NULL);
+    g_array_unref(registration->own_handles);
+    rd_error_clear(&registration->problem);
+    g_free(registration->keys.device);
+    g_free(registration);
+}
+
+static void on_lost(void *region)
+{
+    rd_region_ask_for_upkeep(region);
+}
+
+void rd_registration_place(struct rd_registration *registration, struct rd_device *device)
+{
+    g_clear_pointer(&registration->context, rd_context_unref);
+    if (!device)
+        return;
+    registration->context = rd_context_new(device);
+    registration->context->is_unprivileged = true;
+    registration->context->on_lost = on_lost;
+    registration->context->keeper = registration->region;
+}
+
+/* Virtual functions may have no GUID or all the same one; then only the name can tell. */
+struct rd_device *rd_registration_find_device(const struct rd_registration *registration)
+{
+    const struct rd_registration_keys *keys = &registration->keys;
+    struct rd_device *found = NULL;
+    size_t candidates = 0;
+
+    RD_EACH_IN (rd_device, device, rd_devices()) {
+        if (!device->is_usable || device->node_guid != keys->node_guid)
+            continue;
+        if (strcmp(device->name, keys->device) == 0)
+            return device;
+        found = device;
+        candidates++;
+    }
+    return candidates == 1 && keys->node_guid ? found : NULL;
+}
+
+/* Attachers can have their events, which hold pointers of theirs, sent to this descriptor. */
+static void refuse_events(struct ibv_context *verbs)
+{
+    close(verbs->async_fd);
+    verbs->async_fd = -1;
+}
+
+static bool can_share(const struct rd_registration *registration)
+{
+    struct ibv_pd *pd = registration->pd;
+    struct ibv_pd *again =
+        registration->context->device->is_mlx5 ? ibv_import_pd(pd->context, pd->handle) : NULL;
+
+    if (again)
+        ibv_unimport_pd(again);
+    return again != NULL;
+}
+
+/* libmlx5 allocates doorbell pages when it opens a context, and frees them by handle at the end. */
+static void note_own_handles(struct rd_registration *registration, const GArray *others_doorbells)
+{
+    g_autoptr(GArray) doorbells = rd_handles_new();
+    const struct rd_handle own[] = {{UVERBS_OBJECT_PD, registration->pd->handle},
+                                    {UVERBS_OBJECT_MR, registration->mr->handle}};
+
+    g_array_set_size(registration->own_handles, 0);
+    g_array_append_vals(registration->own_handles, own, G_N_ELEMENTS(own));
+    rd_handles_list(registration->pd->context->cmd_fd, MLX5_IB_OBJECT_UAR, doorbells);
+    for (guint i = 0; i < doorbells->len; i++) {
+        struct rd_handle handle = g_array_index(doorbells, struct rd_handle, i);
+
+        if (!others_doorbells || !rd_handles_contain(others_doorbells, handle))
+            g_array_append_val(registration->own_handles, handle);
+    }
+}
+
+static void note_keys(struct rd_registration *registration)
+{
+    struct rd_registration_keys *keys = &registration->keys;
+
+    keys->pd_handle = registration->pd->handle;
+    keys->mr_handle = registration->mr->handle;
+    keys->lkey = registration->mr->lkey;
+    keys->rkey = registration->mr->rkey;
+    if (!can_share(registration))
+        return;
+    keys->epoch = g_random_int_range(1, INT32_MAX);
+    note_own_handles(registration, NULL);
+}
+
+static int fail_and_close(struct rd_registration *registration, int r, const char *doing)
+{
+    rd_fail(&registration->problem, -r, "%s the region failed on %s: %s.", doing,
+            registration->context->device->name, g_strerror(-r));
+    rd_registration_close(registration);
+    return r;
+}
+
+int rd_registration_create(struct rd_registration *registration, const struct rd_memory *mapping)
+{
+    struct rd_context *context = registration->context;
+
+    errno = 0;
+    context->verbs = ibv_open_device(context->device->verbs);
+    if (context->verbs) {
+        refuse_events(context->verbs);
+        registration->pd = ibv_alloc_pd(context->verbs);
+    }
+    if (!registration->pd)
+        return fail_and_close(registration, rd_errno(), "Opening a context for");
+    registration->mr = ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length, 0,
+                                        rd_region_params(registration->region)->access);
+    if (!registration->mr) {
+        int r = fail_and_close(registration, rd_errno(), "Registering");
+
+        if (r == -ENOMEM)
+            rd_explain_memlock(mapping->length, &registration->problem);
+        return r;
+    }
+    note_keys(registration);
+    rd_error_clear(&registration->problem);
+    return 0;
+}
+
+/* Handles are reused. The MR keeps its PD from being destroyed, so it vouches for both. */
+static bool is_as_stored(const struct rd_registration *registration)
+{
+    const struct ibv_mr *mr = registration->mr;
+
+    return mr->lkey == registration->keys.lkey && mr->rkey == registration->keys.rkey &&
+           mr->length == registration->region->size;
+}
+
+static int import_objects(struct rd_registration *registration)
+{
+    struct rd_context *context = registration->context;
+
+    errno = 0;
+    context->verbs = rd_import_context(registration->inherited_fd);
+    if (context->verbs) {
+        refuse_events(context->verbs);
+        registration->pd = ibv_import_pd(context->verbs, registration->keys.pd_handle);
+    }
+    if (registration->pd)
+        registration->mr = ibv_import_mr(registration->pd, registration->keys.mr_handle);
+    if (!registration->mr)
+        return rd_errno();
+    return is_as_stored(registration) ? 0 : -ESTALE;
+}
+
+static bool may_pass(int r)
+{
+    return r == -ENOMEM || r == -EMFILE || r == -ENFILE || r == -EAGAIN || r == -EBUSY ||
+           r == -EINTR || r == -ETIMEDOUT;
+}
+
+int rd_registration_import(struct rd_registration *registration)
+{
+    g_autoptr(GArray) others_doorbells = rd_handles_new();
+
+    rd_handles_list(registration->inherited_fd, MLX5_IB_OBJECT_UAR, others_doorbells);
+
+    int r = import_objects(registration);
+
+    if (r < 0) {
+        fail_and_close(registration, r, "Importing");
+        if (may_pass(r))
+            return r;
+        rd_registration_forget(registration);
+        return -ESTALE;
+    }
+    close(registration->inherited_fd);
+    registration->inherited_fd = -1;
+    note_own_handles(registration, others_doorbells);
+    registration->needs_sweep = true;
+    rd_error_clear(&registration->problem);
+    return 0;
+}
+
+void rd_registration_close(struct rd_registration *registration)
+{
+    if (rd_registration_is_shared(registration)) {
+        g_clear_pointer(&registration->mr, ibv_unimport_mr);
+        g_clear_pointer(&registration->pd, ibv_unimport_pd);
+    } else {
+        g_clear_pointer(&registration->mr, ibv_dereg_mr);
+        g_clear_pointer(&registration->pd, ibv_dealloc_pd);
+    }
+    if (registration->context)
+        g_clear_pointer(&registration->context->verbs, ibv_close_device);
+}
+
+static void destroy_windows(int context_fd)
+{
+    g_autoptr(GArray) windows = rd_handles_new();
+
+    rd_handles_list(context_fd, UVERBS_OBJECT_MW, windows);
+    for (guint i = 0; i < windows->len; i++)
+        rd_handle_destroy(context_fd, g_array_index(windows, struct rd_handle, i));
+}
+
+void rd_registration_revoke(struct rd_registration *registration)
+{
+    if (registration->mr && rd_registration_is_shared(registration)) {
+        /* An attacher's window would keep the memory within its peers' reach. */
+        destroy_windows(registration->mr->context->cmd_fd);
+        if (ibv_dereg_mr(registration->mr) == 0)
+            registration->mr = NULL;
+    }
+    rd_registration_close(registration);
+}
+
+static char *stored_name(const struct rd_registration *registration)
+{
+    return rd_record_fd_name(registration->region, "context-%u", registration->keys.epoch);
+}
+
+int rd_registration_keep(struct rd_registration *registration, struct rd_error *error)
+{
+    g_autofree char *name = stored_name(registration);
+
+    /* A context that cannot be imported would only keep its device from leaving. */
+    if (!rd_registration_is_shared(registration) || !rd_regions_are_kept())
+        return 0;
+    return rd_fd_store_put(name, &registration->context->verbs->cmd_fd, 1, error);
+}
+
+void rd_registration_forget(struct rd_registration *registration)
+{
+    g_autofree char *name = stored_name(registration);
+
+    rd_fd_store_remove(name);
+    if (registration->inherited_fd >= 0)
+        close(registration->inherited_fd);
+    registration->inherited_fd = -1;
+    registration->keys.epoch = 0;
+    registration->needs_sweep = false;
+    registration->leftovers = 0;
+}
+
+void rd_registration_inherit(struct rd_registration *registration)
+{
+    g_autofree char *name = stored_name(registration);
+
+    registration->inherited_fd = rd_fd_store_take(name);
+    if (registration->inherited_fd < 0)
+        registration->keys.epoch = 0;
+}

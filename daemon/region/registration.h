@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/* A region on one device: a context of its own, with one PD and one MR. */
+#pragma once
+
+#include "daemon/core/memory.h"
+#include "daemon/region/region.h"
+
+/* What it takes to find a registration again after a restart. */
+#define RD_REGISTRATION_KEYS(X) \
+    X(STRING, device, "The device's name when it was last seen", .required = true) \
+    X(GUID, node_guid, "Its GUID", .required = true) \
+    X(U32, epoch, "Tells this context from earlier ones; 0 if it is not shared", .required = true) \
+    X(U32, pd_handle, "The kernel's handle for the PD", .required = true) \
+    X(U32, mr_handle, "The kernel's handle for the MR", .required = true) \
+    X(U32, lkey, "Key for local access", .required = true) \
+    X(U32, rkey, "Key for remote access", .required = true)
+RD_RESULT(rd_registration_keys, RD_REGISTRATION_KEYS);
+
+struct rd_registration {
+    struct rd_region *region;
+    struct rd_registration_keys keys;
+
+    struct rd_context *context; /* NULL while it has no device; set on the loop only */
+    struct ibv_pd *pd;
+    struct ibv_mr *mr;   /* NULL unless the region is registered */
+    int inherited_fd;    /* the context of the last run, until it is imported; else -1 */
+    GArray *own_handles; /* what a sweep spares; whatever the daemon adds there belongs in it */
+    bool needs_sweep;
+    uint32_t leftovers;
+    struct rd_error problem;
+
+    /* The loop's: what was last announced, and when to try again after a failure. */
+    bool was_registered;
+    uint32_t announced_leftovers;
+    unsigned int failures;
+};
+
+/* On the loop. */
+
+/* Adds one to the region, which frees it. */
+struct rd_registration *rd_registration_add(struct rd_region *region, const char *device_name,
+                                            uint64_t node_guid);
+void rd_registration_free(struct rd_registration *registration);
+
+/* Gives it a context, not yet open, on this device; with NULL, takes the closed one away. */
+void rd_registration_place(struct rd_registration *registration, struct rd_device *device);
+
+/* The usable device that is, or has come back as, its own; or NULL. */
+struct rd_device *rd_registration_find_device(const struct rd_registration *registration);
+
+/* With the region's turn. */
+
+static inline bool rd_registration_is_live(const struct rd_registration *registration)
+{
+    return registration->mr && !registration->context->is_lost;
+}
+
+static inline bool rd_registration_is_shared(const struct rd_registration *registration)
+{
+    return registration->keys.epoch != 0;
+}
+
+/* On a worker. Failures are described in `problem`, and leave the context closed. */
+
+/* Opens the context and registers the mapped region in it. */
+int rd_registration_create(struct rd_registration *registration, const struct rd_memory *mapping);
+
+/* Imports inherited_fd. ESTALE means that it never will be, and it has been given up. */
+int rd_registration_import(struct rd_registration *registration);
+
+/* Lets go of the context, and leaves the MR to whoever else holds it. */
+void rd_registration_close(struct rd_registration *registration);
+
+/* Destroys the MR for every attacher, and closes. */
+void rd_registration_revoke(struct rd_registration *registration);
+
+/* Hands a shared context to the descriptor store, and takes it out again. */
+int rd_registration_keep(struct rd_registration *registration, struct rd_error *error);
+void rd_registration_forget(struct rd_registration *registration);
+
+/* Takes over the stored context of the last run, if there is one. */
+void rd_registration_inherit(struct rd_registration *registration);
