@@ -19,8 +19,11 @@ struct module {
     X(address) \
     X(caps) \
     X(cq) \
+    X(cq_commands) \
     X(devx) \
+    X(devx_channel) \
     X(dm) \
+    X(domains) \
     X(ethernet) \
     X(flow) \
     X(flow_counter) \
@@ -31,6 +34,7 @@ struct module {
     X(pd) \
     X(qp) \
     X(qp_commands) \
+    X(qp_context) \
     X(qp_modify) \
     X(qp_objects) \
     X(query) \
@@ -38,7 +42,9 @@ struct module {
     X(srq) \
     X(transport) \
     X(ucontext) \
+    X(umem) \
     X(umr) \
+    X(var) \
     X(wq) \
     X(xrcd)
 

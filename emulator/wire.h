@@ -24,7 +24,7 @@
 /* Sockets are bound by a relative name with this prefix, which getpeername() then shows. */
 #define WIRE_SOCKET_PREFIX "rdmad-emu."
 
-/* Event descriptors are pipes, told from other pipes by this mode. */
+/* Event descriptors are pipes or sockets, told from others by this mode. */
 #define WIRE_CHANNEL_MODE (S_ISVTX | S_IRUSR | S_IWUSR)
 
 enum {

@@ -179,7 +179,7 @@ struct object *call_doomed(struct call *call)
 {
     struct object *object = call_object(call, handle_attr(call), NULL);
 
-    return object && object->type->uverbs_id == call->method->object ? object : NULL;
+    return object && object_uverbs_id(object) == call->method->object ? object : NULL;
 }
 
 int call_destroy(struct call *call)

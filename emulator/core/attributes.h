@@ -36,6 +36,7 @@
     X(MAX_SRQ,          "max_srq",          1 << 23,    1 << 23,    1 << 23,    1 << 23) \
     X(MAX_SRQ_WR,       "max_srq_wr",       32767,      32767,      32767,      32767) \
     X(MAX_DM_SIZE,      "max_dm_size",      131072,     131072,     0,          1 << 30) \
+    X(MAX_VAR,          "max_var",          64,         64,         0,          1 << 16) \
     X(DEVX,             "devx",             1,          1,          1,          1) \
     X(ATOMICS,          "atomics",          1,          1,          0,          1) \
     X(PCI_ATOMICS,      "pci_atomics",      1,          1,          0,          1) \

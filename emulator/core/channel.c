@@ -187,6 +187,8 @@ void event_source_open(struct event_source *source, struct channel *channel, uin
 
 void event_source_raise(struct event_source *source, enum ibv_event_type type)
 {
+    if (source->forward)
+        source->forward(source->owner, type);
     if (!source->channel)
         return;
     post(source->channel, type, source->user_handle);

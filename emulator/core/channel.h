@@ -17,6 +17,9 @@ struct event_source {
     struct channel *channel; /* a reference, or NULL */
     uint64_t user_handle;
     uint32_t sent;
+    /* Takes the events of a DevX object, which has no such channel. */
+    void (*forward)(void *owner, enum ibv_event_type type);
+    void *owner;
 };
 
 /* Returns the client's descriptor, or a negative errno. The channel lasts until that is closed. */

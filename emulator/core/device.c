@@ -6,6 +6,7 @@
 #include "emulator/core/channel.h"
 #include "emulator/core/context.h"
 #include "emulator/core/fault.h"
+#include "emulator/firmware/devx_channel.h"
 
 #include <errno.h>
 
@@ -126,6 +127,7 @@ void device_raise(struct device *device, enum ibv_event_type type)
 {
     RD_EACH (struct context, context, &device->contexts)
         channel_broadcast(context, type, type == IBV_EVENT_DEVICE_FATAL ? 0 : PORT_NUMBER);
+    devx_raise_port_event(device, type);
 }
 
 void device_count(struct device *device, enum counter counter, uint64_t amount)

@@ -6,6 +6,8 @@
 #include "emulator/core/context.h"
 #include "emulator/datapath/engine.h"
 
+#include <rdma/mlx5_user_ioctl_cmds.h>
+
 enum {
     NUMBER_LIMIT = 0xffffff, /* numbers have 24 bits, and all ones means "none" or "all" */
     NUMBERS_PER_DEVICE = 0x100,
@@ -122,6 +124,11 @@ void *object_new(struct context *context, const struct object_type *type, struct
     return object;
 }
 
+uint16_t object_uverbs_id(const struct object *object)
+{
+    return object->is_raw ? MLX5_IB_OBJECT_DEVX_OBJ : object->type->uverbs_id;
+}
+
 bool object_is_busy(const struct object *object)
 {
     return object->users || (object->type->is_busy && object->type->is_busy(object));
@@ -183,7 +190,7 @@ void *object_by_handle(const struct context *context, uint64_t handle,
 {
     struct object *object = handle < context->objects->len ? context->objects->pdata[handle] : NULL;
 
-    return object && (!type || object->type == type) ? object : NULL;
+    return object && (!type || (object->type == type && !object->is_raw)) ? object : NULL;
 }
 
 void *object_in_space(const struct device *device, const char *space, uint64_t number)

@@ -33,6 +33,7 @@ struct object {
     uint32_t handle;
     uint32_t number; /* the QPN, CQN, PDN...; never 0 */
     uint32_t span;   /* how many numbers it takes */
+    bool is_raw;     /* of a type that the verbs have too, but made by a firmware command */
     unsigned users;
     GPtrArray *uses;
     struct event_source async;
@@ -43,6 +44,8 @@ GHashTable *object_spaces_new(void);
 /* Returns a zeroed object with @span numbers, or NULL when the device holds no more. */
 void *object_new(struct context *context, const struct object_type *type, struct process *creator,
                  uint32_t span);
+/* What the kernel takes its handle for. */
+uint16_t object_uverbs_id(const struct object *object);
 bool object_is_busy(const struct object *object);
 void object_destroy(struct object *object);
 /* Users first. */

@@ -52,6 +52,12 @@ uint8_t describe_arrival(const struct work *work, struct mlx5_cqe64 *cqe)
     return work->opcode == MLX5_OPCODE_SEND_IMM ? MLX5_CQE_RESP_SEND_IMM : MLX5_CQE_RESP_WR_IMM;
 }
 
+static bool reaches(const struct qp *from, const qp_path *path, const struct device *to)
+{
+    return from->now.force_loopback ? from->object.device == to
+                                    : path_leads_to(from->object.device, path, to);
+}
+
 static bool accepts(const struct qp *responder, const struct work *work)
 {
     const struct ib_uverbs_modify_qp *attr = &responder->now.verbs;
@@ -66,7 +72,7 @@ static bool accepts(const struct qp *responder, const struct work *work)
     /* Out of sequence nothing is carried out, and acknowledgements must find their way back. */
     return responder->kind == (qp->kind == QP_RC ? QP_RC : QP_XRC_RECV) &&
            attr->rq_psn == qp->now.verbs.sq_psn && attr->dest_qp_num == qp->object.number &&
-           path_leads_to(responder->object.device, &attr->dest, qp->object.device);
+           reaches(responder, &attr->dest, qp->object.device);
 }
 
 static struct qp *find_responder(const struct work *work)
@@ -74,8 +80,7 @@ static struct qp *find_responder(const struct work *work)
     for (unsigned i = 0; i < devices->len; i++) {
         struct qp *qp = object_by_number(devices->pdata[i], &qp_type, work->remote_qpn);
 
-        if (qp && path_leads_to(work->qp->object.device, &work->path, qp->object.device) &&
-            accepts(qp, work))
+        if (qp && reaches(work->qp, &work->path, qp->object.device) && accepts(qp, work))
             return qp;
     }
     return NULL;
@@ -163,8 +168,10 @@ static int begin(struct exchange *exchange, struct work *work, unsigned rights)
         responder->now.established = true;
         event_source_raise(&responder->object.async, IBV_EVENT_COMM_EST);
     }
-    if (responder->kind == QP_DCT && responder->layout.access_key != work->remote_key)
+    if (responder->kind == QP_DCT && responder->layout.access_key != work->remote_key) {
+        dct_note_key_violation(responder);
         return reject(exchange, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+    }
     if (!choose_receiver(exchange) || rights & ~allowed_rights(responder) ||
         (mtu_bytes(qp) != mtu_bytes(responder) &&
          length > MIN(mtu_bytes(qp), mtu_bytes(responder))))

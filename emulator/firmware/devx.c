@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The DevX methods: the kernel's checks on a raw command, and then the firmware's. */
 
+#include "emulator/firmware/devx_channel.h"
 #include "emulator/modules.h"
 
 enum {
@@ -63,9 +64,23 @@ static int report_status(struct call *call, uint8_t status, uint32_t syndrome)
 void *mailbox_create(struct mailbox *box, const struct object_type *type, uint32_t span)
 {
     box->object = object_new(box->context, type, box->process, span);
-    if (box->object)
-        prm_set(box->out, PRM_GENERAL_ID, box->object->number);
+    if (!box->object)
+        return NULL;
+    box->object->is_raw = type->uverbs_id != MLX5_IB_OBJECT_DEVX_OBJ;
+    prm_set(box->out, PRM_GENERAL_ID, box->object->number);
     return box->object;
+}
+
+void *mailbox_find(const struct mailbox *box, const struct object_type *type, uint64_t number)
+{
+    struct object *object = object_by_number(box->device, type, number);
+
+    return object && object->context == box->context ? object : NULL;
+}
+
+void *mailbox_use(const struct mailbox *box, const struct object_type *type, uint64_t number)
+{
+    return object_use(box->object, mailbox_find(box, type, number));
 }
 
 /* A command may touch only the object whose handle comes with it. */
@@ -94,11 +109,10 @@ static enum prm_status execute(const struct firmware_command *command, struct ma
     return box->out_size < command->out_size ? PRM_STATUS_BAD_OUTPUT_LENGTH : command->run(box);
 }
 
-static int run_command(struct call *call)
+/* Fills @out, which is padded. Returns -EREMOTEIO if that holds the firmware's refusal. */
+static int exchange(struct call *call, uint8_t *out, size_t out_size)
 {
-    size_t out_size = call_length(call, output_attr(call));
     g_autofree uint8_t *in = call_read_all(call, input_attr(call), MAILBOX_PADDING);
-    g_autofree uint8_t *out = g_malloc0(out_size + MAILBOX_PADDING);
     struct mailbox box = {.context = call->context,
                           .device = call->device,
                           .process = call->process,
@@ -123,10 +137,44 @@ static int run_command(struct call *call)
         call_adopt(call, box.object);
         call_return_handle(call, ATTR_HANDLE, box.object);
     }
+    if (!status)
+        return 0;
+    memset(out, 0, out_size);
+    prm_set(out, PRM_OUT_STATUS, status);
     /* Real syndromes name a line of the firmware; these name the command. */
-    if (status)
-        return report_status(call, status, prm_get(in, PRM_IN_OPCODE) << 8 | status);
-    call_write(call, output_attr(call), out, out_size);
+    prm_set(out, PRM_OUT_SYNDROME, prm_get(in, PRM_IN_OPCODE) << 8 | status);
+    return -EREMOTEIO;
+}
+
+static int run_command(struct call *call)
+{
+    size_t out_size = call_length(call, output_attr(call));
+    g_autofree uint8_t *out = g_malloc0(out_size + MAILBOX_PADDING);
+    int error = exchange(call, out, out_size);
+
+    if (!error || error == -EREMOTEIO)
+        call_write(call, output_attr(call), out, out_size);
+    return error;
+}
+
+/* The firmware's refusal is a reply like any other. */
+static int run_async_query(struct call *call)
+{
+    uint64_t out_size = call_number(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_OUT_LEN);
+    g_autofree uint8_t *out = NULL;
+    struct devx_channel *channel;
+    int error = devx_channel_for_reply(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_FD, &channel);
+
+    if (error)
+        return error;
+    if (out_size > UINT16_MAX)
+        return -EINVAL;
+    out = g_malloc0(out_size + MAILBOX_PADDING);
+    error = exchange(call, out, out_size);
+    if (error && error != -EREMOTEIO)
+        return error;
+    devx_channel_post(channel, call_number(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_WR_ID), out,
+                      out_size);
     return 0;
 }
 
@@ -145,6 +193,8 @@ static const struct method methods[] = {
     {"devx_create", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE, CARRIES_COMMANDS},
     {"devx_modify", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_MODIFY, CARRIES_COMMANDS},
     {"devx_query", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_QUERY, CARRIES_COMMANDS},
+    {"devx_query_async", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_ASYNC_QUERY,
+     .run = run_async_query, .needs = ATTR_DEVX, .identify = identify},
     {"devx_destroy", MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, .run = call_destroy,
      .identify = identify_destroy},
     {0},

@@ -51,8 +51,16 @@ struct capability {
 
 #define AS_ATTRIBUTE 0 /* as a capability's value */
 
-/* A new general object with @span numbers, the first of which goes in the reply. */
+/* A new DevX object with @span numbers, the first of which goes in the reply. */
 void *mailbox_create(struct mailbox *box, const struct object_type *type, uint32_t span);
+
+/* The object of @type with that number in the command's context, or NULL. */
+void *mailbox_find(const struct mailbox *box, const struct object_type *type, uint64_t number);
+/* The same, and the object that the command has created uses it. */
+void *mailbox_use(const struct mailbox *box, const struct object_type *type, uint64_t number);
+
+/* domains.c */
+extern const struct object_type transport_domain_type;
 
 /* sched.c. The leaf with that id in @context, or NULL. */
 struct object *sched_find_leaf(const struct context *context, uint32_t id);

@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Firmware commands on the QPs that verbs made: scheduling, LAG port, UDP port and DCI streams. */
+/* Firmware commands that tune a QP: scheduling, LAG port, UDP port and DCI streams. */
 
+#include "emulator/firmware/qp_context.h"
 #include "emulator/modules.h"
 #include "prm/qp.h"
+
+enum {
+    ACCESS_MASK = PRM_QP_MASK_RRE | PRM_QP_MASK_RAE | PRM_QP_MASK_RWE | PRM_QP_MASK_QKEY,
+};
 
 /* Group 0 is none. Both groups are looked up first, so that a failure changes nothing. */
 static enum prm_status set_queue_groups(const struct mailbox *box, uint32_t requestor_id,
@@ -49,13 +54,9 @@ static enum prm_status apply_changes(const struct mailbox *box, uint64_t mask, u
         status = PRM_STATUS_BAD_PARAMETER;
     if (!status && high & PRM_QP_MASK_HIGH_UDP_SPORT)
         qp->now.udp_sport = prm_get(box->in, PRM_QP(PRM_QPC_UDP_SPORT));
+    if (!status)
+        qp_load_optional(box, mask);
     return status;
-}
-
-/* To firmware, raw-packet QPs and DCTs are no QPs. */
-static bool has_qp_context(const struct qp *qp)
-{
-    return !qp_is(qp, BIT(QP_RAW) | BIT(QP_RSS) | BIT(QP_DCT));
 }
 
 static enum prm_status modify_in_state(const struct mailbox *box, enum ibv_qp_state state,
@@ -65,7 +66,7 @@ static enum prm_status modify_in_state(const struct mailbox *box, enum ibv_qp_st
     uint64_t mask = prm_get(box->in, PRM_MODIFY_QP_MASK);
     uint64_t high = prm_get(box->in, PRM_MODIFY_QP_MASK_HIGH);
 
-    if (!has_qp_context(qp))
+    if (!qp_has_context(qp))
         return PRM_STATUS_BAD_RESOURCE;
     if (qp->state != state)
         return PRM_STATUS_BAD_QP_STATE;
@@ -80,45 +81,22 @@ static enum prm_status modify_in_state(const struct mailbox *box, enum ibv_qp_st
 
 static enum prm_status init2init_qp(struct mailbox *box)
 {
-    return modify_in_state(box, IBV_QPS_INIT, 0, PRM_QP_MASK_HIGH_QUEUE_GROUP);
+    return modify_in_state(box, IBV_QPS_INIT, ACCESS_MASK, PRM_QP_MASK_HIGH_QUEUE_GROUP);
 }
 
 static enum prm_status rts2rts_qp(struct mailbox *box)
 {
     return modify_in_state(
-        box, IBV_QPS_RTS, PRM_QP_MASK_LAG_AFFINITY,
+        box, IBV_QPS_RTS, ACCESS_MASK | PRM_QP_MASK_RNR_TIMEOUT | PRM_QP_MASK_LAG_AFFINITY,
         PRM_QP_MASK_HIGH_QUEUE_GROUP | PRM_QP_MASK_HIGH_DCI_STREAM |
             (box->device->attr[ATTR_UDP_SPORT] ? PRM_QP_MASK_HIGH_UDP_SPORT : 0));
 }
 
 static enum prm_status query_qp(struct mailbox *box)
 {
-    /* Firmware has the two states between RTS and ERR the other way round. */
-    static const uint8_t states[] = {0, 1, 2, 3, [IBV_QPS_SQD] = 5, [IBV_QPS_SQE] = 4, 6};
-    const struct qp *qp = (const struct qp *)box->object;
-    const struct ib_uverbs_modify_qp *attr = &qp->now.verbs;
-    const struct {
-        prm_field field;
-        uint32_t value;
-    } fields[] = {
-        {PRM_QPC_STATE, states[qp->state]},
-        {PRM_QPC_LAG_AFFINITY, qp->now.lag_port},
-        {PRM_QPC_PD, qp->pd ? qp->pd->number : 0},
-        {PRM_QPC_MTU, attr->path_mtu},
-        {PRM_QPC_USER_INDEX, qp->layout.uidx},
-        {PRM_QPC_REMOTE_QPN, attr->dest_qp_num},
-        {PRM_QPC_UDP_SPORT, qp->now.udp_sport},
-        {PRM_QPC_NEXT_SEND_PSN, attr->sq_psn},
-        {PRM_QPC_SEND_CQN, qp->send_cq ? qp->send_cq->object.number : 0},
-        {PRM_QPC_NEXT_RECV_PSN, attr->rq_psn},
-        {PRM_QPC_RECV_CQN, qp->recv_cq ? qp->recv_cq->object.number : 0},
-        {PRM_QPC_QKEY, attr->qkey},
-    };
-
-    if (!has_qp_context(qp))
+    if (!qp_has_context((const struct qp *)box->object))
         return PRM_STATUS_BAD_RESOURCE;
-    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
-        prm_set(box->out, PRM_QP(fields[i].field), fields[i].value);
+    qp_store_context(box);
     return PRM_STATUS_OK;
 }
 

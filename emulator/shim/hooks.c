@@ -234,7 +234,8 @@ static ssize_t end_read(int fd, size_t size, ssize_t result)
     struct stat status;
 
     if (result == 0 && size && fstat(fd, &status) == 0 &&
-        status.st_mode == (S_IFIFO | WIRE_CHANNEL_MODE))
+        (status.st_mode == (S_IFIFO | WIRE_CHANNEL_MODE) ||
+         status.st_mode == (S_IFSOCK | WIRE_CHANNEL_MODE)))
         return fail(-EIO);
     return result;
 }

@@ -26,7 +26,7 @@ static bool notify_if_armed(struct object *object)
     uint32_t arm, sequence;
     bool due;
 
-    if (!cq->completions.channel ||
+    if ((!cq->completions.channel && !cq->completions.forward) ||
         !process_read_record(object->creator, cq->layout.db_addr + RECORD_ARM, &arm))
         return false;
     sequence = arm >> ARM_SEQUENCE_SHIFT & ARM_SEQUENCE_MASK;
@@ -119,6 +119,7 @@ const struct object_type cq_type = {
     .size = sizeof(struct cq),
     .uverbs_id = UVERBS_OBJECT_CQ,
     .limit = ATTR_MAX_CQ,
+    .destroy_command = "destroy_cq",
     .release = release_cq,
     .service = notify_if_armed,
     .dump = dump_cq,
@@ -144,7 +145,7 @@ static int check_layout(const struct device *device, const struct mlx5_ib_create
  * A record that was never written looks like a first request to notify. Hardware tells them apart
  * by the doorbell, which here is only a hint, so the record starts with a sequence that is spent.
  */
-static int disarm(struct cq *cq)
+int cq_disarm(struct cq *cq)
 {
     uint32_t arm = htobe32(ARM_SEQUENCE_MASK << ARM_SEQUENCE_SHIFT);
 
@@ -182,7 +183,7 @@ static int create_cq(struct call *call)
     cq->size = round_up_power_of_2(entries + 1);
     call_write_u32(call, UVERBS_ATTR_CREATE_CQ_RESP_CQE, cq->size - 1);
     call_write_u32(call, UVERBS_ATTR_UHW_OUT, cq->object.number);
-    return disarm(cq);
+    return cq_disarm(cq);
 }
 
 /* A last entry in the old buffer tells the library how much to carry over. */

@@ -14,6 +14,7 @@ const struct object_type pd_type = {
     .size = sizeof(struct object),
     .uverbs_id = UVERBS_OBJECT_PD,
     .limit = ATTR_MAX_PD,
+    .destroy_command = "dealloc_pd",
     .dump = dump_pd,
 };
 

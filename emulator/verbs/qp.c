@@ -90,8 +90,11 @@ static void dump_qp(const struct object *object, json_object *to)
     DUMP_BITS(to, "create_flags", qp->create_flags, create_flags);
     DUMP_BITS(to, "mlx5_flags", qp->layout.flags, mlx5_flags);
     qp_dump_settings(qp, to);
-    if (qp->kind == QP_DCT)
+    if (qp->kind == QP_DCT) {
         dump_hex(to, "dct_access_key", qp->layout.access_key);
+        dump_number(to, "key_violations", qp->now.key_violations);
+        dump_bool(to, "armed", qp->now.is_armed);
+    }
     if (qp->kind == QP_DCI) {
         dump_number(to, "log_num_concurent", qp->layout.dci_streams.log_num_concurent);
         dump_number(to, "log_num_errored", qp->layout.dci_streams.log_num_errored);
@@ -115,6 +118,7 @@ const struct object_type qp_type = {
     .size = sizeof(struct qp),
     .uverbs_id = UVERBS_OBJECT_QP,
     .limit = ATTR_MAX_QP,
+    .destroy_command = "destroy_qp",
     .is_busy = qp_is_busy,
     .release = release_qp,
     .service = qp_service,
@@ -202,7 +206,7 @@ static int check_flags(struct call *call, const struct qp *qp)
 }
 
 /* One buffer holds the receive queue and then the send queue; a raw-packet QP has one for each. */
-static bool find_queues(struct qp *qp)
+bool qp_find_queues(struct qp *qp)
 {
     struct mlx5_ib_create_qp *layout = &qp->layout;
 
@@ -250,7 +254,7 @@ static int create_qp(struct call *call)
     CALL_READ(call, UVERBS_ATTR_CREATE_QP_CAP, qp->cap);
     error = choose_kind(call, qp);
     if (!error)
-        error = take_references(call, qp) && find_queues(qp) ? check_flags(call, qp) : -EINVAL;
+        error = take_references(call, qp) && qp_find_queues(qp) ? check_flags(call, qp) : -EINVAL;
     if (!error)
         error = call_open_events(call, UVERBS_ATTR_CREATE_QP_EVENT_FD, CHANNEL_ASYNC,
                                  call_number(call, UVERBS_ATTR_CREATE_QP_USER_HANDLE),

@@ -46,6 +46,7 @@ struct qp_settings {
     struct mlx5_ib_burst_info burst;
     uint8_t lag_port;
     uint16_t udp_sport;
+    bool force_loopback; /* its peer is on the same device, whatever the address and the link */
     struct object *sched_requestor, *sched_responder;
 
     uint16_t send_head;     /* the next block to be read */
@@ -54,6 +55,8 @@ struct qp_settings {
     bool established;
     uint16_t errored_streams[BIT(MAX_LOG_DCI_STREAMS)];
     unsigned errored_stream_count;
+    uint32_t key_violations;
+    bool is_armed; /* a DCT reports the next of them */
 };
 
 struct qp {
@@ -83,6 +86,8 @@ extern const struct object_type qp_type;
 bool qp_is(const struct qp *qp, unsigned kind_set);
 struct receiver qp_receiver(struct qp *qp);
 bool qp_can_receive(const struct qp *qp);
+/* Sets the queues up from its layout. Returns false for a shape that a device would refuse. */
+bool qp_find_queues(struct qp *qp);
 
 /* qp_modify.c */
 void qp_enter_state(struct qp *qp, enum ibv_qp_state state);
@@ -101,6 +106,9 @@ void path_dump(const qp_path *path, json_object *to);
 
 /* multicast.c */
 bool qp_is_member(const struct qp *qp, const qp_path *group);
+
+/* firmware/qp_context.c */
+void dct_note_key_violation(struct qp *qp);
 
 /* datapath/requester.c */
 bool qp_service(struct object *object);

@@ -65,7 +65,7 @@ struct receiver {
     uint32_t user_index, qpn;
 };
 
-extern const struct object_type cq_type, srq_type, xrcd_type;
+extern const struct object_type cq_type, srq_type, uar_type, xrcd_type;
 
 /*
  * cq.c. Fills in opcode, time stamp and ownership; a @syndrome makes the entry an error.
@@ -73,6 +73,9 @@ extern const struct object_type cq_type, srq_type, xrcd_type;
  */
 bool cq_push(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, uint8_t syndrome,
              bool solicited);
+
+/* Writes the doorbell record of a new CQ. */
+int cq_disarm(struct cq *cq);
 
 /* xrcd.c */
 bool xrcd_is_same(const struct xrcd *a, const struct xrcd *b);

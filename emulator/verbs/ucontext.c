@@ -95,7 +95,7 @@ static int info_handles(struct call *call)
     for (uint32_t handle = 0; handle < objects->len; handle++) {
         const struct object *object = objects->pdata[handle];
 
-        if (!object || object->type->uverbs_id != wanted)
+        if (!object || object_uverbs_id(object) != wanted)
             continue;
         if (count == room)
             return -ENOSPC;
@@ -132,7 +132,7 @@ static void dump_uar(const struct object *object, json_object *to)
     dump_bool(to, "non_cached", ((const struct uar *)object)->non_cached);
 }
 
-static const struct object_type uar_type = {
+const struct object_type uar_type = {
     .name = "uar",
     .size = sizeof(struct uar),
     .uverbs_id = MLX5_IB_OBJECT_UAR,

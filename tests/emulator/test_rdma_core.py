@@ -14,7 +14,8 @@ INSTALLED = Path("/usr/share/doc/rdma-core/tests")
 
 MODULES = """device pd mr cq qp shared_pd mlx5_sched mlx5_pp mlx5_dc addr atomic cq_events cqex qpex
     odp flow rss_traffic parent_domain relaxed_ordering fork mlx5_cq mlx5_lag_affinity
-    mlx5_udp_sport mlx5_query_port mlx5_timestamp mlx5_raw_wqe mlx5_uar""".split()
+    mlx5_udp_sport mlx5_query_port mlx5_timestamp mlx5_raw_wqe mlx5_uar mlx5_var
+    mlx5_devx""".split()
 
 # Any other skip means that the emulator has lost a feature.
 EXPECTED_SKIPS = re.compile("dmabuf is not supported by /dev/dri|/dev/dri/.* is not present"

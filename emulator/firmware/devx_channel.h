@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* The descriptors from which DevX clients read events and the replies to asynchronous queries. */
+#pragma once
+
+#include "emulator/core/call.h"
+#include "prm/event.h"
+
+struct devx_channel;
+
+/* The command-completion channel whose descriptor is in an attribute. May ask: see call_fd(). */
+int devx_channel_for_reply(struct call *call, uint16_t id, struct devx_channel **channel);
+
+/* One record: @cookie, and then @size bytes. */
+void devx_channel_post(struct devx_channel *channel, uint64_t cookie, const void *data,
+                       size_t size);
+
+/* Has what would be asynchronous events of @object go to its subscribers. */
+void devx_forward_events(struct object *object);
+void devx_raise(const struct object *object, enum prm_event event);
+/* The same for an event of a port. */
+void devx_raise_port_event(const struct device *device, enum ibv_event_type type);
