@@ -30,24 +30,19 @@ int rd_mlx5_qp_check(struct rd_call *call)
     return p->mlx5_create_flags ? rd_need_mlx5(call, "mlx5 QP flags") : 0;
 }
 
-int rd_mlx5_qp_check_streams(struct rd_call *call)
+int rd_need_dci_streams(struct rd_call *call, const struct rd_dci_streams *streams)
 {
-    const struct rd_qp_params *p = call->params;
     struct mlx5dv_context device = {.comp_mask = MLX5DV_CONTEXT_MASK_DCI_STREAMS};
     const struct mlx5dv_dci_streams_caps *caps = &device.dci_streams_caps;
-
-    if (!p->has_dci_streams)
-        return 0;
-
     int r = rd_status(mlx5dv_query_device(call->verbs, &device));
 
     if (r == 0 && !caps->max_log_num_concurent && !caps->max_log_num_errored)
         return rd_unsupported(call, "DC initiators with streams");
     if (r == 0)
-        r = rd_check_limit(call, "dci_streams.log_num_concurent", p->dci_streams.log_num_concurent,
+        r = rd_check_limit(call, "dci_streams.log_num_concurent", streams->log_num_concurent,
                            "max_log_num_concurent", caps->max_log_num_concurent);
     if (r == 0)
-        r = rd_check_limit(call, "dci_streams.log_num_errored", p->dci_streams.log_num_errored,
+        r = rd_check_limit(call, "dci_streams.log_num_errored", streams->log_num_errored,
                            "max_log_num_errored", caps->max_log_num_errored);
     return r;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Which way a live QP's packets take: its LAG port, its UDP source port, and its DC streams. */
+#include "daemon/mlx5/mlx5_qp.h"
 #include "daemon/mlx5/support.h"
-#include "daemon/verbs/qp.h"
 
 #define LAG_FEATURE "LAG port affinity"
 #define UDP_FEATURE "setting a QP's UDP source port"
@@ -127,20 +127,20 @@ static int set_udp_sport(struct rd_call *call)
 
 static int check_stream(struct rd_call *call)
 {
-    const struct rd_qp_params *qp = call->object->params;
-    int r = rd_need_devx(call, STREAM_FEATURE);
-
-    if (r < 0 || qp->has_dci_streams)
-        return r;
-    return rd_fail_param(call->error, "id", "%s is not a DC initiator with \"dci_streams\".",
-                         call->object->id);
+    return rd_need_devx(call, STREAM_FEATURE);
 }
 
 static int reset_stream(struct rd_call *call)
 {
     const struct dci_stream *p = call->params;
-    int r = need_state(call, IBV_QPS_RTS, IBV_QPS_RTS);
+    const struct rd_qp_params *qp = call->object->params;
+    int r = rd_need_dci_streams(call, &qp->dci_streams);
 
+    if (r == 0 && !qp->has_dci_streams)
+        r = rd_fail_param(call->error, "id", "%s is not a DC initiator with \"dci_streams\".",
+                          call->object->id);
+    if (r == 0)
+        r = need_state(call, IBV_QPS_RTS, IBV_QPS_RTS);
     if (r < 0)
         return r;
     r = rd_status(mlx5dv_dci_stream_id_reset(call->object->hw, p->stream_id));

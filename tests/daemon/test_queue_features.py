@@ -2,6 +2,7 @@
 """Optional attributes of CQs and QPs, devices without them, and every method on every QP type."""
 
 import base64
+import contextlib
 import itertools
 import json
 
@@ -107,6 +108,7 @@ def test_a_missing_feature_is_named(client, device, lacking):
             ("DC initiators", "qp.create", dict(qp_type="dci", dci_streams={}, **queues)),
             ("DC targets", "qp.create", dict(qp_type="dct", pd=end.pd, recv_cq=end.cq, srq=srq,
                                              dct_access_key="1")),
+            ("stream", "qp.reset_stream", dict(id=end.qp, stream_id=0)),
             ("XRC", "xrcd.create", dict(device=device)),
             ("XRC", "qp.create", dict(qp_type="xrc_send", **queues)),
             ("raw-packet", "qp.create", dict(qp_type="raw_packet", **queues)),
@@ -217,6 +219,29 @@ def test_every_method_and_opcode_in_every_state_gets_an_answer(client, emulator,
     assert len(posted - {None}) == opcode_counts.get(qp_type, 0)
     client.close()
     wait_for(lambda: not emulator.objects("qp"), "the QP to go with its connection")
+
+
+@pytest.mark.parametrize("qp_type", [name for name in QP_TYPES if name not in RECEIVERS])
+def test_a_qp_of_any_size_is_refused_or_usable(client, emulator, qp_type):
+    end = new_end(client, qp_type)
+    sends = list(every_send(end, qp_type))[:4]
+    sizes = ["max_send_wr", "max_recv_wr", "max_send_sge", "max_recv_sge", "max_inline_data"]
+    made = 0
+    for cap in [dict.fromkeys(sizes, 0), dict.fromkeys(sizes, 1),
+                *({size: value} for size in sizes for value in (0, 30, 65535, 2**32 - 1))]:
+        try:
+            qp = client.call("qp.create", qp_type=qp_type, pd=end.pd, send_cq=end.cq, cap=cap)
+        except RpcError as error:
+            assert error.errno == "EINVAL", (cap, error)
+            continue
+        made += 1
+        remote = {"remote": qp["endpoint"]} if qp_type in ("rc", "uc", "xrc_send") else {}
+        assert client.call("qp.connect", id=qp["id"], **remote)["qp_state"] == "rts"
+        for method, params in [*sends, ("qp.post_recv", {"wrs": [{"sg_list": [end.span(8)]}]})]:
+            with contextlib.suppress(RpcError):
+                client.call(method, id=qp["id"], **params)
+        client.call("qp.destroy", id=qp["id"])
+    assert made >= 10 and len(emulator.objects("qp")) == 1
 
 
 def destroy_all_after_unplug(client, emulator, kind, count):
