@@ -69,7 +69,8 @@ static int check_offloads(struct rd_call *call)
     const struct ibv_device_attr_ex *device = &call->device->info.attr;
     const struct rd_qp_params *p = call->params;
 
-    if (p->max_tso_header && !ibv_is_qpt_supported(device->tso_caps.supported_qpts, p->qp_type))
+    if (p->max_tso_header &&
+        !ibv_is_qpt_supported(device->tso_caps.supported_qpts, IBV_QPT_RAW_PACKET))
         return rd_unsupported(call, "TCP segmentation offload");
     if (p->rx_hash_fields_mask & ~device->rss_caps.rx_hash_fields_mask) {
         rd_unsupported(call, "RSS on these packet fields");
@@ -203,6 +204,16 @@ static void report(struct rd_object *object, const struct ibv_qp_cap *cap)
     RD_SET(&state->cap, max_inline_data, cap->max_inline_data);
 }
 
+/* No one capability stands for raw-packet QPs. */
+static bool has_ethernet_features(const struct rd_device *device)
+{
+    const struct ibv_device_attr_ex *attr = &device->info.attr;
+
+    return attr->raw_packet_caps || attr->rss_caps.supported_qpts ||
+           (attr->orig_attr.device_cap_flags &
+            (IBV_DEVICE_RAW_IP_CSUM | IBV_DEVICE_MANAGED_FLOW_STEERING));
+}
+
 static int explain_refusal(struct rd_call *call, int r)
 {
     const struct rd_qp_params *p = call->params;
@@ -210,6 +221,11 @@ static int explain_refusal(struct rd_call *call, int r)
         g_strconcat(rd_qp_traits(call->object)->feature,
                     p->create_flags || p->mlx5_create_flags ? " with these flags" : "", NULL);
 
+    /* The kernel asks for the capability before it asks the driver. */
+    if (r == -EPERM && rd_qp_traits(call->object)->is_ethernet)
+        return has_ethernet_features(call->device)
+                   ? rd_fail(call->error, EPERM, "The daemon needs CAP_NET_RAW for %s.", feature)
+                   : rd_unsupported(call, feature);
     if (r == -EINVAL && p->qp_type == RD_QPT_RSS)
         return rd_fail_param(call->error, "rx_hash_fields_mask",
                              "%s cannot hash these fields together. One QP takes IPv4 or IPv6, "

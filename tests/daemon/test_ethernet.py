@@ -222,3 +222,14 @@ def test_ethernet_is_for_admins_even_if_a_user_owns_it(daemon):
     user.fails("EPERM", "qp.post_recv", id=raw.qp, wrs=[{}])
     user.fails("EPERM", "qp.modify", id=raw.qp, qp_state="reset")
     user.fails("EPERM", "wq.post_recv", id=wq, wrs=[{}])
+
+
+@pytest.mark.root
+@pytest.mark.emulator(arguments=["--enforce-caps"])
+def test_a_daemon_without_the_capability_says_so(start_daemon, client):
+    assert raw_peer(client, "mlx5_0").qp
+    weak = start_daemon(prefix=["setpriv", "--bounding-set=-net_raw", "--inh-caps=-net_raw"])
+    admin = weak.connect()
+    end = Peer(admin, "mlx5_0")
+    assert "CAP_NET_RAW" in admin.fails("EPERM", "qp.create", qp_type="raw_packet", pd=end.pd,
+                                        send_cq=end.cq).message
