@@ -53,10 +53,10 @@ static void explain_data(const char *method, const char *message, json_object *d
         if (text && !said && strcmp(entry.key, "errno") != 0 && strcmp(entry.key, "hint") != 0)
             hint("%s: %s", entry.key, text);
     }
-    if (length_of(member(data, "users")) > 0 && g_str_has_suffix(method, ".destroy"))
-        hint("Destroy those first, or add --cascade.");
-    else if (member(data, "hint"))
+    if (member(data, "hint"))
         hint("%s", member_text(data, "hint"));
+    if (length_of(member(data, "users")) > 0 && g_str_has_suffix(method, ".destroy"))
+        hint("Add --cascade to destroy those too.");
 }
 
 static int explain_refusal(const struct session *session, const char *method, int status,
