@@ -8,6 +8,7 @@ import pytest
 
 from harness import users
 from harness.programs import wait_for
+from harness.recipes import RECIPES, prepare
 
 DEVICE = "mlx5_0"
 
@@ -117,6 +118,17 @@ def test_hardware_numbers_are_the_devices_own(emulator, queues):
 
     context = queues.list("context")[0]["id"]
     assert queues.fails("EINVAL", "mlx5.query_object", id=context).data["field"] == "id"
+
+
+@pytest.mark.parametrize("recipe", [r for r in RECIPES if r.kind in ("cq", "qp", "srq")],
+                         ids=lambda recipe: f"{recipe.kind}-{recipe.variant}")
+def test_every_variant_of_a_queue_has_a_number(emulator, client, recipe):
+    prepare(client, recipe)
+    made = client.call(f"{recipe.kind}.create", **recipe.params)
+    numbers = client.call("mlx5.query_object", id=made["id"])
+    expected = made.get("qp_num", emulator.objects(recipe.kind)[-1]["number"])
+    assert numbers[f"{recipe.kind}n"] == expected
+    assert ("sqn" in numbers) == (recipe.variant == "raw-packet")
 
 
 def test_a_queried_cq_still_drops_the_completions_of_a_destroyed_qp(emulator, queues):

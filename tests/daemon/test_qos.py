@@ -213,6 +213,18 @@ def test_only_rc_has_a_responder(emulator, tree):
     assert leaves(emulator)[0] == (7, 0, [qpn])
 
 
+def test_a_raw_packet_qp_joins_a_leaf_in_rts_and_a_dc_qp_never(emulator, tree):
+    qpn = new_qp(tree, qp_type="raw_packet")["qp_num"]
+    tree.call("qp.modify", id="q", qp_state="init", port_num=1)
+    assert "only in rts" in tree.fails("EINVAL", "qp.set_sched", id="q", requestor="a").message
+    tree.call("qp.connect", id="q")
+    tree.call("qp.set_sched", id="q", requestor="a")
+    assert leaves(emulator)[0] == (7, 0, [qpn])
+
+    new_qp(tree, "dc", qp_type="dci")
+    assert "type dci" in tree.fails("EOPNOTSUPP", "qp.set_sched", id="dc", requestor="a").message
+
+
 def test_a_leaf_must_share_the_context_and_outlive_the_qp(tree):
     tree.call("context.create", device=DEVICE, name="other")
     tree.call("sched_node.create", context="other", name="far")
@@ -264,6 +276,23 @@ def test_pacing_entries_reach_the_device_and_share_an_index(emulator, client):
 def test_pacing_out_of_range_is_refused(emulator, client, field, value):
     error = client.fails("EINVAL", "pp.create", device=DEVICE, **{"rate_limit": 1, field: value})
     assert error.data["field"] == field
+
+
+def test_a_rate_limit_reaches_the_device_and_can_be_lifted(emulator, tree):
+    def held():
+        (qp,) = emulator.objects("qp")
+        return qp["rate_limit"], qp["max_burst_sz"], qp["typical_pkt_sz"]
+
+    new_qp(tree, qp_type="raw_packet")
+    assert "only in rts" in tree.fails("EINVAL", "qp.set_rate_limit", id="q", rate_limit=1).message
+    tree.call("qp.connect", id="q")
+    tree.call("qp.set_rate_limit", id="q", rate_limit="2Gbit", max_burst_sz="8KiB",
+              typical_pkt_sz=900)
+    assert held() == (2_000_000, 8192, 900)
+    error = tree.fails("EINVAL", "qp.set_rate_limit", id="q", rate_limit=2**32 - 1)
+    assert error.data["limit"] == "qp_rate_limit_max"
+    tree.call("qp.set_rate_limit", id="q", rate_limit=0)
+    assert held() == (0, 0, 0)
 
 
 def test_a_rate_limit_names_the_qp_type_that_cannot_have_one(tree):

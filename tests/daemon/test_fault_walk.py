@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: MIT
+"""For every kind, fails each device command of create, modify and destroy in turn.
+
+After each, the daemon's lists and the emulator's dump must agree. The kinds come from the schema,
+and what is particular to one is in harness/recipes.py."""
+
+import itertools
+
+import pytest
+
+from harness import schema
+from harness.client import RpcError
+from harness.programs import wait_for
+from harness.recipes import DEVICE, LIBRARYS_OWN, RECIPES, SUBJECT, TRACES, prepare, resolve
+
+
+def kinds_with(verb):
+    return {name.split(".")[0] for name in schema.methods() if name.endswith(f".{verb}")}
+
+
+def test_every_kind_has_a_recipe():
+    kinds = kinds_with("create")
+    assert {recipe.kind for recipe in RECIPES} == kinds
+    assert set(TRACES) == kinds
+    assert {recipe.kind for recipe in RECIPES if recipe.changes} == kinds & kinds_with("modify")
+
+
+def fits(expected, held):
+    return all((set(held[key]) if isinstance(value, set) else held.get(key)) == value
+               for key, value in expected.items())
+
+
+class Walk:
+    def __init__(self, emulator, daemon, recipe):
+        self.emulator, self.daemon, self.recipe = emulator, daemon, recipe
+        self.watcher = daemon.connect()
+        self.daemons_contexts = {context["id"] for context in emulator.dump()["contexts"]}
+        self.calls = [("create", recipe.params), *(("modify", change) for change in recipe.changes),
+                      ("destroy", {})]
+
+    def listed(self):
+        kinds = {item["kind"] for item in self.watcher.list("object")}
+        return [item for kind in sorted(kinds) for item in self.watcher.list(kind)]
+
+    def held(self, dump):
+        return [*({**context, "type": "context"} for context in dump["contexts"]
+                  if context["id"] not in self.daemons_contexts),
+                *dump["objects"]]
+
+    def assert_agreement(self, dump, when):
+        held = self.held(dump)
+        for shown in self.listed():
+            for expected in TRACES[shown["kind"]](shown):
+                match = next((item for item in held if fits(expected, item)), None)
+                assert match, f"{when}: the device has no {expected} for {shown['id']}: {held}"
+                held.remove(match)
+        strays = [item for item in held if item["type"] not in LIBRARYS_OWN]
+        assert not strays, f"{when}: the daemon lists nothing for {strays}"
+
+    def prepare(self, client, position):
+        """Does all that comes before that call, and returns its method and parameters."""
+        made = prepare(client, self.recipe)
+        for index, (verb, params) in enumerate(self.calls):
+            method = f"{self.recipe.kind}.{verb}"
+            params = {**resolve(params, made), "name" if verb == "create" else "id": SUBJECT}
+            if index == position:
+                return method, params
+            made.setdefault(SUBJECT, client.call(method, **params))
+
+    def attempt(self, position, nth):
+        """Makes that call with its nth command failing. Returns the command, if it has so many."""
+        client = self.daemon.connect()
+        method, params = self.prepare(client, position)
+        self.emulator.inject("fail", DEVICE, "any", "--nth", nth)
+        try:
+            client.call(method, **params)
+            error = None
+        except RpcError as refusal:
+            error = refusal
+        dump = self.emulator.dump()
+        fault = dump["devices"][0]["faults"][-1]
+        if fault["pending"]:
+            self.emulator.inject("clear", DEVICE)
+
+        when = f"{method} with command {nth} ({fault['fired_on']}) failing"
+        assert fault["fired"] or not error, f"{method} failed by itself: {error}"
+        self.assert_agreement(dump, when)
+        exists = any(item["name"] == SUBJECT for item in self.watcher.list("object"))
+        assert exists == {"create": not error, "modify": True,
+                          "destroy": bool(error)}[method.split(".")[1]], when
+        if error:
+            client.call(method, **params)
+            self.assert_agreement(self.emulator.dump(), f"{when}, and then again")
+
+        if any(item["name"] == SUBJECT and item["persist"] for item in client.list("object")):
+            client.call(f"{self.recipe.kind}.destroy", id=SUBJECT)
+        client.close()
+        wait_for(lambda: not self.watcher.list("object"), "the connection's objects to go")
+        return fault["fired_on"]
+
+    def fail_each_command(self, position):
+        return list(itertools.takewhile(
+            bool, (self.attempt(position, nth) for nth in itertools.count(1))))
+
+
+@pytest.mark.emulator(devices=1)
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: f"{recipe.kind}-{recipe.variant}")
+def test_no_failed_command_makes_the_daemon_and_the_device_disagree(emulator, daemon, recipe):
+    walk = Walk(emulator, daemon, recipe)
+    created, *modified, _ = (walk.fail_each_command(at) for at in range(len(walk.calls)))
+    assert created and all(bool(failed) == recipe.changes_reach_device for failed in modified), (
+        "a create or modify that sends no command tests nothing")
+    walk.assert_agreement(emulator.dump(), "at the end")

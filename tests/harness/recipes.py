@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: MIT
+"""How to make an object of each kind, and what it looks like in the emulator's dump.
+
+The fault walk fails until a new kind has a row in TRACES and at least one in RECIPES."""
+
+from typing import NamedTuple
+
+from harness.devx import mailbox
+
+# What the walk creates first, and what everything else is made in.
+CONTEXT = "here"
+HERE = {"context": CONTEXT}
+DEVICE = "mlx5_0"
+SUBJECT = "subject"
+
+# Types in the dump that libmlx5 makes for itself, and may keep until the context closes.
+LIBRARYS_OWN = {"uar", "reserved_qpn"}
+
+
+class Recipe(NamedTuple):
+    """`needs` names rows of PARTS; `changes` are parameters for KIND.modify, applied in order.
+
+    Any parameters may be a function instead, of the objects made so far by name."""
+
+    kind: str
+    variant: str
+    params: dict
+    needs: tuple = ()
+    changes: tuple = ()
+    changes_reach_device: bool = True
+
+
+def create(client, made, name, kind, params):
+    """Makes an object and enters it in `made`."""
+    made[name] = client.call(f"{kind}.create", **resolve(params, made), name=name)
+
+
+def resolve(params, made):
+    return params(made) if callable(params) else params
+
+
+def prepare(client, recipe):
+    """Makes a context and what the recipe needs, and returns them by name."""
+    made = {}
+    create(client, made, CONTEXT, "context", {"device": DEVICE})
+    for name in recipe.needs:
+        create(client, made, name, *PARTS[name])
+    return made
+
+
+def trace(dump_type, *same, **renamed):
+    """One object in the dump, whose attributes equal fields of the same or of another name."""
+    fields = {**{name: name for name in same}, **renamed}
+    return lambda shown: [{"type": dump_type, **{key: shown[name] for key, name in fields.items()}}]
+
+
+def mr_trace(shown):
+    if shown["source"] == "null":
+        return []
+    keys = {"lkey": shown["lkey"], "access": set(shown["access"])} if shown["usable"] else {}
+    return [{"type": "mr", "length": shown["length"], **keys}]
+
+
+def cq_trace(shown):
+    return [{"type": "cq", "handle": shown["handle"], "cqe": shown["cqe"],
+             **{name: shown.get(name, 0) for name in ("cq_count", "cq_period")}}]
+
+
+def qp_trace(shown):
+    # A DC target has no number until it is ready to receive, and an RSS QP has no states.
+    number = {"qp_num": shown["qp_num"]} if shown["qp_num"] else {}
+    state = {"qp_state": shown["qp_state"]} if shown["qp_type"] != "rss" else {}
+    return [{"type": "qp", "handle": shown["handle"], **number, **state}]
+
+
+def region_trace(shown):
+    return [part for device in shown["devices"] if not device["lost"]
+            for part in ({"type": "mr", "lkey": device["lkey"], "length": shown["size"]},
+                         {"type": "pd"}, {"type": "context"})]
+
+
+def wq_trace(shown):
+    return [{"type": "wq", "wq_num": shown["wq_num"], "wq_state": shown["wq_state"]}]
+
+
+# For each kind: from an object as the daemon lists it, to the objects that the dump must have.
+TRACES = {
+    "ah": trace("ah"),
+    "comp_channel": trace("comp_channel"),
+    "context": trace("context", "devx"),
+    "cq": cq_trace,
+    "devx_obj": trace("sched_element", "number"),
+    "dm": trace("dm", "handle", "length"),
+    "flow": trace("flow", "priority"),
+    "flow_counter": trace("flow_counter", "count", number="flow_counter_id"),
+    "mr": mr_trace,
+    "mw": trace("mw", "rkey"),
+    "pd": trace("pd", "handle"),
+    "pp": trace("pp", "handle", "index", "rate_limit", "max_burst_sz"),
+    "qp": qp_trace,
+    "region": region_trace,
+    "reserved_qpn": trace("reserved_qpn", first_qpn="qpn"),
+    "rwq_ind_table": trace("rwq_ind_table", "log_ind_tbl_size"),
+    "sched_leaf": trace("sched_element", "bw_share", "max_avg_bw"),
+    "sched_node": trace("sched_element", "bw_share", "max_avg_bw"),
+    "srq": trace("srq", "handle", "srq_limit"),
+    "wq": wq_trace,
+    "xrcd": trace("xrcd"),
+}
+
+
+def raw_element(opcode, *fields):
+    """A command on a scheduling node, which stands for all raw objects here."""
+    return {"in": mailbox(opcode, 112, (0x30, 16, 0x26), (0xc0, 8, 3), *fields), "outlen": 16}
+
+
+def raw_child(made):
+    return {"uses": ["raw_root"], **raw_element(0xa00, (0x1c0, 32, made["raw_root"]["number"]))}
+
+
+def raw_weight(made):
+    return raw_element(0xa01, (0x40, 32, made[SUBJECT]["number"]), (0x80, 64, 1), (0x220, 32, 9))
+
+
+QUEUES = {"pd": "pd", "send_cq": "cq"}
+TO_INIT = {"qp_state": "init", "port_num": 1}
+
+# What recipes build on: by name, the kind and its parameters.
+PARTS = {
+    "channel": ("comp_channel", HERE),
+    "cq": ("cq", HERE),
+    "dm": ("dm", {**HERE, "length": 64}),
+    "pd": ("pd", HERE),
+    "raw": ("qp", {**QUEUES, "qp_type": "raw_packet"}),
+    "raw_root": ("devx_obj", {**HERE, **raw_element(0xa00)}),
+    "root": ("sched_node", HERE),
+    "srq": ("srq", {"pd": "pd"}),
+    "table": ("rwq_ind_table", {"ind_tbl": ["wq"]}),
+    "wq": ("wq", {"pd": "pd", "cq": "cq"}),
+    "xrcd": ("xrcd", HERE),
+}
+
+SCHED_CHANGES = ({"bw_share": 5, "max_avg_bw": 100}, {"max_avg_bw": 0})
+
+RECIPES = [
+    Recipe("ah", "roce", {"pd": "pd", "dgid": "::ffff:192.0.2.1"}, ("pd",)),
+    Recipe("comp_channel", "plain", HERE),
+    Recipe("context", "devx", {"device": DEVICE}),
+    Recipe("cq", "plain", {**HERE, "cqe": 4}, (),
+           ({"cqe": 100}, {"cqe": 1000, "cq_count": 4, "cq_period": 8})),
+    Recipe("cq", "extended", {**HERE, "channel": "channel", "wc_flags": ["byte_len"],
+                              "cq_count": 2, "cq_period": 2}, ("channel",)),
+    Recipe("devx_obj", "node", raw_child, ("raw_root",), (raw_weight,)),
+    Recipe("dm", "memic", {**HERE, "length": 64}),
+    Recipe("flow", "udp", {"qp": "raw", "match": {"udp_dport": 7}}, ("pd", "cq", "raw")),
+    Recipe("flow_counter", "bulk", {**HERE, "count": 128}),
+    Recipe("mr", "new", {"pd": "pd", "length": 4096, "access": ["local_write"]}, ("pd",),
+           ({"access": ["local_write", "remote_read"]},)),
+    Recipe("mr", "dm", {"pd": "pd", "dm": "dm", "access": ["zero_based"]}, ("pd", "dm")),
+    Recipe("mw", "type-2", {"pd": "pd", "type": 2}, ("pd",)),
+    Recipe("pd", "plain", HERE),
+    Recipe("pd", "default-context", {"device": DEVICE}),
+    Recipe("pp", "plain", {**HERE, "rate_limit": 1000, "max_burst_sz": 4096}),
+    Recipe("qp", "rc", QUEUES, ("pd", "cq"),
+           ({**TO_INIT, "pkey_index": 0, "qp_access_flags": []}, {"qp_state": "err"})),
+    Recipe("qp", "dci", {**QUEUES, "qp_type": "dci"}, ("pd", "cq"),
+           ({**TO_INIT, "pkey_index": 0},)),
+    Recipe("qp", "dct", {"qp_type": "dct", "pd": "pd", "recv_cq": "cq", "srq": "srq",
+                         "dct_access_key": "0x1"}, ("pd", "cq", "srq")),
+    Recipe("qp", "raw-packet", {**QUEUES, "qp_type": "raw_packet"}, ("pd", "cq"), (TO_INIT,)),
+    Recipe("qp", "rss", {"qp_type": "rss", "pd": "pd", "rwq_ind_tbl": "table",
+                         "rx_hash_fields_mask": ["src_ipv4"]}, ("pd", "cq", "wq", "table")),
+    Recipe("qp", "xrc-recv", {"qp_type": "xrc_recv", "xrcd": "xrcd"}, ("xrcd",)),
+    Recipe("region", "small", {"size": 4096}, (), ({"allow": ["root"]},),
+           changes_reach_device=False),
+    Recipe("reserved_qpn", "first", HERE),
+    Recipe("rwq_ind_table", "two", {"ind_tbl": ["wq", "wq"]}, ("pd", "cq", "wq")),
+    Recipe("sched_leaf", "weighted", {"parent": "root", "bw_share": 3}, ("root",), SCHED_CHANGES),
+    Recipe("sched_node", "root", HERE),
+    Recipe("sched_node", "inner", {"parent": "root"}, ("root",), SCHED_CHANGES),
+    Recipe("srq", "armed", {"pd": "pd", "srq_limit": 2}, ("pd",), ({"srq_limit": 5},)),
+    Recipe("srq", "xrc", {"srq_type": "xrc", "pd": "pd", "cq": "cq", "xrcd": "xrcd"},
+           ("pd", "cq", "xrcd")),
+    Recipe("wq", "plain", {"pd": "pd", "cq": "cq", "wq_state": "rdy"}, ("pd", "cq"),
+           ({"wq_state": "err"},)),
+    Recipe("xrcd", "private", HERE),
+]
