@@ -2,11 +2,10 @@
 /* The daemon's settings file. */
 #include "daemon/settings.h"
 
+#include "daemon/options.h"
 #include "protocol/decode.h"
-#include "protocol/parse.h"
+#include "protocol/document.h"
 #include "protocol/value.h"
-
-#include <json.h>
 
 const struct rd_name rd_log_levels[] = {
     {"error", LOG_ERR}, {"warning", LOG_WARNING}, {"notice", LOG_NOTICE},
@@ -20,18 +19,9 @@ const struct rd_settings *rd_settings(void)
     return current;
 }
 
-static int read_json(const char *path, bool must_exist, struct json_object **json,
-                     struct rd_error *error)
+const char *rd_settings_path(void)
 {
-    g_autoptr(GError) problem = NULL;
-    g_autofree char *text = NULL;
-    size_t length;
-
-    if (g_file_get_contents(path, &text, &length, &problem))
-        return rd_parse_document(text, length, json, error);
-    if (!must_exist && g_error_matches(problem, G_FILE_ERROR, G_FILE_ERROR_NOENT))
-        return 0;
-    return rd_fail(error, EIO, "%s.", problem->message);
+    return rd_options()->config ? rd_options()->config : RD_CONFIG_DIR "/rdmad.json";
 }
 
 static int decode(struct json_object *json, struct rd_settings *settings, struct rd_error *error)
@@ -46,15 +36,27 @@ static int decode(struct json_object *json, struct rd_settings *settings, struct
     return r;
 }
 
+static int read_settings(const char *path, bool must_exist, struct rd_settings *settings,
+                         struct rd_error *error)
+{
+    struct rd_document document = {0};
+    int r = rd_document_read(&document, path, error);
+
+    if (r == -ENOENT && !must_exist) {
+        rd_error_clear(error);
+        return decode(NULL, settings, error);
+    }
+    if (r == 0 && decode(document.json, settings, error) < 0)
+        r = rd_document_locate(&document, error);
+    rd_document_clear(&document);
+    return r;
+}
+
 int rd_settings_load(const char *path, bool must_exist, struct rd_error *error)
 {
     struct rd_settings *settings = rd_value_new(rd_settings_record());
-    struct json_object *json = NULL;
-    int r = read_json(path, must_exist, &json, error);
+    int r = read_settings(path, must_exist, settings, error);
 
-    if (r == 0)
-        r = decode(json, settings, error);
-    json_object_put(json);
     rd_value_free(rd_settings_record(), r == 0 ? current : settings);
     if (r == 0)
         current = settings;

@@ -47,8 +47,11 @@ RD_PARAMS(rd_settings, RD_SETTINGS);
 /* The loop's thread only. A reload replaces it, so do not keep the pointer. */
 const struct rd_settings *rd_settings(void);
 
+/* The file that --config names, or else the default one. */
+const char *rd_settings_path(void);
+
 /*
- * Reads the file and puts it in force. On failure the settings stay as they were. A file that is
- * absent gives the defaults, unless `must_exist`.
+ * Reads the file and puts it in force. On failure the settings stay as they were, and the message
+ * names the file and the line. A file that is absent gives the defaults, unless `must_exist`.
  */
 int rd_settings_load(const char *path, bool must_exist, struct rd_error *error);
