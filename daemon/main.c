@@ -4,6 +4,7 @@
 #include "daemon/core/privilege.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/sweep.h"
+#include "daemon/declared/folder.h"
 #include "daemon/device/discovery.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
@@ -29,25 +30,21 @@
 
 static bool wants_to_stop;
 
-/* `file` may be NULL. */
-static void report(const char *file, struct rd_error *error)
+static void report(struct rd_error *error)
 {
     const char *hint = error->data.hint;
 
-    rd_log(LOG_ERR, "%s%s%s%s%s", file ? file : "", file ? ": " : "", error->message,
-           hint ? " " : "", hint ? hint : "");
+    rd_log(LOG_ERR, "%s%s%s", error->message, hint ? " " : "", hint ? hint : "");
     rd_error_clear(error);
 }
 
 static int load_settings(void)
 {
-    const char *given = rd_options()->config;
-    const char *path = given ? given : RD_CONFIG_DIR "/rdmad.json";
     struct rd_error error = {0};
-    int r = rd_settings_load(path, given != NULL, &error);
+    int r = rd_settings_load(rd_settings_path(), rd_options()->config != NULL, &error);
 
     if (r < 0) {
-        report(path, &error);
+        report(&error);
         return r;
     }
     rd_log_set_level((int)rd_settings()->log_level);
@@ -111,7 +108,7 @@ static int open_sockets_and_store(void)
         r = rd_store_open(options->state_dir ? options->state_dir : getenv("STATE_DIRECTORY"),
                           &error);
     if (r < 0) {
-        report(NULL, &error);
+        report(&error);
         rd_listeners_stop();
     }
     return r;
@@ -192,6 +189,13 @@ static int serve(void)
     return stop();
 }
 
+static int check(void)
+{
+    bool are_settings_sound = load_settings() == 0;
+
+    return rd_folder_check() && are_settings_sound ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
     const struct rd_options *options = rd_options();
@@ -204,7 +208,7 @@ int main(int argc, char **argv)
 
         return puts(text) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     }
-    if (load_settings() < 0)
-        return EXIT_FAILURE;
-    return options->check ? EXIT_SUCCESS : serve();
+    if (options->check)
+        return check();
+    return load_settings() < 0 ? EXIT_FAILURE : serve();
 }

@@ -40,7 +40,8 @@ static const char *positional_of(const char *method, json_object *record)
     if (field_member(record, "id"))
         return "id";
 
-    const char *name = g_str_has_suffix(method, ".create") ? "name" : "device";
+    bool is_named = g_str_has_suffix(method, ".create") || g_str_has_prefix(method, "config.");
+    const char *name = is_named ? "name" : "device";
 
     return field_member(record, name) ? name : NULL;
 }

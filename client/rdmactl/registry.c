@@ -8,9 +8,14 @@
     X(tree_command) \
     X(qos_command) \
     X(events_command) \
+    X(apply_command) \
+    X(export_command) \
     X(call_command)
 
 #define METHOD_VIEWS(X) \
+    X(config_apply_view) \
+    X(config_list_view) \
+    X(config_remove_view) \
     X(daemon_ping_view) \
     X(device_list_view) \
     X(dm_read_view) \

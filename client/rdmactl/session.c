@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/rdmactl/format.h"
+#include "protocol/document.h"
 
 int session_connect(struct session *session)
 {
@@ -59,14 +60,26 @@ static void explain_data(const char *method, const char *message, json_object *d
         hint("Add --cascade to destroy those too.");
 }
 
+/* A new string: the message, after the file and line of its field if there are such. */
+static char *locate(const struct session *session, const char *message, json_object *data)
+{
+    if (!session->source || !member(data, "field"))
+        return g_strdup(message);
+
+    g_autofree char *place = rd_document_place(session->source, member_text(data, "field"));
+
+    return g_strconcat(place, ": ", message, NULL);
+}
+
 static int explain_refusal(const struct session *session, const char *method, int status,
                            const struct rdmad_reply *reply)
 {
     json_object *error = rdmad_reply_error(reply);
     json_object *data = member(error, "data");
-    const char *message = rdmad_strerror(status, reply);
+    g_autofree char *message = locate(session, rdmad_strerror(status, reply), data);
 
     if (session->json) {
+        json_object_object_add(error, "message", json_object_new_string(message));
         fprintf(stderr, "%s\n", json_text(error));
         return EXIT_REFUSED;
     }

@@ -16,6 +16,7 @@ struct session {
     struct rdmad *client;   /* NULL until the first call */
     int fds[RDMAD_MAX_FDS]; /* go with the next call */
     size_t n_fds;
+    const struct rd_document *source; /* the file that the parameters are from, or NULL */
 };
 
 int session_connect(struct session *session);

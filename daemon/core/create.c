@@ -45,18 +45,23 @@ static const struct rd_action_type creation_type = {
     .abort = abort_create,
 };
 
+int rd_check_object_name(const char *name, struct rd_error *error)
+{
+    for (const char *c = name; *c; c++) {
+        if (!g_ascii_isalnum(*c) && *c != '_' && (c == name || !strchr(".-+@", *c)))
+            return rd_fail_param(error, "name",
+                                 "\"name\" may have letters, digits and underscores, and after "
+                                 "its first character also any of . - + @.");
+    }
+    return 0;
+}
+
 static int check_name(struct rd_txn *txn, const char *name)
 {
     const struct rd_object *holder = g_hash_table_lookup(txn->order.session->user->names, name);
 
-    for (const char *c = name; *c; c++) {
-        if (!g_ascii_isalnum(*c) && *c != '_' && (c == name || !strchr(".-+@", *c)))
-            return rd_fail_param(&txn->error, "name",
-                                 "\"name\" may have letters, digits and underscores, and after "
-                                 "its first character also any of . - + @.");
-    }
     if (!holder)
-        return 0;
+        return rd_check_object_name(name, &txn->error);
     rd_fail(&txn->error, EEXIST, "The name \"%s\" is taken by %s.", name, holder->id);
     return rd_error_field(&txn->error, "name");
 }

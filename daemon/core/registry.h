@@ -12,6 +12,9 @@
     X(BOOL, persist, "Keep it when this connection closes")
 RD_PARAMS(rd_creation, RD_CREATION);
 
+/* Refuses a "name" that could be taken for an id or a path. */
+int rd_check_object_name(const char *name, struct rd_error *error);
+
 #define RD_TARGET(X) X(REF(any), id, "Id or name of the object", .required = true)
 RD_PARAMS(rd_target, RD_TARGET);
 

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl export: objects as a file for rdmactl apply, one on each line. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/render.h"
+
+static void print_members(json_object *object, const char *except)
+{
+    const char *separator = "";
+
+    EACH_MEMBER (it, object) {
+        if (g_strcmp0(it.key, except) == 0)
+            continue;
+        printf("%s\"%s\": %s", separator, it.key, json_text(it.value));
+        separator = ", ";
+    }
+}
+
+static void print_set(json_object *set)
+{
+    putchar('{');
+    print_members(set, "objects");
+    printf(", \"objects\": [");
+    EACH_ITEM (entry, member(set, "objects")) {
+        printf("%s\n  {", entry.index > 0 ? "," : "");
+        print_members(entry.value, NULL);
+        putchar('}');
+    }
+    puts("\n]}");
+}
+
+static int run(struct session *session, json_object *options)
+{
+    g_autoptr(json_object) set = NULL;
+    int status = session_call(session, "config.export", options, &set);
+
+    if (status == EXIT_OK && session->json)
+        render_json(set);
+    else if (status == EXIT_OK)
+        print_set(set);
+    return status;
+}
+
+/* clang-format off */
+static const char fields[] = JSON_TEXT({
+    "properties": {
+        "name": {"x-type": "string",
+                 "description": "Only this set; by default all, and the daemon's user's other named objects"}
+    }
+});
+/* clang-format on */
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "Print declared objects as they are now, as a file for apply",
+    .options = fields,
+    .positional = {"name"},
+    .run = run,
+};

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: MIT */
+/* One apply from end to end. */
+#include "daemon/declared/apply.h"
+
+#include "daemon/declared/report.h"
+#include "daemon/log.h"
+#include "daemon/store.h"
+#include "protocol/value.h"
+
+static void set_problem(struct rd_set *set, const struct rd_error *error)
+{
+    g_autofree char *before = set->problem;
+
+    set->problem = rd_error_text(error);
+    if (g_strcmp0(before, set->problem) != 0)
+        rd_log(LOG_ERR, "Set \"%s\" failed: %s", set->name, set->problem);
+}
+
+static void report_failure(struct rd_apply *apply)
+{
+    struct rd_error *error = &apply->change.error;
+    const struct rd_declaration *declaration = apply->declaration;
+
+    if (apply->is_answered)
+        return;
+    apply->is_answered = true;
+    if (!apply->request) {
+        if (declaration && declaration->source.label)
+            rd_document_locate(&declaration->source, error);
+        return set_problem(apply->set, error);
+    }
+    apply->request->error = *error;
+    *error = (struct rd_error){.code = error->code, .number = error->number};
+    rd_request_answer(apply->request);
+}
+
+G_GNUC_PRINTF(2, 3) static void extend_message(struct rd_error *error, const char *format, ...)
+{
+    GString *message = g_string_new(error->message);
+    va_list args;
+
+    va_start(args, format);
+    g_string_append_vprintf(message, format, args);
+    va_end(args);
+    g_free(error->message);
+    error->message = g_string_free(message, FALSE);
+}
+
+static void note_remade(struct rd_error *error, const struct rd_difference *difference)
+{
+    GPtrArray *names = g_ptr_array_new();
+
+    for (guint i = 0; i < difference->changes->len; i++) {
+        const struct rd_change *change = difference->changes->pdata[i];
+
+        if (!rd_change_makes_object(change))
+            continue;
+        extend_message(
+            error, "%s%s",
+            names->len ? ", " : " The old set stands, with these made anew: ", change->entry->name);
+        g_ptr_array_add(names, g_strdup(change->entry->name));
+    }
+    if (names->len > 0)
+        extend_message(error, ".");
+    error->data.has_remade = names->len > 0;
+    error->data.remade.count = names->len;
+    error->data.remade.items = (char **)g_ptr_array_free(names, FALSE);
+}
+
+static void on_restored(struct rd_execution *restoration)
+{
+    struct rd_apply *apply = RD_CONTAINER(restoration, struct rd_apply, restoration);
+    struct rd_error *error = &apply->change.error;
+
+    if (restoration->error.code) {
+        extend_message(error, " The old set could not be put back: %s", restoration->error.message);
+        if (apply->request)
+            set_problem(apply->set, error);
+    } else {
+        rd_report_success(apply->set, &restoration->difference);
+        if (apply->change.has_acted)
+            note_remade(error, &restoration->difference);
+    }
+    report_failure(apply);
+    apply->done(apply);
+}
+
+static void on_timeout(struct rd_apply *apply)
+{
+    apply->is_overdue = true;
+    apply->stalled();
+    report_failure(apply);
+}
+
+static void on_change_timeout(struct rd_execution *change)
+{
+    on_timeout(RD_CONTAINER(change, struct rd_apply, change));
+}
+
+static void on_restoration_timeout(struct rd_execution *restoration)
+{
+    on_timeout(RD_CONTAINER(restoration, struct rd_apply, restoration));
+}
+
+static void on_failure(struct rd_apply *apply)
+{
+    struct rd_set *set = apply->set;
+    /* A file that cannot be applied must not keep the set in force from returning to a device. */
+    bool is_in_the_way =
+        !apply->request && apply->declaration != set->declaration && !rd_set_is_whole(set);
+
+    apply->is_overdue = false;
+    /* The earlier failure is still the one to show. */
+    apply->is_answered |=
+        apply->change.difference.needs_proof && apply->change.error.number == EAGAIN;
+    if (!apply->change.has_acted && !is_in_the_way) {
+        report_failure(apply);
+        return apply->done(apply);
+    }
+    apply->restoration = (struct rd_execution){
+        .difference = {.set = set, .declaration = set->declaration, .strays = apply->change.strays},
+        .timed_out = on_restoration_timeout,
+        .done = on_restored,
+    };
+    rd_execution_start(&apply->restoration);
+}
+
+static char *warning_of(const struct rd_apply *apply)
+{
+    const char *file = apply->set->file;
+
+    if (apply->update.error.code)
+        return g_strdup_printf("A restart will undo this. %s", apply->update.error.message);
+    if (file)
+        return g_strdup_printf("The next reload or restart applies %s to this set again.", file);
+    if (apply->declaration && !rd_store_is_open())
+        return g_strdup("The daemon has no --state-dir, so a restart will forget this set.");
+    return NULL;
+}
+
+static void succeed(struct rd_apply *apply)
+{
+    struct rd_set *set = apply->set;
+
+    if (apply->request) {
+        g_autofree char *warning = warning_of(apply);
+
+        rd_report_plan(&apply->change, warning, apply->request->result);
+        rd_request_answer(apply->request);
+    }
+    if (apply->request && !apply->declaration && !apply->dry_run)
+        g_clear_pointer(&set->file, g_free);
+    apply->done(apply);
+}
+
+static bool belongs_in_store(const struct rd_set *set)
+{
+    return set->declaration && !set->is_from_file && rd_store_is_open();
+}
+
+static void on_stored(struct rd_job *job)
+{
+    struct rd_apply *apply = RD_CONTAINER(job, struct rd_apply, update.job);
+    struct rd_set *set = apply->set;
+
+    if (apply->update.error.code) {
+        rd_log(LOG_ERR, "Set \"%s\": %s", set->name, apply->update.error.message);
+    } else {
+        set->is_stored = belongs_in_store(set);
+        g_clear_pointer(&set->record_problem, g_free);
+    }
+    succeed(apply);
+}
+
+static void put_in_force(struct rd_apply *apply)
+{
+    struct rd_set *set = apply->set;
+    bool is_new = apply->declaration != set->declaration;
+
+    rd_report_success(set, &apply->change.difference);
+    apply->has_news = is_new || rd_count_acts(&apply->change.difference) > 0;
+    g_clear_pointer(&set->problem, g_free);
+    if (apply->request)
+        g_clear_pointer(&set->file_problem, g_free);
+    if (apply->request || set->wanted == apply->declaration)
+        g_clear_pointer(&set->wanted, rd_declaration_unref);
+    if (!is_new)
+        return;
+    set->is_from_file = apply->declaration && (set->file || !apply->request);
+    rd_declaration_unref(set->declaration);
+    set->declaration = rd_declaration_ref(apply->declaration);
+}
+
+static void on_changed(struct rd_execution *change)
+{
+    struct rd_apply *apply = RD_CONTAINER(change, struct rd_apply, change);
+    struct rd_set *set = apply->set;
+
+    if (change->error.code)
+        return on_failure(apply);
+    if (apply->dry_run)
+        return succeed(apply);
+    put_in_force(apply);
+
+    bool keeps = belongs_in_store(set);
+    bool has_record = set->is_stored || (set->record_problem && apply->request && !set->file);
+
+    if (keeps ? apply->request != NULL : has_record)
+        rd_record_update_start(&apply->update, set, keeps ? set->declaration : NULL, on_stored);
+    else
+        succeed(apply);
+}
+
+void rd_apply_start(struct rd_apply *apply)
+{
+    struct rd_set *set = apply->set;
+
+    if (!apply->request && !rd_set_is_abandoned(set))
+        apply->declaration = rd_declaration_ref(set->wanted ? set->wanted : set->declaration);
+    apply->change = (struct rd_execution){
+        .difference = {.set = set, .declaration = apply->declaration, .force = apply->force},
+        .dry_run = apply->dry_run,
+        .timed_out = on_change_timeout,
+        .done = on_changed,
+    };
+    /* A file that has failed must not displace the set in force just because its device is away. */
+    apply->change.difference.needs_proof =
+        !apply->request && set->wanted && set->declaration && set->problem;
+    rd_execution_start(&apply->change);
+}
+
+void rd_apply_free(struct rd_apply *apply)
+{
+    rd_execution_clear(&apply->restoration);
+    rd_execution_clear(&apply->change);
+    rd_error_clear(&apply->update.error);
+    rd_declaration_unref(apply->declaration);
+    g_free(apply);
+}

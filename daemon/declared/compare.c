@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: MIT */
+/* Comparing an entry with its object, by the kind's field table. */
+#include "daemon/declared/compare.h"
+
+#include "daemon/device/device.h"
+#include "protocol/encode.h"
+#include "protocol/value.h"
+#include "protocol/writer.h"
+
+#include <json.h>
+#include <string.h>
+
+/* JSON text, or NULL if the field is absent. */
+static char *text_of(const struct rd_field *field, const void *value)
+{
+    if (!value || !rd_field_readable(field) || !(field->always || rd_field_given(field, value)))
+        return NULL;
+
+    GString *text = g_string_new(NULL);
+
+    rd_encode_field(&(struct rd_encoder){.out = text, .spell = rd_spell_declared}, field, value);
+    return g_string_free(text, FALSE);
+}
+
+static char *quoted(const char *string)
+{
+    GString *text = g_string_new(NULL);
+
+    rd_write_string(text, string);
+    return g_string_free(text, FALSE);
+}
+
+/* Takes over `from` and `to`. */
+static void note(struct rd_change *change, const char *field, char *from, char *to)
+{
+    struct rd_set_change *shown = &change->shown;
+
+    shown->fields.items =
+        g_renew(struct rd_field_change, shown->fields.items, shown->fields.count + 1);
+    shown->fields.items[shown->fields.count++] =
+        (struct rd_field_change){.field = g_strdup(field), .from = from, .to = to};
+}
+
+static void replace(struct rd_change *change, char *reason)
+{
+    change->shown.action = RD_REPLACE;
+    if (change->shown.reason)
+        g_free(reason);
+    else
+        change->shown.reason = reason;
+}
+
+static void note_given(struct rd_change *change)
+{
+    const struct rd_entry *entry = change->entry;
+    const struct rd_record *record = rd_kind_layout(entry->kind)->create;
+
+    json_object_object_foreach (entry->params, key, value) {
+        if (value && strcmp(key, "name") != 0 && strcmp(key, "persist") != 0)
+            note(change, key, NULL, text_of(rd_record_find(record, key), entry->value));
+    }
+}
+
+static bool is_modifiable(const struct rd_entry *entry, const struct rd_field *field)
+{
+    return field->modifiable && entry->kind->modify;
+}
+
+static bool differs(const struct rd_entry *entry, const struct rd_field *field, const void *actual)
+{
+    bool is_wanted = rd_field_given(field, entry->value);
+
+    if (!rd_field_equal(field, entry->value, actual))
+        return true;
+    if (field->always || is_wanted == rd_field_given(field, actual))
+        return false;
+    /* One is absent and the other zero. A modification can take a value back only to zero. */
+    return is_wanted || !is_modifiable(entry, field);
+}
+
+/* What KIND.modify must be given to get the entry's value; NULL if there is no such thing. */
+static struct json_object *new_value(const struct rd_entry *entry, const struct rd_field *field)
+{
+    struct json_object *given = json_object_object_get(entry->params, field->name);
+    struct rd_field shown = *field;
+
+    if (given)
+        return json_object_get(given);
+    if (!rd_field_given(field, entry->value) && !field->always) {
+        bool has_zero = field->is_list || field->type <= RD_TYPE_RATE ||
+                        (field->type == RD_TYPE_ENUM && rd_name_of(field->names, 0));
+
+        if (!has_zero || field->min > 0)
+            return NULL;
+    }
+    shown.always = true;
+
+    g_autofree char *text = text_of(&shown, entry->value);
+
+    return text ? json_tokener_parse(text) : NULL;
+}
+
+static void compare_field(struct rd_change *change, const struct rd_field *field)
+{
+    const struct rd_entry *entry = change->entry;
+    const void *actual = change->old->shown_params;
+
+    if (!differs(entry, field, actual))
+        return;
+
+    char *from = text_of(field, actual), *to = text_of(field, entry->value);
+    bool only_by_reference = from && g_strcmp0(from, to) == 0;
+    struct json_object *value = is_modifiable(entry, field) ? new_value(entry, field) : NULL;
+
+    if (value)
+        json_object_object_add(change->modification, field->name, value);
+    else if (only_by_reference)
+        replace(change, g_strdup_printf("its %s is replaced", field->name));
+    else
+        replace(change, g_strdup_printf("its %s cannot be changed in place", field->name));
+    if (value || !only_by_reference)
+        return note(change, field->name, from, to);
+    g_free(from);
+    g_free(to);
+}
+
+static bool is_placed_by_device(const struct rd_entry *entry)
+{
+    for (guint i = 0; i < entry->references->len; i++) {
+        if (!rd_entry_reference(entry, i)->field->foreign)
+            return false;
+    }
+    return rd_entry_creation(entry)->device && !entry->kind->opens_context;
+}
+
+static void compare_place(struct rd_change *change)
+{
+    const struct rd_creation *wanted = rd_entry_creation(change->entry);
+    const struct rd_context *context = change->old->context;
+
+    if (wanted->device && rd_device_find(wanted->device, NULL) != context->device) {
+        note(change, "device", quoted(context->device->name), quoted(wanted->device));
+        replace(change, g_strdup("it moves to another device"));
+    } else if (wanted->context ? wanted->context != context->object
+                               : is_placed_by_device(change->entry) && !context->is_default) {
+        replace(change, g_strdup("it moves to another context"));
+    }
+}
+
+void rd_compare(struct rd_change *change)
+{
+    const struct rd_object *old = change->old;
+
+    if (!old) {
+        change->shown.action = RD_CREATE;
+        return note_given(change);
+    }
+    if (rd_object_is_lost(old))
+        return replace(change, g_strdup_printf("it was lost with %s", old->context->device->name));
+    if (old->kind != change->entry->kind) {
+        note_given(change);
+        return replace(change, g_strdup_printf("it was of kind %s", old->kind->name));
+    }
+    change->modification = json_object_new_object();
+    compare_place(change);
+    RD_EACH_FIELD (field, old->kind->params())
+        compare_field(change, field);
+    if (change->shown.action == RD_KEEP && json_object_object_length(change->modification) > 0) {
+        change->shown.action = RD_MODIFY;
+        json_object_object_add(change->modification, "id", json_object_new_string(old->id));
+    }
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Carrying out a difference.
+ *
+ * It is one transaction that creates and modifies first and destroys last, so that nearly every
+ * failure is undone in full. Only if the old objects prove to be in the way of the new ones does a
+ * second try destroy first.
+ */
+#pragma once
+
+#include "daemon/core/txn.h"
+#include "daemon/declared/difference.h"
+
+enum rd_stage {
+    RD_STAGE_ALL,
+    RD_STAGE_DESTROYS,
+    RD_STAGE_REST,
+};
+
+/* Embed it, zeroed. */
+struct rd_execution {
+    /* The caller's. */
+    struct rd_difference difference;
+    bool dry_run;
+    void (*timed_out)(struct rd_execution *execution); /* `error` is set, and `done` will follow */
+    void (*done)(struct rd_execution *execution);      /* may free it */
+
+    /* The outcome. */
+    struct rd_error error;
+    bool destroys_first;
+    bool has_acted;    /* after a failure: something may stand */
+    GPtrArray *strays; /* after a failure: the new objects that stand */
+
+    enum rd_stage stage;
+    struct rd_session *session;
+    GArray *steps;      /* rd_step */
+    GPtrArray *changes; /* for each step */
+    bool wants_second_try;
+};
+
+/* Finds the difference, and carries it out. `done` may come before this returns. */
+void rd_execution_start(struct rd_execution *execution);
+
+/* Leaves it zeroed. */
+void rd_execution_clear(struct rd_execution *execution);

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The queue of applies. Those of one set, or of sets that have a name in common, run one after
+ * another in the order in which they came. Others run side by side, so that a stalled device holds
+ * up only the sets that need it.
+ */
+#pragma once
+
+#include "daemon/core/request.h"
+#include "daemon/declared/set.h"
+
+/* What is let out of the queue while the daemon starts. */
+enum rd_gate {
+    RD_GATE_SHUT,
+    RD_GATE_AJAR, /* all but sets with objects that hold data, which may be on their way back */
+    RD_GATE_OPEN,
+};
+
+/* Answers and finishes the request. It takes over `declaration`; NULL removes the set. */
+void rd_queue_request(struct rd_request *request, struct rd_set *set,
+                      struct rd_declaration *declaration, bool dry_run, bool force);
+
+/* Has the set made what its file says, or else what is in force. */
+void rd_queue_upkeep(struct rd_set *set);
+
+/* The same for each set that failed, waits or lacks an object. */
+void rd_queue_unsettled(void);
+
+void rd_queue_set_gate(enum rd_gate gate);
+bool rd_queue_is_empty(void);
+
+/* Refuses what has not started, and all that comes later. */
+void rd_queue_stop(void);

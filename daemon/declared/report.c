@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: MIT */
+/* What clients and the log are told of an apply, and of a set. */
+#include "daemon/declared/report.h"
+
+#include "daemon/log.h"
+#include "protocol/encode.h"
+
+#include <string.h>
+
+const struct rd_name rd_set_states[] = {{"applied", RD_SET_APPLIED},
+                                        {"waiting", RD_SET_WAITING},
+                                        {"failed", RD_SET_FAILED},
+                                        {"applying", RD_SET_APPLYING},
+                                        {0}};
+
+/* Gives a LIST member room for `n` elements, and none yet. */
+#define RESERVE(list, n) (RD_LIST_ALLOCATE(list, n), (list).count = 0)
+#define APPEND(list, ...) ((list).items[(list).count++] = __VA_ARGS__)
+
+void rd_report_plan(const struct rd_execution *execution, const char *warning, GString *out)
+{
+    const GPtrArray *changes = execution->difference.changes;
+    /* It borrows all but its three arrays. */
+    struct rd_set_plan plan = {
+        .name = execution->difference.set->name,
+        .dry_run = execution->dry_run,
+        .destroys_first = execution->destroys_first,
+        .warning = (char *)warning,
+    };
+
+    RESERVE(plan.changes, changes->len);
+    RESERVE(plan.adopted, changes->len);
+    RESERVE(plan.waiting, changes->len);
+    for (guint i = 0; i < changes->len; i++) {
+        const struct rd_change *change = changes->pdata[i];
+        const struct rd_set_change *shown = &change->shown;
+
+        plan.unchanged += shown->action == RD_KEEP && !change->waits_for;
+        if (change->is_adopted && shown->action != RD_REPLACE)
+            APPEND(plan.adopted, shown->name);
+        if (rd_change_acts(change))
+            APPEND(plan.changes, *shown);
+        if (change->waits_for)
+            APPEND(plan.waiting, (struct rd_waiting_object){.kind = shown->kind,
+                                                            .name = shown->name,
+                                                            .waiting_for = change->waits_for});
+    }
+    rd_encode(&(struct rd_encoder){.out = out}, rd_set_plan_record(), &plan);
+    g_free(plan.changes.items);
+    g_free(plan.adopted.items);
+    g_free(plan.waiting.items);
+}
+
+size_t rd_count_acts(const struct rd_difference *difference)
+{
+    size_t count = 0;
+
+    for (guint i = 0; i < difference->changes->len; i++)
+        count += rd_change_acts(difference->changes->pdata[i]);
+    return count;
+}
+
+static void log_change(const struct rd_set *set, const struct rd_change *change)
+{
+    const struct rd_set_change *shown = &change->shown;
+    bool is_bystander = shown->action == RD_DESTROY && shown->reason;
+
+    rd_log(is_bystander ? LOG_WARNING : LOG_INFO, "Set \"%s\": %s %s%s%s%s%s.", set->name,
+           rd_name_of(rd_fates, shown->action), shown->id ? shown->id : shown->kind,
+           shown->name ? " " : "", shown->name ? shown->name : "",
+           shown->reason ? ", because " : "", shown->reason ? shown->reason : "");
+}
+
+static bool has_string(GPtrArray *strings, const char *string)
+{
+    return g_ptr_array_find_with_equal_func(strings, string, g_str_equal, NULL);
+}
+
+void rd_report_success(struct rd_set *set, const struct rd_difference *difference)
+{
+    g_autoptr(GPtrArray) before = set->waiting_for;
+
+    set->waiting_for = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < difference->changes->len; i++) {
+        const struct rd_change *change = difference->changes->pdata[i];
+
+        if (rd_change_acts(change))
+            log_change(set, change);
+        if (!change->waits_for || has_string(set->waiting_for, change->waits_for))
+            continue;
+        g_ptr_array_add(set->waiting_for, g_strdup(change->waits_for));
+        if (!has_string(before, change->waits_for))
+            rd_log(LOG_NOTICE, "Set \"%s\" waits for %s.", set->name, change->waits_for);
+    }
+}
+
+static enum rd_set_state state_of(const struct rd_set *set)
+{
+    if (set->applies > 0)
+        return RD_SET_APPLYING;
+    if (rd_set_problem(set))
+        return RD_SET_FAILED;
+    return set->waiting_for->len > 0 ? RD_SET_WAITING : RD_SET_APPLIED;
+}
+
+void rd_report_status(const struct rd_set *set, struct rd_set_status *status)
+{
+    size_t count = rd_declaration_size(set->declaration);
+
+    status->name = g_strdup(set->name);
+    status->state = state_of(set);
+    status->file = g_strdup(set->file);
+    status->stored = set->is_stored;
+    status->error = g_strdup(rd_set_problem(set));
+    RESERVE(status->objects, count);
+    RESERVE(status->missing, count);
+    RESERVE(status->waiting_for, set->waiting_for->len);
+    for (size_t i = 0; i < count; i++) {
+        const struct rd_entry *entry = set->declaration->entries->pdata[i];
+
+        APPEND(status->objects, g_strdup(entry->name));
+        if (!rd_entry_object(entry))
+            APPEND(status->missing, g_strdup(entry->name));
+    }
+    for (guint i = 0; i < set->waiting_for->len; i++)
+        APPEND(status->waiting_for, g_strdup(set->waiting_for->pdata[i]));
+}

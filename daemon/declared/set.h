@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The table of sets.
+ *
+ * A set holds no objects: its objects are those of the daemon's user that have the names it
+ * declares. So sets that agree on an object share it, and it goes with the last of them.
+ */
+#pragma once
+
+#include "daemon/declared/declaration.h"
+
+struct rd_set {
+    char *name;
+    struct rd_declaration *declaration; /* the one in force; NULL before the first success */
+    bool is_from_file;                  /* it goes when its file does */
+    GPtrArray *waiting_for;             /* strings: what kept the last plan from being whole */
+    char *problem;                      /* why the daemon's own last try failed */
+
+    /* From the last reading of objects.d. */
+    char *file;
+    struct rd_declaration *wanted; /* what the file says, until that is in force */
+    char *file_problem;
+
+    bool is_stored;
+    char *record_problem; /* its stored record is damaged or newer, and is left alone */
+
+    size_t applies; /* queued or under way; they keep the set in the table */
+};
+
+struct rd_set *rd_set_find(const char *name);
+
+/* Finds or adds. */
+struct rd_set *rd_set_named(const char *name);
+
+/* Frees it if there is nothing left to it. */
+void rd_set_drop_if_empty(struct rd_set *set);
+
+/* A copy of the table, by name. The caller unrefs it. */
+GPtrArray *rd_sets(void);
+
+/* A set other than `except` whose declaration in force has this name, or NULL. */
+const struct rd_set *rd_set_declaring(const char *name, const struct rd_set *except);
+
+/* Whether any set but `except` declares the name, or is about to. */
+bool rd_name_is_expected(const char *name, const struct rd_set *except);
+
+/* Whether a set other than `except` has the same entry, in force or in its file. */
+bool rd_entry_is_shared(const struct rd_entry *entry, const struct rd_set *except);
+
+/* Whether it came from a file that has gone. */
+bool rd_set_is_abandoned(const struct rd_set *set);
+
+/* Whether every object in force exists, and is on a device that is present. */
+bool rd_set_is_whole(const struct rd_set *set);
+
+/* NULL if all is well. */
+const char *rd_set_problem(const struct rd_set *set);
+
+/* The entry's object if it exists and is not lost, or NULL. */
+struct rd_object *rd_entry_object(const struct rd_entry *entry);
+
+/* The first device that the entry itself needs and that cannot be used now, or NULL. */
+const char *rd_entry_absent_device(const struct rd_entry *entry);
+
+/* The message with its hint, as one text. The caller frees it. */
+char *rd_error_text(const struct rd_error *error);
