@@ -22,6 +22,7 @@
     X(event_list_view) \
     X(mr_read_view) \
     X(qp_connect_view) \
+    X(region_create_view) \
     X(rpc_discover_view) \
     X(txn_run_view)
 /* clang-format on */

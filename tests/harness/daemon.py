@@ -44,7 +44,7 @@ class Daemon(Endpoint, Service):
 
     `prefix` is a command that executes the daemon, such as prlimit or setpriv."""
 
-    def __init__(self, folder, settings=None, env=None, prefix=(), arguments=()):
+    def __init__(self, folder, settings=None, env=None, prefix=(), arguments=(), **options):
         Endpoint.__init__(self, folder / "rdmad.sock", folder / "capped.sock")
         self.folder = folder
         self.config = folder / "rdmad.json"
@@ -52,7 +52,7 @@ class Daemon(Endpoint, Service):
         self.command = [*prefix, program("rdmad"), "--socket", self.socket,
                         "--capped-socket", self.capped_socket, "--config", self.config,
                         "--state-dir", folder / "state", *arguments]
-        Service.__init__(self, self.command, folder / "rdmad.log", env)
+        Service.__init__(self, self.command, folder / "rdmad.log", env, **options)
 
     def wait_until_ready(self):
         """The sockets take connections early; an answer tells when the devices are open too."""

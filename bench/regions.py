@@ -1,0 +1,103 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: MIT
+"""Compares attaching to a region with allocating, touching and registering as much memory.
+
+It starts a daemon of its own and uses the first RDMA device. For an emulated one:
+
+    BUILD/rdmad-emu run -- bench/regions.py BUILD
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+MIB = 1 << 20
+COLUMNS = ("size", "own memory", "attach", "own/attach", "first touch", "region.create")
+
+
+class Bench:
+    def __init__(self, build: Path, socket: Path, runs: int) -> None:
+        self.build = build
+        self.env = {**os.environ, "RDMAD_SOCKET": str(socket)}
+        self.runs = runs
+
+    def output(self, program: str, *arguments: object) -> str:
+        return subprocess.run([self.build / program, *map(str, arguments)], env=self.env,
+                              stdout=subprocess.PIPE, text=True, check=True).stdout
+
+    def ctl(self, *arguments: object) -> Any:
+        return json.loads(self.output("rdmactl", "--json", *arguments))
+
+    def seconds(self, *arguments: object) -> list[float]:
+        return [float(word) for word in self.output("bench/attach", *arguments).split()]
+
+    def measure(self, device: str, mebibytes: int) -> tuple[float, bool]:
+        """Prints a row. Returns the time to attach, and whether the registration was shared."""
+        start = time.monotonic()
+        region = self.ctl("region", "create", "--size", mebibytes * MIB, "--devices", device)
+        create = time.monotonic() - start
+        # By turns, so that a change in the machine's load hits both alike.
+        samples = [self.seconds("own", mebibytes * MIB) + self.seconds("region", region["id"])
+                   for _ in range(self.runs)]
+        self.ctl("region", "destroy", region["id"])
+        own, attach, touch = (statistics.median(column) for column in zip(*samples))
+        print_row(f"{mebibytes} MiB", milliseconds(own), milliseconds(attach),
+                  f"{own / attach:.1f}", milliseconds(touch), milliseconds(create))
+        return attach, region["devices"][0]["shared"]
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.1f} ms"
+
+
+def print_row(*cells: str) -> None:
+    print("".join(f"{cell:>15}" for cell in cells), flush=True)
+
+
+def compare(bench: Bench, sizes: list[int]) -> None:
+    devices = bench.ctl("device", "list")["items"]
+    if not devices:
+        sys.exit("There is no RDMA device. Run this under 'rdmad-emu run --'.")
+    device = devices[0]["name"]
+    print(f"Medians of {bench.runs} runs on {device}, each in a new process.")
+    print_row(*COLUMNS)
+    results = [bench.measure(device, size) for size in sizes]
+    how = "importing the MR" if results[0][1] else "registering in the attacher"
+    print(f"{sizes[-1] / sizes[0]:g} times the size takes {results[-1][0] / results[0][0]:.2f} "
+          f"times as long to attach, by {how}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("build", type=Path, help="a build directory, best without sanitizers")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[64, 1024, 4096], metavar="MIB")
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    if min(options.runs, *options.sizes) < 1:
+        parser.error("sizes and runs must be at least 1")
+    build = options.build.resolve()
+
+    with tempfile.TemporaryDirectory() as folder:
+        socket, settings = Path(folder, "socket"), Path(folder, "rdmad.json")
+        settings.write_text('{"log_level": "warning"}')
+        with subprocess.Popen([build / "rdmad", "--socket", socket, "--config", settings]) as daemon:
+            try:
+                while not socket.exists():
+                    if daemon.poll() is not None:
+                        sys.exit("The daemon did not start.")
+                    time.sleep(0.05)
+                compare(Bench(build, socket, options.runs), sorted(options.sizes))
+            finally:
+                daemon.terminate()
+
+
+if __name__ == "__main__":
+    main()

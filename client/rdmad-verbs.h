@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * librdmad-verbs: attach to one of rdmad's regions, and make your own QPs on it.
+ *
+ * Functions that return int give a negative errno on failure. The library never prints, exits,
+ * raises a signal or starts a thread. Any thread may use a region, until one detaches from it.
+ */
+#pragma once
+
+#include "rdmad.h"
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct rdmad_region;
+
+enum rdmad_attach_flags {
+    /* Use no device: there is a mapping, but no context, PD or MR. */
+    RDMAD_ATTACH_MEMORY_ONLY = 1 << 0,
+    /* Fail with -EOPNOTSUPP rather than register the memory in this process. */
+    RDMAD_ATTACH_MUST_SHARE = 1 << 1,
+};
+
+/* What went wrong, in a sentence or two. */
+struct rdmad_attach_error {
+    char message[512];
+};
+
+/*
+ * `region` is an id, a name or USER/NAME. `device` is one of the region's; NULL means the first.
+ * With a NULL `client`, this connects to the default socket for the length of the call. An
+ * attachment needs no connection afterwards, and outlasts restarts of the daemon. `error` may be
+ * NULL. *ret is NULL on failure.
+ */
+int rdmad_region_attach(struct rdmad *client, const char *region, const char *device,
+                        unsigned int flags, struct rdmad_region **ret,
+                        struct rdmad_attach_error *error);
+
+/*
+ * Destroys the reported QPs that are left, and lets go of the mapping, the MR, the PD and the
+ * context. Destroy whatever else you made in the context first. Accepts NULL.
+ */
+void rdmad_region_detach(struct rdmad_region *region);
+
+/* What these return belongs to the region: never deregister, deallocate or close it. */
+
+const char *rdmad_region_id(const struct rdmad_region *region);
+void *rdmad_region_address(const struct rdmad_region *region);
+size_t rdmad_region_size(const struct rdmad_region *region);
+struct ibv_context *rdmad_region_context(const struct rdmad_region *region);
+struct ibv_pd *rdmad_region_pd(const struct rdmad_region *region);
+
+/* It is registered at iova 0: work requests, local and remote, give offsets and not pointers. */
+struct ibv_mr *rdmad_region_mr(const struct rdmad_region *region);
+
+/* Whether the MR is the daemon's, with keys that outlive this process, or one made here. */
+bool rdmad_region_is_shared(const struct rdmad_region *region);
+
+/*
+ * A shared context outlives this process, and so would its QPs. The daemon destroys those that are
+ * reported to it, with their CQs, as soon as the process has gone. None of these needs the daemon
+ * to be running.
+ */
+
+/* ibv_create_qp() on the region's PD, and rdmad_region_report_qp(). */
+int rdmad_region_create_qp(struct rdmad_region *region, struct ibv_qp_init_attr *attr,
+                           struct ibv_qp **ret);
+
+/* For a QP that was made in the region's context in another way, such as mlx5dv_create_qp(). */
+int rdmad_region_report_qp(struct rdmad_region *region, struct ibv_qp *qp);
+
+/* The only way to destroy a reported QP: after ibv_destroy_qp(), another may get its handle. */
+int rdmad_region_destroy_qp(struct rdmad_region *region, struct ibv_qp *qp);
+
+#ifdef __cplusplus
+}
+#endif

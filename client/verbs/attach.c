@@ -1,0 +1,355 @@
+/* SPDX-License-Identifier: MIT */
+/* From the reply to region.attach to a mapping, a context, a PD and an MR, and back. */
+#include "client/verbs/region.h"
+
+#include <endian.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define KNOWN_FLAGS (RDMAD_ATTACH_MEMORY_ONLY | RDMAD_ATTACH_MUST_SHARE)
+
+static const struct {
+    const char *name;
+    unsigned int flag;
+} access_flags[] = {
+    {"local_write", IBV_ACCESS_LOCAL_WRITE}, {"remote_write", IBV_ACCESS_REMOTE_WRITE},
+    {"remote_read", IBV_ACCESS_REMOTE_READ}, {"remote_atomic", IBV_ACCESS_REMOTE_ATOMIC},
+    {"mw_bind", IBV_ACCESS_MW_BIND},         {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING},
+};
+
+/* `hint` may be NULL. */
+static int fail(struct rdmad_attach_error *error, int r, const char *doing, const char *hint)
+{
+    snprintf(error->message, sizeof(error->message), "%s failed: %s.%s%s", doing,
+             rdmad_strerror(r, NULL), hint ? " " : "", hint ? hint : "");
+    return r;
+}
+
+static struct json_object *member(const struct rdmad_reply *reply, const char *name)
+{
+    return json_object_object_get(rdmad_reply_result(reply), name);
+}
+
+static uint32_t member_number(const struct rdmad_reply *reply, const char *name)
+{
+    return json_object_get_uint64(member(reply, name));
+}
+
+static int take_fd(struct rdmad_reply *reply, const char *name)
+{
+    return member(reply, name) ? rdmad_reply_take_fd(reply, member_number(reply, name)) : -EPROTO;
+}
+
+static void *map_shared(int fd, size_t size)
+{
+    void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    return address == MAP_FAILED ? NULL : address;
+}
+
+static int map_memory(struct rdmad_region *region, struct rdmad_reply *reply,
+                      struct rdmad_attach_error *error)
+{
+    const char *id = json_object_get_string(member(reply, "id"));
+
+    region->liveness_fd = take_fd(reply, "liveness_fd");
+    region->memory_fd = take_fd(reply, "memory_fd");
+    if (!id || region->liveness_fd < 0 || region->memory_fd < 0)
+        return fail(error, -EPROTO, "Reading the daemon's reply", NULL);
+    region->id = strdup(id);
+    region->size = json_object_get_uint64(member(reply, "size"));
+    region->address = region->id ? map_shared(region->memory_fd, region->size) : NULL;
+    if (!region->address)
+        return fail(error, last_error(), "Mapping the region", NULL);
+    /* A crash should not write gigabytes to disk that are still there afterwards. */
+    madvise(region->address, region->size, MADV_DONTDUMP);
+    return 0;
+}
+
+static int map_table(struct rdmad_region *region, struct rdmad_reply *reply)
+{
+    int fd = take_fd(reply, "qp_table_fd");
+
+    if (fd < 0)
+        return fd;
+    region->table = map_shared(fd, RD_QP_TABLE_BYTES);
+
+    int r = region->table ? 0 : last_error();
+
+    close(fd);
+    return r;
+}
+
+static int import_context(struct rdmad_region *region, struct rdmad_reply *reply)
+{
+    int fd = take_fd(reply, "context_fd");
+
+    if (fd < 0)
+        return fd;
+    errno = 0;
+    region->context = rd_import_context(fd);
+
+    int r = region->context ? 0 : last_error();
+
+    close(fd);
+    return r;
+}
+
+static int import(struct rdmad_region *region, struct rdmad_reply *reply,
+                  struct rdmad_attach_error *error)
+{
+    int r = import_context(region, reply);
+
+    if (r < 0)
+        return fail(error, r, "Importing the region's context",
+                    r == -ENODEV ? "libibverbs must list the device in this process too." : NULL);
+    region->is_shared = true;
+    region->pd = ibv_import_pd(region->context, member_number(reply, "pd_handle"));
+    if (region->pd)
+        region->mr = ibv_import_mr(region->pd, member_number(reply, "mr_handle"));
+    /* Handles are reused, so the one that was found may be somebody else's. */
+    if (!region->mr || region->mr->rkey != member_number(reply, "rkey") ||
+        region->mr->length != region->size)
+        return fail(error, region->mr ? -ESTALE : last_error(), "Importing the region's MR",
+                    "If an attacher has deregistered it, a restart of the daemon makes a new one.");
+    /* The kernel does not tell an importer, and code written for ibv_reg_mr() looks here. */
+    region->mr->addr = region->address;
+    r = map_table(region, reply);
+    return r < 0 ? fail(error, r, "Mapping the table of QPs", NULL) : 0;
+}
+
+static bool has_guid(struct ibv_device *device, const char *text)
+{
+    unsigned long long guid = be64toh(ibv_get_device_guid(device));
+    char spelled[sizeof("0000:0000:0000:0000")];
+
+    snprintf(spelled, sizeof(spelled), "%04llx:%04llx:%04llx:%04llx", guid >> 48,
+             guid >> 32 & 0xffff, guid >> 16 & 0xffff, guid & 0xffff);
+    return text && strcmp(spelled, text) == 0;
+}
+
+/* By GUID too, since libibverbs keeps the old name of a device that has been renamed. */
+static int open_device(struct rdmad_region *region, const struct rdmad_reply *reply)
+{
+    const char *name = json_object_get_string(member(reply, "device"));
+    const char *guid = json_object_get_string(member(reply, "node_guid"));
+    struct ibv_device **list = ibv_get_device_list(NULL), *found = NULL;
+
+    for (struct ibv_device **device = list; device && *device; device++) {
+        if (has_guid(*device, guid) && (!found || strcmp(ibv_get_device_name(*device), name) == 0))
+            found = *device;
+    }
+    errno = ENODEV;
+    region->context = found ? ibv_open_device(found) : NULL;
+
+    int r = region->context ? 0 : last_error();
+
+    if (list)
+        ibv_free_device_list(list);
+    return r;
+}
+
+static unsigned int access_of(const struct rdmad_reply *reply)
+{
+    struct json_object *names = member(reply, "access");
+    size_t count =
+        json_object_is_type(names, json_type_array) ? json_object_array_length(names) : 0;
+    unsigned int access = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const char *name = json_object_get_string(json_object_array_get_idx(names, i));
+
+        for (size_t k = 0; name && k < sizeof(access_flags) / sizeof(*access_flags); k++)
+            access |= strcmp(name, access_flags[k].name) == 0 ? access_flags[k].flag : 0;
+    }
+    return access;
+}
+
+static int register_here(struct rdmad_region *region, const struct rdmad_reply *reply,
+                         struct rdmad_attach_error *error)
+{
+    int r = open_device(region, reply);
+
+    if (r < 0)
+        return fail(error, r, "Opening the region's device", NULL);
+    errno = 0;
+    region->pd = ibv_alloc_pd(region->context);
+    if (region->pd)
+        region->mr =
+            ibv_reg_mr_iova2(region->pd, region->address, region->size, 0, access_of(reply));
+    if (region->mr)
+        return 0;
+    r = last_error();
+    return fail(error, r, "Registering the region in this process",
+                r == -ENOMEM ? "All of it counts against this process's memlock limit." : NULL);
+}
+
+static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, unsigned int flags,
+                     struct rdmad_attach_error *error)
+{
+    int r = map_memory(region, reply, error);
+
+    if (r < 0 || (flags & RDMAD_ATTACH_MEMORY_ONLY))
+        return r;
+    if (!member(reply, "device"))
+        return fail(error, -ENODEV, "Attaching", "The region is on no device.");
+    if (member(reply, "context_fd"))
+        return import(region, reply, error);
+    if (flags & RDMAD_ATTACH_MUST_SHARE)
+        return fail(error, -EOPNOTSUPP, "Attaching", "The device cannot share a registration.");
+    return register_here(region, reply, error);
+}
+
+static bool add(struct json_object *params, const char *name, struct json_object *value)
+{
+    if (value && json_object_object_add(params, name, value) == 0)
+        return true;
+    json_object_put(value);
+    return false;
+}
+
+static int ask(struct rdmad *client, const char *region, const char *device, unsigned int flags,
+               struct rdmad_reply **reply, struct rdmad_attach_error *error)
+{
+    struct json_object *params = json_object_new_object();
+
+    if (!params || !add(params, "id", json_object_new_string(region)) ||
+        (device && !add(params, "device", json_object_new_string(device))) ||
+        ((flags & RDMAD_ATTACH_MEMORY_ONLY) &&
+         !add(params, "memory_only", json_object_new_boolean(true)))) {
+        json_object_put(params);
+        return fail(error, -ENOMEM, "Attaching", NULL);
+    }
+
+    int r = rdmad_call(client, "region.attach", params, reply);
+
+    if (r < 0 && !*reply)
+        return fail(error, r, "Calling the daemon", NULL);
+    if (r < 0)
+        snprintf(error->message, sizeof(error->message), "%s", rdmad_strerror(r, *reply));
+    return r;
+}
+
+static int attach(struct rdmad *client, const char *name, const char *device, unsigned int flags,
+                  struct rdmad_region **ret, struct rdmad_attach_error *error)
+{
+    struct rdmad_region *region = malloc(sizeof(*region));
+    struct rdmad_reply *reply = NULL;
+
+    if (!region)
+        return fail(error, -ENOMEM, "Attaching", NULL);
+    *region = (struct rdmad_region){
+        .memory_fd = -1, .liveness_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+    int r = ask(client, name, device, flags, &reply, error);
+
+    if (r == 0)
+        r = take_over(region, reply, flags, error);
+    rdmad_reply_free(reply);
+    if (r < 0)
+        rdmad_region_detach(region);
+    else
+        *ret = region;
+    return r;
+}
+
+int rdmad_region_attach(struct rdmad *client, const char *region, const char *device,
+                        unsigned int flags, struct rdmad_region **ret,
+                        struct rdmad_attach_error *error)
+{
+    struct rdmad_attach_error unread;
+    struct rdmad *own = NULL;
+
+    error = error ? error : &unread;
+    error->message[0] = '\0';
+    if (ret)
+        *ret = NULL;
+    if (!ret || !region || (flags & ~KNOWN_FLAGS))
+        return fail(error, -EINVAL, "Attaching", NULL);
+
+    int r = client ? 0 : rdmad_connect(NULL, &own);
+
+    if (r < 0) {
+        snprintf(error->message, sizeof(error->message), "Cannot reach rdmad at %s: %s.",
+                 rdmad_default_socket(), rdmad_strerror(r, NULL));
+        return r;
+    }
+    r = attach(client ? client : own, region, device, flags, ret, error);
+    rdmad_close(own);
+    return r;
+}
+
+static void close_verbs(struct rdmad_region *region)
+{
+    if (region->mr && region->is_shared)
+        ibv_unimport_mr(region->mr);
+    else if (region->mr)
+        ibv_dereg_mr(region->mr);
+    if (region->pd && region->is_shared)
+        ibv_unimport_pd(region->pd);
+    else if (region->pd)
+        ibv_dealloc_pd(region->pd);
+    if (region->context)
+        ibv_close_device(region->context);
+}
+
+void rdmad_region_detach(struct rdmad_region *region)
+{
+    if (!region)
+        return;
+    for (size_t slot = 0; slot < region->slot_count; slot++) {
+        if (region->qps[slot])
+            rdmad_region_destroy_qp(region, region->qps[slot]);
+    }
+    close_verbs(region);
+    if (region->table)
+        munmap(region->table, RD_QP_TABLE_BYTES);
+    if (region->address)
+        munmap(region->address, region->size);
+    if (region->memory_fd >= 0)
+        close(region->memory_fd);
+    /* Last: from here on the daemon may sweep the context and hand its handles to others. */
+    if (region->liveness_fd >= 0)
+        close(region->liveness_fd);
+    pthread_mutex_destroy(&region->lock);
+    free(region->qps);
+    free(region->id);
+    free(region);
+}
+
+const char *rdmad_region_id(const struct rdmad_region *region)
+{
+    return region->id;
+}
+
+void *rdmad_region_address(const struct rdmad_region *region)
+{
+    return region->address;
+}
+
+size_t rdmad_region_size(const struct rdmad_region *region)
+{
+    return region->size;
+}
+
+struct ibv_context *rdmad_region_context(const struct rdmad_region *region)
+{
+    return region->context;
+}
+
+struct ibv_pd *rdmad_region_pd(const struct rdmad_region *region)
+{
+    return region->pd;
+}
+
+struct ibv_mr *rdmad_region_mr(const struct rdmad_region *region)
+{
+    return region->mr;
+}
+
+bool rdmad_region_is_shared(const struct rdmad_region *region)
+{
+    return region->is_shared;
+}

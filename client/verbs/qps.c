@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: MIT */
+/* The QPs that the daemon is to destroy once this process has gone. */
+#include "client/verbs/region.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_SLOT_COUNT 16
+
+/* slot_count if there is none. NULL finds the first free slot. */
+static size_t find_slot(const struct rdmad_region *region, const struct ibv_qp *qp)
+{
+    size_t slot = 0;
+
+    while (slot < region->slot_count && region->qps[slot] != qp)
+        slot++;
+    return slot;
+}
+
+static int add_slots(struct rdmad_region *region)
+{
+    size_t old = region->slot_count, count = old ? 2 * old : FIRST_SLOT_COUNT;
+
+    if (count > RD_QP_TABLE_SLOTS)
+        return -ENOSPC;
+
+    struct ibv_qp **qps = reallocarray(region->qps, count, sizeof(struct ibv_qp *));
+
+    if (!qps)
+        return -ENOMEM;
+    memset(qps + old, 0, (count - old) * sizeof(struct ibv_qp *));
+    region->qps = qps;
+    region->slot_count = count;
+    return 0;
+}
+
+static uint32_t handle_of(const struct ibv_cq *cq)
+{
+    return cq ? cq->handle : RD_NO_HANDLE;
+}
+
+/* The process may be killed between any two stores, so the state goes last. */
+static void fill_slot(struct rdmad_region *region, size_t slot, struct ibv_qp *qp)
+{
+    struct rd_qp_slot *entry = region->table ? &region->table[slot] : NULL;
+
+    region->qps[slot] = qp;
+    if (!entry)
+        return;
+    if (qp) {
+        entry->qp_num = qp->qp_num;
+        entry->qp_handle = qp->handle;
+        entry->send_cq_handle = handle_of(qp->send_cq);
+        entry->recv_cq_handle = handle_of(qp->recv_cq);
+    }
+    __atomic_store_n(&entry->state, qp ? RD_SLOT_TAKEN : RD_SLOT_FREED, __ATOMIC_SEQ_CST);
+}
+
+static int report(struct rdmad_region *region, struct ibv_qp *qp)
+{
+    if (find_slot(region, qp) < region->slot_count)
+        return -EEXIST;
+
+    size_t slot = find_slot(region, NULL);
+    int r = slot < region->slot_count ? 0 : add_slots(region);
+
+    if (r == 0)
+        fill_slot(region, slot, qp);
+    return r;
+}
+
+int rdmad_region_report_qp(struct rdmad_region *region, struct ibv_qp *qp)
+{
+    if (!qp || qp->context != region->context)
+        return -EINVAL;
+    pthread_mutex_lock(&region->lock);
+
+    int r = report(region, qp);
+
+    pthread_mutex_unlock(&region->lock);
+    return r;
+}
+
+int rdmad_region_create_qp(struct rdmad_region *region, struct ibv_qp_init_attr *attr,
+                           struct ibv_qp **ret)
+{
+    *ret = NULL;
+    if (!region->pd)
+        return -ENODEV;
+    errno = 0;
+
+    struct ibv_qp *qp = ibv_create_qp(region->pd, attr);
+    int r = qp ? rdmad_region_report_qp(region, qp) : last_error();
+
+    if (r == 0)
+        *ret = qp;
+    else if (qp)
+        ibv_destroy_qp(qp);
+    return r;
+}
+
+int rdmad_region_destroy_qp(struct rdmad_region *region, struct ibv_qp *qp)
+{
+    pthread_mutex_lock(&region->lock);
+
+    size_t slot = find_slot(region, qp);
+    bool is_known = qp && slot < region->slot_count;
+
+    if (is_known)
+        fill_slot(region, slot, NULL);
+    pthread_mutex_unlock(&region->lock);
+    if (!is_known)
+        return -ENOENT;
+
+    /* Not under the lock, since it waits until the QP's events have been acknowledged. */
+    int r = -abs(ibv_destroy_qp(qp));
+
+    if (r < 0)
+        rdmad_region_report_qp(region, qp);
+    return r;
+}

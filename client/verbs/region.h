@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of an attachment. */
+#pragma once
+
+#include "client/rdmad-verbs.h"
+#include "client/verbs/sharing.h"
+
+#include <pthread.h>
+
+struct rdmad_region {
+    char *id;
+    void *address;
+    size_t size;
+    int memory_fd;
+    int liveness_fd;
+
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    struct ibv_mr *mr;
+    bool is_shared;
+
+    pthread_mutex_t lock;     /* guards the rest */
+    struct ibv_qp **qps;      /* the reported ones, by slot; NULL in a free one */
+    size_t slot_count;        /* of `qps` */
+    struct rd_qp_slot *table; /* what the daemon reads; NULL unless shared */
+};
+
+/* After a library call that failed: negative, and never 0 even if it left errno alone. */
+static inline int last_error(void)
+{
+    int number = errno;
+
+    return number > 0 ? -number : -EIO;
+}

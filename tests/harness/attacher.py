@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: MIT
+"""A process that is attached to a region through librdmad-verbs."""
+
+import contextlib
+import os
+import select
+import subprocess
+
+from harness.programs import TIMEOUT, assert_no_report, program
+from harness.verbs import Peer
+
+MEMORY_ONLY, MUST_SHARE = 1, 2
+
+
+class Worker(contextlib.AbstractContextManager):
+    """Runs tests/regions/worker, which dies when the `with` block ends."""
+
+    def __init__(self, env, region="r", flags=0):
+        self.process = subprocess.Popen(
+            [program("tests/regions/worker"), region, str(flags)], env={**os.environ, **env},
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.pid = self.process.pid
+        rkey, is_shared = self._answer("ok")
+        self.rkey, self.is_shared = int(rkey), is_shared == "1"
+
+    def __exit__(self, *exception):
+        self.kill()
+
+    def _answer(self, outcome):
+        assert select.select([self.process.stdout], [], [], TIMEOUT)[0], "the worker is stuck"
+        words = self.process.stdout.readline().split()
+        assert words, self.process.stderr.read()
+        assert words[-1] == outcome, words
+        return words[:-1]
+
+    def do(self, *words, outcome="ok"):
+        print(*words, file=self.process.stdin, flush=True)
+        return self._answer(outcome)
+
+    def new_qp(self, command="qp"):
+        return int(self.do(command)[0])
+
+    def read(self, length, offset=0):
+        return self.do("read", offset, length)[0].encode()
+
+    def connect(self, client, device):
+        """Makes a QP, and returns the Peer at its other end, which `client` owns."""
+        peer = Peer(client, device)
+        qpn, gid = self.do("qp")
+        self.qpn = int(qpn)
+        self.do("connect", *(peer.endpoint[key] for key in ("qpn", "psn", "gid")))
+        client.call("qp.connect", id=peer.qp, timeout=20,
+                    remote={"qpn": self.qpn, "psn": 0, "gid": gid, "mtu": 1024})
+        return peer
+
+    def take_write(self, peer, data, offset=0):
+        peer.write(data)
+        peer.perform(peer.span(len(data)), opcode="rdma_write", rkey=self.rkey, remote_addr=offset)
+
+    def kill(self):
+        if self.process.returncode is None:
+            self.process.kill()
+            assert_no_report(self.process.communicate()[1])
+
+    def detach(self):
+        errors = self.process.communicate(timeout=TIMEOUT)[1]
+        assert (self.process.returncode, errors) == (0, ""), errors

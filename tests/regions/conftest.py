@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: MIT
+"""Attached processes, for the tests of regions."""
+
+import contextlib
+
+import pytest
+
+from harness.attacher import Worker
+
+
+@pytest.fixture
+def start_worker():
+    """start_worker(env, region, flags) gives a Worker, which is killed at the end."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Worker(*arguments, **options))
+
+
+@pytest.fixture
+def env(backend, daemon):
+    """What a program needs to see the back end's devices and `daemon`."""
+    return {**backend.env, "RDMAD_SOCKET": str(daemon.socket)}

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: MIT */
+/* An attacher for the tests: worker REGION FLAGS. It answers each line of input with one line. */
+#include "examples/rc.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <rdmad-verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct rdmad_region *region;
+static struct ibv_cq *cq;
+static struct ibv_qp *qp; /* the newest */
+static struct rc_endpoint own;
+
+static const char *word(void)
+{
+    const char *next = strtok(NULL, " \n");
+
+    return next ? next : "";
+}
+
+static unsigned long number(void)
+{
+    return strtoul(word(), NULL, 0);
+}
+
+static int make_qp(bool is_reported)
+{
+    char gid[INET6_ADDRSTRLEN];
+
+    if (!cq)
+        cq = ibv_create_cq(rdmad_region_context(region), 1, NULL, NULL, 0);
+    if (!cq)
+        return -EIO;
+
+    struct ibv_qp_init_attr attr = rc_init_attr(cq);
+    int r = 0;
+
+    if (is_reported)
+        r = rdmad_region_create_qp(region, &attr, &qp);
+    else
+        qp = ibv_create_qp(rdmad_region_pd(region), &attr);
+    if (!qp)
+        return r ? r : -EIO;
+    /* With the daemon away there is a QP all the same, but no GID for it. */
+    rc_describe(qp, &own);
+    printf("%u %s ", qp->qp_num, inet_ntop(AF_INET6, &own.gid, gid, sizeof(gid)));
+    return 0;
+}
+
+static int connect_qp(void)
+{
+    struct rc_endpoint peer = {.qpn = number()};
+
+    peer.psn = number();
+    return inet_pton(AF_INET6, word(), &peer.gid) == 1 ? rc_connect(qp, &own, &peer) : -EINVAL;
+}
+
+static int push(void)
+{
+    struct ibv_sge local = {.addr = number(), .lkey = rdmad_region_mr(region)->lkey};
+
+    local.length = number();
+    return rc_transfer(qp, IBV_WR_RDMA_WRITE, local, 0, number());
+}
+
+static int show_bytes(void)
+{
+    const char *bytes = (char *)rdmad_region_address(region) + number();
+
+    printf("%.*s ", (int)number(), bytes);
+    return 0;
+}
+
+/* Objects that only the sweep can find. */
+static int litter(void)
+{
+    struct ibv_pd *pd = ibv_alloc_pd(rdmad_region_context(region));
+    struct ibv_srq_init_attr attr = {.attr = {.max_wr = 1, .max_sge = 1}};
+
+    return pd && ibv_create_srq(pd, &attr) && ibv_alloc_mw(pd, IBV_MW_TYPE_1) &&
+                   ibv_reg_mr(pd, rdmad_region_address(region), 1, 0)
+               ? 0
+               : -EIO;
+}
+
+/* What an attacher must never do: the region's handle then stands for another MR. */
+static int replace_mr(void)
+{
+    struct ibv_pd *pd = rdmad_region_pd(region);
+    struct ibv_mr *mr = ibv_import_mr(pd, rdmad_region_mr(region)->handle);
+
+    if (!mr || ibv_dereg_mr(mr) != 0)
+        return -EIO;
+    return ibv_reg_mr(pd, rdmad_region_address(region), rdmad_region_size(region), 0) ? 0 : -EIO;
+}
+
+static int obey(const char *command)
+{
+    if (strcmp(command, "qp") == 0 || strcmp(command, "unreported-qp") == 0)
+        return make_qp(strcmp(command, "qp") == 0);
+    if (strcmp(command, "report") == 0)
+        return rdmad_region_report_qp(region, qp);
+    if (strcmp(command, "destroy") == 0)
+        return rdmad_region_destroy_qp(region, qp);
+    if (strcmp(command, "destroy-unreported") == 0)
+        return -ibv_destroy_qp(qp);
+    if (strcmp(command, "connect") == 0)
+        return connect_qp();
+    if (strcmp(command, "push") == 0)
+        return push();
+    if (strcmp(command, "read") == 0)
+        return show_bytes();
+    if (strcmp(command, "litter") == 0)
+        return litter();
+    return strcmp(command, "replace-mr") == 0 ? replace_mr() : -ENOSYS;
+}
+
+int main(int argc, char **argv)
+{
+    struct rdmad_attach_error error;
+    char line[256];
+
+    if (argc != 3)
+        return 2;
+    setlinebuf(stdout);
+
+    int r = rdmad_region_attach(NULL, argv[1], NULL, strtoul(argv[2], NULL, 0), &region, &error);
+
+    if (r < 0) {
+        fprintf(stderr, "%s: %s\n", strerrorname_np(-r), error.message);
+        return 1;
+    }
+    printf("%u %d ok\n", rdmad_region_mr(region) ? rdmad_region_mr(region)->rkey : 0,
+           rdmad_region_is_shared(region));
+    while (fgets(line, sizeof(line), stdin)) {
+        const char *command = strtok(line, " \n");
+
+        r = obey(command ? command : "");
+        puts(r == 0 ? "ok" : strerrorname_np(-r));
+    }
+    if (qp)
+        rdmad_region_destroy_qp(region, qp);
+    if (cq)
+        ibv_destroy_cq(cq);
+    rdmad_region_detach(region);
+    return 0;
+}
