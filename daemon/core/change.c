@@ -215,5 +215,9 @@ int rd_plan_call(struct rd_txn *txn, struct rd_planned_step *step)
         r = link_to_target(action, step);
     else if (method->run)
         r = place_on_device(action);
-    return r != 0 ? r : rd_plan_check(action, method->check);
+    if (r == 0)
+        r = rd_plan_check(action, method->check);
+    for (const char *const *label = action->call.ends_edges; label && *label; label++)
+        drop_edges(action, *label);
+    return r;
 }

@@ -42,6 +42,8 @@ struct rd_call {
     enum rd_effect effect;
     uint64_t extra_ms;    /* time that the call may take beyond the usual deadline */
     uint64_t reply_bytes; /* a rough bound, if the reply can be large */
+    /* Fields whose objects the target no longer depends on after this call; ends with NULL. */
+    const char *const *ends_edges;
 };
 
 typedef int (*rd_call_fn)(struct rd_call *call);

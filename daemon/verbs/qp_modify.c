@@ -114,12 +114,15 @@ static int convert_paths(struct rd_call *call, const struct qp_attr *given,
 
 static int check_modify(struct rd_call *call)
 {
+    static const char *const forgotten_in_reset[] = {"requestor", "responder", NULL};
     const struct qp_attr *attr = &((const struct modification *)call->params)->attr;
     const struct ibv_device_attr *device = rd_device_attr(call->device);
     int r = rd_qp_check_has_states(call);
 
     if (r == 0)
         r = rd_check_qkey(call, attr->qkey);
+    if (attr->has_qp_state && attr->qp_state == IBV_QPS_RESET)
+        call->ends_edges = forgotten_in_reset;
     /* What a query cannot give back cannot be restored. */
     if (!attr->has_qp_state && !attr->has_path_mig_state && !attr->has_alt_ah_attr &&
         !attr->has_rate_limit)

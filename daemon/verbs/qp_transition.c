@@ -140,8 +140,11 @@ static void record(struct rd_qp_state *state, const struct ibv_qp_attr *attr, in
 {
     if (mask & IBV_QP_STATE)
         state->qp_state = attr->qp_state;
-    if (state->qp_state == IBV_QPS_RESET)
+    if ((mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET) {
         state->has_path_mtu = state->has_dest_qp_num = state->has_udp_sport = false;
+        state->has_requestor = state->has_responder = false;
+        state->requestor = state->responder = NULL;
+    }
     if (mask & IBV_QP_PORT)
         state->port_num = attr->port_num;
     if (mask & IBV_QP_PATH_MTU)

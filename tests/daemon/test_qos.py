@@ -201,8 +201,8 @@ def test_leaves_are_set_in_init_and_kept_through_connect(emulator, tree):
     tree.call("qp.connect", id="q", remote=qp["endpoint"])
     assert leaves(emulator)[0] == (7, 0, [qp["qp_num"]])
 
-    tree.call("qp.modify", id="q", qp_state="reset")
-    assert tree.call("qp.set_sched", id="q")["requestor"] is None
+    assert tree.call("qp.modify", id="q", qp_state="reset")["requestor"] is None
+    assert leaves(emulator)[0] == (7, 0, [])
     tree.call("sched_leaf.destroy", id="a")
 
 
