@@ -83,7 +83,8 @@ static bool whole_number_of(struct json_object *json, uint64_t *number)
     return *number != UINT64_MAX;
 }
 
-static bool spelled_number_of(const struct rd_field *field, const char *text, uint64_t *number)
+static bool spelled_number_of(const struct place *place, const struct rd_field *field,
+                              const char *text, uint64_t *number)
 {
     switch (field->type) {
     case RD_TYPE_SIZE:
@@ -94,7 +95,8 @@ static bool spelled_number_of(const struct rd_field *field, const char *text, ui
     case RD_TYPE_HEX:
         return rd_parse_u64(text, number);
     default:
-        return field->hex && g_str_has_prefix(text, "0x") && rd_parse_u64(text, number);
+        return (place->decoder->any_case || (field->hex && g_str_has_prefix(text, "0x"))) &&
+               rd_parse_u64(text, number);
     }
 }
 
@@ -104,7 +106,7 @@ static int decode_unsigned(const struct place *place, const struct rd_field *fie
     uint64_t min = field->is_list ? 0 : field->min, max = rd_field_max(field), number;
     const char *text = text_of(json);
     bool is_number =
-        text ? spelled_number_of(field, text, &number) : whole_number_of(json, &number);
+        text ? spelled_number_of(place, field, text, &number) : whole_number_of(json, &number);
 
     if (is_number && number >= min && number <= max) {
         rd_store_uint(slot, field->item_size, number);

@@ -16,7 +16,7 @@ struct rd_reference {
 struct rd_decoder {
     const int *fds; /* what FD fields index */
     size_t fd_count;
-    bool any_case;      /* enum names as people type them in files */
+    bool any_case;      /* as people type files: enum names in any case, numbers in quotes */
     GArray *references; /* from rd_references_new(); needed only for records with a REF */
     struct rd_error *error;
 };

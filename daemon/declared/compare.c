@@ -124,25 +124,36 @@ static void compare_field(struct rd_change *change, const struct rd_field *field
     g_free(to);
 }
 
-static bool is_placed_by_device(const struct rd_entry *entry)
+/* NULL if it would get a new one. */
+static struct rd_context *context_for_new(const struct rd_entry *entry)
 {
-    for (guint i = 0; i < entry->references->len; i++) {
-        if (!rd_entry_reference(entry, i)->field->foreign)
-            return false;
+    const struct rd_reference *anchor = rd_entry_anchor(entry);
+    const char *name = rd_entry_creation(entry)->device;
+
+    if (anchor)
+        return (*anchor->slot)->context;
+    if (!name || entry->kind->opens_context)
+        return NULL;
+
+    const struct rd_device *device = rd_device_find(name, NULL);
+
+    for (GSList *link = rd_declaring_user()->default_contexts; link; link = link->next) {
+        if (((struct rd_object *)link->data)->context->device == device)
+            return ((struct rd_object *)link->data)->context;
     }
-    return rd_entry_creation(entry)->device && !entry->kind->opens_context;
+    return NULL;
 }
 
 static void compare_place(struct rd_change *change)
 {
-    const struct rd_creation *wanted = rd_entry_creation(change->entry);
+    const char *device = rd_entry_creation(change->entry)->device;
+    const struct rd_kind *kind = change->entry->kind;
     const struct rd_context *context = change->old->context;
 
-    if (wanted->device && rd_device_find(wanted->device, NULL) != context->device) {
-        note(change, "device", quoted(context->device->name), quoted(wanted->device));
+    if (device && rd_device_find(device, NULL) != context->device) {
+        note(change, "device", quoted(context->device->name), quoted(device));
         replace(change, g_strdup("it moves to another device"));
-    } else if (wanted->context ? wanted->context != context->object
-                               : is_placed_by_device(change->entry) && !context->is_default) {
+    } else if (!kind->opens_context && !kind->has_no_device && change->new_context != context) {
         replace(change, g_strdup("it moves to another context"));
     }
 }
@@ -151,6 +162,7 @@ void rd_compare(struct rd_change *change)
 {
     const struct rd_object *old = change->old;
 
+    change->new_context = context_for_new(change->entry);
     if (!old) {
         change->shown.action = RD_CREATE;
         return note_given(change);
@@ -162,9 +174,9 @@ void rd_compare(struct rd_change *change)
         return replace(change, g_strdup_printf("it was of kind %s", old->kind->name));
     }
     change->modification = json_object_new_object();
-    compare_place(change);
     RD_EACH_FIELD (field, old->kind->params())
         compare_field(change, field);
+    compare_place(change);
     if (change->shown.action == RD_KEEP && json_object_object_length(change->modification) > 0) {
         change->shown.action = RD_MODIFY;
         json_object_object_add(change->modification, "id", json_object_new_string(old->id));

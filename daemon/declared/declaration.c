@@ -140,15 +140,13 @@ static int decode_params(struct rd_entry *entry, struct rd_error *error)
     return rd_error_hint(error, "A set is kept on disk, and applied again without you.");
 }
 
-static bool is_placed(const struct rd_entry *entry)
+const struct rd_reference *rd_entry_anchor(const struct rd_entry *entry)
 {
-    const struct rd_field *device = rd_record_find(rd_kind_layout(entry->kind)->create, "device");
-
     for (guint i = 0; i < entry->references->len; i++) {
         if (!rd_entry_reference(entry, i)->field->foreign)
-            return true;
+            return rd_entry_reference(entry, i);
     }
-    return !device || rd_field_given(device, entry->value);
+    return NULL;
 }
 
 static int check_creation(const struct rd_entry *entry, struct rd_error *error)
@@ -159,7 +157,7 @@ static int check_creation(const struct rd_entry *entry, struct rd_error *error)
     }
     if (!rd_entry_creation(entry)->persist)
         return rd_fail_param(error, "persist", "\"persist\" cannot be false in a set.");
-    if (!is_placed(entry))
+    if (!entry->kind->has_no_device && !rd_entry_anchor(entry) && !rd_entry_creation(entry)->device)
         return rd_fail_param(error, "device", "\"device\" or \"context\" is required.");
     return rd_check_object_name(entry->name, error);
 }
@@ -288,7 +286,8 @@ struct rd_declaration *rd_declaration_decode(struct json_object *json, const cha
     struct rd_set_text text = {0};
     struct rd_error error = {0};
 
-    if (rd_decode(&(struct rd_decoder){.error = &error}, rd_set_text_record(), json, &text) < 0)
+    if (rd_decode(&(struct rd_decoder){.any_case = true, .error = &error}, rd_set_text_record(),
+                  json, &text) < 0)
         g_array_append_val(faults, error);
     else
         declaration = rd_declaration_new(&text, default_name, faults);

@@ -26,7 +26,7 @@ struct rd_entry {
     /* `params`, decoded. Whoever compares it with an object first points its references anew. */
     void *value;
     GArray *references;          /* rd_reference */
-    struct rd_object *stand_ins; /* for each reference, an object that has nothing but its name */
+    struct rd_object *stand_ins; /* for each reference, an object with only a name and a context */
 };
 
 struct rd_declaration {
@@ -70,6 +70,10 @@ static inline const struct rd_creation *rd_entry_creation(const struct rd_entry 
 }
 
 void rd_entry_point_at_stand_ins(const struct rd_entry *entry);
+
+/* The reference that decides the entry's context; NULL if it is placed by "device", or not at all.
+ */
+const struct rd_reference *rd_entry_anchor(const struct rd_entry *entry);
 
 /* Makes an error about the entry's parameters one about the set. */
 int rd_entry_blame(const struct rd_entry *entry, struct rd_error *error);

@@ -110,7 +110,9 @@ static int follow_references(const struct search *search, struct rd_change *chan
             r = follow_outward(search, change, reference);
         else if (target->shown.action == RD_WAIT)
             wait_for(change, target->waits_for);
-        else if (!rd_change_makes_object(target))
+        else if (rd_change_makes_object(target))
+            entry->stand_ins[i].context = target->new_context;
+        else
             *reference->slot = target->old;
     }
     return r;

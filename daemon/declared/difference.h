@@ -37,8 +37,9 @@ RD_RESULT(rd_set_change, RD_SET_CHANGE);
 struct rd_change {
     struct rd_set_change shown;
     const struct rd_entry *entry;
-    struct rd_object *old; /* a reference, or NULL */
-    bool is_adopted;       /* no set declared `old` before */
+    struct rd_object *old;          /* a reference, or NULL */
+    bool is_adopted;                /* no set declared `old` before */
+    struct rd_context *new_context; /* where a new object would lie; NULL: in a new context */
     char *waits_for;
     struct json_object *modification; /* for KIND.modify */
 };

@@ -107,6 +107,63 @@ def test_a_replacement_takes_its_dependents_along(client, emulator):
     assert {item["device"] for item in emulator.objects("sched_element")} == {"mlx5_1"}
 
 
+def many_kinds(device):
+    """No reserved_qpn: libmlx5 leaks one whose device goes, and the leak check would fail."""
+    placed = {"pd": {}, "comp_channel": {}, "dm": {"length": 4096}, "flow_counter": {}, "xrcd": {},
+              "pp": {"rate_limit": "1Gbit"}, "sched_node": {}}
+    built = {
+        "cq": {"channel": "comp_channel", "cq_count": 4, "cq_period": 8},
+        "mr": {"pd": "pd", "length": 4096},
+        "mw": {"pd": "pd"},
+        "srq": {"pd": "pd", "srq_limit": 2},
+        "wq": {"pd": "pd", "cq": "cq", "wq_state": "RDY"},
+        "rwq_ind_table": {"ind_tbl": ["wq", "wq"]},
+        "qp": {"qp_type": "raw_packet", "pd": "pd", "send_cq": "cq"},
+        "flow": {"qp": "qp", "type": "sniffer"},
+        "sched_leaf": {"parent": "sched_node"},
+    }
+    built.update({kind: {"device": device, **params} for kind, params in placed.items()})
+    return [{"kind": kind, "name": kind, **params} for kind, params in built.items()]
+
+
+@pytest.mark.emulator(devices=2)
+def test_many_kinds_are_exported_moved_and_brought_back(start_daemon, emulator):
+    client = start_daemon({"rescan_interval_ms": 20}).connect()
+    names = actions(apply(client, many_kinds("mlx5_0")))
+    assert client.call("config.apply", **client.call("config.export"))["changes"] == []
+    assert actions(apply(client, many_kinds("mlx5_1"))) == dict.fromkeys(names, "replace")
+    emulator.inject("unplug", "mlx5_1")
+    wait_for_state(client, "qos", "waiting")
+    emulator.inject("plug", "mlx5_1")
+    assert wait_for_state(client, "qos", "applied")["missing"] == []
+    assert apply(client, many_kinds("mlx5_1"))["unchanged"] == len(names)
+    client.call("config.remove", name="qos")
+    wait_for(lambda: client.list("object") == [], "all to go")
+
+
+def test_a_reference_that_can_be_modified_is(client, emulator):
+    def on(pd):
+        return [{"kind": "pd", "name": pd, "device": "mlx5_0"},
+                {"kind": "mr", "name": "m", "pd": pd, "length": 4096}]
+
+    apply(client, on("a"))
+    assert actions(apply(client, on("b"))) == {"b": "create", "m": "modify", "a": "destroy"}
+    assert client.call("mr.get", id="m")["pd"] == ids(client)["b"]
+
+
+def test_the_daemon_stops_cleanly_in_the_middle_of_applies(daemon, emulator):
+    clients = [daemon.connect() for _ in range(3)]
+    emulator.inject("stall", "mlx5_0", "create_sched_element")
+    for weight, client in enumerate(clients[1:]):
+        client.start("config.apply", name="qos", objects=qos(backup={"bw_share": weight}))
+    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the stall")
+    daemon.process.terminate()
+    wait_for(lambda: not daemon.socket.exists(), "the daemon to start stopping")
+    emulator.inject("release", "mlx5_0")
+    daemon.stop()
+    assert emulator.objects("sched_element") == []
+
+
 def test_a_dry_run_tells_the_plan_and_touches_nothing(client, emulator):
     assert len(apply(client, qos(), dry_run=True)["changes"]) == 3
     assert client.list("config") == [] and client.list("object") == []

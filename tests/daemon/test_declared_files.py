@@ -113,6 +113,9 @@ def test_settings_are_typed_too_and_bad_ones_change_nothing(daemon, client):
                              encoding="utf-16")
     reload(daemon, client)
     assert limit() == 1 << 30
+    daemon.config.write_text('{"limits": {"objects": "77", "pinned_bytes": "1GiB"}}')
+    reload(daemon, client)
+    assert client.call("daemon.status")["limits"]["objects"] == 77
     daemon.config.write_text('{"limits": {"pinned_bytes": "2GiB"},\n"log_levl": "info"}')
     reload(daemon, client)
     assert limit() == 1 << 30
