@@ -11,7 +11,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Workers that wait for the next job; any more end. */
+/* Workers of one crew that wait for the next job; any more end. */
 #define SPARE_WORKERS 4
 #define RETRY_MS 50
 
@@ -20,61 +20,68 @@ struct note {
     void *data;
 };
 
-/* `lock` guards the next four. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static GQueue waiting, finished, notes;
-static size_t idle_workers;
+struct crew {
+    GQueue waiting;
+    size_t idle_workers;
+    pthread_cond_t work_arrived;
+};
 
-static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
+/* `lock` guards the crews and the two queues. A worker never changes crews: see privilege.h. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct crew plain = {.work_arrived = PTHREAD_COND_INITIALIZER};
+static struct crew privileged = {.work_arrived = PTHREAD_COND_INITIALIZER};
+static GQueue finished, notes;
+
 static int doorbell = -1;
 static struct event *retry_timer;
 static size_t under_way;
 
-/* Returns whether the thread may take another job. */
-static bool run(struct rd_job *job)
+static void run(struct rd_job *job)
 {
-    bool is_raised = job->privileged && rd_privilege_raise();
-
+    if (job->privileged)
+        rd_privilege_raise();
     job->run(job);
-    return !is_raised;
+    if (job->privileged)
+        rd_privilege_lower();
 }
 
 /* Whoever starts a worker counts it as idle. */
-static void *work(void *unused G_GNUC_UNUSED)
+static void *work(void *data)
 {
+    struct crew *crew = data;
     bool stays = true;
 
     while (stays) {
         pthread_mutex_lock(&lock);
-        while (g_queue_is_empty(&waiting))
-            pthread_cond_wait(&work_arrived, &lock);
-        GList *link = g_queue_pop_head_link(&waiting);
-        idle_workers--;
+        while (g_queue_is_empty(&crew->waiting))
+            pthread_cond_wait(&crew->work_arrived, &lock);
+        GList *link = g_queue_pop_head_link(&crew->waiting);
+        crew->idle_workers--;
         pthread_mutex_unlock(&lock);
 
-        stays = run(link->data);
+        run(link->data);
 
         pthread_mutex_lock(&lock);
         g_queue_push_tail_link(&finished, link);
-        stays = stays && idle_workers < SPARE_WORKERS + waiting.length;
-        idle_workers += stays;
+        stays = crew->idle_workers < SPARE_WORKERS + crew->waiting.length;
+        crew->idle_workers += stays;
         pthread_mutex_unlock(&lock);
         eventfd_write(doorbell, 1);
     }
     return NULL;
 }
 
-static void hire_workers(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+static void hire_for(struct crew *crew)
 {
     pthread_t thread;
     int r = 0;
 
     pthread_mutex_lock(&lock);
-    while (r == 0 && idle_workers < waiting.length) {
-        r = pthread_create(&thread, NULL, work, NULL);
+    while (r == 0 && crew->idle_workers < crew->waiting.length) {
+        r = pthread_create(&thread, NULL, work, crew);
         if (r == 0) {
             pthread_detach(thread);
-            idle_workers++;
+            crew->idle_workers++;
         }
     }
     pthread_mutex_unlock(&lock);
@@ -82,6 +89,12 @@ static void hire_workers(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *d
         rd_log(LOG_DEBUG, "A job waits for a thread: %s.", g_strerror(r));
         rd_timer_start(retry_timer, RETRY_MS);
     }
+}
+
+static void on_retry(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    hire_for(&plain);
+    hire_for(&privileged);
 }
 
 static void on_doorbell(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
@@ -130,6 +143,8 @@ void rd_job_renew(struct rd_job *job, uint64_t extra_ms)
 
 void rd_job_start(struct rd_job *job)
 {
+    struct crew *crew = job->privileged ? &privileged : &plain;
+
     if (job->overdue) {
         job->timeout_ms = rd_settings()->job_timeout_ms;
         rd_job_renew(job, 0);
@@ -140,13 +155,13 @@ void rd_job_start(struct rd_job *job)
     under_way++;
 
     pthread_mutex_lock(&lock);
-    g_queue_push_tail_link(&waiting, &job->link);
-    bool short_handed = idle_workers < waiting.length;
+    g_queue_push_tail_link(&crew->waiting, &job->link);
+    bool short_handed = crew->idle_workers < crew->waiting.length;
     pthread_mutex_unlock(&lock);
 
-    pthread_cond_signal(&work_arrived);
+    pthread_cond_signal(&crew->work_arrived);
     if (short_handed)
-        hire_workers(-1, 0, NULL);
+        hire_for(crew);
 }
 
 void rd_job_post(void (*function)(void *data), void *data)
@@ -170,6 +185,6 @@ int rd_jobs_start(void)
     doorbell = eventfd(0, EFD_CLOEXEC);
     if (doorbell < 0 || !rd_watch_readable(doorbell, on_doorbell, NULL))
         return rd_errno();
-    retry_timer = rd_event_new(-1, 0, hire_workers, NULL);
+    retry_timer = rd_event_new(-1, 0, on_retry, NULL);
     return 0;
 }

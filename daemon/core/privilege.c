@@ -19,22 +19,26 @@ static long transfer(long call, struct __user_cap_data_struct *sets)
     return syscall(call, &header, sets);
 }
 
-static bool set_effective(bool raised)
+static void set_effective(bool raised)
 {
     struct __user_cap_data_struct sets[] = {granted[0], granted[1]};
 
     if (!granted[0].permitted && !granted[1].permitted)
-        return false;
+        return;
     for (size_t i = 0; i < G_N_ELEMENTS(sets); i++)
         sets[i].effective = raised ? sets[i].permitted : 0;
     if (transfer(SYS_capset, sets) < 0)
         g_error("cannot change capabilities: %s", g_strerror(errno));
-    return true;
 }
 
-bool rd_privilege_raise(void)
+void rd_privilege_raise(void)
 {
-    return set_effective(true);
+    set_effective(true);
+}
+
+void rd_privilege_lower(void)
+{
+    set_effective(false);
 }
 
 static void raise_to_hard_limit(int resource)

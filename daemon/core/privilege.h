@@ -11,8 +11,9 @@
 void rd_privilege_start(void);
 
 /*
- * Makes the calling thread's permitted capabilities effective, and returns whether it has any.
- * If so, the thread must end after its job: dropping them would not give it back the credentials
- * that all other threads share, which the kernel compares by identity on a write() to a context.
+ * Make the calling thread's permitted capabilities effective, and end that. Such a thread must never
+ * do an unprivileged job: it no longer has the credentials that all other threads share, which the
+ * kernel compares by identity on a write() to a context.
  */
-bool rd_privilege_raise(void);
+void rd_privilege_raise(void);
+void rd_privilege_lower(void);
