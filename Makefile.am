@@ -6,12 +6,14 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_builddir)
 AM_CFLAGS = $(RD_CFLAGS) $(SANITIZER_FLAGS)
 AM_LDFLAGS = -Wl,--as-needed
+ARFLAGS = cr
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 lib_LTLIBRARIES =
+noinst_LIBRARIES =
 noinst_LTLIBRARIES =
 include_HEADERS =
 pkgconfig_DATA =
