@@ -44,7 +44,7 @@ const char *rdmad_default_socket(void);
 /* A NULL path means rdmad_default_socket(). *ret is NULL on failure. */
 int rdmad_connect(const char *path, struct rdmad **ret);
 
-/* Takes over a connected stream socket, also on failure. Such a connection cannot reconnect. */
+/* Takes over a connected stream socket, also on failure. */
 int rdmad_connect_fd(int fd, struct rdmad **ret);
 
 /*
@@ -53,6 +53,10 @@ int rdmad_connect_fd(int fd, struct rdmad **ret);
  * Unanswered calls fail and are not sent again. rdmad_get_fd() changes.
  */
 int rdmad_reconnect(struct rdmad *client);
+
+/* The same with a connected socket, which it takes over: the way for rdmad_connect_fd()'s callers.
+ */
+int rdmad_reconnect_fd(struct rdmad *client, int fd);
 
 /* Unanswered asynchronous calls get -ECANCELED. Accepts NULL. */
 void rdmad_close(struct rdmad *client);

@@ -2,5 +2,7 @@ dnl What client/ needs from configure.
 AC_DEFUN([RD_CONFIGURE_CLIENT], [
 AC_REQUIRE([AC_PROG_AWK])
 AC_CHECK_FUNC([strerrorname_np], [], [AC_MSG_ERROR([glibc 2.32 or later is needed])])
+AC_SUBST([bashcompletiondir], ['${datadir}/bash-completion/completions'])
+AC_SUBST([zshcompletiondir], ['${datadir}/zsh/site-functions'])
 AC_CONFIG_FILES([client/lib/librdmad.pc client/verbs/librdmad-verbs.pc])
 ])

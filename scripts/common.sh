@@ -63,6 +63,11 @@ install_packages() {
 		as_root dnf -q -y install "${missing[@]}" >&2
 		return
 	fi
+	# The tests start an sshd of their own, on loopback. Debian's would listen on every address.
+	if [[ " ${missing[*]} " == *" openssh-server "* ]]; then
+		say "The system's ssh service stays off until you delete /etc/ssh/sshd_not_to_be_run."
+		as_root install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run
+	fi
 	# One broken source must not stop us; if it matters, the install says so.
 	as_root apt-get -qq update >&2 || true
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends \

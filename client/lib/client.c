@@ -391,8 +391,13 @@ int rdmad_reconnect(struct rdmad *client)
 {
     int fd = client->path ? rdc_stream_dial(client->path, client->timeout_ms) : -EOPNOTSUPP;
 
+    return fd < 0 ? fd : rdmad_reconnect_fd(client, fd);
+}
+
+int rdmad_reconnect_fd(struct rdmad *client, int fd)
+{
     if (fd < 0)
-        return fd;
+        return -EBADF;
     fail_connection(client, -ECONNRESET);
     run_handlers(client);
     /* One of those handlers may have reconnected already. */

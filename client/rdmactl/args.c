@@ -6,6 +6,7 @@
 
 #include "client/rdmactl/assign.h"
 #include "client/rdmactl/names.h"
+#include "client/rdmactl/remote.h"
 #include "client/rdmactl/schema.h"
 #include "client/rdmactl/value.h"
 
@@ -39,7 +40,16 @@ static int set_json(struct session *session, char ***words)
 static int set_socket(struct session *session, char ***words)
 {
     session->socket = take_value(words);
+    session->has_socket = true;
     return session->socket && *session->socket ? EXIT_OK : usage_error("--socket needs a path.");
+}
+
+static int set_host(struct session *session, char ***words)
+{
+    session->host = take_value(words);
+    return session->host && remote_is_host(session->host)
+               ? EXIT_OK
+               : usage_error("--host needs [USER@]HOST[:PORT].");
 }
 
 static int set_timeout(struct session *session, char ***words)
@@ -55,30 +65,29 @@ static int set_timeout(struct session *session, char ***words)
 
 const struct global_option global_options[] = {
     {"socket", "PATH", "The daemon's socket. Default: $RDMAD_SOCKET, or /run/rdmad/rdmad.sock",
-     set_socket},
-    {"json", NULL, "Print the bare result as JSON", set_json},
+     set_socket, NULL},
+    {"host", "HOST", "Reach the daemon of [USER@]HOST[:PORT] through ssh", set_host, "-H"},
+    {"json", NULL, "Print the bare result as JSON", set_json, NULL},
     {"reply_timeout", "SECONDS", "How long to wait for an answer; 0 for ever. Default: 120",
-     set_timeout},
+     set_timeout, NULL},
     {0},
 };
 
-static const struct global_option *find_global(const char *word)
+const struct global_option *args_find_global(const char *word)
 {
-    if (!g_str_has_prefix(word, "--"))
-        return NULL;
-
-    g_autofree char *typed = option_name(word);
+    g_autofree char *typed = g_str_has_prefix(word, "--") ? option_name(word) : g_strdup("");
     g_autofree char *name = wire_name(typed);
 
     for (const struct global_option *option = global_options; option->name; option++)
-        if (strcmp(option->name, name) == 0)
+        if (strcmp(option->name, name) == 0 || g_strcmp0(option->letter, word) == 0)
             return option;
     return NULL;
 }
 
 int args_parse_globals(struct session *session, char ***words)
 {
-    for (const struct global_option *option; **words && (option = find_global(**words)); ++*words)
+    for (const struct global_option *option; **words && (option = args_find_global(**words));
+         ++*words)
         if (option->set(session, words) != EXIT_OK)
             return EXIT_USAGE;
     return EXIT_OK;
@@ -92,13 +101,16 @@ bool args_want_help(char **words)
     return false;
 }
 
-static int parse_short(struct session *session, const struct syntax *syntax, const char *word,
+static int parse_short(struct session *session, const struct syntax *syntax, char ***words,
                        json_object *params)
 {
+    const char *word = **words;
+    const struct global_option *global = args_find_global(word);
+
     EACH_MEMBER (entry, field_members(syntax->record))
         if (member_is(entry.value, "x-short", word))
             return assign(session, syntax->record, params, entry.key, "true");
-    return usage_error("Unknown option %s.", word);
+    return global ? global->set(session, words) : usage_error("Unknown option %s.", word);
 }
 
 static int parse_long(struct session *session, const struct syntax *syntax, char ***words,
@@ -106,7 +118,7 @@ static int parse_long(struct session *session, const struct syntax *syntax, char
 {
     g_autofree char *path = option_name(**words);
     json_object *field = assign_field(syntax->record, path);
-    const struct global_option *global = find_global(**words);
+    const struct global_option *global = args_find_global(**words);
     bool has_equals = strchr(**words, '=');
     const char *next = (*words)[1];
 
@@ -148,7 +160,7 @@ int args_parse(struct session *session, const struct syntax *syntax, char **word
         else if (g_str_has_prefix(*words, "--"))
             status = parse_long(session, syntax, &words, params);
         else
-            status = parse_short(session, syntax, *words, params);
+            status = parse_short(session, syntax, &words, params);
         if (status != EXIT_OK)
             return point_to_help(syntax);
     }

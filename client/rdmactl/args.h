@@ -16,10 +16,14 @@ struct global_option {
     const char *value; /* its placeholder, or NULL for a switch */
     const char *description;
     int (*set)(struct session *session, char ***words);
+    const char *letter; /* "-H", or NULL */
 };
 
 /* Ends with a NULL name. */
 extern const struct global_option global_options[];
+
+/* The global option that a word of the command line is, or NULL. */
+const struct global_option *args_find_global(const char *word);
 
 /*
  * Takes the global options that *words starts with, and stops at anything else. The functions here

@@ -10,13 +10,28 @@
 #include "client/rdmactl/render.h"
 #include "client/rdmactl/schema.h"
 
+const struct command *command_find(const char *name)
+{
+    for (const struct command *const *command = commands; *command; command++)
+        if (strcmp((*command)->name, name) == 0)
+            return *command;
+    return NULL;
+}
+
+struct syntax command_syntax(const struct command *command)
+{
+    json_object *record =
+        json_tokener_parse(command->options ? command->options : "{\"properties\": {}}");
+
+    return (struct syntax){
+        command->name, command->summary, record, {command->positional[0], command->positional[1]}};
+}
+
 int command_run(struct session *session, const struct command *command, char **words)
 {
-    g_autoptr(json_object) record =
-        json_tokener_parse(command->options ? command->options : "{\"properties\": {}}");
+    struct syntax syntax = command_syntax(command);
+    g_autoptr(json_object) record G_GNUC_UNUSED = syntax.record;
     g_autoptr(json_object) options = json_object_new_object();
-    struct syntax syntax = {
-        command->name, command->summary, record, {command->positional[0], command->positional[1]}};
 
     if (args_want_help(words))
         return help_syntax(&syntax, NULL);
@@ -52,9 +67,17 @@ void method_default_persist(const char *method, json_object *params)
         json_object_object_add(params, "persist", json_object_new_boolean(true));
 }
 
-/* The method's parameters as rdmactl offers them. */
-static json_object *options_of(json_object *method, json_object *extra_fields)
+static json_object *extra_fields_of(const char *method)
 {
+    const char *options = find_view(method)->options;
+
+    return options ? json_tokener_parse(options) : NULL;
+}
+
+struct syntax method_syntax(json_object *method)
+{
+    const char *name = member_text(method, "name");
+    g_autoptr(json_object) extra_fields = extra_fields_of(name);
     json_object *record = schema_params(method);
     json_object *persist = field_member(record, "persist");
 
@@ -62,7 +85,8 @@ static json_object *options_of(json_object *method, json_object *extra_fields)
         json_object_object_add(persist, "default", json_object_new_boolean(true));
     EACH_MEMBER (extra, extra_fields)
         json_object_object_add(field_members(record), extra.key, json_object_get(extra.value));
-    return record;
+    return (struct syntax){
+        name, member_text(method, "summary"), record, {positional_of(name, record)}};
 }
 
 static json_object *take_extras(json_object *params, json_object *extra_fields)
@@ -104,13 +128,13 @@ static int run_method(struct session *session, json_object *method, char **words
 {
     const char *name = member_text(method, "name");
     const struct method_view *view = find_view(name);
-    g_autoptr(json_object) extra_fields = view->options ? json_tokener_parse(view->options) : NULL;
-    g_autoptr(json_object) record = options_of(method, extra_fields);
+    g_autoptr(json_object) extra_fields = extra_fields_of(name);
+    struct syntax syntax = method_syntax(method);
+    g_autoptr(json_object) record = syntax.record;
     g_autoptr(json_object) params = json_object_new_object();
     g_autofree char *typed = g_strdelimit(dashed_name(name), ".", ' ');
-    struct syntax syntax = {
-        typed, member_text(method, "summary"), record, {positional_of(name, record)}};
 
+    syntax.command = typed;
     if (args_want_help(words))
         return help_syntax(&syntax, method);
     if (args_parse(session, &syntax, words, params) != EXIT_OK)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "client/rdmactl/session.h"
+#include "client/rdmactl/args.h"
 
 /* Lets JSON be written without escapes. Keep clang-format off it: it splits long strings. */
 #define JSON_TEXT(...) #__VA_ARGS__
@@ -35,6 +35,13 @@ struct method_view {
 /* Both end with NULL. */
 extern const struct command *const commands[];
 extern const struct method_view *const method_views[];
+
+/* NULL if there is none. */
+const struct command *command_find(const char *name);
+
+/* The caller owns the record of these. A method's is named as in the protocol. */
+struct syntax command_syntax(const struct command *command);
+struct syntax method_syntax(json_object *method);
 
 /* words start after the command's name, or after the group's. */
 int command_run(struct session *session, const struct command *command, char **words);

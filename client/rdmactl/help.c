@@ -61,7 +61,9 @@ int help_overview(void)
     heading("Options:");
     for (const struct global_option *option = global_options; option->name; option++) {
         g_autofree char *name = dashed_name(option->name);
-        g_autofree char *term = g_strconcat("--", name, " ", option->value, NULL);
+        g_autofree char *term =
+            g_strconcat(option->letter ? option->letter : "", option->letter ? ", --" : "--", name,
+                        " ", option->value, NULL);
 
         entry(2, term, OPTION_MARGIN, option->description);
     }

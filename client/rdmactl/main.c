@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/rdmactl/command.h"
+#include "client/rdmactl/complete.h"
 #include "client/rdmactl/help.h"
 #include "client/rdmactl/names.h"
 #include "client/rdmactl/schema.h"
@@ -31,6 +32,8 @@ static int dispatch(struct session *session, char **words)
 {
     if (!*words || strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
         return help_overview();
+    if (strcmp(*words, "--complete") == 0)
+        return complete(session, words + 1);
     if (strcmp(*words, "--version") == 0) {
         puts("rdmactl " PACKAGE_VERSION);
         return EXIT_OK;
@@ -38,9 +41,8 @@ static int dispatch(struct session *session, char **words)
 
     g_autofree char *name = wire_name(*words);
 
-    for (const struct command *const *command = commands; *command; command++)
-        if (strcmp((*command)->name, name) == 0)
-            return command_run(session, *command, words + 1);
+    if (command_find(name))
+        return command_run(session, command_find(name), words + 1);
     if (schema_find(SCHEMA_GROUPS, name))
         return method_run(session, name, words + 1);
     return unknown_word(*words);

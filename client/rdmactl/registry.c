@@ -10,6 +10,7 @@
     X(events_command) \
     X(apply_command) \
     X(export_command) \
+    X(bridge_command) \
     X(call_command)
 
 #define METHOD_VIEWS(X) \

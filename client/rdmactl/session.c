@@ -7,12 +7,42 @@
 #include <unistd.h>
 
 #include "client/rdmactl/format.h"
+#include "client/rdmactl/remote.h"
+#include "client/rdmactl/schema.h"
 #include "protocol/document.h"
+
+enum {
+    RETRY_MICROSECONDS = 250000,
+    /* Quick logins, one after another, get a client banned. */
+    LONGEST_SSH_RETRY_MICROSECONDS = 30000000,
+};
+
+/* Only an answer shows that the login worked, and that a daemon is behind it. */
+static int connect_remote(struct session *session)
+{
+    int fd = remote_open(session);
+
+    if (fd < 0)
+        return EXIT_UNREACHABLE;
+
+    int r = rdmad_connect_fd(fd, &session->client);
+
+    if (r == 0) {
+        rdmad_set_timeout(session->client, session->timeout_ms);
+        r = rdmad_call(session->client, "daemon.ping", NULL, NULL);
+    }
+    if (r == 0)
+        return EXIT_OK;
+    rdmad_close(g_steal_pointer(&session->client));
+    return remote_explain(session, -r);
+}
 
 int session_connect(struct session *session)
 {
     if (session->client)
         return EXIT_OK;
+    if (session->host)
+        return connect_remote(session);
 
     int r = rdmad_connect(session->socket, &session->client);
 
@@ -42,6 +72,26 @@ void session_close(struct session *session)
     close_fds(session);
     rdmad_close(session->client);
     session->client = NULL;
+    remote_close(session);
+}
+
+static bool try_again(struct session *session)
+{
+    if (!session->host)
+        return rdmad_reconnect(session->client) == 0;
+    return rdmad_reconnect_fd(session->client, remote_open(session)) == 0 &&
+           rdmad_call(session->client, "daemon.ping", NULL, NULL) == 0;
+}
+
+void session_reconnect(struct session *session)
+{
+    gulong pause = RETRY_MICROSECONDS;
+
+    do {
+        g_usleep(pause);
+        if (session->host)
+            pause = MIN(2 * pause, LONGEST_SSH_RETRY_MICROSECONDS);
+    } while (!try_again(session));
 }
 
 static void explain_data(const char *method, const char *message, json_object *data)
@@ -98,16 +148,27 @@ static int explain_silence(const struct session *session, const char *method, in
              session->timeout_ms / 1000.0);
         hint("The request may still take effect. --reply-timeout sets the wait.");
     } else {
-        fail(EXIT_UNREACHABLE, "Lost rdmad at %s during %s: %s.", session->socket, method,
-             strerror(-status));
+        fail(EXIT_UNREACHABLE, "Lost rdmad at %s during %s: %s.",
+             session->host ? session->host : session->socket, method, strerror(-status));
         hint("The request may have taken effect. See 'journalctl -u rdmad'.");
     }
     return EXIT_UNREACHABLE;
 }
 
+static bool returns_descriptors(const char *method)
+{
+    EACH_MEMBER (field, field_members(schema_result(method)))
+        if (field_is(field_item(field.value), "fd"))
+            return true;
+    return false;
+}
+
 int session_call(struct session *session, const char *method, json_object *params,
                  json_object **result)
 {
+    if (session->host && (session->n_fds > 0 || returns_descriptors(method)))
+        return usage_error("%s passes descriptors, which cannot go through ssh.", method);
+
     struct rdmad_reply *reply;
     int status = session_connect(session);
 

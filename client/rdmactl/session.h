@@ -5,12 +5,18 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "client/rdmactl/jsonutil.h"
 #include "client/rdmactl/term.h"
 #include "client/rdmad.h"
 
 struct session {
     const char *socket;
+    bool has_socket;    /* from --socket; if not, another host uses its own default */
+    const char *host;   /* from -H, or NULL */
+    pid_t ssh;          /* the process that leads there, or 0 */
+    bool is_unattended; /* ssh must not ask for a password */
     bool json;
     int timeout_ms;
     struct rdmad *client;   /* NULL until the first call */
@@ -21,6 +27,9 @@ struct session {
 
 int session_connect(struct session *session);
 void session_close(struct session *session);
+
+/* Waits for as long as it takes to connect again, and renews the subscription. */
+void session_reconnect(struct session *session);
 
 /* Connects if need be. Borrows params. The caller owns *result. Either may be NULL. */
 int session_call(struct session *session, const char *method, json_object *params,

@@ -97,7 +97,8 @@ static int run(struct session *session, json_object *options)
 static const char fields[] = JSON_TEXT({
     "required": ["file"],
     "properties": {
-        "file": {"x-type": "string", "description": "The set's file, or - for standard input"},
+        "file": {"x-type": "string", "x-complete": "file",
+                 "description": "The set's file, or - for standard input"},
         "dry_run": {"x-type": "bool", "x-short": "-n",
                     "description": "Only show the plan, and check it"},
         "force": {"x-type": "bool",

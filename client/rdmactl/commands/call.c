@@ -24,7 +24,7 @@ static int run(struct session *session, json_object *options)
 static const char fields[] = JSON_TEXT({
     "required": ["method"],
     "properties": {
-        "method": {"x-type": "string", "description": "Such as device.list"},
+        "method": {"x-type": "string", "x-complete": "method", "description": "Such as device.list"},
         "params": {"x-type": "string",
                    "description": "A JSON object, @FILE, or @- for standard input"},
         "fd": {"x-type": "list", "items": {"x-type": "fd"},

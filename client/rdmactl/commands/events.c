@@ -7,7 +7,6 @@
 #include "client/rdmactl/views.h"
 
 enum {
-    RETRY_MICROSECONDS = 250000,
     BACKLOG = 10,
 };
 
@@ -29,9 +28,7 @@ static void on_notification(struct rdmad *client G_GNUC_UNUSED, const char *meth
 static void reconnect(struct session *session)
 {
     hint("Lost rdmad; waiting for it to come back.");
-    do
-        g_usleep(RETRY_MICROSECONDS);
-    while (rdmad_reconnect(session->client) < 0);
+    session_reconnect(session);
     hint("Reconnected.");
 }
 
@@ -114,7 +111,7 @@ static const char fields[] = JSON_TEXT({
         "device": {"x-type": "device", "description": "Only this device's events"},
         "follow": {"x-type": "bool", "x-short": "-f",
                    "description": "Keep printing events as they happen"},
-        "types": {"x-type": "list", "items": {"x-type": "string"},
+        "types": {"x-type": "list", "items": {"x-type": "string", "x-complete": "event"},
                   "description": "Only these types, such as port_err,port_active"},
         "since": {"x-type": "int", "description": "Only events after this sequence number"},
         "lines": {"x-type": "int",

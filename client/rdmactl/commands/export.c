@@ -43,7 +43,7 @@ static int run(struct session *session, json_object *options)
 /* clang-format off */
 static const char fields[] = JSON_TEXT({
     "properties": {
-        "name": {"x-type": "string",
+        "name": {"x-type": "string", "x-complete": "set",
                  "description": "Only this set; by default all, and the daemon's user's other named objects"}
     }
 });

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl bridge: joins standard input and output to the daemon. It is the far end of -H. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "client/rdmactl/command.h"
+
+/* Until from ends. Returns the errno of a failed write, or 0. */
+static int copy(int from, int to)
+{
+    char block[65536];
+    ssize_t got;
+
+    while ((got = read(from, block, sizeof(block))) > 0) {
+        for (ssize_t done = 0, put; done < got; done += put) {
+            put = write(to, block + done, got - done);
+            if (put < 0)
+                return errno;
+        }
+        /* A request may hold a key. */
+        explicit_bzero(block, got);
+    }
+    return 0;
+}
+
+/* The daemon answers what it has received, and then closes, which ends the other direction. */
+static void *forward_requests(void *daemon)
+{
+    copy(STDIN_FILENO, *(int *)daemon);
+    shutdown(*(int *)daemon, SHUT_WR);
+    return NULL;
+}
+
+static int run(struct session *session, json_object *options G_GNUC_UNUSED)
+{
+    /* The thread may outlive the session, so it has a descriptor of its own. */
+    static int daemon;
+    int status = session_connect(session);
+
+    if (status != EXIT_OK)
+        return status;
+    daemon = fcntl(rdmad_get_fd(session->client), F_DUPFD_CLOEXEC, 0);
+    if (daemon < 0 || fcntl(daemon, F_SETFL, 0) < 0)
+        return fail(EXIT_UNREACHABLE, "Cannot use the connection: %s.", strerror(errno));
+
+    /* A daemon that stops reading may still have said why. */
+    signal(SIGPIPE, SIG_IGN);
+    /* With a thread for each direction, neither can hold up the other. */
+    g_thread_unref(g_thread_new("requests", forward_requests, &daemon));
+
+    int error = copy(daemon, STDOUT_FILENO);
+
+    return error && error != EPIPE
+               ? fail(EXIT_REFUSED, "Cannot write the output: %s.", strerror(error))
+               : EXIT_OK;
+}
+
+const struct command bridge_command = {
+    .name = "bridge",
+    .summary = "Pass JSON-RPC from standard input to the daemon, and print what comes back",
+    .run = run,
+};

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+"""A private sshd on loopback, with its own keys and configuration."""
+
+import os
+import shutil
+import socket
+from pathlib import Path
+
+from harness.programs import Service, run
+
+
+class Sshd(Service):
+    """Lets this user in with `env`, and gives commands `remote_env`."""
+
+    def __init__(self, folder, remote_env):
+        for name in ("host_key", "user_key"):
+            run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.host = f"127.0.0.1:{self.port}"
+        self._configure_server(folder, remote_env)
+        self._configure_client(folder)
+        if os.geteuid() == 0:
+            # Root's sshd confines itself there, and only the system's service would make it.
+            Path("/run/sshd").mkdir(0o755, exist_ok=True)
+        sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+        assert sshd, "sshd is not installed"
+        super().__init__([sshd, "-D", "-e", "-f", folder / "sshd_config"], folder / "sshd.log")
+
+    def _configure_server(self, folder, remote_env):
+        # With this HOME, the login shell reads none of the user's own files.
+        settings = " ".join(f'"{name}={value}"'
+                            for name, value in {"HOME": folder, **remote_env}.items())
+        (folder / "sshd_config").write_text(f"""
+            ListenAddress {self.host}
+            HostKey {folder}/host_key
+            AuthorizedKeysFile {folder}/user_key.pub
+            AuthenticationMethods publickey
+            StrictModes no
+            PermitUserRC no
+            PidFile none
+            SetEnv {settings}
+            """)
+
+    def _configure_client(self, folder):
+        (folder / "known_hosts").write_text("server " + (folder / "host_key.pub").read_text())
+        (folder / "ssh_config").write_text(f"""
+            HostKeyAlias server
+            UserKnownHostsFile {folder}/known_hosts
+            GlobalKnownHostsFile none
+            IdentityFile {folder}/user_key
+            IdentitiesOnly yes
+            IdentityAgent none
+            KexAlgorithms curve25519-sha256
+            BatchMode yes
+            """)
+        self.env = {"RDMAD_SSH": f"ssh -F {folder}/ssh_config"}
+
+    def wait_until_ready(self):
+        self.wait_until(lambda: "Server listening" in self.log, "sshd")
