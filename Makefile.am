@@ -26,6 +26,7 @@ EXTRA_DIST = LICENSE README.md docs scripts
 include protocol/Makefile.inc.am
 include daemon/Makefile.inc.am
 include client/Makefile.inc.am
+include bench/Makefile.inc.am
 include emulator/Makefile.inc.am
 include systemd/Makefile.inc.am
 include tests/Makefile.inc.am

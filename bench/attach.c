@@ -5,21 +5,11 @@
  *     attach own BYTES      allocating, touching and registering it
  *     attach region NAME    attaching, and then touching every page for the first time
  */
+#include "bench/timing.h"
+
 #include <rdmad-verbs.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
-#include <unistd.h>
-
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static void touch(volatile char *bytes, size_t size)
 {

@@ -1,0 +1,297 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: MIT
+"""Measures the daemon beside a reference for each row. scripts/bench runs this on the emulator."""
+
+import argparse
+import contextlib
+import ipaddress
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rig import DEVICE, Client, Rig, Sample, Server, message
+
+PING = message("daemon.ping")
+PD_CYCLE = (message("pd.create", device=DEVICE, name="p"), message("pd.destroy", id="p"))
+MIB = 1 << 20
+RESCAN_SECONDS = 5
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.2f} us"
+
+
+def report(name: str, ours: str, reference: str, figure: str, goal: str, holds: bool) -> None:
+    print(f"{name:<40}{ours:>12}{reference:>12}{figure:>10}  {goal:<20}"
+          f"{'holds' if holds else 'MISSED'}", flush=True)
+
+
+def compare_times(rig: Rig, name: str, ours: Sample, reference: Sample, most: float) -> None:
+    mine, theirs, ratio = rig.by_turns(ours, reference)
+    report(name, duration(mine), duration(theirs), f"{ratio:.2f}", f"time at most {most:g}",
+           ratio <= most)
+
+
+def compare_rates(rig: Rig, name: str, ours: Sample, reference: Sample, least: float) -> None:
+    mine, theirs, ratio = rig.by_turns(ours, reference)
+    report(name, duration(mine), duration(theirs), f"{1 / ratio:.2f}", f"rate at least {least:g}",
+           1 / ratio >= least)
+
+
+def ping(rig: Rig) -> None:
+    with rig.daemon() as daemon, rig.echo() as echo:
+        compare_times(rig, "ping", lambda: rig.calls(daemon, 10000, PING),
+                      lambda: rig.calls(echo, 10000, PING), 1.35)
+
+
+def pipelined(rig: Rig) -> None:
+    program = shutil.which("ovsdb-server") or sys.exit("ovsdb-server is not on the PATH.")
+    path, echo = rig.folder / "ovsdb", '{"id":1,"method":"echo","params":[]}'
+    with rig.daemon() as daemon, \
+            rig.server(path, program, "--no-dbs", f"--remote=punix:{path}",
+                       f"--unixctl={path}.ctl") as ovsdb:
+        compare_rates(rig, "pings, 64 in flight", lambda: rig.calls(daemon, 200000, PING, depth=64),
+                      lambda: rig.calls(ovsdb, 20000, echo, depth=64), 10)
+
+
+def time_transaction(rig: Rig, prepare: dict[str, dict[str, object]], method: str,
+                     steps: list[dict[str, object]]) -> float:
+    with rig.daemon() as daemon, daemon.connect() as client:
+        for kind, params in prepare.items():
+            client.call(f"{kind}.create", name=kind, **params)
+        return client.timed(message("txn.run", steps=[{"method": method, "params": params}
+                                                      for params in steps]))[0]
+
+
+def qps(rig: Rig) -> None:
+    count = rig.count(1000)
+    prepare: dict[str, dict[str, object]] = {"pd": {"device": DEVICE},
+                                             "cq": {"device": DEVICE, "cqe": 256}}
+    step: dict[str, object] = {"pd": "pd", "send_cq": "cq",
+                               "cap": {"max_send_wr": 16, "max_recv_wr": 16}}
+    compare_rates(rig, f"{count} QPs in a transaction",
+                  lambda: time_transaction(rig, prepare, "qp.create", [step] * count),
+                  lambda: rig.direct("qps", count), 0.85)
+
+
+def rules(rig: Rig) -> None:
+    count = rig.count(10000)
+    first = ipaddress.ip_address("10.0.0.0")
+    prepare: dict[str, dict[str, object]] = {
+        "dr_action": {"device": DEVICE, "type": "drop"},
+        "dr_domain": {"device": DEVICE},
+        "dr_table": {"domain": "dr_domain", "level": 1},
+        "dr_matcher": {"table": "dr_table", "match": {"dst_ip": str(first)}},
+    }
+    steps: list[dict[str, object]] = [
+        {"matcher": "dr_matcher", "match": {"dst_ip": str(first + i)}, "actions": ["dr_action"]}
+        for i in range(count)]
+    compare_rates(rig, f"{count} rules in a transaction",
+                  lambda: time_transaction(rig, prepare, "dr_rule.create", steps),
+                  lambda: rig.direct("rules", count), 0.85)
+
+
+def pd_cycle(rig: Rig) -> None:
+    with rig.daemon() as daemon, daemon.connect() as keeper, rig.echo("hop") as echo:
+        keeper.call("pd.create", device=DEVICE)  # so that the context stays open
+        compare_times(rig, "pd.create and destroy", lambda: 2 * rig.calls(daemon, 1000, *PD_CYCLE),
+                      lambda: (rig.direct("pd-cycles", rig.count(1000))
+                               + 2 * rig.calls(echo, 1000, *PD_CYCLE)), 1.25)
+
+
+@contextlib.contextmanager
+def repeating(daemon: Server, action: Callable[[Client], object]) -> Iterator[None]:
+    stop = threading.Event()
+
+    def repeat() -> None:
+        with daemon.connect() as client:
+            while not stop.is_set():
+                action(client)
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+        if not thread.is_alive():
+            sys.exit("The load beside the pings ended early.")
+    finally:
+        stop.set()
+        thread.join()
+
+
+def p99_during(rig: Rig, daemon: Server, action: Callable[[], object]) -> float:
+    with tempfile.TemporaryFile("w+") as output:
+        with subprocess.Popen([rig.build / "bench/load", daemon.path, "probe", PING],
+                              stdin=subprocess.PIPE, stdout=output) as probe:
+            time.sleep(0.05)
+            action()
+        if probe.returncode != 0:
+            sys.exit("The pings failed.")
+        output.seek(0)
+        return statistics.quantiles(map(float, output), n=100, method="inclusive")[98]
+
+
+def disturbances(rig: Rig, daemon: Server, client: Client) -> dict[str, Callable[[], object]]:
+    """Each lasts for as long as pings are to be timed."""
+    seconds = 2 * rig.scale
+    largest = rig.count(16 * MIB) - 100
+
+    def region() -> None:
+        client.call("region.create", name="r", size=rig.count(4096) * MIB, devices=[DEVICE])
+        client.call("region.destroy", id="r")
+
+    def stall() -> None:
+        rig.inject("stall", "mlx5_1", "create_cq", "--ms", str(round(seconds * 1000)))
+        client.call("cq.create", device="mlx5_1")
+
+    def flood(item: str) -> None:
+        # Of numbers, an eighth of the length is what the limit on a message's memory lets in.
+        count = largest // len(item) // (1 if item.startswith('"') else 8)
+        request = f'{{"jsonrpc":"2.0","id":1,"method":"daemon.ping","params":[{item * count}0]}}\n'
+        data = request.encode()
+        with repeating(daemon, lambda sender: (sender.socket.sendall(data), sender.lines.readline())):
+            time.sleep(seconds)
+
+    return {"a region made and destroyed": region, "a stalled device": stall,
+            "a flood of long strings": lambda: flood(f'"{"x" * 1000}",'),
+            "a flood of numbers": lambda: flood("1,")}
+
+
+def latency(rig: Rig) -> None:
+    with rig.daemon() as daemon, daemon.connect() as client:
+        client.call("pd.create", device=DEVICE)
+        for name, action in disturbances(rig, daemon, client).items():
+            idle = p99_during(rig, daemon, lambda: time.sleep(rig.scale))
+            with repeating(daemon, lambda maker: [maker.timed(step) for step in PD_CYCLE]):
+                busy = statistics.median(p99_during(rig, daemon, action)
+                                         for _ in range(min(rig.rounds, 3)))
+            report(f"ping p99, {name}", duration(busy), duration(idle), "", "under 5 ms", busy < 5e-3)
+
+
+def events(rig: Rig) -> None:
+    flaps = rig.count(20)
+    subscribe = message("event.subscribe", types=["port_err", "port_active"])
+
+    def relayed() -> float:
+        with rig.daemon() as daemon:
+            return statistics.median(
+                rig.figures("bench/load", daemon.path, "flaps", flaps, DEVICE, subscribe))
+
+    def bare_plus_ping() -> float:
+        bare = rig.direct("flaps", flaps)
+        with rig.daemon() as daemon:
+            return bare + rig.calls(daemon, 1000, PING)
+
+    compare_times(rig, "port event to a subscriber", relayed, bare_plus_ping, 1.5)
+    with rig.daemon() as daemon, contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(daemon.connect()) for _ in range(rig.count(1000))]
+        for client in clients:
+            client.socket.settimeout(30)
+            client.timed(subscribe)
+        start = time.monotonic()
+        rig.inject("port-down", DEVICE)
+        served = sum(b"port_err" in client.lines.readline() for client in clients)
+        report(f"port event to {len(clients)} subscribers", duration(time.monotonic() - start), "",
+               str(served), "all served", served == len(clients))
+        rig.inject("port-up", DEVICE)
+
+
+def fill(client: Client, count: int) -> None:
+    """In pieces so small that the messages add next to nothing to the daemon's size."""
+    for start in range(0, count, 50):
+        client.call("txn.run", steps=[{"method": "pd.create", "params": {"device": DEVICE}}]
+                    * min(50, count - start))
+
+
+def time_verb(rig: Rig, daemon: Server, verb: str) -> float:
+    names = [f"n{number}" for number in range(rig.count(500))]
+    messages = {
+        "create": [message("pd.create", device=DEVICE, name=name, persist=True) for name in names],
+        "get": [message("pd.get", id=name) for name in names],
+        "destroy": [message("pd.destroy", id=name) for name in names],
+    }
+    return {step: rig.calls(daemon, 1, *texts) for step, texts in messages.items()}[verb]
+
+
+def scale(rig: Rig) -> None:
+    few, many = rig.count(10000), rig.count(100000)
+    with rig.daemon("small") as small, small.connect() as of_small, \
+            rig.daemon("large") as large, large.connect() as of_large:
+        fill(of_small, few)
+        fill(of_large, many)
+        each = (large.resident_bytes() - small.resident_bytes()) / (many - few)
+        for verb in ("create", "get", "destroy"):
+            compare_times(rig, f"pd.{verb} at {many} against {few}",
+                          lambda: time_verb(rig, large, verb), lambda: time_verb(rig, small, verb), 1.2)
+    library = rig.direct("pd-bytes", few)
+    report("memory for a PD", f"{each:.0f} B", f"{library:.0f} B", f"{each - library:.0f} B",
+           "under 1 KiB more", each - library < 1024)
+
+
+def command_line(rig: Rig) -> None:
+    def time_runs(*command: object) -> float:
+        runs = rig.count(20)
+        start = time.monotonic()
+        for _ in range(runs):
+            subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
+        return (time.monotonic() - start) / runs
+
+    with rig.daemon() as daemon:
+        compare_times(
+            rig, "rdmactl device list",
+            lambda: time_runs(rig.build / "rdmactl", "--socket", daemon.path, "device", "list"),
+            lambda: time_runs("ibv_devinfo"), 1)
+
+
+def idle(rig: Rig) -> None:
+    """A rescan is one burst of work, so the seconds between two must have no wake-up at all."""
+    seconds = rig.count(4 * RESCAN_SECONDS)
+    rescans = -(-seconds // RESCAN_SECONDS)
+    with rig.daemon() as daemon:
+        time.sleep(1.5 * rig.scale)
+        counts = [daemon.wake_ups()]
+        for _ in range(seconds):
+            time.sleep(1)
+            counts.append(daemon.wake_ups())
+        resident = daemon.resident_bytes()
+    woken = len(set(counts)) - 1
+    report("idle, resident", f"{resident / MIB:.1f} MiB", "", "", "under 10 MiB", resident < 10 * MIB)
+    report(f"idle, seconds of {seconds} with a wake-up", str(woken), str(rescans), "",
+           "only the rescans", woken <= rescans)
+
+
+ROWS = {row.__name__.replace("_", "-"): row for row in (
+    ping, pipelined, qps, rules, pd_cycle, latency, events, scale, command_line, idle)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, default=11, help="pairs of samples for each row")
+    parser.add_argument("--scale", type=float, default=1, help="of all counts and sizes")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    options = parser.parse_args()
+    if options.rounds < 1 or options.scale < 0.001:
+        parser.error("--rounds must be at least 1, and --scale at least 0.001")
+    for name in set(options.rows) - set(ROWS):
+        parser.error(f"no such row: {name}")
+
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    print(f"Medians of {options.rounds} rounds, on {os.cpu_count()} cores and the emulator.")
+    print(f"{'':<40}{'rdmad':>12}{'reference':>12}{'ratio':>10}  goal")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.rows or ROWS:
+            ROWS[name](Rig(options.build.resolve(), Path(folder), options.rounds, options.scale))
+
+
+if __name__ == "__main__":
+    main()
