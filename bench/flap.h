@@ -12,7 +12,7 @@
 
 static inline int begin_injection(const char *device, bool down)
 {
-    const char *words[] = {"inject", down ? "port-down" : "port-up", device};
+    const char *words[] = {"inject", "event", device, down ? "port_err" : "port_active"};
     char path[PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/" WIRE_SOCKET_PREFIX "control",
@@ -26,7 +26,10 @@ static inline int begin_injection(const char *device, bool down)
     return control;
 }
 
-/* Takes the port down and up again, and prints how long `await_event` waited each time. */
+/*
+ * Prints how long `await_event` waited for each event. The link itself stays up, since rewriting
+ * the emulator's sysfs would take far longer than what is measured.
+ */
 static inline void time_flaps(const char *device, size_t flaps, void (*await_event)(void *data),
                               void *data)
 {

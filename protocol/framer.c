@@ -98,7 +98,6 @@ static enum step begin_value(struct rd_framer *framer, uint8_t c)
 
 static enum step begin_key(struct rd_framer *framer, uint8_t c)
 {
-    framer->frame.members++;
     framer->in_key = true;
     return c == '"' ? go(framer, STRING) : REFUSED;
 }
@@ -147,12 +146,7 @@ static enum step step_hex_digit(struct rd_framer *framer, uint8_t c)
 {
     if (!g_ascii_isxdigit(c))
         return REFUSED;
-    framer->code_unit = framer->code_unit * 16 + g_ascii_xdigit_value((char)c);
-    if (--framer->pending)
-        return TAKEN;
-    if (framer->in_key && framer->code_unit == 0)
-        framer->frame.has_nul_key = true;
-    return go(framer, STRING);
+    return --framer->pending ? TAKEN : go(framer, STRING);
 }
 
 static enum step step_string(struct rd_framer *framer, uint8_t c)
@@ -160,7 +154,6 @@ static enum step step_string(struct rd_framer *framer, uint8_t c)
     switch (framer->state) {
     case ESCAPE:
         framer->pending = 4;
-        framer->code_unit = 0;
         if (c == 'u')
             return go(framer, HEX_DIGITS);
         return c && strchr("\"\\/bfnrt", c) ? go(framer, STRING) : REFUSED;

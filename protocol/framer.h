@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Finds where each JSON value in a byte stream ends, and refuses all that RFC 8259 forbids:
- * json-c, which parses the frames afterwards, lets much of that through. It also counts what the
- * parsed tree would cost, before any of it is built. The framer keeps no bytes.
+ * Finds where each JSON value in a byte stream ends, and refuses all that RFC 8259 forbids, much
+ * of which json-c lets through. It also counts what the parsed tree would cost, before any of it is
+ * built. The framer keeps no bytes.
  */
 #pragma once
 
@@ -16,12 +16,9 @@ struct rd_frame_limits {
     uint64_t memory;
 };
 
-/* What the parser needs to know about a frame. */
 struct rd_frame {
     size_t length;
-    size_t members; /* of all its objects together, duplicates included */
-    uint64_t memory;
-    bool has_nul_key;
+    uint64_t memory; /* that its tree will take */
 };
 
 enum rd_scan {
@@ -38,7 +35,6 @@ struct rd_framer {
     uint8_t state;
     uint8_t pending;     /* hex digits or UTF-8 continuation bytes still due */
     uint8_t low, high;   /* range of the next continuation byte */
-    uint16_t code_unit;  /* of a \u escape */
     const char *literal; /* the rest of true, false or null */
     bool in_key;
     bool spans_lines;

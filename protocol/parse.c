@@ -1,106 +1,228 @@
 /* SPDX-License-Identifier: MIT */
-/* From a frame to a json-c tree. */
+/*
+ * From a frame to a json-c tree. The framer has checked the text, so nothing here can meet a syntax
+ * error. json-c's own tokener would check it again and switch locales for each message, which took
+ * a third of a small request's time, and it merges duplicate keys without a word.
+ */
 #include "protocol/parse.h"
 
 #include <json.h>
 #include <string.h>
 
-struct json_tokener *rd_tokener_new(void)
-{
-    /* json-c counts the innermost scalar as a level. */
-    struct json_tokener *tokener = json_tokener_new_ex(RD_FRAMER_MAX_DEPTH + 1);
+#define REPLACEMENT_CHARACTER 0xfffd
+#define ESCAPE_LENGTH (sizeof("\\u0000") - 1)
 
-    if (!tokener)
+struct builder {
+    const char *at, *end;
+    struct rd_error *error; /* the first fault stays */
+};
+
+/* A string without its escapes. It may be a secret, so it is wiped. */
+struct text {
+    char *bytes;
+    size_t length;
+    char room[64];
+};
+
+static struct json_object *build_value(struct builder *builder);
+
+static struct json_object *allocated(struct json_object *json)
+{
+    if (!json)
         g_error("out of memory");
-    return tokener;
-}
-
-static struct json_object *parse(struct json_tokener *tokener, const char *text, size_t length)
-{
-    json_tokener_reset(tokener);
-
-    struct json_object *json = json_tokener_parse_ex(tokener, text, (int)length);
-
-    /* A bare number or literal waits for a delimiter. */
-    if (json_tokener_get_error(tokener) == json_tokener_continue)
-        json = json_tokener_parse_ex(tokener, " ", 1);
     return json;
 }
 
-static size_t count_members(struct json_object *json)
+/* Goes to the next value or closing bracket, and returns its first byte. */
+static char skip_separators(struct builder *builder)
 {
-    size_t count = 0;
+    while (*builder->at <= ' ' || *builder->at == ',' || *builder->at == ':')
+        builder->at++;
+    return *builder->at;
+}
 
-    if (json_object_is_type(json, json_type_array)) {
-        for (size_t i = 0; i < json_object_array_length(json); i++)
-            count += count_members(json_object_array_get_idx(json, i));
-    } else if (json_object_is_type(json, json_type_object)) {
-        for (struct lh_entry *e = json_object_get_object(json)->head; e; e = e->next)
-            count += 1 + count_members(lh_entry_v(e));
+static gunichar code_unit_at(const char *escape)
+{
+    gunichar unit = 0;
+
+    for (size_t i = 2; i < ESCAPE_LENGTH; i++)
+        unit = unit * 16 + g_ascii_xdigit_value(escape[i]);
+    return unit;
+}
+
+/* Takes one escape, or the two of a surrogate pair. */
+static gunichar take_escape(const char **at)
+{
+    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *escape = *at;
+
+    if (escape[1] != 'u') {
+        *at += 2;
+        return meanings[strchr(letters, escape[1]) - letters];
     }
-    return count;
+
+    const char *next = *at += ESCAPE_LENGTH;
+    gunichar high = code_unit_at(escape);
+    gunichar low = next[0] == '\\' && next[1] == 'u' ? code_unit_at(next) : 0;
+
+    if ((high & 0xf800) != 0xd800)
+        return high;
+    if (high >= 0xdc00 || (low & 0xfc00) != 0xdc00)
+        return REPLACEMENT_CHARACTER;
+    *at += ESCAPE_LENGTH;
+    return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
 }
 
-static const char *end_of_string(const char *quote)
+static void take_text(struct builder *builder, struct text *text)
 {
-    const char *at = quote + 1;
+    const char *at = builder->at + 1, *end = at;
 
-    while (*at != '"')
-        at += *at == '\\' ? 2 : 1;
-    return at + 1;
-}
+    while (*end != '"')
+        end += *end == '\\' ? 2 : 1;
+    builder->at = end + 1;
 
-static void free_key_set(void *keys)
-{
-    g_hash_table_unref(keys);
-}
+    /* No escape is shorter than what it stands for. */
+    char *out = (size_t)(end - at) < sizeof(text->room) ? text->room : g_malloc(end - at + 1);
 
-/* The first key that stands twice in one object of this valid JSON. The caller frees it. */
-static char *find_duplicate(struct json_tokener *tokener, const char *text, size_t length)
-{
-    g_autoptr(GPtrArray) open = g_ptr_array_new_with_free_func(free_key_set);
-    const char *string = NULL;
-
-    for (const char *at = text; at < text + length; at++) {
-        if (*at == '{') {
-            g_ptr_array_add(open, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL));
-        } else if (*at == '}') {
-            g_ptr_array_remove_index(open, open->len - 1);
-        } else if (*at == '"') {
-            string = at;
-            at = end_of_string(at) - 1;
-        } else if (*at == ':' && string) {
-            struct json_object *json = parse(tokener, string, end_of_string(string) - string);
-            char *key = g_strdup(json ? json_object_get_string(json) : "");
-
-            json_object_put(json);
-            if (g_hash_table_contains(open->pdata[open->len - 1], key))
-                return key;
-            g_hash_table_add(open->pdata[open->len - 1], key);
-        }
+    text->bytes = out;
+    while (at < end) {
+        if (*at == '\\')
+            out += g_unichar_to_utf8(take_escape(&at), out);
+        else
+            *out++ = *at++;
     }
-    return g_strdup("");
+    *out = '\0';
+    text->length = out - text->bytes;
 }
 
-int rd_parse_frame(struct json_tokener *tokener, const char *text, const struct rd_frame *frame,
-                   struct json_object **json, struct rd_error *error)
+static void clear_text(struct text *text)
 {
-    *json = parse(tokener, text, frame->length);
+    explicit_bzero(text->bytes, text->length);
+    if (text->bytes != text->room)
+        g_free(text->bytes);
+}
 
-    enum json_tokener_error outcome = json_tokener_get_error(tokener);
+static struct json_object *build_string(struct builder *builder)
+{
+    struct text text;
 
-    if (outcome != json_tokener_success)
-        return rd_error_set(error, RD_PARSE_ERROR, EBADMSG, "The message cannot be parsed: %s.",
-                            json_tokener_error_desc(outcome));
-    if (frame->has_nul_key)
-        return rd_error_set(error, RD_INVALID_REQUEST, EINVAL, "A key has a NUL in it.");
-    if (count_members(*json) == frame->members)
-        return 0;
+    take_text(builder, &text);
 
-    g_autofree char *key = find_duplicate(tokener, text, frame->length);
+    struct json_object *json = json_object_new_string_len(text.bytes, (int)text.length);
 
-    return rd_error_set(error, RD_INVALID_REQUEST, EINVAL,
-                        "The key \"%.100s\" stands twice in one object.", key);
+    clear_text(&text);
+    return json;
+}
+
+/* Beyond 64 bits it stops at the nearest limit, as json-c's own do. */
+static struct json_object *build_integer(const char *at, const char *end)
+{
+    bool is_negative = *at == '-';
+    uint64_t size = 0;
+
+    for (at += is_negative; at < end; at++) {
+        if (__builtin_mul_overflow(size, 10, &size) ||
+            __builtin_add_overflow(size, *at - '0', &size))
+            size = UINT64_MAX;
+    }
+    if (size <= INT64_MAX)
+        return json_object_new_int64(is_negative ? -(int64_t)size : (int64_t)size);
+    return is_negative ? json_object_new_int64(INT64_MIN) : json_object_new_uint64(size);
+}
+
+static struct json_object *build_number(struct builder *builder)
+{
+    const char *start = builder->at;
+    bool is_integer = true;
+
+    for (; builder->at < builder->end; builder->at++) {
+        char c = *builder->at;
+
+        if (c == '.' || c == 'e' || c == 'E')
+            is_integer = false;
+        else if (!g_ascii_isdigit(c) && c != '-' && c != '+')
+            break;
+    }
+    if (is_integer)
+        return build_integer(start, builder->at);
+
+    /* It keeps its spelling, so that an id goes back as it came. */
+    g_autofree char *spelling = g_strndup(start, builder->at - start);
+
+    return json_object_new_double_s(g_ascii_strtod(spelling, NULL), spelling);
+}
+
+static void add_member(struct builder *builder, struct json_object *object, const struct text *key)
+{
+    int members = json_object_object_length(object);
+
+    if (json_object_object_add(object, key->bytes, build_value(builder)) < 0)
+        g_error("out of memory");
+    if (builder->error->code)
+        return;
+    if (strlen(key->bytes) != key->length)
+        rd_error_set(builder->error, RD_INVALID_REQUEST, EINVAL, "A key has a NUL in it.");
+    else if (json_object_object_length(object) == members)
+        rd_error_set(builder->error, RD_INVALID_REQUEST, EINVAL,
+                     "The key \"%.100s\" stands twice in one object.", key->bytes);
+}
+
+static struct json_object *build_object(struct builder *builder)
+{
+    struct json_object *object = allocated(json_object_new_object());
+
+    for (builder->at++; skip_separators(builder) != '}';) {
+        struct text key;
+
+        take_text(builder, &key);
+        add_member(builder, object, &key);
+        clear_text(&key);
+    }
+    builder->at++;
+    return object;
+}
+
+static struct json_object *build_array(struct builder *builder)
+{
+    /* The default has room for 32, which would cost more than the framer counts. */
+    struct json_object *array = allocated(json_object_new_array_ext(2));
+
+    for (builder->at++; skip_separators(builder) != ']';) {
+        if (json_object_array_add(array, build_value(builder)) < 0)
+            g_error("out of memory");
+    }
+    builder->at++;
+    return array;
+}
+
+static struct json_object *build_value(struct builder *builder)
+{
+    char first = skip_separators(builder);
+
+    switch (first) {
+    case '{':
+        return build_object(builder);
+    case '[':
+        return build_array(builder);
+    case '"':
+        return allocated(build_string(builder));
+    case 'n':
+        builder->at += strlen("null");
+        return NULL;
+    case 't':
+    case 'f':
+        builder->at += strlen(first == 't' ? "true" : "false");
+        return allocated(json_object_new_boolean(first == 't'));
+    default:
+        return allocated(build_number(builder));
+    }
+}
+
+int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_object **json,
+                   struct rd_error *error)
+{
+    *json = build_value(&(struct builder){text, text + frame->length, error});
+    return error->code ? -error->number : 0;
 }
 
 int rd_parse_document(const char *text, size_t length, struct json_object **json,
@@ -123,10 +245,8 @@ int rd_parse_document(const char *text, size_t length, struct json_object **json
                                 "More follows the JSON value, at offset %zu.", i);
     }
 
-    struct json_tokener *tokener = rd_tokener_new();
-    int r = rd_parse_frame(tokener, text + used - framer.frame.length, &framer.frame, json, error);
+    int r = rd_parse_frame(text + used - framer.frame.length, &framer.frame, json, error);
 
-    json_tokener_free(tokener);
     if (r < 0)
         g_clear_pointer(json, json_object_put);
     return r;

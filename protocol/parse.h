@@ -4,18 +4,15 @@
 
 #include "protocol/framer.h"
 
-struct json_tokener;
-
-/* One may serve any number of frames, on one thread at a time. Free with json_tokener_free(). */
-struct json_tokener *rd_tokener_new(void);
+struct json_object;
 
 /*
  * Parses a frame that the framer accepted, and refuses keys that json-c would merge without a
  * word. The caller owns *json, which is NULL for JSON's null. It is set after such a refusal too,
- * so that the reply can carry the request's id.
+ * so that the reply can carry the request's id. `error` must be clear.
  */
-int rd_parse_frame(struct json_tokener *tokener, const char *text, const struct rd_frame *frame,
-                   struct json_object **json, struct rd_error *error);
+int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_object **json,
+                   struct rd_error *error);
 
 /* The same for a text that must hold exactly one value. *json is NULL after any failure. */
 int rd_parse_document(const char *text, size_t length, struct json_object **json,

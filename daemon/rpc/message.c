@@ -19,10 +19,8 @@ static struct rd_message *message_of(struct rd_job *job)
 static void parse_on_worker(struct rd_job *job)
 {
     struct rd_message *message = message_of(job);
-    struct json_tokener *tokener = rd_tokener_new();
 
-    rd_parse_frame(tokener, message->text, &message->frame, &message->json, &message->error);
-    json_tokener_free(tokener);
+    rd_parse_frame(message->text, &message->frame, &message->json, &message->error);
 }
 
 static void report_parsed(struct rd_job *job)
@@ -37,16 +35,13 @@ struct rd_message *rd_message_parse(struct rd_session *session, const char *text
                                     const struct rd_frame *frame, void (*on_parsed)(void *data),
                                     void *data)
 {
-    static struct json_tokener *tokener;
     struct rd_message *message = g_new0(struct rd_message, 1);
 
     message->references = 1;
     message->user = session->user;
     message->is_parsed = true;
     if (frame->length <= SMALL_LENGTH && frame->memory <= SMALL_MEMORY) {
-        if (!tokener)
-            tokener = rd_tokener_new();
-        rd_parse_frame(tokener, text, frame, &message->json, &message->error);
+        rd_parse_frame(text, frame, &message->json, &message->error);
         return message;
     }
     if (rd_user_charge(session->user, session->role, RD_MESSAGE_MEMORY, frame->memory,

@@ -130,6 +130,12 @@ static void generate(GString *out, GRand *random, int depth)
         "\"\"",
         "\"]}\\\"\\\\\"",
         "\"\\u00e9\\n\"",
+        "\"\\b\\f\\r\\t\\/\\u0000\\u20AC\\ud83d\\uDE00\"",
+        "\"\\ud83d \\udc00\\ud83d\\n\\ud83d\\u0041\\ud83d\"",
+        "\"a string so long that it does not fit the parser's room for short ones\"",
+        "9223372036854775808",
+        "-9223372036854775809",
+        "184467440737095516160",
         "\"\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\"",
     };
     static const char *const spaces[] = {"", "", " ", "\n", "\r\n\t"};
@@ -167,6 +173,29 @@ START_TEST(finds_every_generated_value_however_it_is_split)
     g_autofree char *log = transcript(stream->str, stream->len, roomy, random);
 
     ck_assert(strcmp(log, expected->str) == 0);
+}
+END_TEST
+
+START_TEST(builds_the_tree_that_json_c_builds)
+{
+    g_autoptr(GRand) random = seeded(_i);
+
+    for (int i = 0; i < 500; i++) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        struct rd_error error = {0};
+        struct json_object *ours, *theirs;
+
+        generate(text, random, 4);
+
+        /* With no NUL behind it, so that reading past its end is caught. */
+        g_autofree char *bare = g_memdup2(text->str, text->len);
+
+        ck_assert_int_eq(rd_parse_document(bare, text->len, &ours, &error), 0);
+        theirs = json_tokener_parse(text->str);
+        ck_assert_str_eq(json_object_to_json_string(ours), json_object_to_json_string(theirs));
+        json_object_put(ours);
+        json_object_put(theirs);
+    }
 }
 END_TEST
 
@@ -241,6 +270,7 @@ Suite *framer_suite(void)
                         G_N_ELEMENTS(forbidden));
     tcase_add_loop_test(tests, cuts_streams_and_keeps_to_its_limits, 0, G_N_ELEMENTS(streams));
     tcase_add_loop_test(tests, finds_every_generated_value_however_it_is_split, 0, 10);
+    tcase_add_loop_test(tests, builds_the_tree_that_json_c_builds, 0, 4);
     tcase_add_loop_test(tests, damage_is_judged_alike_in_any_split_and_never_let_through, 0, 10);
     tcase_add_loop_test(tests, refuses_keys_that_json_c_would_merge, 0, G_N_ELEMENTS(merged_keys));
     return suite;
