@@ -202,7 +202,8 @@ bool rd_field_equal(const struct rd_field *field, const void *a, const void *b)
 {
     struct rd_list x = items_of(field, a), y = items_of(field, b);
 
-    if (x.count != y.count)
+    if (x.count != y.count ||
+        (field->optional && rd_field_given(field, a) != rd_field_given(field, b)))
         return false;
     for (size_t i = 0; i < x.count; i++) {
         if (!item_equal(field, rd_list_item(field, &x, i), rd_list_item(field, &y, i)))

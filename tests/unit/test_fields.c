@@ -139,6 +139,15 @@ START_TEST(an_overlay_replaces_only_what_was_given)
 }
 END_TEST
 
+START_TEST(an_optional_zero_differs_from_none)
+{
+    struct sample none = {0}, zero = {.has_size = true, .has_marks = true};
+
+    ck_assert(rd_field_equal(rd_record_find(sample_record(), "size"), &none, &zero));
+    ck_assert(!rd_field_equal(rd_record_find(sample_record(), "marks"), &none, &zero));
+}
+END_TEST
+
 START_TEST(what_has_no_name_is_still_shown)
 {
     struct figure figure = {.shape = 7};
@@ -163,6 +172,7 @@ Suite *fields_suite(void)
                         G_N_ELEMENTS(round_trips));
     tcase_add_loop_test(tests, a_bad_value_is_refused_by_its_path, 0, G_N_ELEMENTS(refusals));
     tcase_add_test(tests, an_overlay_replaces_only_what_was_given);
+    tcase_add_test(tests, an_optional_zero_differs_from_none);
     tcase_add_test(tests, what_has_no_name_is_still_shown);
     return suite;
 }
