@@ -18,6 +18,7 @@ struct module {
 #define MODULES(X) \
     X(address) \
     X(caps) \
+    X(change) \
     X(cq) \
     X(cq_commands) \
     X(devx) \
@@ -27,6 +28,7 @@ struct module {
     X(ethernet) \
     X(flow) \
     X(flow_counter) \
+    X(meter) \
     X(mr) \
     X(multicast) \
     X(mw) \
@@ -38,8 +40,12 @@ struct module {
     X(qp_modify) \
     X(qp_objects) \
     X(query) \
+    X(root) \
     X(sched) \
+    X(software) \
     X(srq) \
+    X(table) \
+    X(tir) \
     X(transport) \
     X(ucontext) \
     X(umem) \

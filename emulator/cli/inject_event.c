@@ -66,7 +66,8 @@ static bool parse_detail(struct device *device, const char *detail, struct burst
         return wrong_usage(error, "%s does not take '%s'", burst->type->name, detail);
     if (!parse_number(pair[0], pair[1], UINT32_MAX, &number, error))
         return false;
-    burst->object = object_in_space(device, pair[0], number);
+    /* WQs are numbered among the QPs. */
+    burst->object = object_in_space(device, g_str_equal(pair[0], "wq") ? "qp" : pair[0], number);
     if (!burst->object || !g_str_equal(burst->object->type->name, pair[0]))
         return refuse(error, "%s has no %s %s", device->name, pair[0], pair[1]);
     return true;

@@ -55,6 +55,8 @@
     X(RAW_PACKET,       "raw_packet",       1,          0,          0,          1) \
     X(RSS,              "rss",              1,          0,          0,          1) \
     X(TSO,              "tso",              1,          0,          0,          1) \
+    X(SW_STEERING,      "sw_steering",      1,          0,          0,          1) \
+    X(ESWITCH,          "eswitch",          0,          0,          0,          1) \
     X(PACKET_PACING,    "packet_pacing",    1,          0,          0,          1) \
     X(SCHED,            "sched",            1,          1,          0,          1) \
     X(SCHED_BW_SHARE,   "sched_bw_share",   1,          1,          0,          1) \

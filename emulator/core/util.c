@@ -148,6 +148,15 @@ void dump_hex(json_object *to, const char *key, uint64_t value)
     dump_string(to, key, text);
 }
 
+void dump_bytes(json_object *to, const char *key, const uint8_t *bytes, size_t size)
+{
+    g_autoptr(GString) text = g_string_new("");
+
+    for (size_t i = 0; i < size; i++)
+        g_string_append_printf(text, "%02x", bytes[i]);
+    dump_string(to, key, text->str);
+}
+
 json_object *dump_array(json_object *to, const char *key)
 {
     json_object *array = json_object_new_array();

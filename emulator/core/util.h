@@ -44,6 +44,8 @@ void dump_bool(json_object *to, const char *key, bool value);
 void dump_string(json_object *to, const char *key, const char *value);
 /* For values that may not survive as a JSON number. */
 void dump_hex(json_object *to, const char *key, uint64_t value);
+/* In hexadecimal. */
+void dump_bytes(json_object *to, const char *key, const uint8_t *bytes, size_t size);
 json_object *dump_array(json_object *to, const char *key);
 json_object *dump_child(json_object *to, const char *key);
 json_object *dump_item(json_object *array);

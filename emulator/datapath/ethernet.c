@@ -4,6 +4,7 @@
 #include "emulator/verbs/ethernet.h"
 
 #include "emulator/modules.h"
+#include "emulator/steering/steering.h"
 
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
@@ -48,16 +49,12 @@ static bool receive(struct receiver receiver, const struct frame *frame, uint32_
     return outcome == OUTCOME_DONE || outcome == OUTCOME_NOT_READY;
 }
 
-void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag)
+void frame_enqueue(struct object *queue, const struct frame *frame, uint32_t tag)
 {
-    unsigned loopback = frame->eth.dst_mac[0] & 1 ? MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC
-                                                  : MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC;
-    struct wq *wq = qp->kind == QP_RSS ? rss_choose(qp, frame) : NULL;
+    struct wq *wq = (struct wq *)queue;
+    struct qp *qp = (struct qp *)queue;
 
-    /* A context does not hear itself, unless the QP has asked for that. */
-    if (frame->sender->object.context == qp->object.context && !(qp->layout.flags & loopback))
-        return;
-    if (wq) {
+    if (queue->type == &wq_type) {
         if (wq->state == IBV_WQS_RDY &&
             !receive(wq_receiver(wq), frame, tag, wq->flags & IB_UVERBS_WQ_FLAGS_CVLAN_STRIPPING))
             wq_enter_state(wq, IBV_WQS_ERR);
@@ -68,27 +65,42 @@ void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag)
     }
 }
 
+void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag)
+{
+    unsigned loopback = frame->eth.dst_mac[0] & 1 ? MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC
+                                                  : MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC;
+
+    /* A context does not hear itself, unless the QP has asked for that. */
+    if (frame->sender->object.context == qp->object.context && !(qp->layout.flags & loopback))
+        return;
+    frame_enqueue(qp->kind == QP_RSS ? &rss_choose(qp, frame)->object : &qp->object, frame, tag);
+}
+
 static void transmit(const struct qp *qp, GByteArray *bytes, unsigned checksums)
 {
-    struct frame frame = frame_parse(bytes->data, bytes->len);
+    struct packet packet = {.bytes = bytes, .sender = qp};
+    struct frame frame = packet_frame(&packet);
     struct device *from = qp->object.device;
+    struct root_rule *rule;
 
     if (!device_is_active(from) || frame.size < ETH_HLEN || frame.size > MAX_FRAME_BYTES) {
         device_count(from, COUNTER_XMIT_DISCARDS, 1);
         return;
     }
-    frame.sender = qp;
     frame_set_checksums(&frame, bytes->data, checksums & MLX5_ETH_WQE_L3_CSUM,
                         checksums & MLX5_ETH_WQE_L4_CSUM);
-    count_traffic(from, NULL, frame.size, 1);
+    rule = root_rule_find(from, MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_TX, &packet);
+    if (rule && !root_rule_run(rule, &packet))
+        return;
+    count_traffic(from, NULL, bytes->len, 1);
     for (unsigned i = 0; i < devices->len; i++) {
         struct device *to = devices->pdata[i];
 
         if (!devices_are_linked(from, to))
             continue;
         if (to != from)
-            count_traffic(NULL, to, frame.size, 1);
-        flow_steer(to, &frame);
+            count_traffic(NULL, to, bytes->len, 1);
+        flow_steer(to, &packet);
     }
 }
 

@@ -2,6 +2,7 @@
 /* Device memory. */
 
 #include "emulator/modules.h"
+#include "emulator/steering/steering.h"
 #include "emulator/verbs/mkey.h"
 #include "prm/caps.h"
 
@@ -23,6 +24,8 @@ static void dump_dm(const struct object *object, json_object *to)
     const struct dm *dm = (const struct dm *)object;
 
     dump_number(to, "length", dm->length);
+    if (dm->icm_address)
+        dump_hex(to, "icm_address", dm->icm_address);
     dump_number(to, "log_align_req", dm->log_alignment);
     dump_number(to, "mapped_operations", dm->mapped_operations);
 }
@@ -40,9 +43,28 @@ static uint64_t bytes_in_use(const struct device *device)
     g_autoptr(GList) all = objects_of_type(device, &dm_type);
     uint64_t bytes = 0;
 
-    for (GList *link = all; link; link = link->next)
-        bytes += round_up(((struct dm *)link->data)->length, BLOCK_BYTES);
+    for (GList *link = all; link; link = link->next) {
+        const struct dm *dm = link->data;
+
+        bytes += dm->type == MLX5_IB_UAPI_DM_TYPE_MEMIC ? round_up(dm->length, BLOCK_BYTES) : 0;
+    }
     return bytes;
+}
+
+/* Steering memory cannot be mapped: it is reached through an MR. */
+static int alloc_icm(struct call *call)
+{
+    struct dm *dm = call_create_at(call, UVERBS_ATTR_ALLOC_DM_HANDLE, &dm_type);
+    int error;
+
+    dm->type = call_number(call, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE);
+    dm->length = call_number(call, UVERBS_ATTR_ALLOC_DM_LENGTH);
+    error = icm_place(call, dm);
+    if (error)
+        return error;
+    dm->pages = pages_new("rdmad-emu-icm", dm->length);
+    call_write_u64(call, MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, dm->icm_address);
+    return dm->pages ? 0 : -ENOMEM;
 }
 
 static int alloc_dm(struct call *call)
@@ -53,8 +75,9 @@ static int alloc_dm(struct call *call)
     struct dm *dm;
     int index;
 
-    if (!capacity ||
-        call_number(call, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE) != MLX5_IB_UAPI_DM_TYPE_MEMIC)
+    if (call_number(call, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE) != MLX5_IB_UAPI_DM_TYPE_MEMIC)
+        return alloc_icm(call);
+    if (!capacity)
         return -EOPNOTSUPP;
     if (!length || length > capacity || log_alignment > MAX_LOG_ALIGNMENT)
         return -EINVAL;
@@ -80,6 +103,8 @@ static int query_dm(struct call *call)
 
     if (!dm)
         return -ENOENT;
+    if (dm->icm_address)
+        return -EOPNOTSUPP;
     call_write_u64(call, MLX5_IB_ATTR_QUERY_DM_RESP_START_OFFSET, 0);
     call_write_u16(call, MLX5_IB_ATTR_QUERY_DM_RESP_PAGE_INDEX, dm->page_index);
     call_write_u64(call, MLX5_IB_ATTR_QUERY_DM_RESP_LENGTH, dm->length);
@@ -94,7 +119,7 @@ static int map_dm_op_addr(struct call *call)
 
     if (!dm)
         return -ENOENT;
-    if (op >= G_N_ELEMENTS(dm->operation_pages) ||
+    if (dm->icm_address || op >= G_N_ELEMENTS(dm->operation_pages) ||
         !(call->device->attr[ATTR_DM_OPERATIONS] & BIT(op)))
         return -EOPNOTSUPP;
     if (!(dm->mapped_operations & BIT(op))) {

@@ -53,8 +53,9 @@ int rss_check(const struct mlx5_ib_create_qp_rss *rss);
 /* The queue on which an RSS QP takes @frame. */
 struct wq *rss_choose(const struct qp *qp, const struct frame *frame);
 
-/* flow.c. Runs @frame through the rules of @device. */
-void flow_steer(struct device *device, const struct frame *frame);
+/* flow.c. Runs a frame through the receive rules of @device. */
+struct packet;
+void flow_steer(struct device *device, const struct packet *arrived);
 
 /* datapath/frame.c */
 struct frame frame_parse(const uint8_t *bytes, size_t size);
@@ -66,3 +67,5 @@ uint16_t internet_checksum(const void *data, size_t size, uint32_t start);
 
 /* datapath/ethernet.c. Hands @frame to a raw-packet or RSS QP. */
 void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag);
+/* The same for a WQ or a raw-packet QP, whoever has sent it. */
+void frame_enqueue(struct object *queue, const struct frame *frame, uint32_t tag);

@@ -2,7 +2,7 @@
 /* Flow rules made by ibv_create_flow(), and the steering of frames by them. */
 
 #include "emulator/modules.h"
-#include "emulator/verbs/ethernet.h"
+#include "emulator/steering/steering.h"
 
 #include <netinet/in.h>
 
@@ -45,15 +45,6 @@ struct flow {
     unsigned filter_count;
     uint64_t packets;
 };
-
-static void dump_bytes(json_object *to, const char *key, const uint8_t *bytes, size_t size)
-{
-    char text[2 * MAX_FILTER_BYTES + 1];
-
-    for (size_t i = 0; i < size; i++)
-        g_snprintf(text + 2 * i, sizeof(text) - 2 * i, "%02x", bytes[i]);
-    dump_string(to, key, text);
-}
 
 static void dump_flow(const struct object *object, json_object *to)
 {
@@ -115,7 +106,7 @@ static int rank(const struct flow *flow)
         return -1;
     if (flow->type == IBV_FLOW_ATTR_NORMAL)
         return 2 * flow->priority + !flow->dont_trap;
-    return 2 * (MAX_PRIORITY + 1) + (flow->type == IBV_FLOW_ATTR_ALL_DEFAULT);
+    return 2 * (MAX_ROOT_PRIORITY + 1) + (flow->type == IBV_FLOW_ATTR_ALL_DEFAULT);
 }
 
 static int compare_flows(const void *a, const void *b)
@@ -132,22 +123,31 @@ static bool have_same_match(const struct flow *a, const struct flow *b)
     return rank(a) == rank(b) && memcmp(a->filters, b->filters, sizeof(a->filters)) == 0;
 }
 
-/* Rules with the same match are one rule with several destinations. */
-void flow_steer(struct device *device, const struct frame *frame)
+/* Rules with the same match are one rule with several destinations. mlx5 flows share the tables. */
+void flow_steer(struct device *device, const struct packet *arrived)
 {
+    struct root_rule *rule = root_rule_find(device, MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_RX, arrived);
+    struct frame frame = packet_frame(arrived);
     g_autoptr(GList) flows = g_list_sort(objects_of_type(device, &flow_type), compare_flows);
     const struct flow *trap = NULL;
 
     for (GList *link = flows; link; link = link->next) {
         struct flow *flow = link->data;
 
-        if (trap ? !have_same_match(flow, trap) : !flow_matches(flow, frame))
+        if (rule && rank(flow) > 2 * (int)root_rule_priority(rule) + 1)
+            break;
+        if (trap ? !have_same_match(flow, trap) : !flow_matches(flow, &frame))
             continue;
         flow->packets++;
         if (!flow->drop)
-            frame_deliver(flow->qp, frame, flow->tag);
+            frame_deliver(flow->qp, &frame, flow->tag);
         if (!flow->dont_trap && flow->type != IBV_FLOW_ATTR_SNIFFER)
             trap = flow;
+    }
+    if (rule && !trap) {
+        g_auto(packet_copied) packet = packet_copy(arrived);
+
+        root_rule_run(rule, &packet);
     }
 }
 

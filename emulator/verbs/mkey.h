@@ -61,6 +61,8 @@ struct dm {
     struct object object;
     struct pages *pages;
     uint64_t length;
+    enum mlx5_ib_uapi_dm_type type;
+    uint64_t icm_address; /* of all types but MEMIC */
     uint32_t log_alignment;
     uint16_t page_index;
     uint32_t mapped_operations;

@@ -4,7 +4,7 @@
 #include "emulator/verbs/qp.h"
 
 #include "emulator/modules.h"
-#include "emulator/verbs/ethernet.h"
+#include "emulator/steering/steering.h"
 #include "emulator/verbs/mkey.h"
 
 static const struct {
@@ -239,6 +239,10 @@ static void describe_parts(struct call *call, const struct qp *qp)
     if (call->context->devx && qp->kind == QP_RAW)
         reply.comp_mask |= MLX5_IB_CREATE_QP_RESP_MASK_TISN | MLX5_IB_CREATE_QP_RESP_MASK_RQN |
                            MLX5_IB_CREATE_QP_RESP_MASK_SQN;
+    if (reply.comp_mask && call->device->attr[ATTR_SW_STEERING]) {
+        reply.comp_mask |= MLX5_IB_CREATE_QP_RESP_MASK_TIR_ICM_ADDR;
+        reply.tir_icm_addr = ICM_ADDRESS(ICM_OF_TIRS, number);
+    }
     CALL_WRITE(call, UVERBS_ATTR_UHW_OUT, reply);
 }
 

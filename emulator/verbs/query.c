@@ -3,6 +3,7 @@
 
 #include "emulator/core/clock.h"
 #include "emulator/modules.h"
+#include "emulator/steering/steering.h"
 #include "emulator/verbs/ethernet.h"
 
 enum {
@@ -186,9 +187,17 @@ static int query_port(struct call *call)
 /* Outside switchdev mode, a port has none of the attributes that this asks for. */
 static int query_mlx5_port(struct call *call)
 {
+    const struct mlx5_ib_uapi_query_port uplink = {
+        .flags = MLX5_IB_UAPI_QUERY_PORT_VPORT | MLX5_IB_UAPI_QUERY_PORT_ESW_OWNER_VHCA_ID |
+                 MLX5_IB_UAPI_QUERY_PORT_VPORT_STEERING_ICM_TX,
+        .vport = PRM_VPORT_WIRE,
+        .vport_steering_icm_tx = ICM_ADDRESS(ICM_OF_VPORTS_TX, PRM_VPORT_WIRE),
+    };
+
     if (call_number(call, MLX5_IB_ATTR_QUERY_PORT_PORT_NUM) != PORT_NUMBER)
         return -EINVAL;
-    call_write(call, MLX5_IB_ATTR_QUERY_PORT, NULL, 0);
+    call_write(call, MLX5_IB_ATTR_QUERY_PORT, &uplink,
+               call->device->attr[ATTR_ESWITCH] ? sizeof(uplink) : 0);
     return 0;
 }
 

@@ -61,6 +61,7 @@ const struct object_type wq_type = {
     .name = "wq",
     .size = sizeof(struct wq),
     .uverbs_id = UVERBS_OBJECT_WQ,
+    .space = "qp", /* the receive queue of a raw-packet QP has the QP's number */
     .service = service_wq,
     .dump = dump_wq,
 };

@@ -348,10 +348,12 @@ def test_operation_addresses_are_mapped_once_and_never_shown(daemon, client, emu
 
 
 @pytest.mark.root
-@emulated
-def test_steering_memory_is_for_admins(daemon, client, device):
+def test_steering_memory_is_for_admins(daemon, client, emulator, device):
     params = {"device": device, "length": PAGE, "type": "steering_sw_icm"}
     daemon.connect(FIRST_USER).fails("EPERM", "dm.create", **params)
+    made = client.call("dm.create", **params)
+    assert made["remote_va"] == emulator.objects("dm")[0]["icm_address"]
+    emulator.inject("set", device, "sw_steering=0")
     assert "steering memory" in client.fails("EOPNOTSUPP", "dm.create", **params).message
 
 

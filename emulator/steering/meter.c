@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT */
+/* Meters and samplers. Only software-steered rules lead to them, so no packet ever gets there. */
+
+#include "emulator/modules.h"
+#include "emulator/steering/steering.h"
+
+static const struct {
+    const char *name;
+    prm_field field;
+    uint64_t select;
+    uint64_t (*decode)(unsigned code);
+} quantities[] = {
+    {"cir_bps", PRM_METER_CIR, PRM_METER_SELECT_CIR, prm_meter_bits_per_second},
+    {"cbs", PRM_METER_CBS, PRM_METER_SELECT_CBS, prm_meter_bytes},
+    {"eir_bps", PRM_METER_EIR, PRM_METER_SELECT_EIR, prm_meter_bits_per_second},
+    {"ebs", PRM_METER_EBS, PRM_METER_SELECT_EBS, prm_meter_bytes},
+};
+
+/* A meter or a sampler. A query gives back what the command that created it had. */
+struct stage {
+    struct object object;
+    uint8_t settings[PRM_FLOW_METER_BYTES];
+};
+
+static void dump_meter(const struct object *object, json_object *to)
+{
+    const uint8_t *settings = ((const struct stage *)object)->settings;
+    const uint8_t *parameters = settings + PRM_FLOW_METER_PARAMETERS_BYTE;
+
+    dump_bool(to, "active", prm_get(settings, PRM_FLOW_METER_ACTIVE));
+    dump_number(to, "reg_c_index", prm_get(settings, PRM_FLOW_METER_REG_ID));
+    dump_number(to, "next_table", prm_get(settings, PRM_FLOW_METER_TABLE_ID));
+    dump_bytes(to, "parameters", parameters, PRM_METER_PARAMETER_BYTES);
+    for (size_t i = 0; i < G_N_ELEMENTS(quantities); i++)
+        dump_number(to, quantities[i].name,
+                    quantities[i].decode(prm_get(parameters, quantities[i].field)));
+}
+
+static const struct object_type meter_type = {
+    .name = "flow_meter",
+    .size = sizeof(struct stage),
+    .uverbs_id = MLX5_IB_OBJECT_DEVX_OBJ,
+    .destroy_command = "destroy_flow_meter",
+    .dump = dump_meter,
+};
+
+static void dump_sampler(const struct object *object, json_object *to)
+{
+    const uint8_t *settings = ((const struct stage *)object)->settings;
+
+    dump_number(to, "sample_ratio", prm_get(settings, PRM_SAMPLER_RATIO));
+    dump_number(to, "sample_table", prm_get(settings, PRM_SAMPLER_SAMPLE_TABLE));
+    dump_number(to, "default_next_table", prm_get(settings, PRM_SAMPLER_DEFAULT_TABLE));
+}
+
+static const struct object_type sampler_type = {
+    .name = "flow_sampler",
+    .size = sizeof(struct stage),
+    .uverbs_id = MLX5_IB_OBJECT_DEVX_OBJ,
+    .destroy_command = "destroy_flow_sampler",
+    .dump = dump_sampler,
+};
+
+static struct stage *new_stage(struct mailbox *box, const struct object_type *type, size_t size)
+{
+    struct stage *stage = mailbox_create(box, type, 1);
+
+    memcpy(stage->settings + PRM_HEADER_BYTES, box->in + PRM_HEADER_BYTES, size - PRM_HEADER_BYTES);
+    return stage;
+}
+
+static bool use_table(struct mailbox *box, prm_field id, prm_field type)
+{
+    return object_use(box->object,
+                      flow_table_find(box, prm_get(box->in, id), prm_get(box->in, type)));
+}
+
+static enum prm_status create_meter(struct mailbox *box)
+{
+    struct stage *meter = new_stage(box, &meter_type, PRM_FLOW_METER_BYTES);
+    uint64_t address = ICM_ADDRESS(ICM_OF_METERS, 2 * meter->object.number);
+
+    prm_set(meter->settings, PRM_FLOW_METER_ICM_RX, address);
+    prm_set(meter->settings, PRM_FLOW_METER_ICM_TX, address + ICM_ADDRESS(0, 1));
+    return use_table(box, PRM_FLOW_METER_TABLE_ID, PRM_FLOW_METER_TABLE_TYPE)
+               ? PRM_STATUS_OK
+               : PRM_STATUS_BAD_RESOURCE;
+}
+
+static enum prm_status modify_meter(struct mailbox *box)
+{
+    uint8_t *settings = ((struct stage *)box->object)->settings;
+    uint64_t select = prm_get(box->in, PRM_FLOW_METER_SELECT);
+
+    if (select >= 2 * PRM_METER_SELECT_EIR)
+        return PRM_STATUS_BAD_PARAMETER;
+    if (select & PRM_METER_SELECT_ACTIVE)
+        prm_set(settings, PRM_FLOW_METER_ACTIVE, prm_get(box->in, PRM_FLOW_METER_ACTIVE));
+    for (size_t i = 0; i < G_N_ELEMENTS(quantities); i++) {
+        prm_field field = PRM_AT(8 * PRM_FLOW_METER_PARAMETERS_BYTE, quantities[i].field);
+
+        if (select & quantities[i].select)
+            prm_set(settings, field, prm_get(box->in, field));
+    }
+    return PRM_STATUS_OK;
+}
+
+static enum prm_status create_sampler(struct mailbox *box)
+{
+    struct stage *sampler = new_stage(box, &sampler_type, PRM_SAMPLER_BYTES);
+    uint64_t address = ICM_ADDRESS(ICM_OF_SAMPLERS, 2 * sampler->object.number);
+
+    prm_set(sampler->settings, PRM_SAMPLER_ICM_RX, address);
+    prm_set(sampler->settings, PRM_SAMPLER_ICM_TX, address + ICM_ADDRESS(0, 1));
+    if (!prm_get(box->in, PRM_SAMPLER_RATIO))
+        return PRM_STATUS_BAD_PARAMETER;
+    return use_table(box, PRM_SAMPLER_SAMPLE_TABLE, PRM_SAMPLER_TABLE_TYPE) &&
+                   use_table(box, PRM_SAMPLER_DEFAULT_TABLE, PRM_SAMPLER_TABLE_TYPE)
+               ? PRM_STATUS_OK
+               : PRM_STATUS_BAD_RESOURCE;
+}
+
+static enum prm_status query_stage(struct mailbox *box)
+{
+    memcpy(box->out, ((struct stage *)box->object)->settings, PRM_FLOW_METER_BYTES);
+    return PRM_STATUS_OK;
+}
+
+static const struct firmware_command commands[] = {
+    {"create_flow_meter", PRM_OP_CREATE_GENERAL_OBJECT, PRM_OBJECT_FLOW_METER, ROUTE_CREATE,
+     create_meter, &meter_type, PRM_FLOW_METER_BYTES, .needs = ATTR_SW_STEERING},
+    {"modify_flow_meter", PRM_OP_MODIFY_GENERAL_OBJECT, PRM_OBJECT_FLOW_METER, ROUTE_MODIFY,
+     modify_meter, &meter_type, .in_size = PRM_FLOW_METER_BYTES},
+    {"query_flow_meter", PRM_OP_QUERY_GENERAL_OBJECT, PRM_OBJECT_FLOW_METER, ROUTE_QUERY,
+     query_stage, &meter_type, .out_size = PRM_FLOW_METER_BYTES},
+    {"create_flow_sampler", PRM_OP_CREATE_GENERAL_OBJECT, PRM_OBJECT_FLOW_SAMPLER, ROUTE_CREATE,
+     create_sampler, &sampler_type, PRM_SAMPLER_BYTES, .needs = ATTR_SW_STEERING},
+    {"query_flow_sampler", PRM_OP_QUERY_GENERAL_OBJECT, PRM_OBJECT_FLOW_SAMPLER, ROUTE_QUERY,
+     query_stage, &sampler_type, .out_size = PRM_SAMPLER_BYTES},
+    {0},
+};
+
+static const struct capability capabilities[] = {
+    {PRM_PAGE_GENERAL, PRM_CAP_GENERAL_OBJECT(PRM_OBJECT_FLOW_METER), ATTR_SW_STEERING, 1},
+    {PRM_PAGE_GENERAL, PRM_CAP_GENERAL_OBJECT(PRM_OBJECT_FLOW_SAMPLER), ATTR_SW_STEERING, 1},
+    {0},
+};
+
+const struct module meter_module = {.commands = commands, .capabilities = capabilities};

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: MIT */
+/* mlx5 steering: the kernel's rules at the root, and the firmware's tables behind them. */
+#pragma once
+
+#include "emulator/firmware/firmware.h"
+#include "emulator/verbs/ethernet.h"
+#include "prm/match.h"
+#include "prm/steering.h"
+
+enum {
+    MATCH_BYTES = 512,
+    MAX_ROOT_PRIORITY = 15,
+    MAX_TABLE_LEVEL = 255,
+    VIRTUAL_FUNCTIONS = 4, /* the switch has these as ports 1 and up, and its manager as port 0 */
+};
+
+/* Where things lie in the device's steering memory. Only the first three are backed by any. */
+#define ICM_STEERING UINT64_C(0x100000000)
+#define ICM_REWRITE UINT64_C(0x200000000)
+#define ICM_PATTERN UINT64_C(0x300000000)
+#define ICM_ADDRESS(region, index) (((uint64_t)(region) << 32) + 64 * (uint64_t)(index))
+
+enum icm_region {
+    ICM_OF_DEVICE = 4,
+    ICM_OF_TIRS,
+    ICM_OF_TABLES,
+    ICM_OF_METERS,
+    ICM_OF_SAMPLERS,
+    ICM_OF_VPORTS_RX,
+    ICM_OF_VPORTS_TX,
+};
+
+/* A frame that rules may change. */
+struct packet {
+    GByteArray *bytes;
+    const struct qp *sender;
+    uint32_t tag;
+    unsigned hops; /* the tables it has been through */
+};
+
+enum change_type {
+    CHANGE_DECAP_L2,
+    CHANGE_DECAP_L3,
+    CHANGE_REWRITE,
+    CHANGE_ENCAP_L2,
+    CHANGE_ENCAP_L3,
+};
+
+/* A flow action of the kernel's, or a reformat context of the firmware's. */
+struct change {
+    struct object object;
+    enum change_type type;
+    GBytes *data;
+};
+
+extern const struct object_type flow_action_type, reformat_type, flow_table_type, tir_type;
+
+/* packet.c. packet_clear() frees a copy. */
+struct packet packet_copy(const struct packet *packet);
+void packet_clear(struct packet *packet);
+typedef struct packet packet_copied;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(packet_copied, packet_clear)
+struct frame packet_frame(const struct packet *packet);
+/* Its fields, in the layout of a match. */
+void packet_describe(const struct packet *packet, uint8_t fields[MATCH_BYTES]);
+bool match_holds(const uint8_t *fields, const uint8_t *mask, const uint8_t *value);
+/* Whether packet_describe() knows every field of @mask. */
+bool match_is_modelled(const uint8_t *mask);
+/* Where the payload of a VXLAN or GRE tunnel starts, or 0. */
+size_t frame_tunnel_end(const struct frame *frame);
+/* In hex, without the zeroes at its end. */
+void dump_match(json_object *to, const char *key, const uint8_t *match);
+
+/* change.c */
+void change_apply(const struct change *change, struct packet *packet);
+
+/* root.c. The first rule of a root table that takes @packet, or NULL. */
+struct root_rule;
+struct root_rule *root_rule_find(const struct device *device, unsigned ft_type,
+                                 const struct packet *packet);
+unsigned root_rule_priority(const struct root_rule *rule);
+/* Returns whether @packet, perhaps changed, goes on as if no rule had taken it. */
+bool root_rule_run(struct root_rule *rule, struct packet *packet);
+
+/* table.c. @destination is a flow table, a TIR or a QP. */
+void steer_to(struct object *destination, const struct packet *packet);
+/* NULL unless the command's context has that table, of that type. */
+struct object *flow_table_find(const struct mailbox *box, uint32_t id, unsigned table_type);
+unsigned flow_table_type_of(const struct object *table);
+
+/* tir.c */
+void tir_deliver(const struct object *object, const struct frame *frame, uint32_t tag);
+
+/* software.c */
+bool vport_exists(const struct device *device, uint32_t vport);
+/* Finds room for @dm, which has its type and length, in the steering memory. */
+struct dm;
+int icm_place(struct call *call, struct dm *dm);
+/* Puts @address into the reply that creates a table or a TIR. */
+void report_icm_address(uint8_t *out, uint64_t address);
