@@ -11,7 +11,12 @@ import pytest
 from harness import schema
 from harness.client import RpcError
 from harness.programs import wait_for
-from harness.recipes import DEVICE, LIBRARYS_OWN, RECIPES, SUBJECT, TRACES, prepare, resolve
+from harness.recipes import (DEVICE, HELD_FOR, HIDES_FAILED_DESTROY, LIBRARYS_OWN, RECIPES, SUBJECT,
+                             TRACES, prepare, resolve)
+
+# Only a dr_domain takes more, to make the same queue 14 times.
+MOST_COMMANDS = 32
+NEVER = 10000
 
 
 def kinds_with(verb):
@@ -48,13 +53,14 @@ class Walk:
                 *dump["objects"]]
 
     def assert_agreement(self, dump, when):
-        held = self.held(dump)
+        held, librarys_own = self.held(dump), set(LIBRARYS_OWN)
         for shown in self.listed():
+            librarys_own |= HELD_FOR.get(shown["kind"], set())
             for expected in TRACES[shown["kind"]](shown):
                 match = next((item for item in held if fits(expected, item)), None)
                 assert match, f"{when}: the device has no {expected} for {shown['id']}: {held}"
                 held.remove(match)
-        strays = [item for item in held if item["type"] not in LIBRARYS_OWN]
+        strays = [item for item in held if item["type"] not in librarys_own]
         assert not strays, f"{when}: the daemon lists nothing for {strays}"
 
     def prepare(self, client, position):
@@ -99,8 +105,13 @@ class Walk:
         return fault["fired_on"]
 
     def fail_each_command(self, position):
-        return list(itertools.takewhile(
-            bool, (self.attempt(position, nth) for nth in itertools.count(1))))
+        hidden = self.calls[position][0] == "destroy" and self.recipe.kind in HIDES_FAILED_DESTROY
+        most = 0 if hidden else MOST_COMMANDS
+        failed = list(itertools.takewhile(
+            bool, (self.attempt(position, nth) for nth in range(1, most + 1))))
+        if len(failed) == most:
+            assert not self.attempt(position, NEVER)
+        return failed
 
 
 @pytest.mark.emulator(devices=1)

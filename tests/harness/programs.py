@@ -16,6 +16,9 @@ TIMEOUT = float(os.environ.get("RDMAD_TEST_TIMEOUT", 60))
 
 SANITIZER_REPORTS = ("AddressSanitizer", "LeakSanitizer", "runtime error:", "-CRITICAL **")
 
+# The environment of a program in which libmlx5, and nothing else, may leak.
+LIBMLX5_LEAKS = {"LSAN_OPTIONS": f"suppressions={SOURCE_DIR}/tests/harness/libmlx5.supp"}
+
 
 def in_guest():
     return os.path.exists("/run/vm/stage2")

@@ -16,6 +16,12 @@ SUBJECT = "subject"
 # Types in the dump that libmlx5 makes for itself, and may keep until the context closes.
 LIBRARYS_OWN = {"uar", "reserved_qpn"}
 
+# And those that it keeps for as long as an object of some kind exists.
+HELD_FOR = {"dr_domain": {"pd", "cq", "qp", "mr", "dm", "umem", "match_definer"}}
+
+# Kinds that libmlx5 reports as destroyed whatever the device says.
+HIDES_FAILED_DESTROY = {"dr_action", "dr_domain", "dr_matcher"}
+
 
 class Recipe(NamedTuple):
     """`needs` names rows of PARTS; `changes` are parameters for KIND.modify, applied in order.
@@ -79,6 +85,23 @@ def region_trace(shown):
                          {"type": "pd"}, {"type": "context"})]
 
 
+def dr_action_trace(shown):
+    if shown["type"] == "flow_meter":
+        return [{"type": "flow_meter", "active": shown["active"], "cbs": shown["rounded"]["cbs"]}]
+    # Copies and samples leave through a table of the firmware's.
+    table = [{"type": "flow_table", "sw_owner": False}, {"type": "flow_group"},
+             {"type": "flow_table_entry"}]
+    return {"dest_array": table,
+            "flow_sampler": [{"type": "flow_sampler"}, *table],
+            "modify_header": [{"type": "flow_action"}] if shown.get("root_level") else [],
+            "packet_reformat": [{"type": "packet_reformat"}]}.get(shown["type"], [])
+
+
+def at_root(dump_type):
+    """Matchers and rules above level 0 are only bytes in the device's memory."""
+    return lambda shown: [{"type": dump_type}] if shown["match"] == AT_ROOT else []
+
+
 def wq_trace(shown):
     return [{"type": "wq", "wq_num": shown["wq_num"], "wq_state": shown["wq_state"]}]
 
@@ -91,8 +114,16 @@ TRACES = {
     "cq": cq_trace,
     "devx_obj": trace("sched_element", "number"),
     "dm": trace("dm", "handle", "length"),
+    "dr_action": dr_action_trace,
+    "dr_domain": lambda shown: [{"type": "pd"}] if shown["sw_steering"] else [],
+    "dr_matcher": at_root("flow_matcher"),
+    "dr_rule": at_root("mlx5_flow"),
+    "dr_table": lambda shown: [{"type": "flow_table", "sw_owner": True}] if shown["level"] else [],
     "flow": trace("flow", "priority"),
+    "flow_action": trace("flow_action", action="type"),
     "flow_counter": trace("flow_counter", "count", number="flow_counter_id"),
+    "flow_matcher": trace("flow_matcher", "priority", "ft_type"),
+    "mlx5_flow": trace("mlx5_flow", "tag"),
     "mr": mr_trace,
     "mw": trace("mw", "rkey"),
     "pd": trace("pd", "handle"),
@@ -124,18 +155,28 @@ def raw_weight(made):
 
 QUEUES = {"pd": "pd", "send_cq": "cq"}
 TO_INIT = {"qp_state": "init", "port_num": 1}
+AT_ROOT, IN_SOFTWARE = {"udp_dport": 7}, {"vlan_id": 7}
+REWRITE = {"type": "modify_header", "set": {"ip_ttl": 1}}
 
 # What recipes build on: by name, the kind and its parameters.
 PARTS = {
     "channel": ("comp_channel", HERE),
     "cq": ("cq", HERE),
     "dm": ("dm", {**HERE, "length": 64}),
+    "domain": ("dr_domain", HERE),
+    "drop": ("dr_action", {**HERE, "type": "drop"}),
+    "flow_matcher": ("flow_matcher", {**HERE, "match": AT_ROOT}),
+    "level0": ("dr_table", {"domain": "domain"}),
+    "level1": ("dr_table", {"domain": "domain", "level": 1}),
+    "matcher0": ("dr_matcher", {"table": "level0", "match": AT_ROOT}),
     "pd": ("pd", HERE),
     "raw": ("qp", {**QUEUES, "qp_type": "raw_packet"}),
     "raw_root": ("devx_obj", {**HERE, **raw_element(0xa00)}),
     "root": ("sched_node", HERE),
     "srq": ("srq", {"pd": "pd"}),
     "table": ("rwq_ind_table", {"ind_tbl": ["wq"]}),
+    "to_raw": ("dr_action", {"type": "dest_ibv_qp", "qp": "raw"}),
+    "tx_domain": ("dr_domain", {**HERE, "type": "nic_tx"}),
     "wq": ("wq", {"pd": "pd", "cq": "cq"}),
     "xrcd": ("xrcd", HERE),
 }
@@ -152,8 +193,35 @@ RECIPES = [
                               "cq_count": 2, "cq_period": 2}, ("channel",)),
     Recipe("devx_obj", "node", raw_child, ("raw_root",), (raw_weight,)),
     Recipe("dm", "memic", {**HERE, "length": 64}),
+    Recipe("dr_action", "array", {"domain": "domain", "type": "dest_array",
+                                  "dests": [{"dest": "to_raw"}] * 2},
+           ("domain", "pd", "cq", "raw", "to_raw")),
+    Recipe("dr_action", "meter", {"type": "flow_meter", "table": "level1", "reg_c_index": 1,
+                                  "cir": 1, "cbs": 1},
+           ("domain", "level1"), ({"cir": 8, "cbs": 64, "active": False},)),
+    Recipe("dr_action", "rewrite", {"domain": "domain", "root_level": True, **REWRITE},
+           ("domain",)),
+    Recipe("dr_action", "sampler", {"type": "flow_sampler", "table": "level1", "sample_ratio": 2,
+                                    "sample_actions": ["to_raw"]},
+           ("domain", "level1", "pd", "cq", "raw", "to_raw")),
+    Recipe("dr_action", "tunnel", {"domain": "tx_domain", "type": "packet_reformat",
+                                   "reformat_type": "l2_to_l2_tunnel", "data": "A" * 64},
+           ("tx_domain",)),
+    Recipe("dr_domain", "receive", HERE, (), ({"allow_duplicate_rules": False},),
+           changes_reach_device=False),
+    Recipe("dr_matcher", "root", {"table": "level0", "match": AT_ROOT}, ("domain", "level0"),
+           ({"resizable": True},), changes_reach_device=False),
+    Recipe("dr_matcher", "software", {"table": "level1", "match": IN_SOFTWARE},
+           ("domain", "level1")),
+    Recipe("dr_rule", "root", {"matcher": "matcher0", "match": AT_ROOT, "actions": ["drop"]},
+           ("domain", "level0", "matcher0", "drop")),
+    Recipe("dr_table", "software", {"domain": "domain", "level": 1}, ("domain",)),
     Recipe("flow", "udp", {"qp": "raw", "match": {"udp_dport": 7}}, ("pd", "cq", "raw")),
+    Recipe("flow_action", "rewrite", {**HERE, **REWRITE}),
     Recipe("flow_counter", "bulk", {**HERE, "count": 128}),
+    Recipe("flow_matcher", "udp", {**HERE, "match": AT_ROOT, "priority": 2}),
+    Recipe("mlx5_flow", "udp", {"matcher": "flow_matcher", "match": AT_ROOT, "qp": "raw", "tag": 5},
+           ("flow_matcher", "pd", "cq", "raw")),
     Recipe("mr", "new", {"pd": "pd", "length": 4096, "access": ["local_write"]}, ("pd",),
            ({"access": ["local_write", "remote_read"]},)),
     Recipe("mr", "dm", {"pd": "pd", "dm": "dm", "access": ["zero_based"]}, ("pd", "dm")),

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/* The dr_matcher kind: the fields that a group of direct rules compares, and their hash table. */
+#include "daemon/mlx5/steering/dr.h"
+
+#define STATE(X) X(U8, match_criteria_enable, "The sections of the device's layout that it uses")
+RD_RESULT(state, STATE);
+
+static bool in_software(const struct rd_dr_matcher_params *p)
+{
+    return rd_dr_table(p->table)->level > 0;
+}
+
+static bool has_layout(const struct rd_dr_matcher_params *p)
+{
+    return !p->resizable || p->has_log_num_of_rules_hint;
+}
+
+static int check(struct rd_call *call)
+{
+    const struct rd_dr_matcher_params *p = call->params;
+
+    if (has_layout(p) && !in_software(p))
+        return rd_fail_param(call->error, p->resizable ? "log_num_of_rules_hint" : "resizable",
+                             "The kernel lays out the matchers of a table of level 0.");
+    return rd_build_mask(&p->pattern, in_software(p), NULL, call->error);
+}
+
+static int set_layout(struct rd_call *call)
+{
+    const struct rd_dr_matcher_params *p = call->params;
+    struct mlx5dv_dr_matcher_layout layout = {
+        .flags = (p->resizable ? MLX5DV_DR_MATCHER_LAYOUT_RESIZABLE : 0) |
+                 (p->has_log_num_of_rules_hint ? MLX5DV_DR_MATCHER_LAYOUT_NUM_RULE : 0),
+        .log_num_of_rules_hint = p->log_num_of_rules_hint,
+    };
+    int r = rd_status(mlx5dv_dr_matcher_set_layout(call->object->hw, &layout));
+
+    if (r != -EOPNOTSUPP)
+        return r;
+    rd_unsupported(call, "this matcher layout");
+    return rd_error_hint(call->error,
+                         "A layout needs a ConnectX-6 Dx or later, fields that fit one lookup, and "
+                         "a size within the device's steering memory.");
+}
+
+static int explain(struct rd_call *call, int r)
+{
+    if (!in_software(call->params))
+        return rd_explain_root_matcher(call, r);
+    if (r != -EOPNOTSUPP && r != -EINVAL)
+        return r;
+    rd_unsupported(call, "this set of match fields in software steering");
+    return rd_error_hint(call->error,
+                         "Fields of IP, TCP and UDP may need \"ip_version\" beside them.");
+}
+
+static int create(struct rd_call *call)
+{
+    const struct rd_dr_matcher_params *p = call->params;
+    struct state *state = call->object->state;
+    g_autofree struct mlx5dv_flow_match_parameters *mask = NULL;
+    int r = rd_build_mask(&p->pattern, in_software(p), &mask, call->error);
+
+    if (r < 0)
+        return r;
+    state->match_criteria_enable = rd_match_criteria(mask);
+    r = rd_created(call, mlx5dv_dr_matcher_create(p->table->hw, p->priority,
+                                                  state->match_criteria_enable, mask));
+    if (r < 0)
+        return explain(call, r);
+    r = has_layout(p) ? set_layout(call) : 0;
+    if (r < 0)
+        mlx5dv_dr_matcher_destroy(g_steal_pointer(&call->object->hw));
+    return r;
+}
+
+static int modify(struct rd_call *call)
+{
+    return in_software(call->params) ? set_layout(call) : 0;
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_dr_abandoned(call) ? 0 : rd_status(mlx5dv_dr_matcher_destroy(call->object->hw));
+}
+
+static const struct rd_kind kind = {
+    .name = "dr_matcher",
+    .doc = "The header fields that a group of direct rules compares (mlx5)",
+    .params = rd_dr_matcher_params_record,
+    .state = state_record,
+    .role = RD_ADMIN,
+    .check = check,
+    .create = create,
+    .modify = modify,
+    .destroy = destroy,
+};
+
+RD_MODULE(dr_matcher, .kind = &kind);

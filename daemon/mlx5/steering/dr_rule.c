@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: MIT */
+/* The dr_rule kind: values for a matcher's fields, and what to do with packets that have them. */
+#include "daemon/mlx5/steering/dr_action.h"
+
+#define PARAMS(X) \
+    X(REF(dr_matcher), matcher, "Matcher that says which fields count", .required = true, \
+      .column = true) \
+    X(INLINE(rd_match_values), values, "") \
+    X(LIST(REF(dr_action)), actions, "What it does, in order", .required = true, .min = 1, \
+      .max = RD_MAX_DR_ACTIONS, .column = true)
+RD_PARAMS(params, PARAMS);
+
+static bool in_software(const struct params *p)
+{
+    const struct rd_dr_matcher_params *matcher = p->matcher->params;
+
+    return rd_dr_table(matcher->table)->level > 0;
+}
+
+static int check(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    const struct rd_dr_matcher_params *matcher = p->matcher->params;
+    int r = rd_build_value(&p->values, &matcher->pattern, in_software(p), NULL, call->error);
+
+    if (r < 0)
+        return r;
+    return rd_dr_check_rule_actions(p->actions.items, p->actions.count, matcher->table,
+                                    call->error);
+}
+
+static int explain(struct rd_call *call, int r)
+{
+    if (!in_software(call->params) || r == -EEXIST)
+        return rd_explain_root_rule(call, r);
+    if (r != -EINVAL && r != -EOPNOTSUPP)
+        return r;
+    rd_unsupported(call, "a rule with these values and these actions in this order");
+    return rd_error_hint(
+        call->error, "The order is: remove a tunnel, pop VLANs, rewrite, push VLANs, add a "
+                     "tunnel, and last the destination. Only VLAN actions may come twice, and a "
+                     "changed packet cannot always be dropped or missed.");
+}
+
+static int create(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    const struct rd_dr_matcher_params *matcher = p->matcher->params;
+    struct mlx5dv_dr_action *actions[RD_MAX_DR_ACTIONS];
+    g_autofree struct mlx5dv_flow_match_parameters *value = NULL;
+    int r = rd_build_value(&p->values, &matcher->pattern, in_software(p), &value, call->error);
+
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < p->actions.count; i++)
+        actions[i] = p->actions.items[i]->hw;
+    r = rd_created(call, mlx5dv_dr_rule_create(p->matcher->hw, value, p->actions.count, actions));
+    return explain(call, r);
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_dr_abandoned(call) ? 0 : rd_status(mlx5dv_dr_rule_destroy(call->object->hw));
+}
+
+static const struct rd_kind kind = {
+    .name = "dr_rule",
+    .doc = "Direct rule: a match, and the actions for packets that have it (mlx5)",
+    .params = params_record,
+    .state = rd_empty_record,
+    .role = RD_ADMIN,
+    .check = check,
+    .create = create,
+    .destroy = destroy,
+};
+
+RD_MODULE(dr_rule, .kind = &kind);

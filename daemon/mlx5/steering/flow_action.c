@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* The flow_action kind: a change that mlx5 flows make to their packets. */
+#include "daemon/mlx5/steering/steering.h"
+
+const struct rd_name rd_flow_action_types[] = {
+    {"packet_reformat", RD_FLOW_REFORMAT},
+    {"modify_header", RD_FLOW_MODIFY_HEADER},
+    {0},
+};
+
+static int check(struct rd_call *call)
+{
+    const struct rd_flow_action_params *p = call->params;
+    struct rd_rewrite_steps steps;
+    int r = rd_need_mlx5(call, RD_STEERING);
+
+    if (r < 0)
+        return r;
+    return p->type == RD_FLOW_REFORMAT ? rd_check_reformat(&p->reformat, p->ft_type, call->error)
+                                       : rd_build_rewrite(&p->rewrite, &steps, call->error);
+}
+
+static int create_reformat(struct rd_call *call, const struct rd_flow_action_params *p)
+{
+    const struct rd_bytes *data = &p->reformat.data;
+    int r = rd_created(
+        call, mlx5dv_create_flow_action_packet_reformat(call->verbs, data->length, data->data,
+                                                        p->reformat.reformat_type, p->ft_type));
+
+    return rd_name_feature(call, r, "this packet reformat");
+}
+
+static int create_rewrite(struct rd_call *call, const struct rd_flow_action_params *p)
+{
+    struct rd_rewrite_steps steps;
+    int r = rd_build_rewrite(&p->rewrite, &steps, call->error);
+
+    if (r < 0)
+        return r;
+    r = rd_created(call, mlx5dv_create_flow_action_modify_header(call->verbs,
+                                                                 steps.count * PRM_REWRITE_BYTES,
+                                                                 steps.items, p->ft_type));
+    return rd_name_feature(call, r, "this header rewrite");
+}
+
+static int create(struct rd_call *call)
+{
+    const struct rd_flow_action_params *p = call->params;
+
+    return p->type == RD_FLOW_REFORMAT ? create_reformat(call, p) : create_rewrite(call, p);
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_status(ibv_destroy_flow_action(call->object->hw));
+}
+
+static const struct rd_kind kind = {
+    .name = "flow_action",
+    .doc = "Tunnel header or header rewrite for mlx5 flows (mlx5)",
+    .params = rd_flow_action_params_record,
+    .state = rd_empty_record,
+    .role = RD_ADMIN,
+    .check = check,
+    .create = create,
+    .destroy = destroy,
+};
+
+RD_MODULE(flow_action, .kind = &kind);

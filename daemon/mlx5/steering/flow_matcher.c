@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/* The flow_matcher kind: the fields that a group of the kernel's mlx5 flows compares. */
+#include "daemon/mlx5/steering/steering.h"
+
+#define STATE(X) X(U8, match_criteria_enable, "The sections of the device's layout that it uses")
+RD_RESULT(state, STATE);
+
+static int check(struct rd_call *call)
+{
+    const struct rd_flow_matcher_params *p = call->params;
+    int r = rd_need_mlx5(call, RD_STEERING);
+
+    return r < 0 ? r : rd_build_mask(&p->pattern, false, NULL, call->error);
+}
+
+static int create(struct rd_call *call)
+{
+    const struct rd_flow_matcher_params *p = call->params;
+    struct state *state = call->object->state;
+    g_autofree struct mlx5dv_flow_match_parameters *mask = NULL;
+    int r = rd_build_mask(&p->pattern, false, &mask, call->error);
+
+    if (r < 0)
+        return r;
+
+    struct mlx5dv_flow_matcher_attr attr = {
+        .type = IBV_FLOW_ATTR_NORMAL,
+        .priority = p->priority,
+        .match_criteria_enable = rd_match_criteria(mask),
+        .match_mask = mask,
+        .comp_mask = MLX5DV_FLOW_MATCHER_MASK_FT_TYPE,
+        .ft_type = p->ft_type,
+    };
+
+    state->match_criteria_enable = attr.match_criteria_enable;
+    r = rd_created(call, mlx5dv_create_flow_matcher(call->verbs, &attr));
+    return rd_explain_root_matcher(call, r);
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_status(mlx5dv_destroy_flow_matcher(call->object->hw));
+}
+
+static const struct rd_kind kind = {
+    .name = "flow_matcher",
+    .doc = "The header fields that a group of mlx5 flows compares (mlx5)",
+    .params = rd_flow_matcher_params_record,
+    .state = state_record,
+    .role = RD_ADMIN,
+    .check = check,
+    .create = create,
+    .destroy = destroy,
+};
+
+RD_MODULE(flow_matcher, .kind = &kind);
