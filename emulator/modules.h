@@ -40,6 +40,7 @@ struct module {
     X(qp_modify) \
     X(qp_objects) \
     X(query) \
+    X(receive_commands) \
     X(root) \
     X(sched) \
     X(software) \

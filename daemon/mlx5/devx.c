@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* devx.command: a raw firmware command that concerns no object. */
+/* The DevX methods that concern no object: general commands, and the numbers of event queues. */
 #include "daemon/device/device.h"
 #include "daemon/mlx5/mailbox.h"
 #include "daemon/mlx5/support.h"
@@ -13,6 +13,14 @@ RD_PARAMS(command, COMMAND);
 
 #define DEVX_OUTPUT(X) X(BYTES, out, "The output mailbox")
 RD_RESULT(devx_output, DEVX_OUTPUT);
+
+#define VECTOR(X) \
+    X(REF(context), id, "Id or name of a context with DevX", .required = true) \
+    X(U32, vector, "A completion vector, from 0")
+RD_PARAMS(completion_vector, VECTOR);
+
+#define EQ_NUMBER(X) X(U32, eqn, "Number of the vector's event queue, which a CQ's context names")
+RD_RESULT(eq_number, EQ_NUMBER);
 
 static int check(struct rd_call *call)
 {
@@ -38,9 +46,25 @@ static int send_command(struct rd_call *call)
     return rd_explain_outbox(call, r, p->in.data, out->data);
 }
 
+static int query_eqn(struct rd_call *call)
+{
+    const struct completion_vector *p = call->params;
+    int r = rd_need_devx(call, "DevX");
+
+    if (r == 0)
+        r = rd_status(mlx5dv_devx_query_eqn(call->verbs, p->vector,
+                                            &((struct eq_number *)call->result)->eqn));
+    if (r == -ENOENT || r == -EINVAL)
+        return rd_fail_param(call->error, "vector", "%s has only %d completion vectors.",
+                             call->device->name, call->verbs->num_comp_vectors);
+    return r;
+}
+
 static const struct rd_method methods[] = {
     {"devx.command", "Send the firmware a general command", command_record, devx_output_record,
      .role = RD_ADMIN, .check = check, .run = send_command},
+    {"devx.query_eqn", "Find the event queue of a completion vector", completion_vector_record,
+     eq_number_record, .role = RD_ADMIN, .effect = RD_READS, .run = query_eqn},
     {0},
 };
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The devx_obj kind: an object made by a firmware command. */
+#include "daemon/mlx5/devx_obj.h"
+
 #include "daemon/mlx5/exchange.h"
 
 #define PARAMS(X) \
@@ -21,6 +23,16 @@ RD_PARAMS(devx_obj_command, COMMAND);
 
 #define REPLY(X) X(BYTES, out, "The output mailbox")
 RD_RESULT(devx_obj_reply, REPLY);
+
+uint16_t rd_devx_obj_opcode(const struct rd_object *object)
+{
+    return prm_get(((const struct params *)object->params)->in.data, PRM_IN_OPCODE);
+}
+
+uint32_t rd_devx_obj_number(const struct rd_object *object)
+{
+    return ((const struct state *)object->state)->number;
+}
 
 /* An object's parameters are shown and exported, which a key or a credential must never be. */
 static int refuse_secrets(struct rd_call *call, const uint8_t *in)

@@ -6,11 +6,28 @@
 #include "daemon/device/events.h"
 #include "daemon/mlx5/support.h"
 
+static int check_capabilities(struct rd_call *call)
+{
+#ifdef HAVE_STRUCT_MLX5DV_CONTEXT_ATTR_FDS
+    const struct rd_context_params *params = call->params;
+
+    if (params->has_devx && !params->devx)
+        return rd_fail_param(call->error, "cap_fds", "\"cap_fds\" needs DevX.");
+    return rd_need_mlx5(call, "capability descriptors");
+#else
+    rd_fail(call->error, EOPNOTSUPP,
+            "\"cap_fds\" needs a daemon that is built with rdma-core 57 or later.");
+    return rd_error_field(call->error, "cap_fds");
+#endif
+}
+
 static int check(struct rd_call *call)
 {
     const struct rd_context_params *params = call->params;
 
     call->cost.descriptors = 2; /* commands and events */
+    if (params->has_cap_fds)
+        return check_capabilities(call);
     return params->devx ? rd_need_mlx5(call, "DevX") : 0;
 }
 
@@ -24,12 +41,37 @@ static int open_with_devx(struct rd_call *call)
     return r == -EINVAL || r == -EPROTONOSUPPORT ? -EOPNOTSUPP : r;
 }
 
+#ifdef HAVE_STRUCT_MLX5DV_CONTEXT_ATTR_FDS
+static int open_with_capabilities(struct rd_call *call)
+{
+    const struct rd_context_params *params = call->params;
+    struct mlx5dv_context_attr attr = {
+        .flags = MLX5DV_CONTEXT_FLAGS_DEVX,
+        .comp_mask = MLX5DV_CONTEXT_ATTR_MASK_FD_ARRAY,
+        .fds = &(struct ibv_fd_arr){params->cap_fds.items, params->cap_fds.count},
+    };
+    int r = rd_created(call, mlx5dv_open_device(call->device->verbs, &attr));
+
+    call->context->verbs = call->object->hw;
+    ((struct rd_context_state *)call->object->state)->devx = r == 0;
+    if (r != -EINVAL && r != -EBADF)
+        return rd_name_feature(call, r, "capability descriptors");
+    return rd_fail_param(call->error, "cap_fds",
+                         "\"cap_fds\" are not all capability devices, or %s has no DevX.",
+                         call->device->name);
+}
+#endif
+
 static int create(struct rd_call *call)
 {
     const struct rd_context_params *params = call->params;
     struct rd_context_state *state = call->object->state;
     int r = -EOPNOTSUPP;
 
+#ifdef HAVE_STRUCT_MLX5DV_CONTEXT_ATTR_FDS
+    if (params->has_cap_fds)
+        return open_with_capabilities(call);
+#endif
     if (call->device->is_mlx5 && (params->devx || !params->has_devx))
         r = open_with_devx(call);
     state->is_default = call->context->is_default;

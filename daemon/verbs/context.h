@@ -7,7 +7,11 @@
 #define RD_CONTEXT_PARAMS(X) \
     X(BOOL, devx, \
       "True: fail unless the device grants mlx5 DevX; false: refuse the methods that need it; by " \
-      "default it is used where granted")
+      "default it is used where granted") \
+    X(LIST(FD), cap_fds, \
+      "Open capability devices, such as /dev/infiniband/mlx5_perm_ctrl_local, whose rights its " \
+      "firmware commands get", \
+      .min = 1, .max = 8)
 RD_PARAMS(rd_context_params, RD_CONTEXT_PARAMS);
 
 #define RD_CONTEXT_STATE(X) \

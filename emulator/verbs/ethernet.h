@@ -48,6 +48,7 @@ extern const struct object_type wq_type, rwq_table_type;
 
 /* wq.c */
 struct receiver wq_receiver(struct wq *wq);
+bool wq_can_enter(const struct wq *wq, enum ibv_wq_state state);
 void wq_enter_state(struct wq *wq, enum ibv_wq_state state);
 int rss_check(const struct mlx5_ib_create_qp_rss *rss);
 /* The queue on which an RSS QP takes @frame. */

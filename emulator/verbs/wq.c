@@ -24,6 +24,17 @@ struct receiver wq_receiver(struct wq *wq)
                              .qpn = wq->object.number};
 }
 
+bool wq_can_enter(const struct wq *wq, enum ibv_wq_state state)
+{
+    static const unsigned next_states[] = {
+        [IBV_WQS_RESET] = BIT(IBV_WQS_RESET) | BIT(IBV_WQS_RDY),
+        [IBV_WQS_RDY] = BIT(IBV_WQS_RESET) | BIT(IBV_WQS_RDY) | BIT(IBV_WQS_ERR),
+        [IBV_WQS_ERR] = BIT(IBV_WQS_RESET),
+    };
+
+    return next_states[wq->state] & BIT(state);
+}
+
 void wq_enter_state(struct wq *wq, enum ibv_wq_state state)
 {
     wq->state = state;
@@ -99,11 +110,6 @@ static int create_wq(struct call *call)
 
 static int modify_wq(struct call *call)
 {
-    static const unsigned next_states[] = {
-        [IBV_WQS_RESET] = BIT(IBV_WQS_RESET) | BIT(IBV_WQS_RDY),
-        [IBV_WQS_RDY] = BIT(IBV_WQS_RESET) | BIT(IBV_WQS_RDY) | BIT(IBV_WQS_ERR),
-        [IBV_WQS_ERR] = BIT(IBV_WQS_RESET),
-    };
     struct ib_uverbs_ex_modify_wq request;
     struct wq *wq;
 
@@ -116,7 +122,7 @@ static int modify_wq(struct call *call)
     if (!(request.attr_mask & IBV_WQ_ATTR_FLAGS))
         request.flags_mask = 0;
     if ((request.attr_mask & IBV_WQ_ATTR_CURR_STATE && request.curr_wq_state != wq->state) ||
-        request.wq_state > IBV_WQS_ERR || !(next_states[wq->state] & BIT(request.wq_state)))
+        request.wq_state > IBV_WQS_ERR || !wq_can_enter(wq, request.wq_state))
         return -EINVAL;
     if (request.flags_mask & ~IB_UVERBS_WQ_FLAGS_CVLAN_STRIPPING)
         return -EOPNOTSUPP;

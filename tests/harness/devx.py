@@ -22,3 +22,11 @@ def refused(client, parameter, method, /, **params):
     error = client.fails("EINVAL", method, **params)
     assert (error.code, error.data.get("field")) == (-32602, parameter), error
     return error.message
+
+
+def read(client, umem, offset, length):
+    return base64.b64decode(client.call("umem.read", id=umem, offset=offset, length=length)["data"])
+
+
+def write(client, umem, offset, data):
+    client.call("umem.write", id=umem, offset=offset, data=base64.b64encode(data).decode())

@@ -109,6 +109,7 @@ def wq_trace(shown):
 # For each kind: from an object as the daemon lists it, to the objects that the dump must have.
 TRACES = {
     "ah": trace("ah"),
+    "cmd_comp": trace("devx_cmd_comp"),
     "comp_channel": trace("comp_channel"),
     "context": trace("context", "devx"),
     "cq": cq_trace,
@@ -119,6 +120,7 @@ TRACES = {
     "dr_matcher": at_root("flow_matcher"),
     "dr_rule": at_root("mlx5_flow"),
     "dr_table": lambda shown: [{"type": "flow_table", "sw_owner": True}] if shown["level"] else [],
+    "event_channel": trace("devx_event_channel", "omit_data"),
     "flow": trace("flow", "priority"),
     "flow_action": trace("flow_action", action="type"),
     "flow_counter": trace("flow_counter", "count", number="flow_counter_id"),
@@ -135,6 +137,9 @@ TRACES = {
     "sched_leaf": trace("sched_element", "bw_share", "max_avg_bw"),
     "sched_node": trace("sched_element", "bw_share", "max_avg_bw"),
     "srq": trace("srq", "handle", "srq_limit"),
+    "uar": trace("uar", number="page_id"),
+    "umem": trace("umem", "length", number="umem_id"),
+    "var": trace("var", "handle", number="page_id"),
     "wq": wq_trace,
     "xrcd": trace("xrcd"),
 }
@@ -185,6 +190,7 @@ SCHED_CHANGES = ({"bw_share": 5, "max_avg_bw": 100}, {"max_avg_bw": 0})
 
 RECIPES = [
     Recipe("ah", "roce", {"pd": "pd", "dgid": "::ffff:192.0.2.1"}, ("pd",)),
+    Recipe("cmd_comp", "plain", HERE),
     Recipe("comp_channel", "plain", HERE),
     Recipe("context", "devx", {"device": DEVICE}),
     Recipe("cq", "plain", {**HERE, "cqe": 4}, (),
@@ -216,6 +222,7 @@ RECIPES = [
     Recipe("dr_rule", "root", {"matcher": "matcher0", "match": AT_ROOT, "actions": ["drop"]},
            ("domain", "level0", "matcher0", "drop")),
     Recipe("dr_table", "software", {"domain": "domain", "level": 1}, ("domain",)),
+    Recipe("event_channel", "plain", HERE),
     Recipe("flow", "udp", {"qp": "raw", "match": {"udp_dport": 7}}, ("pd", "cq", "raw")),
     Recipe("flow_action", "rewrite", {**HERE, **REWRITE}),
     Recipe("flow_counter", "bulk", {**HERE, "count": 128}),
@@ -249,6 +256,9 @@ RECIPES = [
     Recipe("srq", "armed", {"pd": "pd", "srq_limit": 2}, ("pd",), ({"srq_limit": 5},)),
     Recipe("srq", "xrc", {"srq_type": "xrc", "pd": "pd", "cq": "cq", "xrcd": "xrcd"},
            ("pd", "cq", "xrcd")),
+    Recipe("uar", "blueflame", {**HERE, "type": "bf"}),
+    Recipe("umem", "new", {**HERE, "length": 4096}),
+    Recipe("var", "plain", HERE),
     Recipe("wq", "plain", {"pd": "pd", "cq": "cq", "wq_state": "rdy"}, ("pd", "cq"),
            ({"wq_state": "err"},)),
     Recipe("xrcd", "private", HERE),
