@@ -21,6 +21,7 @@ struct module {
     X(change) \
     X(cq) \
     X(cq_commands) \
+    X(crypto) \
     X(devx) \
     X(devx_channel) \
     X(dm) \
@@ -28,6 +29,8 @@ struct module {
     X(ethernet) \
     X(flow) \
     X(flow_counter) \
+    X(indirect_mkey) \
+    X(memcpy) \
     X(meter) \
     X(mr) \
     X(multicast) \

@@ -18,6 +18,8 @@ AS_IF([test "$enable_emulator" = yes], [
     AC_CHECK_DECL([MLX5_IB_METHOD_QUERY_PORT], [],
         [AC_MSG_ERROR([rdmad-emu needs the headers of Linux 5.14 or later; or use --disable-emulator])],
         [[#include <rdma/mlx5_user_ioctl_cmds.h>]])
+    PKG_CHECK_MODULES([TRANSFORM], [libcrypto libisal], [],
+        [AC_MSG_ERROR([rdmad-emu needs OpenSSL's libcrypto and ISA-L; or use --disable-emulator])])
     RD_DEFINE_DIR([EMULATOR_BINDIR], [$bindir], [Where rdmad-emu is installed.])
     RD_DEFINE_DIR([EMULATOR_SHIMDIR], [$libdir/$PACKAGE], [Where its shim is installed.])
     dnl Both are part of the C library since glibc 2.34.

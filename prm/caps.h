@@ -23,6 +23,7 @@ enum prm_cap_page {
     PRM_PAGE_ESW_FLOW_TABLE = 0x08,
     PRM_PAGE_QOS = 0x0c,
     PRM_PAGE_DEVICE_MEMORY = 0x0f,
+    PRM_PAGE_CRYPTO = 0x1a,
     PRM_PAGE_GENERAL_2 = 0x20,
 };
 

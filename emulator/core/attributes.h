@@ -62,6 +62,12 @@
     X(SCHED_BW_SHARE,   "sched_bw_share",   1,          1,          0,          1) \
     X(SCHED_RATE_LIMIT, "sched_rate_limit", 1,          1,          0,          1) \
     X(MAX_SCHED_DEPTH,  "max_sched_depth",  8,          8,          8,          1024) \
+    X(MEMCPY,           "memcpy",           1,          1,          0,          1) \
+    X(SIGNATURE,        "signature",        1,          1,          0,          1) \
+    X(SIGNATURE_EXTRAS, "signature_extras", 1,          1,          0,          1) \
+    X(CRYPTO,           "crypto",           1,          1,          0,          1) \
+    X(CRYPTO_WRAPPED,   "crypto_wrapped",   0,          0,          0,          1) \
+    X(XTS_MULTI_BLOCK,  "xts_multi_block",  1,          1,          0,          1) \
     X(LAG,              "lag",              1,          0,          0,          1) \
     X(UDP_SPORT,        "udp_sport",        1,          0,          0,          1) \
     X(RESERVED_QPN,     "reserved_qpn",     1,          1,          0,          1) \

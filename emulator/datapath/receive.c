@@ -68,8 +68,11 @@ static bool take(const struct receiver *receiver, struct recv_entry *entry)
 static int scatter(const struct receiver *receiver, const struct recv_entry *entry,
                    const uint8_t *data, size_t size)
 {
-    struct access access = {
-        .pd = receiver->pd, .qpn = receiver->qpn, .rights = IBV_ACCESS_LOCAL_WRITE, .write = true};
+    struct access access = {.pd = receiver->pd,
+                            .qpn = receiver->qpn,
+                            .rights = IBV_ACCESS_LOCAL_WRITE,
+                            .write = true,
+                            .receive_cq = receiver->cq};
     const struct mlx5_wqe_data_seg *segment = entry->segments;
     const struct mlx5_wqe_data_seg *end = segment + receiver->queue->stride / sizeof(*segment);
 

@@ -169,6 +169,20 @@ static void complete(const struct work *work, int syndrome)
     engine_note_progress();
 }
 
+/* With signature pipelining, a QP stops at the first fence after a bad signature. */
+static bool drains_before(const struct work *work)
+{
+    struct qp *qp = work->qp;
+
+    if (!qp->now.must_drain || qp->state != IBV_QPS_RTS ||
+        !(work->control.fm_ce_se & MLX5_WQE_CTRL_FENCE))
+        return false;
+    qp->now.must_drain = false;
+    qp_enter_state(qp, IBV_QPS_SQD);
+    event_source_raise(&qp->object.async, IBV_EVENT_SQ_DRAINED);
+    return true;
+}
+
 /* Returns whether entries are left. */
 static bool serve_send_queue(struct qp *qp)
 {
@@ -182,7 +196,8 @@ static bool serve_send_queue(struct qp *qp)
         struct work work;
         int outcome;
 
-        if (!blocks || blocks > qp->layout.sq_wqe_count || !fetch(qp, &work))
+        if (!blocks || blocks > qp->layout.sq_wqe_count || !fetch(qp, &work) ||
+            drains_before(&work))
             return false;
         outcome = execute(&work);
         if (outcome >= OUTCOME_NOT_READY)

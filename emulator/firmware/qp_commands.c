@@ -54,6 +54,10 @@ static enum prm_status apply_changes(const struct mailbox *box, uint64_t mask, u
         status = PRM_STATUS_BAD_PARAMETER;
     if (!status && high & PRM_QP_MASK_HIGH_UDP_SPORT)
         qp->now.udp_sport = prm_get(box->in, PRM_QP(PRM_QPC_UDP_SPORT));
+    if (!status && high & PRM_QP_MASK_HIGH_MEMCPY)
+        qp->now.can_copy = prm_get(box->in, PRM_MODIFY_QP_MEMCPY);
+    if (!status && mask & PRM_QP_MASK_DRAIN_ON_SIGERR)
+        qp->now.drains_on_bad_signature = prm_get(box->in, PRM_QP(PRM_QPC_DRAIN_ON_SIGERR));
     if (!status)
         qp_load_optional(box, mask);
     return status;
@@ -81,7 +85,11 @@ static enum prm_status modify_in_state(const struct mailbox *box, enum ibv_qp_st
 
 static enum prm_status init2init_qp(struct mailbox *box)
 {
-    return modify_in_state(box, IBV_QPS_INIT, ACCESS_MASK, PRM_QP_MASK_HIGH_QUEUE_GROUP);
+    const uint64_t *attr = box->device->attr;
+
+    return modify_in_state(
+        box, IBV_QPS_INIT, ACCESS_MASK | (attr[ATTR_SIGNATURE] ? PRM_QP_MASK_DRAIN_ON_SIGERR : 0),
+        PRM_QP_MASK_HIGH_QUEUE_GROUP | (attr[ATTR_MEMCPY] ? PRM_QP_MASK_HIGH_MEMCPY : 0));
 }
 
 static enum prm_status rts2rts_qp(struct mailbox *box)

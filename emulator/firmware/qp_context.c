@@ -166,6 +166,7 @@ void qp_store_context(const struct mailbox *box)
     prm_set(box->out, QPC(FORCE_LOOPBACK), qp->now.force_loopback);
     prm_set(box->out, QPC(LAG_AFFINITY), qp->now.lag_port);
     prm_set(box->out, QPC(UDP_SPORT), qp->now.udp_sport);
+    prm_set(box->out, QPC(SEND_HEAD), qp->now.send_head);
     prm_set(box->out, QPC(USER_INDEX), qp->layout.uidx);
     prm_set(box->out, QPC(LOG_SQ_SIZE), g_bit_storage(qp->layout.sq_wqe_count) - 1);
     prm_set(box->out, QPC(LOG_RQ_SIZE), g_bit_storage(qp->recv_queue.count) - 1);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Memory keys: what work requests name, whether it is a region or a window. */
+/* Memory keys: what work requests name, whether a region, a window or an indirect key. */
 #pragma once
 
 #include "emulator/core/call.h"
@@ -18,6 +18,8 @@ struct access {
     uint32_t qpn;
     unsigned rights; /* one IBV_ACCESS flag, or 0 for a local read */
     bool write;
+    struct cq *receive_cq; /* if it fills a posted receive */
+    unsigned depth;        /* how many indirect keys have led here */
 };
 
 /* The start of every object in MKEY_SPACE. */

@@ -53,6 +53,8 @@ struct qp_settings {
     int64_t retry_deadline; /* of the request there, if it is being retried */
     int retry_reason;
     bool established;
+    bool can_copy;
+    bool drains_on_bad_signature, must_drain;
     uint16_t errored_streams[BIT(MAX_LOG_DCI_STREAMS)];
     unsigned errored_stream_count;
     uint32_t key_violations;

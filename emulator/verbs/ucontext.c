@@ -10,6 +10,7 @@ enum {
     /* The kernel hands out offsets from here on; lower mmap commands have fixed meanings. */
     MMAP_UAR = 9,
     BLUEFLAME_REGISTER_BYTES = 512,
+    CAN_UPDATE_MKEY_TAG = 1 << 5, /* older kernel headers have no name for it */
 };
 
 struct uar {
@@ -32,7 +33,7 @@ static void describe_context(struct call *call, uint16_t id)
         .max_recv_wr = attr[ATTR_MAX_QP_WR],
         .max_srq_recv_wr = attr[ATTR_MAX_SRQ_WR] + 1,
         .num_ports = 1,
-        .comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_SQD2RTS,
+        .comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_SQD2RTS | CAN_UPDATE_MKEY_TAG,
         .response_length = call_reply_length(call, id, sizeof(reply)),
         .cqe_version = 1,
         .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,

@@ -2,12 +2,15 @@
 """rdma-core's own Python tests, from where the distribution has put them."""
 
 import gzip
+import json
 import re
+import struct
 import sys
 from pathlib import Path
 
 import pytest
 
+from harness.crypto import CREDENTIAL, WRAPPED, wrap, xts_encrypt
 from harness.programs import program, run
 
 INSTALLED = Path("/usr/share/doc/rdma-core/tests")
@@ -15,7 +18,7 @@ INSTALLED = Path("/usr/share/doc/rdma-core/tests")
 MODULES = """device pd mr cq qp shared_pd mlx5_sched mlx5_pp mlx5_dc addr atomic cq_events cqex qpex
     odp flow rss_traffic parent_domain relaxed_ordering fork mlx5_cq mlx5_lag_affinity
     mlx5_udp_sport mlx5_query_port mlx5_timestamp mlx5_raw_wqe mlx5_uar mlx5_var
-    mlx5_devx""".split()
+    mlx5_devx mlx5_mkey mlx5_dma_memcpy""".split()
 
 # Any other skip means that the emulator has lost a feature.
 EXPECTED_SKIPS = re.compile("dmabuf is not supported by /dev/dri|/dev/dri/.* is not present"
@@ -34,10 +37,40 @@ def suite(tmp_path_factory):
     return folder
 
 
+def run_module(suite, module, *options, env=None):
+    """Returns how many tests there were, and the lines of those that were skipped."""
+    report = run(program("rdmad-emu"), "run", *options, "--", sys.executable,
+                 suite / "run_tests.py", "-v", f"test_{module}", cwd=suite, env=env).stderr
+    return (int(re.search(r"^Ran (\d+) test", report, re.MULTILINE)[1]),
+            [line for line in report.splitlines() if "... skipped" in line])
+
+
 @pytest.mark.parametrize("module", MODULES)
 def test_module(suite, module):
-    report = run(program("rdmad-emu"), "run", "--", sys.executable, suite / "run_tests.py", "-v",
-                 f"test_{module}", cwd=suite).stderr
-    skips = [line for line in report.splitlines() if "... skipped" in line]
-    assert int(re.search(r"^Ran (\d+) test", report, re.MULTILINE)[1]) > 0
+    count, skips = run_module(suite, module)
+    assert count > 0
     assert [line for line in skips if not EXPECTED_SKIPS.search(line)] == []
+
+
+def words(data, order="!", letter="Q"):
+    return struct.unpack(f"{order}{len(data) // struct.calcsize(letter)}{letter}", data)
+
+
+def test_crypto(suite, tmp_path):
+    """A device takes either wrapped or plaintext keys, and each test needs one of the two."""
+    short, long = bytes(range(32)), bytes(range(64))
+    details = tmp_path / "details.json"
+    details.write_text(json.dumps([{
+        "credential": words(wrap(CREDENTIAL)),
+        "wrapped_key": words(wrap(short)),
+        "wrapped_256_bits_key": words(wrap(long)),
+        "plaintext_key": words(short, "=", "I"),
+        "plaintext_256_bits_key": words(long, "=", "I"),
+        "encrypted_data_for_512_c": words(xts_encrypt(short, b"c" * 512)),
+        "encrypted_data_for_1024_c": words(xts_encrypt(short, b"c" * 1024))}]))
+    env = {"MLX5_CRYPTO_TEST_INFO": str(details)}
+    count, without_wrapping = run_module(suite, "mlx5_crypto", env=env)
+    _, with_wrapping = run_module(suite, "mlx5_crypto", *WRAPPED, env=env)
+    assert all("support wrapped DEK" in line for line in without_wrapping)
+    assert all("support plaintext DEK" in line for line in with_wrapping)
+    assert len(without_wrapping) + len(with_wrapping) == count > 0

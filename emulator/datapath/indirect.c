@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT */
+/* Moves bytes through an indirect key's layout and transforms. */
+
+#include "emulator/datapath/indirect.h"
+
+#include "emulator/verbs/qp.h"
+#include "prm/mkey.h"
+
+enum {
+    MAX_INDIRECTION = 4,
+};
+
+/* Remote rights are those of the outermost key alone. */
+static bool walk_layout(const struct indirect *key, const struct access *outer, uint64_t offset,
+                        uint8_t *data, size_t size)
+{
+    struct access access = *outer;
+
+    access.rights = access.write ? IBV_ACCESS_LOCAL_WRITE : 0;
+    if (++access.depth > MAX_INDIRECTION || !range_fits(offset, size, key->memory_bytes))
+        return false;
+    while (size) {
+        const struct layout_entry *entry = (const struct layout_entry *)key->entries->data;
+        uint64_t round = offset / key->pattern_bytes, within = offset % key->pattern_bytes;
+        size_t part;
+
+        for (; within >= entry->size; entry++)
+            within -= entry->size;
+        part = MIN(size, entry->size - within);
+        if (!mkey_transfer(&access, entry->key, entry->address + round * entry->stride + within,
+                           data, part))
+            return false;
+        offset += part;
+        data += part;
+        size -= part;
+    }
+    return true;
+}
+
+static void describe_error(const struct indirect *key, const struct signature_error *error,
+                           struct mlx5_cqe64 *cqe)
+{
+    bool has_tags = signature_is_t10dif(&key->transform.signing.domains[error->domain]);
+
+    if (!has_tags || error->bad_bits >> 48)
+        prm_set(cqe, PRM_SIGERR_BAD_GUARD, 1);
+    else
+        prm_set(cqe, error->bad_bits >> 32 ? PRM_SIGERR_BAD_APP_TAG : PRM_SIGERR_BAD_REF_TAG, 1);
+    prm_set(cqe, PRM_SIGERR_EXPECTED_HIGH, error->stored >> 32);
+    prm_set(cqe, PRM_SIGERR_EXPECTED_LOW, error->stored);
+    prm_set(cqe, PRM_SIGERR_ACTUAL_HIGH, error->computed >> 32);
+    prm_set(cqe, PRM_SIGERR_ACTUAL_LOW, error->computed);
+    prm_set(cqe, PRM_SIGERR_IN_MEMORY, error->domain == DOMAIN_MEMORY);
+    prm_set(cqe, PRM_SIGERR_MKEY, mkey_key(&key->mkey));
+    prm_set(cqe, PRM_SIGERR_OFFSET, error->offset);
+}
+
+/* The transfer itself goes on, and succeeds. */
+static void report(struct indirect *key, const struct access *access,
+                   const struct signature_error *error)
+{
+    struct qp *qp = object_by_number(access->pd->device, &qp_type, access->qpn);
+    struct mlx5_cqe64 cqe = {0};
+    struct cq *cq;
+
+    if (!qp || key->has_reported)
+        return;
+    key->has_reported = true;
+    qp->now.must_drain = qp->now.drains_on_bad_signature;
+    cq = access->receive_cq ? access->receive_cq : qp->send_cq ? qp->send_cq : qp->recv_cq;
+    describe_error(key, error, &cqe);
+    if (cq)
+        cq_push(cq, &cqe, MLX5_CQE_SIG_ERR, 0, false);
+}
+
+/* Leaves at most @most bytes. */
+static bool transform(struct passage *passage, size_t most)
+{
+    const struct cipher *cipher = &passage->transform->cipher;
+    bool comes_first = cipher->side == passage->from;
+
+    if ((cipher->unit_bytes && comes_first && !cipher_apply(passage)) || !signing_apply(passage))
+        return false;
+    g_byte_array_set_size(passage->bytes, MIN(passage->bytes->len, most));
+    return !cipher->unit_bytes || comes_first || cipher_apply(passage);
+}
+
+static uint64_t wire_to_memory(const struct indirect *key, uint64_t size)
+{
+    const struct domain *domains = key->transform.signing.domains;
+
+    return data_to_domain(&domains[DOMAIN_MEMORY], domain_to_data(&domains[DOMAIN_WIRE], size));
+}
+
+static bool transmit(const struct indirect *key, const struct access *access,
+                     struct passage *passage, void *data, size_t size)
+{
+    uint64_t offset = passage->offset;
+    uint64_t end = MIN(wire_to_memory(key, offset + size), key->memory_bytes);
+
+    passage->offset = MIN(wire_to_memory(key, offset), end);
+    g_byte_array_set_size(passage->bytes, end - passage->offset);
+    if (!walk_layout(key, access, passage->offset, passage->bytes->data, passage->bytes->len) ||
+        !transform(passage, size) || passage->offset != offset || passage->bytes->len != size)
+        return false;
+    memcpy(data, passage->bytes->data, size);
+    return true;
+}
+
+static bool take_in(const struct indirect *key, const struct access *access,
+                    struct passage *passage, const void *data, size_t size)
+{
+    uint64_t start = MIN(wire_to_memory(key, passage->offset), key->memory_bytes);
+
+    g_byte_array_append(passage->bytes, data, size);
+    return transform(passage, key->memory_bytes - start) &&
+           walk_layout(key, access, start, passage->bytes->data, passage->bytes->len);
+}
+
+bool indirect_transfer(const struct mkey *mkey, const struct access *access, uint64_t offset,
+                       void *data, size_t size)
+{
+    struct indirect *key = (struct indirect *)mkey;
+    struct passage passage = {&key->transform, mkey->pd,
+                              access->write ? DOMAIN_WIRE : DOMAIN_MEMORY, .offset = offset};
+    bool done;
+
+    if (key->needs_cipher && !key->transform.cipher.unit_bytes)
+        return false;
+    passage.bytes = g_byte_array_new();
+    done = access->write ? take_in(key, access, &passage, data, size)
+                         : transmit(key, access, &passage, data, size);
+    if (passage.error.found)
+        report(key, access, &passage.error);
+    g_byte_array_unref(passage.bytes);
+    return done;
+}
