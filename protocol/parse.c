@@ -102,13 +102,26 @@ static void clear_text(struct text *text)
         g_free(text->bytes);
 }
 
+static void wipe_string(struct json_object *json, void *unused G_GNUC_UNUSED)
+{
+    explicit_bzero((char *)json_object_get_string(json), json_object_get_string_len(json));
+}
+
+static struct json_object *new_string(const char *bytes, size_t length)
+{
+    struct json_object *json = allocated(json_object_new_string_len(bytes, (int)length));
+
+    json_object_set_userdata(json, NULL, wipe_string);
+    return json;
+}
+
 static struct json_object *build_string(struct builder *builder)
 {
     struct text text;
 
     take_text(builder, &text);
 
-    struct json_object *json = json_object_new_string_len(text.bytes, (int)text.length);
+    struct json_object *json = new_string(text.bytes, text.length);
 
     clear_text(&text);
     return json;
@@ -205,7 +218,7 @@ static struct json_object *build_value(struct builder *builder)
     case '[':
         return build_array(builder);
     case '"':
-        return allocated(build_string(builder));
+        return build_string(builder);
     case 'n':
         builder->at += strlen("null");
         return NULL;
@@ -223,6 +236,25 @@ int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_o
 {
     *json = build_value(&(struct builder){text, text + frame->length, error});
     return error->code ? -error->number : 0;
+}
+
+static int copy_node(struct json_object *from, struct json_object *parent, const char *key,
+                     size_t index, struct json_object **to)
+{
+    enum { WITH_USERDATA = 2 };
+
+    if (!json_object_is_type(from, json_type_string))
+        return json_c_shallow_copy_default(from, parent, key, index, to);
+    *to = new_string(json_object_get_string(from), json_object_get_string_len(from));
+    return WITH_USERDATA;
+}
+
+struct json_object *rd_json_copy(struct json_object *json)
+{
+    struct json_object *copy = NULL;
+
+    json_object_deep_copy(json, &copy, copy_node);
+    return copy;
 }
 
 int rd_parse_document(const char *text, size_t length, struct json_object **json,

@@ -9,7 +9,8 @@ struct json_object;
 /*
  * Parses a frame that the framer accepted, and refuses keys that json-c would merge without a
  * word. The caller owns *json, which is NULL for JSON's null. It is set after such a refusal too,
- * so that the reply can carry the request's id. `error` must be clear.
+ * so that the reply can carry the request's id. `error` must be clear. The tree's strings are
+ * wiped when they are freed.
  */
 int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_object **json,
                    struct rd_error *error);
@@ -17,3 +18,6 @@ int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_o
 /* The same for a text that must hold exactly one value. *json is NULL after any failure. */
 int rd_parse_document(const char *text, size_t length, struct json_object **json,
                       struct rd_error *error);
+
+/* A deep copy whose strings are wiped too. json_object_deep_copy() refuses such strings. */
+struct json_object *rd_json_copy(struct json_object *json);

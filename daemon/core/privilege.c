@@ -51,8 +51,23 @@ static void raise_to_hard_limit(int resource)
     setrlimit(resource, &limit);
 }
 
+/*
+ * A secret can wait in a connection's input before anything knows it for one. With a limit of 1,
+ * unlike 0, the kernel does not pipe the dump to a handler either.
+ */
+static void forgo_core_dumps(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_CORE, &limit) < 0)
+        return;
+    limit.rlim_cur = MIN(limit.rlim_max, 1);
+    setrlimit(RLIMIT_CORE, &limit);
+}
+
 void rd_privilege_start(void)
 {
+    forgo_core_dumps();
     /* Users' registrations run without CAP_IPC_LOCK; their quota is what bounds them. */
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         raise_to_hard_limit(RLIMIT_MEMLOCK);

@@ -4,6 +4,7 @@
 
 #include "daemon/declared/order.h"
 #include "protocol/encode.h"
+#include "protocol/parse.h"
 #include "protocol/suggest.h"
 #include "protocol/value.h"
 
@@ -185,7 +186,7 @@ static int read_entry(struct rd_entry *entry, struct json_object *json, struct r
 {
     if (!json_object_is_type(json, json_type_object))
         return rd_fail_param(error, NULL, "It must be an object with a \"kind\" and a \"name\".");
-    json_object_deep_copy(json, &entry->params, NULL);
+    entry->params = rd_json_copy(json);
     entry->name = string_member(entry->params, "name");
 
     int r = find_kind(entry, error);
@@ -214,15 +215,13 @@ static void free_entry(void *data)
 static void add_entry(struct rd_declaration *declaration, struct json_object *json, GArray *faults)
 {
     struct rd_entry *entry = g_new0(struct rd_entry, 1);
-    struct json_object *copy = NULL;
     struct rd_error error = {0};
 
     entry->index = declaration->entries->len;
     entry->references = rd_references_new();
     g_ptr_array_add(declaration->entries, entry);
     /* A request's own tree may be freed on another thread, so nothing of it is shared. */
-    json_object_deep_copy(json, &copy, NULL);
-    json_object_array_add(declaration->objects, copy);
+    json_object_array_add(declaration->objects, rd_json_copy(json));
     read_entry(entry, json, &error);
 
     const struct rd_entry *namesake = rd_declaration_find(declaration, entry->name);

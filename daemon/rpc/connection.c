@@ -188,6 +188,7 @@ static void turn_away(int socket, const struct rd_error *error)
     send(socket, line->str, line->len, MSG_NOSIGNAL);
     /* Closing with a request unread would give the client a reset after the line. */
     recv(socket, unread, sizeof(unread), 0);
+    explicit_bzero(unread, sizeof(unread));
     close(socket);
 }
 

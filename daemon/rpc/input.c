@@ -13,6 +13,9 @@
 #define READ_SIZE (64 * RD_KIB)
 #define IDLE_BUFFER_SIZE (4 * RD_KIB)
 
+/* A request may hold a secret. Copying and wiping more than this would hold up the loop. */
+#define MOST_WIPED (2 * RD_MIB)
+
 /* The descriptors of one read. They came with one of its bytes, so with a frame that it overlaps.
  */
 struct arrival {
@@ -105,6 +108,40 @@ static void note_arrival(struct rd_input *input, struct msghdr *message)
     g_queue_push_tail(&input->arrivals, arrival);
 }
 
+/* Wipes all that follows the first `length` bytes, or the latest part of it. */
+static void cut_to(GString *buffer, size_t length)
+{
+    size_t wiped = MIN(buffer->len - length, MOST_WIPED);
+
+    explicit_bzero(buffer->str + buffer->len - wiped, wiped);
+    g_string_truncate(buffer, length);
+}
+
+static void free_buffer(GString *buffer)
+{
+    cut_to(buffer, 0);
+    g_string_free(buffer, TRUE);
+}
+
+/* Unlike realloc(), this leaves nothing in the old place. */
+static void move_buffer(struct rd_input *input, size_t room)
+{
+    GString *old = input->buffer;
+
+    input->buffer = g_string_append_len(g_string_sized_new(room), old->str, (gssize)old->len);
+    free_buffer(old);
+}
+
+static void append(struct rd_input *input, char *chunk, size_t length)
+{
+    size_t total = input->buffer->len + length;
+
+    if (total >= input->buffer->allocated_len && total < MOST_WIPED)
+        move_buffer(input, total);
+    g_string_append_len(input->buffer, chunk, (gssize)length);
+    explicit_bzero(chunk, length);
+}
+
 void rd_input_read(struct rd_input *input, int socket)
 {
     static char chunk[READ_SIZE];
@@ -121,7 +158,7 @@ void rd_input_read(struct rd_input *input, int socket)
         input->at_end = length == 0 || (errno != EAGAIN && errno != EINTR);
         return;
     }
-    g_string_append_len(input->buffer, chunk, length);
+    append(input, chunk, length);
     if (message.msg_controllen || (message.msg_flags & MSG_CTRUNC))
         note_arrival(input, &message);
 }
@@ -129,17 +166,17 @@ void rd_input_read(struct rd_input *input, int socket)
 /* Keeps only the last `length` bytes scanned, and those not scanned yet. */
 static void forget_all_but(struct rd_input *input, size_t length)
 {
+    GString *buffer = input->buffer;
     size_t done = input->scanned - length;
 
-    if (done)
-        g_string_erase(input->buffer, 0, (gssize)done);
+    if (done) {
+        memmove(buffer->str, buffer->str + done, buffer->len - done);
+        cut_to(buffer, buffer->len - done);
+    }
     input->position += done;
     input->scanned = length;
-    if (input->buffer->allocated_len > IDLE_BUFFER_SIZE + 4 * input->buffer->len) {
-        g_autoptr(GString) roomy = input->buffer;
-
-        input->buffer = g_string_new_len(roomy->str, (gssize)roomy->len);
-    }
+    if (buffer->allocated_len > IDLE_BUFFER_SIZE + 4 * buffer->len)
+        move_buffer(input, buffer->len);
 }
 
 static int charge_unfinished(struct rd_input *input, size_t length, struct rd_error *error)
@@ -218,5 +255,5 @@ void rd_input_clear(struct rd_input *input)
 {
     drop_arrivals_up_to(input, UINT64_MAX);
     rd_user_refund(input->session->user, RD_INPUT_BYTES, input->charged);
-    g_string_free(input->buffer, TRUE);
+    free_buffer(input->buffer);
 }
