@@ -6,7 +6,7 @@
 
 #define PARAMS(X) \
     RD_RAW_COMMAND(X, .required = true) \
-    X(LIST(REF(any)), uses, "Objects that \"in\" names by number, and that must outlive it")
+    X(LIST(REF(any)), depends_on, "Objects that \"in\" names by number, and that must outlive it")
 RD_PARAMS(params, PARAMS);
 
 #define STATE(X) \

@@ -44,7 +44,7 @@ def test_a_raw_object_is_created_modified_and_destroyed(client, emulator):
     root = client.call("devx_obj.create", device=DEVICE, name="root",
                        **sched_element(CREATE_GENERAL_OBJECT))
     assert root["number"] == field(root["out"], 0x40, 32)
-    node = client.call("devx_obj.create", uses=["root"],
+    node = client.call("devx_obj.create", depends_on=["root"],
                        **sched_element(CREATE_GENERAL_OBJECT, (0x1c0, 32, root["number"])))
     client.call("devx_obj.modify", id=node["id"], **sched_element(
         MODIFY_GENERAL_OBJECT, (0x40, 32, node["number"]), (0x80, 64, 1), (0x220, 32, 9)))

@@ -54,7 +54,7 @@ class RawQueues:
             "qp", CREATE_QP, (QPC + 0x28, 24, numbers(client, self.memory.pd)["pdn"]),
             (QPC + 0x51, 4, 4), (QPC + 0x68, 24, uar["page_id"]), (QPC + 0x3e8, 24, cqn),
             (QPC + 0x4e8, 24, cqn), (QPC + 0x500, 64, QP_RECORD), (QPC + 0x565, 3, 3),
-            (QPC + 0x720, 32, umem), (0x800, 64, SEND_RING), (0x840, 32, umem), uses=["cq"])
+            (QPC + 0x720, 32, umem), (0x800, 64, SEND_RING), (0x840, 32, umem), depends_on=["cq"])
         qpn = self.qp["number"]
         for opcode, *fields in [
                 (RST2INIT, (QPC + 0x1e8, 8, 1), (QPC + 0x491, 1, 1)),
@@ -62,9 +62,9 @@ class RawQueues:
                 (RTR2RTS,)]:
             client.call("devx_obj.modify", id="qp", **about(opcode, qpn, *fields))
 
-    def create(self, name, opcode, *fields, uses=()):
+    def create(self, name, opcode, *fields, depends_on=()):
         return self.client.call("devx_obj.create", name=name, outlen=16,
-                                uses=["rings", "bell", self.memory.pd, *uses],
+                                depends_on=["rings", "bell", self.memory.pd, *depends_on],
                                 **{"in": mailbox(opcode, QUEUE_BYTES, *fields)})
 
     def ring(self, doorbell, data):
@@ -227,7 +227,7 @@ def test_a_dc_target_counts_wrong_keys(client, emulator):
 def test_an_armed_raw_dc_target_raises_one_event(client, emulator, channel):
     parts = Receiver(client, DEVICE, "dct")
     srq = parts.queues[0]["id"]
-    target = client.call("devx_obj.create", name="dct", uses=[srq, parts.cq], outlen=16, **{
+    target = client.call("devx_obj.create", name="dct", depends_on=[srq, parts.cq], outlen=16, **{
         "in": mailbox(CREATE_DCT, 128, (0xc8, 24, numbers(client, parts.cq)["cqn"]),
                       (0xed, 1, 1), (0x128, 24, numbers(client, srq)["srqn"]),
                       (0x148, 24, numbers(client, parts.pd)["pdn"]), (0x180, 64, 77),

@@ -29,6 +29,12 @@ def request(method, request_id=None, /, **params):
     return message if request_id is None else {**message, "id": request_id}
 
 
+def with_unique_keys(pairs):
+    members = dict(pairs)
+    assert len(members) == len(pairs), f"a key stands twice in {pairs}"
+    return members
+
+
 class Client:
     """One connection. `fds` holds the latest message's descriptors, and close() closes them."""
 
@@ -70,7 +76,7 @@ class Client:
             self._unclaimed_fds += fds
             for fd in fds:
                 self._cleanup.callback(os.close, fd)
-        message = json.loads(self._input[:end].decode())
+        message = json.loads(self._input[:end].decode(), object_pairs_hook=with_unique_keys)
         del self._input[:end + 1]
         self._claim_fds(message if isinstance(message, list) else [message])
         return message

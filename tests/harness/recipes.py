@@ -151,7 +151,8 @@ def raw_element(opcode, *fields):
 
 
 def raw_child(made):
-    return {"uses": ["raw_root"], **raw_element(0xa00, (0x1c0, 32, made["raw_root"]["number"]))}
+    return {"depends_on": ["raw_root"],
+            **raw_element(0xa00, (0x1c0, 32, made["raw_root"]["number"]))}
 
 
 def raw_weight(made):
