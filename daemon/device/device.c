@@ -8,8 +8,16 @@
 
 #include <infiniband/mlx5dv.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static GPtrArray *table;
+
+ino_t rd_sysfs_node(const struct ibv_device *verbs)
+{
+    struct stat status;
+
+    return stat(verbs->dev_path, &status) == 0 ? status.st_ino : 0;
+}
 
 void *rd_listing_new(struct ibv_device **list)
 {

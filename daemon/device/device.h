@@ -13,7 +13,8 @@ struct rd_device {
     const char *_Atomic name; /* interned, so any thread may use it through a rename */
     uint64_t node_guid;
     struct ibv_device *verbs;
-    void *listing; /* a reference that keeps `verbs` valid */
+    void *listing;    /* a reference that keeps `verbs` valid */
+    ino_t sysfs_node; /* when it was last listed */
     bool is_mlx5;
 
     bool is_usable;
@@ -42,6 +43,9 @@ void rd_device_unlist(struct rd_device *device);
 
 struct rd_device *rd_device_ref(struct rd_device *device);
 void rd_device_unref(struct rd_device *device);
+
+/* The inode of its folder, which tells one appearance from the next; 0 if it has gone. */
+ino_t rd_sysfs_node(const struct ibv_device *verbs);
 
 /* Takes over a list from ibv_get_device_list(), and returns a reference to it. */
 void *rd_listing_new(struct ibv_device **list);

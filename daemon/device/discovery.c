@@ -20,7 +20,7 @@
 static struct {
     struct rd_job job;
     struct ibv_device **list;
-    GPtrArray *names; /* the current name of each */
+    GPtrArray *names; /* the current name of each; NULL where it could not be read */
     int outcome;
 } scan;
 
@@ -38,7 +38,7 @@ static void list_devices(struct rd_job *job G_GNUC_UNUSED)
         /* The library keeps the name that it saw first. */
         char *name = rd_sysfs_read(g_build_filename((*device)->dev_path, "ibdev", NULL));
 
-        g_ptr_array_add(scan.names, name ? name : g_strdup(ibv_get_device_name(*device)));
+        g_ptr_array_add(scan.names, name);
     }
 }
 
@@ -48,13 +48,29 @@ static void retire(struct rd_device *device)
     rd_device_unlist(device);
 }
 
+/*
+ * Short of descriptors or memory, libibverbs leaves a device out without a word, and later lists it
+ * under a new pointer. So a device that works is kept for as long as its own folder is in sysfs.
+ */
+static bool lives_on(const struct rd_device *device)
+{
+    return device->is_usable && device->sysfs_node &&
+           device->sysfs_node == rd_sysfs_node(device->verbs);
+}
+
+static bool is_same(const struct rd_device *device, const struct ibv_device *verbs)
+{
+    return device->verbs == verbs ||
+           (strcmp(device->verbs->dev_path, verbs->dev_path) == 0 && lives_on(device));
+}
+
 static bool is_listed(const struct rd_device *device)
 {
     for (struct ibv_device **listed = scan.list; listed && *listed; listed++) {
         if (*listed == device->verbs)
             return true;
     }
-    return false;
+    return lives_on(device);
 }
 
 static void drop_missing(void)
@@ -77,7 +93,7 @@ static struct rd_device *find_known(const struct ibv_device *verbs)
     const GPtrArray *devices = rd_devices();
 
     for (guint i = 0; i < devices->len; i++) {
-        if (((struct rd_device *)devices->pdata[i])->verbs == verbs)
+        if (is_same(devices->pdata[i], verbs))
             return devices->pdata[i];
     }
     return NULL;
@@ -98,10 +114,15 @@ static void take_in(void *listing)
     for (guint i = 0; scan.list && i < scan.names->len; i++) {
         struct rd_device *device = find_known(scan.list[i]);
         const char *name = scan.names->pdata[i];
+        bool is_new = !device;
 
-        if (!device)
-            rd_monitor_start(rd_device_add(scan.list[i], listing, name));
-        else if (strcmp(device->name, name) != 0)
+        if (is_new)
+            device = rd_device_add(scan.list[i], listing,
+                                   name ? name : ibv_get_device_name(scan.list[i]));
+        device->sysfs_node = rd_sysfs_node(scan.list[i]);
+        if (is_new)
+            rd_monitor_start(device);
+        else if (name && strcmp(device->name, name) != 0)
             rename_device(device, name);
     }
 }
@@ -188,6 +209,7 @@ void rd_discovery_note_failure(struct rd_device *device)
     struct rd_device *successor = rd_device_add(device->verbs, device->listing, device->name);
 
     successor->node_guid = device->node_guid;
+    successor->sysfs_node = device->sysfs_node;
     successor->problem = g_strdup("It has reported a fatal error.");
     rd_event_emit(&(struct rd_event){.type = &rd_device_fatal_event, .device = device},
                   "%s has failed or is being removed, and its objects are lost.", device->name);

@@ -99,8 +99,13 @@ static void on_opened(struct rd_task *task)
     free_task(task);
 }
 
-static void try_to_open(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *device)
+static void try_to_open(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
 {
+    struct rd_device *device = data;
+
+    /* What has taken its place is for the next scan to find, which would take this one away. */
+    if (device->sysfs_node && device->sysfs_node != rd_sysfs_node(device->verbs))
+        return retry_later(device, -ENODEV);
     start_task(device, "opening it", open_device, on_opened);
 }
 
