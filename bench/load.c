@@ -71,7 +71,8 @@ static void time_calls(size_t count, size_t depth, char **messages)
 
 static void probe(char **messages)
 {
-    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 1) == 0) {
+    /* A percentile needs two samples at least. */
+    for (int i = 0; poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 1) == 0 || i < 2; i++) {
         double start = now();
 
         send_next(messages, 1);

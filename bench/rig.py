@@ -35,12 +35,15 @@ class Client:
         self.lines.close()
         self.socket.close()
 
+    def exchange(self, request: bytes) -> bytes:
+        self.socket.sendall(request)
+        return self.lines.readline()
+
     def timed(self, text: str) -> tuple[float, Any]:
         """The seconds until the whole reply had come, and its result."""
         request = text.encode()
         start = time.monotonic()
-        self.socket.sendall(request)
-        line = self.lines.readline()
+        line = self.exchange(request)
         seconds = time.monotonic() - start
         reply = json.loads(line)
         if "error" in reply:
@@ -61,6 +64,9 @@ class Server:
 
     def resident_bytes(self) -> int:
         return status_field(Path(f"/proc/{self.pid}"), "VmRSS") * 1024
+
+    def descriptors(self) -> int:
+        return len(list(Path(f"/proc/{self.pid}/fd").iterdir()))
 
     def wake_ups(self) -> int:
         return sum(status_field(task, "voluntary_ctxt_switches")
@@ -106,7 +112,8 @@ class Rig:
     def daemon(self, name: str = "rdmad") -> Iterator[Server]:
         path, settings = self.folder / name, self.folder / "rdmad.json"
         settings.write_text('{"limits": {"connections": 2000, "objects": 200000}}')
-        with self.server(path, self.build / "rdmad", "--socket", path, "--config", settings) as server:
+        with self.server(path, self.build / "rdmad", "--socket", path, "--config",
+                         settings) as server:
             with server.connect() as client:
                 client.call("device.get", device=DEVICE)
             yield server

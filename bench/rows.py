@@ -157,7 +157,7 @@ def disturbances(rig: Rig, daemon: Server, client: Client) -> dict[str, Callable
         count = largest // len(item) // (1 if item.startswith('"') else 8)
         request = f'{{"jsonrpc":"2.0","id":1,"method":"daemon.ping","params":[{item * count}0]}}\n'
         data = request.encode()
-        with repeating(daemon, lambda sender: (sender.socket.sendall(data), sender.lines.readline())):
+        with repeating(daemon, lambda sender: sender.exchange(data)):
             time.sleep(seconds)
 
     return {"a region made and destroyed": region, "a stalled device": stall,
@@ -173,7 +173,8 @@ def latency(rig: Rig) -> None:
             with repeating(daemon, lambda maker: [maker.timed(step) for step in PD_CYCLE]):
                 busy = statistics.median(p99_during(rig, daemon, action)
                                          for _ in range(min(rig.rounds, 3)))
-            report(f"ping p99, {name}", duration(busy), duration(idle), "", "under 5 ms", busy < 5e-3)
+            report(f"ping p99, {name}", duration(busy), duration(idle), "", "under 5 ms",
+                   busy < 5e-3)
 
 
 def events(rig: Rig) -> None:
@@ -230,7 +231,8 @@ def scale(rig: Rig) -> None:
         each = (large.resident_bytes() - small.resident_bytes()) / (many - few)
         for verb in ("create", "get", "destroy"):
             compare_times(rig, f"pd.{verb} at {many} against {few}",
-                          lambda: time_verb(rig, large, verb), lambda: time_verb(rig, small, verb), 1.2)
+                          lambda: time_verb(rig, large, verb),
+                          lambda: time_verb(rig, small, verb), 1.2)
     library = rig.direct("pd-bytes", few)
     report("memory for a PD", f"{each:.0f} B", f"{library:.0f} B", f"{each - library:.0f} B",
            "under 1 KiB more", each - library < 1024)
@@ -263,13 +265,65 @@ def idle(rig: Rig) -> None:
             counts.append(daemon.wake_ups())
         resident = daemon.resident_bytes()
     woken = len(set(counts)) - 1
-    report("idle, resident", f"{resident / MIB:.1f} MiB", "", "", "under 10 MiB", resident < 10 * MIB)
+    report("idle, resident", f"{resident / MIB:.1f} MiB", "", "", "under 10 MiB",
+           resident < 10 * MIB)
     report(f"idle, seconds of {seconds} with a wake-up", str(woken), str(rescans), "",
            "only the rescans", woken <= rescans)
 
 
+def soak_round() -> list[str]:
+    entry = [{"mr": "m", "length": 64}]
+    return [
+        message("pd.create", device=DEVICE, name="p"),
+        message("mr.create", pd="p", name="m", length=4096, access=["local_write"]),
+        message("txn.run", steps=[
+            {"method": "cq.create", "params": {"device": DEVICE, "name": "c"}},
+            {"method": "qp.create", "params": {"pd": "p", "send_cq": "c", "name": "q"}}]),
+        message("qp.modify", id="q", qp_state="init", pkey_index=0, port_num=1, qp_access_flags=[]),
+        message("qp.post_recv", id="q", wrs=[{"sg_list": entry}]),
+        message("mr.write", id="m", data="c29haw=="),
+        message("mr.read", id="m", length=64),
+        message("cq.poll", id="c"),
+        message("qp.get", id="q"),
+        message("object.list"),
+        message("port.get", device=DEVICE, port=1),
+        message("event.subscribe"),
+        message("daemon.status"),
+        PING,
+        message("cq.destroy", id="c", cascade=True),
+        message("pd.destroy", id="p", cascade=True),
+    ]
+
+
+def soak(rig: Rig) -> None:
+    """The first tenth warms the allocator up; after it, nothing may grow."""
+    texts = soak_round()
+    rounds_per_connection = min(125, rig.count(1_000_000) // len(texts) // 10 + 1)
+    connections = -(-rig.count(1_000_000) // (rounds_per_connection * len(texts)))
+    samples = []
+    with rig.daemon() as daemon, daemon.connect() as keeper:
+        keeper.call("pd.create", device=DEVICE)
+        for _ in range(connections):
+            rig.figures("bench/load", daemon.path, "calls", rounds_per_connection * len(texts), 8,
+                        *texts)
+            with daemon.connect() as leaver:
+                leaver.call("mr.create", pd=leaver.call("pd.create", device=DEVICE)["id"], length=1)
+                leaver.exchange(message("pd.get", id="none").encode())
+            while keeper.call("daemon.status")["objects"] > 2:
+                time.sleep(0.001)
+            samples.append((daemon.resident_bytes(), daemon.descriptors()))
+    tenth = max(1, connections // 10)
+    bytes_then, fds_then = min(samples[tenth:2 * tenth])
+    bytes_now, fds_now = min(samples[-tenth:])
+    calls = connections * rounds_per_connection * len(texts)
+    report(f"soak of {calls} calls, resident", f"{bytes_now // 1024} KiB",
+           f"{bytes_then // 1024} KiB", f"{bytes_now / bytes_then:.2f}", "flat, within 2%",
+           bytes_now <= 1.02 * bytes_then)
+    report("soak, descriptors", str(fds_now), str(fds_then), "", "flat", fds_now <= fds_then)
+
+
 ROWS = {row.__name__.replace("_", "-"): row for row in (
-    ping, pipelined, qps, rules, pd_cycle, latency, events, scale, command_line, idle)}
+    ping, pipelined, qps, rules, pd_cycle, latency, events, scale, command_line, idle, soak)}
 
 
 def main() -> None:

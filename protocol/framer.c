@@ -240,13 +240,11 @@ static void skip(struct rd_framer *framer, uint8_t c)
 {
     if (c == '\n' && (framer->state != SKIP_VALUE || !framer->spans_lines))
         return reset(framer, BETWEEN_FRAMES);
-    if (framer->state == SKIP_ESCAPE)
-        framer->state = SKIP_STRING;
-    else if (framer->state == SKIP_STRING)
-        framer->state = c == '"' ? SKIP_VALUE : c == '\\' ? SKIP_ESCAPE : SKIP_STRING;
-    else if (framer->state == SKIP_LINE)
+    if (framer->state == SKIP_LINE)
         return;
-    else if (c == '"')
+    if (framer->state == SKIP_STRING)
+        framer->state = c == '"' ? SKIP_VALUE : c == '\\' ? SKIP_ESCAPE : SKIP_STRING;
+    else if (framer->state == SKIP_ESCAPE || c == '"')
         framer->state = SKIP_STRING;
     else if (c == '{' || c == '[')
         framer->depth++;

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: MIT
+"""The benchmark's rows still run. What they measure here means nothing, and is not looked at."""
+
+import os
+
+import pytest
+
+from harness.programs import SOURCE_DIR, program, run
+
+
+@pytest.mark.parametrize("row, lines", [
+    ("ping", 1), ("pipelined", 1), ("qps", 1), ("rules", 1), ("pd-cycle", 1), ("latency", 4),
+    ("events", 2), ("scale", 4), ("command-line", 1), ("idle", 2), ("soak", 2)])
+def test_a_row_runs(emulator, row, lines):
+    result = run(SOURCE_DIR / "bench/rows.py", "--build", os.path.dirname(program("rdmad")),
+                 "--rounds", 1, "--scale", 0.001, row,
+                 env={**emulator.env, "PATH": os.environ["PATH"] + ":/usr/sbin"})
+    verdicts = [line.split()[-1] for line in result.stdout.splitlines()[2:]]
+    assert len(verdicts) == lines and set(verdicts) <= {"holds", "MISSED"}
