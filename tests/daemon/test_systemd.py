@@ -3,31 +3,19 @@
 
 import base64
 import json
-import os
 import re
-import signal
 from pathlib import Path
 
 import pytest
 
-from harness import users
-from harness.daemon import Endpoint
-from harness.programs import assert_no_report, program, run, wait_for
+from harness import systemd, users
+from harness.programs import program, run, wait_for
+from harness.systemd import SETTINGS, SOCKETS, show, systemctl
 from harness.verbs import Peer, read_with_plain_verbs
 
 pytestmark = pytest.mark.soft_roce
 
-SOCKETS = ("rdmad.socket", "rdmad-capped.socket")
-SETTINGS = Path("/etc/rdmad/rdmad.json")
 CAP_NET_RAW, CAP_SYS_RAWIO = 13, 17
-
-
-def systemctl(*arguments, **options):
-    return run("systemctl", *arguments, **options).stdout.strip()
-
-
-def show(name):
-    return systemctl("show", "rdmad.service", "--value", "--property", name)
 
 
 def journal(*matches):
@@ -38,31 +26,14 @@ def journal(*matches):
 
 @pytest.fixture(scope="module")
 def installed():
-    """The steps of docs/systemd.md after "make install"."""
-    run("systemd-sysusers", "rdmad.conf")
-    run("systemd-tmpfiles", "--create", "rdmad.conf")
-    # The sanitizers' leak check needs ptrace(), which the sandbox forbids.
-    drop_in = Path("/run/systemd/system/rdmad.service.d/test.conf")
-    drop_in.parent.mkdir(parents=True)
-    drop_in.write_text("[Service]\nEnvironment=ASAN_OPTIONS=detect_leaks=0\n")
-    systemctl("enable", "--now", *SOCKETS)
-    yield
-    systemctl("disable", "--now", *SOCKETS)
+    with systemd.enabled_units():
+        yield
 
 
 @pytest.fixture
 def service(installed, backend):
-    """The listening sockets of a service that is not running yet, and that must stop cleanly."""
-    endpoint = Endpoint("/run/rdmad/rdmad.sock", "/run/rdmad/capped/rdmad.sock")
-    assert show("ActiveState") == "inactive"
-    yield endpoint
-    systemctl("stop", "rdmad.service")
-    endpoint.disconnect_all()
-    SETTINGS.unlink(missing_ok=True)
-    log = run("journalctl", "--unit", "rdmad.service", "--lines", 100).stdout
-    print(log)
-    assert_no_report(log)
-    assert (show("Result"), show("ExecMainStatus")) == ("success", "0")
+    with systemd.idle_service() as endpoint:
+        yield endpoint
 
 
 def test_the_units_are_valid_and_well_sandboxed(installed):
@@ -156,9 +127,7 @@ def test_reload_applies_good_settings_and_fails_on_faulty_ones(service):
 def test_it_comes_back_after_a_crash_and_stopping_it_frees_everything(service, backend):
     before = backend.resources()
     Peer(service.connect(), backend.device, persist=True)
-    crashed = show("MainPID")
-    os.kill(int(crashed), signal.SIGKILL)
-    wait_for(lambda: show("MainPID") not in ("0", crashed), "the restart")
+    systemd.crash()
 
     client = service.connect()
     assert client.list("pd") == []
