@@ -76,6 +76,20 @@ int rdmad_region_report_qp(struct rdmad_region *region, struct ibv_qp *qp);
 /* The only way to destroy a reported QP: after ibv_destroy_qp(), another may get its handle. */
 int rdmad_region_destroy_qp(struct rdmad_region *region, struct ibv_qp *qp);
 
+/*
+ * Puts a reported QP in a leaf of the scheduling tree on the region's context, or moves it there.
+ * The QP is RC, UC or UD, in state INIT or RTS; an RC QP's answers go through the leaf too. `leaf`
+ * is an id or a name, whoever owns it. `client` and `error` are as for rdmad_region_attach(). The
+ * QP stays there through restarts of the daemon, until it leaves, is reset or is destroyed.
+ */
+int rdmad_region_join_leaf(struct rdmad *client, struct rdmad_region *region, struct ibv_qp *qp,
+                           const char *leaf, struct rdmad_attach_error *error);
+
+/* Also call this, or join again, after a reset: until then the daemon counts the QP as in its leaf.
+ */
+int rdmad_region_leave_leaf(struct rdmad *client, struct rdmad_region *region, struct ibv_qp *qp,
+                            struct rdmad_attach_error *error);
+
 #ifdef __cplusplus
 }
 #endif

@@ -77,6 +77,18 @@ enum {
     PRM_QUERY_QP_OUT_BYTES = 0x880 / 8,
 };
 
+/* Values of PRM_QPC_STATE. */
+enum {
+    PRM_QP_STATE_RESET = 0,
+    PRM_QP_STATE_INIT = 1,
+    PRM_QP_STATE_RTR = 2,
+    PRM_QP_STATE_RTS = 3,
+    PRM_QP_STATE_SQE = 4,
+    PRM_QP_STATE_SQD = 5,
+    PRM_QP_STATE_ERR = 6,
+    PRM_QP_STATE_DRAINING = 7,
+};
+
 /* Values of PRM_QPC_SERVICE_TYPE, PRM_QPC_RQ_TYPE and PRM_QPC_PM_STATE. */
 enum {
     PRM_ST_RC = 0,

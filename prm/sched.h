@@ -8,6 +8,7 @@
 enum {
     PRM_OBJECT_SCHED_ELEMENT = 0x26,
     PRM_SCHED_IN_BYTES = 0x380 / 8,
+    PRM_SCHED_PADDED_IN_BYTES = 0x480 / 8, /* with the reserved end, as libmlx5 sends it */
 
     PRM_SCHED_SELECT = PRM_FIELD(0x080, 64),
     PRM_SCHED_HIERARCHY = PRM_FIELD(0x0c0, 8),

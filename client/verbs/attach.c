@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* From the reply to region.attach to a mapping, a context, a PD and an MR, and back. */
+#include "client/verbs/calls.h"
 #include "client/verbs/region.h"
 
 #include <endian.h>
@@ -18,14 +19,6 @@ static const struct {
     {"remote_read", IBV_ACCESS_REMOTE_READ}, {"remote_atomic", IBV_ACCESS_REMOTE_ATOMIC},
     {"mw_bind", IBV_ACCESS_MW_BIND},         {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING},
 };
-
-/* `hint` may be NULL. */
-static int fail(struct rdmad_attach_error *error, int r, const char *doing, const char *hint)
-{
-    snprintf(error->message, sizeof(error->message), "%s failed: %s.%s%s", doing,
-             rdmad_strerror(r, NULL), hint ? " " : "", hint ? hint : "");
-    return r;
-}
 
 static struct json_object *member(const struct rdmad_reply *reply, const char *name)
 {
@@ -57,12 +50,13 @@ static int map_memory(struct rdmad_region *region, struct rdmad_reply *reply,
     region->liveness_fd = take_fd(reply, "liveness_fd");
     region->memory_fd = take_fd(reply, "memory_fd");
     if (!id || region->liveness_fd < 0 || region->memory_fd < 0)
-        return fail(error, -EPROTO, "Reading the daemon's reply", NULL);
+        return explain_failure(error, -EPROTO, "Reading the daemon's reply", NULL);
     region->id = strdup(id);
+    region->attachment = json_object_get_uint64(member(reply, "attachment"));
     region->size = json_object_get_uint64(member(reply, "size"));
     region->address = region->id ? map_shared(region->memory_fd, region->size) : NULL;
     if (!region->address)
-        return fail(error, last_error(), "Mapping the region", NULL);
+        return explain_failure(error, last_error(), "Mapping the region", NULL);
     /* A crash should not write gigabytes to disk that are still there afterwards. */
     madvise(region->address, region->size, MADV_DONTDUMP);
     return 0;
@@ -103,8 +97,9 @@ static int import(struct rdmad_region *region, struct rdmad_reply *reply,
     int r = import_context(region, reply);
 
     if (r < 0)
-        return fail(error, r, "Importing the region's context",
-                    r == -ENODEV ? "libibverbs must list the device in this process too." : NULL);
+        return explain_failure(error, r, "Importing the region's context",
+                               r == -ENODEV ? "libibverbs must list the device in this process too."
+                                            : NULL);
     region->is_shared = true;
     region->pd = ibv_import_pd(region->context, member_number(reply, "pd_handle"));
     if (region->pd)
@@ -112,12 +107,13 @@ static int import(struct rdmad_region *region, struct rdmad_reply *reply,
     /* Handles are reused, so the one that was found may be somebody else's. */
     if (!region->mr || region->mr->rkey != member_number(reply, "rkey") ||
         region->mr->length != region->size)
-        return fail(error, region->mr ? -ESTALE : last_error(), "Importing the region's MR",
-                    "If an attacher has deregistered it, a restart of the daemon makes a new one.");
+        return explain_failure(
+            error, region->mr ? -ESTALE : last_error(), "Importing the region's MR",
+            "If an attacher has deregistered it, a restart of the daemon makes a new one.");
     /* The kernel does not tell an importer, and code written for ibv_reg_mr() looks here. */
     region->mr->addr = region->address;
     r = map_table(region, reply);
-    return r < 0 ? fail(error, r, "Mapping the table of QPs", NULL) : 0;
+    return r < 0 ? explain_failure(error, r, "Mapping the table of QPs", NULL) : 0;
 }
 
 static bool has_guid(struct ibv_device *device, const char *text)
@@ -173,7 +169,7 @@ static int register_here(struct rdmad_region *region, const struct rdmad_reply *
     int r = open_device(region, reply);
 
     if (r < 0)
-        return fail(error, r, "Opening the region's device", NULL);
+        return explain_failure(error, r, "Opening the region's device", NULL);
     errno = 0;
     region->pd = ibv_alloc_pd(region->context);
     if (region->pd)
@@ -182,8 +178,9 @@ static int register_here(struct rdmad_region *region, const struct rdmad_reply *
     if (region->mr)
         return 0;
     r = last_error();
-    return fail(error, r, "Registering the region in this process",
-                r == -ENOMEM ? "All of it counts against this process's memlock limit." : NULL);
+    return explain_failure(error, r, "Registering the region in this process",
+                           r == -ENOMEM ? "All of it counts against this process's memlock limit."
+                                        : NULL);
 }
 
 static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, unsigned int flags,
@@ -194,90 +191,54 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
     if (r < 0 || (flags & RDMAD_ATTACH_MEMORY_ONLY))
         return r;
     if (!member(reply, "device"))
-        return fail(error, -ENODEV, "Attaching", "The region is on no device.");
+        return explain_failure(error, -ENODEV, "Attaching", "The region is on no device.");
     if (member(reply, "context_fd"))
         return import(region, reply, error);
     if (flags & RDMAD_ATTACH_MUST_SHARE)
-        return fail(error, -EOPNOTSUPP, "Attaching", "The device cannot share a registration.");
+        return explain_failure(error, -EOPNOTSUPP, "Attaching",
+                               "The device cannot share a registration.");
     return register_here(region, reply, error);
 }
 
-static bool add(struct json_object *params, const char *name, struct json_object *value)
-{
-    if (value && json_object_object_add(params, name, value) == 0)
-        return true;
-    json_object_put(value);
-    return false;
-}
-
-static int ask(struct rdmad *client, const char *region, const char *device, unsigned int flags,
-               struct rdmad_reply **reply, struct rdmad_attach_error *error)
+static struct json_object *request(const char *region, const char *device, unsigned int flags)
 {
     struct json_object *params = json_object_new_object();
 
-    if (!params || !add(params, "id", json_object_new_string(region)) ||
-        (device && !add(params, "device", json_object_new_string(device))) ||
-        ((flags & RDMAD_ATTACH_MEMORY_ONLY) &&
-         !add(params, "memory_only", json_object_new_boolean(true)))) {
-        json_object_put(params);
-        return fail(error, -ENOMEM, "Attaching", NULL);
-    }
-
-    int r = rdmad_call(client, "region.attach", params, reply);
-
-    if (r < 0 && !*reply)
-        return fail(error, r, "Calling the daemon", NULL);
-    if (r < 0)
-        snprintf(error->message, sizeof(error->message), "%s", rdmad_strerror(r, *reply));
-    return r;
-}
-
-static int attach(struct rdmad *client, const char *name, const char *device, unsigned int flags,
-                  struct rdmad_region **ret, struct rdmad_attach_error *error)
-{
-    struct rdmad_region *region = malloc(sizeof(*region));
-    struct rdmad_reply *reply = NULL;
-
-    if (!region)
-        return fail(error, -ENOMEM, "Attaching", NULL);
-    *region = (struct rdmad_region){
-        .memory_fd = -1, .liveness_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
-
-    int r = ask(client, name, device, flags, &reply, error);
-
-    if (r == 0)
-        r = take_over(region, reply, flags, error);
-    rdmad_reply_free(reply);
-    if (r < 0)
-        rdmad_region_detach(region);
-    else
-        *ret = region;
-    return r;
+    if (add_param(params, "id", json_object_new_string(region)) &&
+        (!device || add_param(params, "device", json_object_new_string(device))) &&
+        (!(flags & RDMAD_ATTACH_MEMORY_ONLY) ||
+         add_param(params, "memory_only", json_object_new_boolean(true))))
+        return params;
+    json_object_put(params);
+    return NULL;
 }
 
 int rdmad_region_attach(struct rdmad *client, const char *region, const char *device,
                         unsigned int flags, struct rdmad_region **ret,
                         struct rdmad_attach_error *error)
 {
-    struct rdmad_attach_error unread;
-    struct rdmad *own = NULL;
-
-    error = error ? error : &unread;
-    error->message[0] = '\0';
     if (ret)
         *ret = NULL;
     if (!ret || !region || (flags & ~KNOWN_FLAGS))
-        return fail(error, -EINVAL, "Attaching", NULL);
+        return explain_failure(error, -EINVAL, "Attaching", NULL);
 
-    int r = client ? 0 : rdmad_connect(NULL, &own);
+    struct rdmad_region *made = malloc(sizeof(*made));
+    struct rdmad_reply *reply = NULL;
 
-    if (r < 0) {
-        snprintf(error->message, sizeof(error->message), "Cannot reach rdmad at %s: %s.",
-                 rdmad_default_socket(), rdmad_strerror(r, NULL));
-        return r;
-    }
-    r = attach(client ? client : own, region, device, flags, ret, error);
-    rdmad_close(own);
+    if (!made)
+        return explain_failure(error, -ENOMEM, "Attaching", NULL);
+    *made = (struct rdmad_region){
+        .memory_fd = -1, .liveness_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+    int r = call_daemon(client, "region.attach", request(region, device, flags), &reply, error);
+
+    if (r == 0)
+        r = take_over(made, reply, flags, error);
+    rdmad_reply_free(reply);
+    if (r < 0)
+        rdmad_region_detach(made);
+    else
+        *ret = made;
     return r;
 }
 

@@ -52,6 +52,7 @@ static void fill_slot(struct rdmad_region *region, size_t slot, struct ibv_qp *q
         entry->qp_handle = qp->handle;
         entry->send_cq_handle = handle_of(qp->send_cq);
         entry->recv_cq_handle = handle_of(qp->recv_cq);
+        memset(entry->leaves, 0, sizeof(entry->leaves));
     }
     __atomic_store_n(&entry->state, qp ? RD_SLOT_TAKEN : RD_SLOT_FREED, __ATOMIC_SEQ_CST);
 }

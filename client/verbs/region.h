@@ -9,6 +9,7 @@
 
 struct rdmad_region {
     char *id;
+    uint64_t attachment;
     void *address;
     size_t size;
     int memory_fd;

@@ -30,7 +30,9 @@ struct rd_qp_slot {
     uint32_t qp_handle;
     uint32_t send_cq_handle; /* or RD_NO_HANDLE */
     uint32_t recv_cq_handle;
-    uint32_t reserved[3];
+    /* The element_id of its scheduling leaves, or 0. Zeroed with a new QP; the daemon sets them. */
+    uint32_t leaves[2]; /* as requestor and as responder */
+    uint32_t reserved;
 };
 
 /* ibv_import_device() on a copy of `fd`, which stays the caller's. NULL with errno on failure. */

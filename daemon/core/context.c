@@ -28,6 +28,7 @@ static void clear(void *data)
     struct rd_context *context = data;
 
     pthread_mutex_destroy(&context->event_lock);
+    g_clear_pointer(&context->within, rd_context_unref);
     if (!context->device)
         return;
     g_queue_unlink(&context->device->contexts, &context->device_link);

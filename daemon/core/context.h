@@ -37,6 +37,9 @@ struct rd_context {
     void (*on_lost)(void *keeper);
     void *keeper;
 
+    /* For one that an object with no device lends: that object's turn, which is taken first. */
+    struct rd_context *within;
+
     /*
      * Held by a worker that destroys an object with events, and by the loop, which only ever tries
      * it, from reading an event to acknowledging it.

@@ -69,7 +69,8 @@ static int check_name(struct rd_txn *txn, const char *name)
 static int add_edges(struct rd_action *action, const GArray *references)
 {
     struct rd_object *object = action->call.object;
-    bool reaches_context = object->kind->opens_context || object->kind->has_no_device;
+    bool reaches_context =
+        object->kind->opens_context || object->kind->has_no_device || object->context->within;
 
     for (guint i = 0; references && i < references->len; i++) {
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
@@ -88,12 +89,13 @@ static int plan_object(struct rd_txn *txn, const struct rd_method *method,
                        const GArray *references)
 {
     struct rd_session *session = txn->order.session;
-    bool persists = creation->persist || method->kind->always_persists;
+    bool persists = creation->persist || method->kind->always_persists || context->within;
     struct rd_object *object = rd_object_add(method->kind, context, session->user,
                                              persists ? NULL : session, creation->name, params);
     struct rd_action *action = rd_plan_action(txn, &creation_type, method, object);
     int r = add_edges(action, references);
 
+    object->was_declared = session->applies_set;
     action->call.effect = RD_UNDOABLE;
     if (r == 0)
         r = rd_plan_check(action, method->kind->check);
@@ -126,15 +128,33 @@ static int plan_default_context(struct rd_txn *txn, struct rd_device *device,
                        rd_value_new(opener->kind->params()), NULL);
 }
 
-static struct rd_context *context_of_references(const GArray *references)
+/* The reference that decides the context: the first that lies on a device, if there is one. */
+static const struct rd_object *find_anchor(const GArray *references)
 {
+    const struct rd_object *anchor = NULL;
+
     for (guint i = 0; i < references->len; i++) {
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
 
-        if (!reference->field->foreign)
-            return (*reference->slot)->context;
+        if (!reference->field->foreign && !(anchor && anchor->context->device))
+            anchor = *reference->slot;
     }
-    return NULL;
+    return anchor;
+}
+
+static int borrow_context(struct rd_txn *txn, const struct rd_object *lender,
+                          const struct rd_device *device, struct rd_context **context)
+{
+    const char *absent;
+
+    if (!rd_session_sees(txn->order.session, lender->owner))
+        return rd_fail(&txn->error, EPERM,
+                       "%s belongs to %s, and only its owner and admins may put objects in it.",
+                       lender->id, lender->owner->name);
+
+    int r = lender->kind->lend_context(lender, device, context, &absent, &txn->error);
+
+    return r < 0 ? r : rd_plan_take_turn(txn, *context);
 }
 
 static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step,
@@ -144,7 +164,15 @@ static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step
 
     if (device_name && !(device = rd_device_find_usable(device_name, &txn->error)))
         return -txn->error.number;
-    *context = context_of_references(step->references);
+
+    const struct rd_object *anchor = find_anchor(step->references);
+    int r = 0;
+
+    *context = anchor ? anchor->context : NULL;
+    if (anchor && anchor->kind->lend_context && !step->method->kind->has_no_device)
+        r = borrow_context(txn, anchor, device, context);
+    if (r != 0)
+        return r;
     if (*context && device && (*context)->device != device)
         return rd_fail_param(&txn->error, "device",
                              "\"device\" is %s, but the other parameters lie on %s.", device->name,
@@ -175,6 +203,20 @@ static int check_room(struct rd_txn *txn)
     return r;
 }
 
+static int check_lifetime(struct rd_txn *txn, const struct rd_kind *kind, bool is_lent,
+                          const struct rd_creation *creation)
+{
+    if (is_lent && !kind->adopt)
+        return rd_fail_param(&txn->error, NULL,
+                             "A %s cannot lie in a region's context, where everything must be "
+                             "able to outlive the daemon.",
+                             kind->name);
+    if (!creation->has_persist || creation->persist || !(kind->always_persists || is_lent))
+        return 0;
+    return rd_fail_param(&txn->error, "persist", "A %s%s always persists.", kind->name,
+                         is_lent ? " in a region's context" : "");
+}
+
 int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
 {
     const struct rd_kind *kind = step->method->kind;
@@ -183,8 +225,9 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
     struct rd_context *context = NULL;
     int r = choose_context(txn, step, creation->device, &context);
 
-    if (r == 0 && kind->always_persists && creation->has_persist && !creation->persist)
-        r = rd_fail_param(&txn->error, "persist", "A %s always persists.", kind->name);
+    if (r != 0 || !context)
+        return r;
+    r = check_lifetime(txn, kind, context->within != NULL, creation);
     if (r == 0 && creation->name)
         r = check_name(txn, creation->name);
     if (r == 0)

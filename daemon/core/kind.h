@@ -99,6 +99,20 @@ struct rd_kind {
     /* On the loop: EBUSY if it has users that are not objects. KIND.destroy then takes "force". */
     int (*check_unused)(const struct rd_object *object, struct rd_error *error);
 
+    /*
+     * On the loop, for one with no device of its own: the context in which it keeps objects that
+     * refer to it, on `device` or, if that is NULL, on its only one. ENODEV if it has none just
+     * now, and then *absent names the device. Without the turn, it goes by what is shown.
+     */
+    int (*lend_context)(const struct rd_object *object, const struct rd_device *device,
+                        struct rd_context **context, const char **absent, struct rd_error *error);
+
+    /*
+     * On a worker, after a restart; only a kind that has it may lie in a lent context. It finds the
+     * last run's object again from its parameters and state, or fails with ESTALE if that has gone.
+     */
+    rd_call_fn adopt;
+
     /* On the loop, last of all, also for one that was only planned: frees what `check` set up. */
     void (*clear)(struct rd_object *object);
 };

@@ -55,6 +55,7 @@ static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
     object->shown_params = object->params = params;
     object->state = rd_value_new(kind->state());
     object->session_link.data = object;
+    object->first_name = g_strdup(name);
     rd_object_rename(object, name);
     if (kind->opens_context)
         context->object = object;
@@ -81,9 +82,10 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
 }
 
 struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
-                                  struct rd_user *owner, const char *name, void *params)
+                                  struct rd_context *context, struct rd_user *owner,
+                                  const char *name, void *params)
 {
-    struct rd_context *turn = rd_context_new(NULL);
+    struct rd_context *turn = context ? rd_context_ref(context) : rd_context_new(NULL);
     struct rd_object *object = enter(kind, number, turn, owner, name, params);
 
     rd_context_unref(turn);
@@ -158,6 +160,7 @@ static void clear(void *data)
     rd_value_free(object->kind->state(), object->shown_state);
     g_free(object->extra);
     g_free(object->name);
+    g_free(object->first_name);
     rd_context_unref(object->context);
 }
 
@@ -236,9 +239,10 @@ const char *rd_object_id(const struct rd_object *object)
     return object->id;
 }
 
-static struct rd_object *find_by_id(const char *id, const char *colon)
+struct rd_object *rd_object_with_id(const char *id)
 {
-    uint64_t number = g_ascii_strtoull(colon + 1, NULL, 10);
+    const char *colon = strchr(id, ':');
+    uint64_t number = colon ? g_ascii_strtoull(colon + 1, NULL, 10) : 0;
     struct rd_object *object = g_tree_lookup(index_of(NULL), &number);
 
     return object && strcmp(object->id, id) == 0 ? object : NULL;
@@ -256,7 +260,7 @@ struct rd_object *rd_object_find(const struct rd_session *session, const char *r
 {
     const char *slash = strrchr(reference, '/'), *colon = strchr(reference, ':');
     struct rd_object *object = slash   ? find_by_path(reference, slash)
-                               : colon ? find_by_id(reference, colon)
+                               : colon ? rd_object_with_id(reference)
                                        : g_hash_table_lookup(session->user->names, reference);
 
     return object && rd_object_is_visible(object, session) ? object : NULL;

@@ -24,6 +24,7 @@ struct rd_object {
     uint64_t number;
     const struct rd_kind *kind;
     char *name;
+    char *first_name; /* never changes, so workers may read it */
     struct rd_user *owner;
     struct rd_session *session; /* NULL if it persists */
     struct rd_context *context;
@@ -42,6 +43,7 @@ struct rd_object {
     bool is_doomed;   /* the holder of the turn plans to destroy it */
     bool is_released; /* its device went, and all it held has been freed */
     bool is_attached;
+    bool was_declared; /* a set made it, in this run or an earlier one */
     struct rd_cost cost;
     GSList *uses; /* rd_edge */
     GQueue users; /* rd_edge, oldest first */
@@ -68,11 +70,12 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
 void rd_object_rename(struct rd_object *object, const char *name);
 
 /*
- * Enters an object of an earlier run under the number that it had then. Its kind has no device.
- * Fill in its state and `extra`, and then make it live with rd_object_settle().
+ * Enters an object of an earlier run under the number that it had then. With a NULL `context` it
+ * gets a turn of its own. Fill in its state and `extra`, and make it live with rd_object_settle().
  */
 struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
-                                  struct rd_user *owner, const char *name, void *params);
+                                  struct rd_context *context, struct rd_user *owner,
+                                  const char *name, void *params);
 void rd_object_settle(struct rd_object *object, struct rd_cost cost);
 
 /* Nothing may use it any more. Refunds what it was charged. */
@@ -97,6 +100,9 @@ void rd_object_make_persistent(struct rd_object *object);
 bool rd_object_is_lost(const struct rd_object *object);
 bool rd_object_is_visible(const struct rd_object *object, const struct rd_session *session);
 const char *rd_object_id(const struct rd_object *object);
+
+/* NULL if there is none. */
+struct rd_object *rd_object_with_id(const char *id);
 
 /* By id, own name or USER/NAME. NULL if there is none that the session may see. */
 struct rd_object *rd_object_find(const struct rd_session *session, const char *reference);

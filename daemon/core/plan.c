@@ -18,6 +18,11 @@ int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context)
 {
     if (context->holder == txn)
         return 0;
+
+    int r = context->within ? rd_plan_take_turn(txn, context->within) : 0;
+
+    if (r != 0)
+        return r;
     if (rd_context_take(context, txn)) {
         g_ptr_array_add(txn->turns, context);
         return 0;
@@ -102,7 +107,8 @@ int rd_plan_same_context(struct rd_txn *txn, const GArray *references,
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
         const struct rd_object *object = *reference->slot;
 
-        if (reference->field->foreign || object->context == context)
+        if (reference->field->foreign || object->context == context ||
+            object->context == context->within)
             continue;
         if (!object->context->object || !context->object)
             return rd_fail_param(&txn->error, reference->path,
@@ -214,6 +220,8 @@ static int decode_and_resolve(struct rd_txn *txn, struct json_object *json,
 
 static int plan_destruction(struct rd_txn *txn, const struct rd_planned_step *step)
 {
+    g_assert(step->target); /* "id" is required */
+
     const struct rd_destruction *destruction = step->params;
     const struct rd_kind *kind = step->target->kind;
 

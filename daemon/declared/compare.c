@@ -124,6 +124,21 @@ static void compare_field(struct rd_change *change, const struct rd_field *field
     g_free(to);
 }
 
+static struct rd_context *context_through(const struct rd_entry *entry,
+                                          const struct rd_object *anchor)
+{
+    const char *name = rd_entry_creation(entry)->device, *absent;
+    struct rd_context *context = anchor->context;
+    struct rd_error error = {0};
+
+    /* A stand-in has no kind. */
+    if (anchor->kind && anchor->kind->lend_context && !entry->kind->has_no_device)
+        anchor->kind->lend_context(anchor, name ? rd_device_find(name, NULL) : NULL, &context,
+                                   &absent, &error);
+    rd_error_clear(&error);
+    return context;
+}
+
 /* NULL if it would get a new one. */
 static struct rd_context *context_for_new(const struct rd_entry *entry)
 {
@@ -131,7 +146,7 @@ static struct rd_context *context_for_new(const struct rd_entry *entry)
     const char *name = rd_entry_creation(entry)->device;
 
     if (anchor)
-        return (*anchor->slot)->context;
+        return context_through(entry, *anchor->slot);
     if (!name || entry->kind->opens_context)
         return NULL;
 

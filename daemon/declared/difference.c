@@ -95,6 +95,24 @@ static int follow_outward(const struct search *search, struct rd_change *change,
     return 0;
 }
 
+/* One that is to lie in a region's context waits until the region is registered on its device. */
+static void await_lent_context(struct rd_change *change, const struct rd_reference *reference)
+{
+    const struct rd_object *lender = *reference->slot;
+    const char *name = rd_entry_creation(change->entry)->device, *absent = NULL;
+    struct rd_error error = {0};
+    struct rd_context *context;
+
+    if (change->shown.action == RD_WAIT || change->entry->kind->has_no_device ||
+        reference->field->foreign || !lender || lender->phase != RD_LIVE ||
+        !lender->kind->lend_context)
+        return;
+    if (lender->kind->lend_context(lender, name ? rd_device_find(name, NULL) : NULL, &context,
+                                   &absent, &error) == -ENODEV)
+        wait_for(change, absent);
+    rd_error_clear(&error);
+}
+
 /* Points each reference at the object it will mean, or at a stand-in if that is yet to be made. */
 static int follow_references(const struct search *search, struct rd_change *change)
 {
@@ -114,6 +132,7 @@ static int follow_references(const struct search *search, struct rd_change *chan
             entry->stand_ins[i].context = target->new_context;
         else
             *reference->slot = target->old;
+        await_lent_context(change, reference);
     }
     return r;
 }

@@ -214,6 +214,7 @@ static void unref_object(void *object)
 void rd_execution_start(struct rd_execution *execution)
 {
     execution->session = rd_session_new(rd_declaring_user(), RD_ADMIN, 0);
+    execution->session->applies_set = true;
     execution->steps = g_array_new(FALSE, FALSE, sizeof(struct rd_step));
     g_array_set_clear_func(execution->steps, clear_step);
     execution->changes = g_ptr_array_new();

@@ -111,6 +111,9 @@ static void add_undeclared(struct export *export, const struct rd_object *object
     bool needs_place = !is_placed_by_params(object);
     bool is_by_device = context->is_default || object->kind->opens_context;
 
+    /* A region may have a context on each of several devices. */
+    if (context->within && rd_record_find(rd_kind_layout(object->kind)->create, "device"))
+        needs_place = is_by_device = true;
     add(export, object->kind, object->name,
         needs_place && is_by_device ? context->device->name : NULL,
         needs_place && !is_by_device ? context->object->name : NULL, object->shown_params);

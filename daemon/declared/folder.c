@@ -173,6 +173,8 @@ static void let_go(struct rd_set *set, bool has_faulty_file)
     rd_set_drop_if_empty(set);
 }
 
+static bool is_sound;
+
 void rd_folder_load(void)
 {
     g_autoptr(GPtrArray) files = read_files();
@@ -180,6 +182,7 @@ void rd_folder_load(void)
     g_autoptr(GHashTable) claimed = g_hash_table_new(NULL, NULL);
     bool has_faulty_file = false;
 
+    is_sound = false;
     if (!files)
         return;
     for (guint i = 0; i < files->len; i++) {
@@ -206,6 +209,12 @@ void rd_folder_load(void)
         if (set->file && !g_hash_table_contains(claimed, set))
             let_go(set, has_faulty_file);
     }
+    is_sound = !has_faulty_file;
+}
+
+bool rd_folder_is_sound(void)
+{
+    return is_sound;
 }
 
 /* The first file that declares the name, or NULL. */

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Lost objects that a set has replaced or dropped. */
+/* Objects that a set has replaced or dropped, and that are still there. */
 #include "daemon/declared/leftovers.h"
 
 #include "daemon/core/registry.h"
 #include "daemon/core/txn.h"
-#include "daemon/declared/declaration.h"
+#include "daemon/declared/folder.h"
+#include "daemon/declared/set.h"
 #include "daemon/loop.h"
 
 #include <json.h>
@@ -24,13 +25,47 @@ void rd_leftovers_add(struct rd_object *object)
     if (object->phase != RD_LIVE)
         return;
     rd_object_rename(object, NULL);
+    object->was_declared = false;
     g_queue_push_head(&leftovers, rd_object_ref(object));
+}
+
+static bool is_every_set_known(void)
+{
+    g_autoptr(GPtrArray) sets = rd_sets();
+
+    for (guint i = 0; i < sets->len; i++) {
+        const struct rd_set *set = sets->pdata[i];
+
+        if (set->record_problem)
+            return false;
+    }
+    return rd_folder_is_sound();
+}
+
+void rd_leftovers_add_forgotten(void)
+{
+    guint before = leftovers.length;
+
+    if (!is_every_set_known())
+        return;
+    for (GTreeNode *node = rd_objects_after(NULL, 0); node; node = g_tree_node_next(node)) {
+        struct rd_object *object = g_tree_node_value(node);
+
+        if (object->was_declared && object->context->within &&
+            !(object->name && rd_name_is_expected(object->name, NULL)))
+            rd_leftovers_add(object);
+    }
+    if (leftovers.length > before)
+        rd_leftovers_collect();
 }
 
 /* If it fails, the object is still there the next time. */
 static void on_answer(void *data G_GNUC_UNUSED, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome G_GNUC_UNUSED)
+                      const struct rd_txn_outcome *outcome)
 {
+    /* What it used may be free now. */
+    if (!outcome->error && timer)
+        event_active(timer, EV_TIMEOUT, 0);
 }
 
 static void on_finish(void *data)
@@ -44,8 +79,10 @@ static void on_finish(void *data)
 /* A released object needs no device, so with its context's turn free this is done at once. */
 static void dispose_if_free(const struct rd_object *object)
 {
-    if (object->phase != RD_LIVE || !object->is_released || object->users.head ||
-        object->context->holder)
+    const struct rd_context *context = object->context;
+
+    if (object->phase != RD_LIVE || (context->is_lost && !object->is_released) ||
+        object->users.head || context->holder || (context->within && context->within->holder))
         return;
 
     struct disposal *disposal = g_new0(struct disposal, 1);

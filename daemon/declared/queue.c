@@ -124,6 +124,8 @@ static void look(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GN
         if (try_to_start(link))
             return look_soon();
     }
+    if (current_gate == RD_GATE_OPEN && !is_stopped && rd_queue_is_empty())
+        rd_leftovers_add_forgotten();
 }
 
 static void look_soon(void)
@@ -193,6 +195,7 @@ void rd_queue_unsettled(void)
         if (!is_settled(sets->pdata[i]))
             rd_queue_upkeep(sets->pdata[i]);
     }
+    look_soon();
 }
 
 void rd_queue_set_gate(enum rd_gate gate)

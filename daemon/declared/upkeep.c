@@ -8,6 +8,7 @@
 #include "daemon/device/events.h"
 #include "daemon/loop.h"
 #include "daemon/modules.h"
+#include "daemon/region/region_upkeep.h"
 
 /* After this, a device that is slow to open no longer holds up the sets on the others. */
 #define PATIENCE_US (5 * G_USEC_PER_SEC)
@@ -85,7 +86,8 @@ static void on_event(const struct rd_event *event)
     const struct rd_event_type *type = event->type;
 
     if (device_timer && (type == &rd_device_added_event || type == &rd_device_removed_event ||
-                         type == &rd_device_fatal_event || type == &rd_device_renamed_event))
+                         type == &rd_device_fatal_event || type == &rd_device_renamed_event ||
+                         type == &rd_region_registered_event))
         event_active(device_timer, EV_TIMEOUT, 0);
 }
 

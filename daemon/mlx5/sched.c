@@ -5,7 +5,6 @@
 #include "prm/caps.h"
 #include "prm/command.h"
 
-#define SCHEDULING "transmit scheduling"
 #define WEIGHT MLX5DV_SCHED_ELEM_ATTR_FLAGS_BW_SHARE
 #define CAP MLX5DV_SCHED_ELEM_ATTR_FLAGS_MAX_AVG_BW
 
@@ -13,7 +12,7 @@ int rd_sched_check(struct rd_call *call, const struct rd_object *parent,
                    const struct rd_sched_values *values)
 {
     const char *field = values->bw_share ? "bw_share" : values->max_avg_bw ? "max_avg_bw" : NULL;
-    int r = rd_need_devx(call, SCHEDULING);
+    int r = rd_need_devx(call, RD_SCHEDULING);
 
     if (r < 0 || parent || !field)
         return r;
@@ -51,15 +50,20 @@ static bool lacks_weights(struct ibv_context *verbs)
            !prm_get(out, PRM_AT(PRM_CAP_PAGE_BASE, PRM_CAP_NIC_BW_SHARE));
 }
 
+int rd_sched_refuse_value(struct rd_call *call, bool is_weight)
+{
+    rd_unsupported(call,
+                   is_weight ? "scheduling weights (bw_share)" : "scheduling caps (max_avg_bw)");
+    return rd_error_field(call->error, is_weight ? "bw_share" : "max_avg_bw");
+}
+
 int rd_sched_explain(struct rd_call *call, int r, const struct mlx5dv_sched_attr *attr)
 {
     if (r != -EOPNOTSUPP || !attr->flags)
-        return rd_name_feature(call, r, SCHEDULING);
+        return rd_name_feature(call, r, RD_SCHEDULING);
 
     /* The parent shows that there is scheduling, so it is one of the values. */
     bool is_weight = attr->flags == WEIGHT || (attr->flags & WEIGHT && lacks_weights(call->verbs));
 
-    rd_unsupported(call,
-                   is_weight ? "scheduling weights (bw_share)" : "scheduling caps (max_avg_bw)");
-    return rd_error_field(call->error, is_weight ? "bw_share" : "max_avg_bw");
+    return rd_sched_refuse_value(call, is_weight);
 }

@@ -2,7 +2,6 @@
 /* Attachments. One lasts until the last copy of its pipe's write end is closed. */
 #include "daemon/region/attachment.h"
 
-#include "client/verbs/sharing.h"
 #include "daemon/fd_store.h"
 #include "daemon/loop.h"
 #include "daemon/region/handles.h"
@@ -139,30 +138,52 @@ static void read_taken_slots(const struct rd_attachment *attachment, GArray *tak
         for (size_t i = 0; i < SLOTS_PER_READ; i++) {
             if (slots[i].state == RD_SLOT_UNUSED)
                 return;
+
+            struct rd_reported_qp qp = {attachment, at / sizeof(*slots) + i, slots[i]};
+
             if (slots[i].state == RD_SLOT_TAKEN)
-                g_array_append_val(taken, slots[i]);
+                g_array_append_val(taken, qp);
         }
     }
 }
 
 static GArray *new_slots(void)
 {
-    return g_array_new(FALSE, FALSE, sizeof(struct rd_qp_slot));
+    return g_array_new(FALSE, FALSE, sizeof(struct rd_reported_qp));
+}
+
+GArray *rd_reported_qps(const struct rd_registration *registration)
+{
+    GArray *qps = new_slots();
+
+    RD_EACH_IN (rd_attachment, attachment, registration->region->attachments) {
+        if (is_in(attachment, registration))
+            read_taken_slots(attachment, qps);
+    }
+    return qps;
+}
+
+int rd_reported_qp_save_leaves(const struct rd_reported_qp *qp)
+{
+    off_t at = (off_t)(qp->index * sizeof(qp->slot) + offsetof(struct rd_qp_slot, leaves));
+
+    return pwrite(qp->attachment->table_fd, qp->slot.leaves, sizeof(qp->slot.leaves), at) < 0
+               ? rd_errno()
+               : 0;
 }
 
 /* A QP that was destroyed behind the table's back may have left its handle to one of these. */
 static GHashTable *qps_of_others(const struct rd_attachment *attachment)
 {
     GHashTable *handles = g_hash_table_new(NULL, NULL);
-    g_autoptr(GArray) slots = new_slots();
+    g_autoptr(GArray) qps = rd_reported_qps(attachment->registration);
 
-    RD_EACH_IN (rd_attachment, other, attachment->region->attachments) {
-        if (other != attachment && is_in(other, attachment->registration))
-            read_taken_slots(other, slots);
+    for (guint i = 0; i < qps->len; i++) {
+        const struct rd_reported_qp *qp = &g_array_index(qps, struct rd_reported_qp, i);
+
+        if (qp->attachment != attachment)
+            g_hash_table_add(handles, GUINT_TO_POINTER(qp->slot.qp_handle));
     }
-    for (guint i = 0; i < slots->len; i++)
-        g_hash_table_add(handles,
-                         GUINT_TO_POINTER(g_array_index(slots, struct rd_qp_slot, i).qp_handle));
     return handles;
 }
 
@@ -181,7 +202,7 @@ static void destroy_queues(struct rd_attachment *attachment, const GArray *slots
     int context_fd = attachment->registration->context->verbs->cmd_fd;
 
     for (guint i = 0; i < slots->len; i++) {
-        const struct rd_qp_slot *slot = &g_array_index(slots, struct rd_qp_slot, i);
+        const struct rd_qp_slot *slot = &g_array_index(slots, struct rd_reported_qp, i).slot;
 
         if (!g_hash_table_add(spared, GUINT_TO_POINTER(slot->qp_handle)) ||
             rd_handle_destroy(context_fd, (struct rd_handle){UVERBS_OBJECT_QP, slot->qp_handle}) <

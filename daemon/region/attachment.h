@@ -2,6 +2,7 @@
 /* The processes that are attached to a region, and clearing up after them. */
 #pragma once
 
+#include "client/verbs/sharing.h"
 #include "daemon/core/event.h"
 #include "daemon/region/registration.h"
 
@@ -29,6 +30,13 @@ struct rd_attachment {
     bool is_announced;
 };
 
+/* A QP that an attacher has in its table. */
+struct rd_reported_qp {
+    const struct rd_attachment *attachment;
+    uint32_t index;
+    struct rd_qp_slot slot;
+};
+
 /* All of these need the region's turn. On a worker: */
 
 /* Enters a copy of `who`, filled in down to `registration`. The caller gets the pipe's write end.
@@ -43,6 +51,13 @@ void rd_attachment_end(struct rd_attachment *attachment);
 void rd_attachments_reap(struct rd_region *region);
 
 /* Anywhere. */
+
+/* Those in the registration's present context, as an array of rd_reported_qp. */
+GArray *rd_reported_qps(const struct rd_registration *registration);
+
+/* Writes slot.leaves back. */
+int rd_reported_qp_save_leaves(const struct rd_reported_qp *qp);
+
 bool rd_attachment_is_present(const struct rd_attachment *attachment);
 void rd_attachment_free(struct rd_attachment *attachment);
 

@@ -6,13 +6,11 @@
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
-#include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 /* An attribute's length has 16 bits. */
 #define MOST_LISTED (UINT16_MAX / sizeof(uint32_t))
-#define MOST_ATTRIBUTES 3
 
 /* How one type of object is destroyed. Some insist on telling how many events they raised. */
 struct destructor {
@@ -64,22 +62,73 @@ static struct ib_uverbs_attr attribute(uint16_t id, uint16_t length, uint64_t da
         .attr_id = id, .len = length, .flags = UVERBS_ATTR_F_MANDATORY, .data = data};
 }
 
+static int invoke_in(struct rd_ioctl *command, int context_fd, uint16_t type, uint16_t method,
+                     const struct ib_uverbs_attr *attributes, uint16_t count)
+{
+    const struct ib_uverbs_ioctl_hdr header = {
+        .length = sizeof(command->header) + count * sizeof(*attributes),
+        .object_id = type,
+        .method_id = method,
+        .num_attrs = count,
+        .driver_id = RDMA_DRIVER_MLX5,
+    };
+
+    memcpy(command->header, &header, sizeof(header));
+    memcpy(command->attributes, attributes, count * sizeof(*attributes));
+    return ioctl(context_fd, RDMA_VERBS_IOCTL, command) == 0 ? 0 : rd_errno();
+}
+
 static int invoke(int context_fd, uint16_t type, uint16_t method,
                   const struct ib_uverbs_attr *attributes, uint16_t count)
 {
-    union {
-        struct ib_uverbs_ioctl_hdr header;
-        uint8_t room[sizeof(struct ib_uverbs_ioctl_hdr) + MOST_ATTRIBUTES * sizeof(*attributes)];
-    } command = {.header = {
-                     .length = sizeof(command.header) + count * sizeof(*attributes),
-                     .object_id = type,
-                     .method_id = method,
-                     .num_attrs = count,
-                     .driver_id = RDMA_DRIVER_MLX5,
-                 }};
+    struct rd_ioctl command;
 
-    memcpy(command.room + sizeof(command.header), attributes, count * sizeof(*attributes));
-    return ioctl(context_fd, RDMA_VERBS_IOCTL, &command) == 0 ? 0 : rd_errno();
+    return invoke_in(&command, context_fd, type, method, attributes, count);
+}
+
+/* The DevX methods on objects number their attributes alike: handle, input, output. */
+static int exchange(struct rd_ioctl *command, int context_fd, uint16_t method, uint32_t number,
+                    const struct rd_bytes *in, const struct rd_bytes *out)
+{
+    const struct ib_uverbs_attr attributes[] = {
+        attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, 0, number),
+        attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, in->length, (uintptr_t)in->data),
+        attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out->length, (uintptr_t)out->data),
+    };
+
+    return invoke_in(command, context_fd, MLX5_IB_OBJECT_DEVX_OBJ, method, attributes,
+                     G_N_ELEMENTS(attributes));
+}
+
+int rd_handle_create_devx(int context_fd, const struct rd_bytes *in, struct rd_devx_birth *birth)
+{
+    return exchange(&birth->command, context_fd, MLX5_IB_METHOD_DEVX_OBJ_CREATE, 0, in,
+                    &(struct rd_bytes){birth->out, sizeof(birth->out)});
+}
+
+bool rd_devx_was_born(const struct rd_devx_birth *birth, struct rd_handle *handle)
+{
+    const struct ib_uverbs_attr *attributes = birth->command.attributes;
+
+    *handle = (struct rd_handle){MLX5_IB_OBJECT_DEVX_OBJ, attributes[0].data};
+    return attributes[2].flags & UVERBS_ATTR_F_VALID_OUTPUT &&
+           prm_get(birth->out, PRM_OUT_STATUS) == PRM_STATUS_OK;
+}
+
+int rd_handle_modify(int context_fd, uint32_t number, const struct rd_bytes *in,
+                     const struct rd_bytes *out)
+{
+    struct rd_ioctl command;
+
+    return exchange(&command, context_fd, MLX5_IB_METHOD_DEVX_OBJ_MODIFY, number, in, out);
+}
+
+int rd_handle_query(int context_fd, uint32_t number, const struct rd_bytes *in,
+                    const struct rd_bytes *out)
+{
+    struct rd_ioctl command;
+
+    return exchange(&command, context_fd, MLX5_IB_METHOD_DEVX_OBJ_QUERY, number, in, out);
 }
 
 GArray *rd_handles_new(void)
@@ -87,15 +136,27 @@ GArray *rd_handles_new(void)
     return g_array_new(FALSE, FALSE, sizeof(struct rd_handle));
 }
 
-bool rd_handles_contain(const GArray *handles, struct rd_handle handle)
+/* handles->len if it is not there. */
+static guint find(const GArray *handles, struct rd_handle handle, guint from)
 {
-    for (guint i = 0; i < handles->len; i++) {
-        const struct rd_handle *other = &g_array_index(handles, struct rd_handle, i);
+    for (; from < handles->len; from++) {
+        const struct rd_handle *other = &g_array_index(handles, struct rd_handle, from);
 
         if (other->type == handle.type && other->number == handle.number)
-            return true;
+            break;
     }
-    return false;
+    return from;
+}
+
+bool rd_handles_contain(const GArray *handles, struct rd_handle handle)
+{
+    return find(handles, handle, 0) < handles->len;
+}
+
+void rd_handles_remove(GArray *handles, struct rd_handle handle)
+{
+    for (guint i = 0; (i = find(handles, handle, i)) < handles->len;)
+        g_array_remove_index_fast(handles, i);
 }
 
 int rd_handles_list(int context_fd, uint16_t type, GArray *handles)

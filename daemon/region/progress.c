@@ -55,7 +55,7 @@ static void post_report(struct team *team)
     struct report *report = g_new(struct report, 1);
 
     *report = (struct report){work->region,
-                              {.name = work->region->name,
+                              {.name = work->region->object->first_name,
                                .phase = work->phase,
                                .done_bytes = team->done_bytes,
                                .total_bytes = work->total_bytes}};

@@ -6,6 +6,7 @@
 #include "daemon/fd_store.h"
 #include "daemon/log.h"
 #include "daemon/region/attachment.h"
+#include "daemon/region/resident_record.h"
 #include "daemon/store.h"
 #include "protocol/decode.h"
 #include "protocol/encode.h"
@@ -63,6 +64,15 @@ char *rd_record_fd_name(const struct rd_region *region, const char *format, ...)
     return fd_name(region->object->number, rest);
 }
 
+bool rd_record_has_context(uint64_t number, uint32_t epoch)
+{
+    g_autofree char *rest = g_strdup_printf("context-%u", epoch);
+    g_autofree char *name = fd_name(number, rest);
+    g_autoptr(GPtrArray) names = rd_fd_store_list(name);
+
+    return g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL);
+}
+
 int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,
                      struct rd_error *error)
 {
@@ -77,7 +87,7 @@ int rd_record_update(const struct rd_region *region, const struct rd_region_para
         g_array_append_val(keys, registration->keys);
     rd_encode(&(struct rd_encoder){.out = text}, stored_region_record(),
               &(struct stored_region){
-                  .name = region->name,
+                  .name = object->first_name,
                   .owner_uid = object->owner->uid,
                   .owner_is_capped = object->owner->is_capped,
                   .params = *params,
@@ -156,7 +166,7 @@ static void drop_unclaimed_contexts(const struct rd_region *region)
 static void adopt(uint64_t number, struct stored_region *stored, struct rd_user *owner, int fd)
 {
     struct rd_object *object =
-        rd_object_adopt(&rd_region_kind, number, owner, stored->name,
+        rd_object_adopt(&rd_region_kind, number, NULL, owner, stored->name,
                         rd_value_copy(rd_region_params_record(), &stored->params));
     struct rd_region *region = rd_region_init(object, stored->size, stored->page_size);
 
@@ -267,4 +277,5 @@ void rd_records_restore(void)
         if (g_array_index(numbers, uint64_t, i) != previous)
             restore(g_array_index(numbers, uint64_t, i));
     }
+    rd_residents_drop_stale();
 }

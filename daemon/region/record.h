@@ -20,6 +20,9 @@ bool rd_regions_are_kept(void);
 char *rd_record_fd_name(const struct rd_region *region, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 
+/* Whether the descriptor store has that context of that region. */
+bool rd_record_has_context(uint64_t number, uint32_t epoch);
+
 /* On a worker. */
 int rd_record_create(struct rd_region *region, struct rd_error *error);
 int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,

@@ -34,7 +34,6 @@ struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64
 
     *region = (struct rd_region){
         .object = object,
-        .name = g_strdup(object->name),
         .size = size,
         .page_size = page_size,
         .memory_fd = -1,
@@ -48,7 +47,6 @@ static void clear(struct rd_object *object)
 {
     struct rd_region *region = object->extra;
 
-    g_free(region->name);
     g_clear_pointer(&region->retry_timer, event_free);
     g_clear_pointer(&region->attachments, g_ptr_array_unref);
     g_clear_pointer(&region->registrations, g_ptr_array_unref);
@@ -113,7 +111,7 @@ static int add_all_devices(const struct rd_call *call)
 static int check(struct rd_call *call)
 {
     const struct rd_region_params *params = call->params;
-    uint64_t page_size = 0;
+    uint64_t page_size = 1;
 
     if (call->changes)
         return 0;
@@ -318,6 +316,49 @@ static bool uses_device(const struct rd_object *object, const struct rd_device *
     return false;
 }
 
+static int choose_lender(const struct rd_region *region, const struct rd_device *device,
+                         guint *index, struct rd_error *error)
+{
+    const GPtrArray *registrations = region->registrations;
+    const char *label = rd_region_label(region);
+
+    for (*index = 0; *index < registrations->len; ++*index) {
+        if (device ? rd_registration_is_on(registrations->pdata[*index], device)
+                   : registrations->len == 1)
+            return 0;
+    }
+    if (device)
+        return rd_fail_param(error, "device", "Region %s is not on %s.", label, device->name);
+    if (registrations->len == 0)
+        return rd_fail_param(error, "region", "Region %s is on no device.", label);
+    return rd_fail_param(error, "device",
+                         "Region %s has a context on each of %u devices, and \"device\" must say "
+                         "which is meant.",
+                         label, registrations->len);
+}
+
+static int lend_context(const struct rd_object *object, const struct rd_device *device,
+                        struct rd_context **context, const char **absent, struct rd_error *error)
+{
+    const struct rd_region *region = object->extra;
+    const struct rd_region_state *state = object->shown_state;
+    guint index;
+    int r = choose_lender(region, device, &index, error);
+
+    if (r < 0)
+        return r;
+
+    const struct rd_registration *registration = region->registrations->pdata[index];
+
+    *context = registration->context;
+    if (*context && !(*context)->is_lost &&
+        (object->phase == RD_PLANNED || !state->devices.items[index].lost))
+        return 0;
+    *absent = registration->keys.device;
+    return rd_fail(error, ENODEV, "Region %s is not registered on %s now.", rd_region_label(region),
+                   *absent);
+}
+
 const struct rd_kind rd_region_kind = {
     .name = "region",
     .doc = "Registered memory that processes attach to; alone among objects, it outlives a restart",
@@ -337,6 +378,7 @@ const struct rd_kind rd_region_kind = {
     .uses_device = uses_device,
     .admits = rd_allow_admits,
     .check_unused = check_unused,
+    .lend_context = lend_context,
     .clear = clear,
 };
 

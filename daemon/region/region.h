@@ -72,7 +72,6 @@ RD_RESULT(rd_region_state, RD_REGION_STATE);
 /* A region's `extra`. The sizes are known as soon as it is planned, and never change. */
 struct rd_region {
     struct rd_object *object;
-    char *name; /* as it was created, for workers: the loop may rename the object at any time */
     uint64_t size;
     uint64_t page_size;
     int memory_fd; /* -1 until it is made */
@@ -108,7 +107,7 @@ static inline struct rd_region_state *rd_region_state(const struct rd_region *re
 /* How messages call it. */
 static inline const char *rd_region_label(const struct rd_region *region)
 {
-    return region->name ? region->name : region->object->id;
+    return region->object->first_name ? region->object->first_name : region->object->id;
 }
 
 /* Walks a GPtrArray of `struct type`. */

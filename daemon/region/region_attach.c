@@ -58,8 +58,7 @@ static bool is_meant(const struct rd_registration *registration, const char *tex
 {
     const struct rd_device *device = rd_device_find(text, NULL);
 
-    return device ? device == rd_registration_find_device(registration) ||
-                        (registration->context && registration->context->device == device)
+    return device ? rd_registration_is_on(registration, device)
                   : g_str_equal(text, registration->keys.device);
 }
 

@@ -13,6 +13,7 @@
 #include "daemon/region/attachment.h"
 #include "daemon/region/pages.h"
 #include "daemon/region/record.h"
+#include "daemon/region/resident_record.h"
 
 #define FIRST_RETRY_MS 500
 #define MOST_DOUBLINGS 9
@@ -22,7 +23,7 @@
     X(U32, rkey, "Key for remote access", .hex = true)
 RD_RESULT(region_keys, REGION_KEYS);
 
-static const struct rd_event_type registered_event = {
+const struct rd_event_type rd_region_registered_event = {
     "region_registered", "A region is registered on a device again, maybe with new keys", LOG_INFO,
     region_keys_record};
 static const struct rd_event_type unregistered_event = {
@@ -53,8 +54,11 @@ static void prepare(struct rd_task *task)
     if (!upkeep->applies || is_stopping)
         return;
     RD_EACH_IN (rd_registration, registration, region->registrations) {
-        if (!registration->context)
-            rd_registration_place(registration, rd_registration_find_device(registration));
+        if (registration->context)
+            continue;
+        rd_registration_place(registration, rd_registration_find_device(registration));
+        if (registration->context && registration->inherited_fd >= 0)
+            rd_residents_plan(registration);
     }
 }
 
@@ -127,7 +131,7 @@ static void announce(struct rd_registration *registration)
     bool is_registered = registration->mr != NULL;
 
     if (is_registered && !registration->was_registered) {
-        event.type = &registered_event;
+        event.type = &rd_region_registered_event;
         event.details = &(struct region_keys){.lkey = keys->lkey, .rkey = keys->rkey};
         rd_event_emit(&event, "Region %s is registered on %s, with rkey %#x.", label,
                       event.device->name, keys->rkey);
@@ -174,7 +178,8 @@ static void conclude(struct rd_registration *registration)
 
 static void report_leftovers(struct rd_registration *registration)
 {
-    if (registration->mr && registration->leftovers > registration->announced_leftovers)
+    if (rd_registration_is_live(registration) &&
+        registration->leftovers > registration->announced_leftovers)
         rd_event_emit(&(struct rd_event){.type = &leftovers_event,
                                          .object = registration->region->object,
                                          .device = registration->context->device},
@@ -190,6 +195,8 @@ static void done(struct rd_task *task)
     g_autofree struct upkeep *upkeep = (struct upkeep *)task;
     struct rd_region *region = upkeep->region;
 
+    RD_EACH_IN (rd_registration, registration, region->registrations)
+        rd_residents_publish(registration);
     if (upkeep->applies && !is_stopping) {
         RD_EACH_IN (rd_registration, registration, region->registrations) {
             if (registration->context)
@@ -241,8 +248,9 @@ static void stop(void)
     is_stopping = true;
 }
 
-static const struct rd_event_type *const events[] = {
-    &registered_event, &unregistered_event, &leftovers_event, &rd_region_not_restored_event, NULL};
+static const struct rd_event_type *const events[] = {&rd_region_registered_event,
+                                                     &unregistered_event, &leftovers_event,
+                                                     &rd_region_not_restored_event, NULL};
 
 RD_MODULE(region_upkeep, .events = events, .start = rd_records_restore, .is_ready = is_ready,
           .stop = stop, .on_event = on_event);

@@ -2,7 +2,10 @@
 /* Keeping a region in step with its devices and its attachers. */
 #pragma once
 
+#include "daemon/core/event.h"
 #include "daemon/region/region.h"
+
+extern const struct rd_event_type rd_region_registered_event;
 
 /* On the loop, with or without the turn, after anything that may need the region's attention. */
 void rd_region_ask_for_upkeep(struct rd_region *region);

@@ -8,6 +8,7 @@
 #include "daemon/region/handles.h"
 #include "daemon/region/record.h"
 #include "daemon/region/region_upkeep.h"
+#include "daemon/region/resident.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <string.h>
@@ -22,6 +23,7 @@ struct rd_registration *rd_registration_add(struct rd_region *region, const char
     registration->keys.node_guid = node_guid;
     registration->inherited_fd = -1;
     registration->own_handles = rd_handles_new();
+    registration->residents = g_ptr_array_new_with_free_func(g_free);
     registration->was_registered = true;
     g_ptr_array_add(region->registrations, registration);
     return registration;
@@ -31,6 +33,7 @@ void rd_registration_free(struct rd_registration *registration)
 {
     rd_registration_place(registration, NULL);
     g_array_unref(registration->own_handles);
+    g_ptr_array_unref(registration->residents);
     rd_error_clear(&registration->problem);
     g_free(registration->keys.device);
     g_free(registration);
@@ -50,6 +53,7 @@ void rd_registration_place(struct rd_registration *registration, struct rd_devic
     registration->context->is_unprivileged = true;
     registration->context->on_lost = on_lost;
     registration->context->keeper = registration->region;
+    registration->context->within = rd_context_ref(registration->region->object->context);
 }
 
 /* Virtual functions may have no GUID or all the same one; then only the name can tell. */
@@ -68,6 +72,13 @@ struct rd_device *rd_registration_find_device(const struct rd_registration *regi
         candidates++;
     }
     return candidates == 1 && keys->node_guid ? found : NULL;
+}
+
+bool rd_registration_is_on(const struct rd_registration *registration,
+                           const struct rd_device *device)
+{
+    return device == rd_registration_find_device(registration) ||
+           (registration->context && registration->context->device == device);
 }
 
 /* Attachers can have their events, which hold pointers of theirs, sent to this descriptor. */
@@ -204,6 +215,7 @@ int rd_registration_import(struct rd_registration *registration)
     close(registration->inherited_fd);
     registration->inherited_fd = -1;
     note_own_handles(registration, others_doorbells);
+    rd_residents_adopt(registration);
     registration->needs_sweep = true;
     rd_error_clear(&registration->problem);
     return 0;
@@ -211,6 +223,7 @@ int rd_registration_import(struct rd_registration *registration)
 
 void rd_registration_close(struct rd_registration *registration)
 {
+    rd_residents_let_go(registration);
     if (rd_registration_is_shared(registration)) {
         g_clear_pointer(&registration->mr, ibv_unimport_mr);
         g_clear_pointer(&registration->pd, ibv_unimport_pd);
@@ -262,6 +275,7 @@ void rd_registration_forget(struct rd_registration *registration)
     g_autofree char *name = stored_name(registration);
 
     rd_fd_store_remove(name);
+    rd_residents_forget(registration);
     if (registration->inherited_fd >= 0)
         close(registration->inherited_fd);
     registration->inherited_fd = -1;

@@ -22,9 +22,11 @@ struct rd_registration {
 
     struct rd_context *context; /* NULL while it has no device; set on the loop only */
     struct ibv_pd *pd;
-    struct ibv_mr *mr;   /* NULL unless the region is registered */
-    int inherited_fd;    /* the context of the last run, until it is imported; else -1 */
-    GArray *own_handles; /* what a sweep spares; whatever the daemon adds there belongs in it */
+    struct ibv_mr *mr;    /* NULL unless the region is registered */
+    int inherited_fd;     /* the context of the last run, until it is imported; else -1 */
+    GArray *own_handles;  /* what a sweep spares */
+    GPtrArray *residents; /* rd_resident, oldest first */
+    bool has_unreadable_residents;
     bool needs_sweep;
     uint32_t leftovers;
     struct rd_error problem;
@@ -48,11 +50,14 @@ void rd_registration_place(struct rd_registration *registration, struct rd_devic
 /* The usable device that is, or has come back as, its own; or NULL. */
 struct rd_device *rd_registration_find_device(const struct rd_registration *registration);
 
+bool rd_registration_is_on(const struct rd_registration *registration,
+                           const struct rd_device *device);
+
 /* With the region's turn. */
 
 static inline bool rd_registration_is_live(const struct rd_registration *registration)
 {
-    return registration->mr && !registration->context->is_lost;
+    return registration->mr && registration->context && !registration->context->is_lost;
 }
 
 static inline bool rd_registration_is_shared(const struct rd_registration *registration)

@@ -2,6 +2,7 @@
 /* rdmad-emu: an emulated ConnectX underneath the stock libibverbs and libmlx5. */
 
 #include "emulator/cli/cli.h"
+#include "emulator/firmware/trace.h"
 #include "emulator/modules.h"
 
 #include <getopt.h>
@@ -36,6 +37,7 @@ static int print_help(void)
         "  --set [DEVICE:]NAME=VALUE    override one attribute; may be repeated\n"
         "  --enforce-caps               ask for the capabilities and memlock limit that\n"
         "                               the kernel would\n"
+        "  --trace FILE                 write each firmware command there, as a line of JSON\n"
         "\n"
         "Actions of inject:\n");
 
@@ -94,19 +96,16 @@ static bool set_up_devices(const struct options *options, GError **error)
 static int parse_options(int argc, char **argv, bool has_devices, struct options *options)
 {
     static const struct option known[] = {
-        {"devices", required_argument, NULL, 'n'},
-        {"profile", required_argument, NULL, 'p'},
-        {"set", required_argument, NULL, 's'},
-        {"enforce-caps", no_argument, NULL, 'c'},
-        {"dir", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"devices", required_argument, NULL, 'n'}, {"profile", required_argument, NULL, 'p'},
+        {"set", required_argument, NULL, 's'},     {"enforce-caps", no_argument, NULL, 'c'},
+        {"trace", required_argument, NULL, 't'},   {"dir", required_argument, NULL, 'd'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
     g_autoptr(GError) error = NULL;
     int option;
 
     optind = 2;
-    while ((option = getopt_long(argc, argv, "+h", has_devices ? known : known + 4, NULL)) >= 0) {
+    while ((option = getopt_long(argc, argv, "+h", has_devices ? known : known + 5, NULL)) >= 0) {
         switch (option) {
         case 'n':
             if (!parse_number("--devices", optarg, MAX_DEVICES, &options->device_count, &error))
@@ -120,6 +119,10 @@ static int parse_options(int argc, char **argv, bool has_devices, struct options
             break;
         case 'c':
             enforce_capabilities = true;
+            break;
+        case 't':
+            if (!trace_open(optarg, &error))
+                return usage_error(error->message);
             break;
         case 'd':
             options->dir = optarg;

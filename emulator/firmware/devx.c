@@ -2,6 +2,7 @@
 /* The DevX methods: the kernel's checks on a raw command, and then the firmware's. */
 
 #include "emulator/firmware/devx_channel.h"
+#include "emulator/firmware/trace.h"
 #include "emulator/modules.h"
 
 enum {
@@ -102,6 +103,7 @@ static int find_target(struct call *call, const struct firmware_command *command
 
 static enum prm_status execute(const struct firmware_command *command, struct mailbox *box)
 {
+    trace_command(command, box);
     if (!command || !box->device->attr[command->needs])
         return PRM_STATUS_BAD_OPCODE;
     if (box->in_size < command->in_size)

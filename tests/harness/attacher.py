@@ -10,15 +10,20 @@ from harness.programs import TIMEOUT, assert_no_report, program
 from harness.verbs import Peer
 
 MEMORY_ONLY, MUST_SHARE = 1, 2
+RESET, INIT, ERR = 0, 1, 6
+UC, UD, RAW_PACKET = 3, 4, 8
 
 
 class Worker(contextlib.AbstractContextManager):
     """Runs tests/regions/worker, which dies when the `with` block ends."""
 
-    def __init__(self, env, region="r", flags=0):
-        self.process = subprocess.Popen(
-            [program("tests/regions/worker"), region, str(flags)], env={**os.environ, **env},
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    def __init__(self, env, region="r", flags=0, user=None):
+        # By descriptor, since another user may be unable to reach the build tree.
+        with open(program("tests/regions/worker"), "rb") as file:
+            self.process = subprocess.Popen(
+                [f"/proc/self/fd/{file.fileno()}", region, str(flags)], pass_fds=[file.fileno()],
+                env={**os.environ, **env}, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE, text=True, **(user.popen_options if user else {}))
         self.pid = self.process.pid
         rkey, is_shared = self._answer("ok")
         self.rkey, self.is_shared = int(rkey), is_shared == "1"
@@ -37,8 +42,20 @@ class Worker(contextlib.AbstractContextManager):
         print(*words, file=self.process.stdin, flush=True)
         return self._answer(outcome)
 
-    def new_qp(self, command="qp"):
-        return int(self.do(command)[0])
+    def new_qp(self, command="qp", qp_type=""):
+        return int(self.do(command, qp_type)[0])
+
+    def join(self, leaf):
+        """Makes a QP in state INIT, and puts it in the leaf."""
+        qpn = self.new_qp()
+        self.do("state", INIT)
+        self.do("leaf", leaf)
+        return qpn
+
+    def push(self, peer, length, offset=0):
+        """Writes bytes of the region to the peer, and returns what arrived."""
+        self.do("push", offset, length, peer.rkey)
+        return peer.read(length)
 
     def read(self, length, offset=0):
         return self.do("read", offset, length)[0].encode()

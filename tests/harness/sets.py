@@ -26,7 +26,7 @@ def text_of(objects, **header):
 def write_set(folder, name, objects, /, **header):
     """Writes a file of objects.d, from entries or from text."""
     path = folder / "objects.d" / f"{name}.json"
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(objects if isinstance(objects, str) else text_of(objects, **header))
     return path
 
@@ -68,3 +68,19 @@ def leaves(emulator):
     """The weight and the cap of each leaf, in the device's own view."""
     return sorted((item["bw_share"], item["max_avg_bw"])
                   for item in emulator.objects("sched_element") if item["element_type"] == "leaf")
+
+
+def shared_qos(**changes):
+    """The same tree as qos(), on the context of a region "r" that the set declares too."""
+    root = {"device": None, "region": "r", **changes.pop("root", {})}
+    region = {"kind": "region", "size": "1MiB", "devices": ["mlx5_0"], **changes.pop("r", {})}
+    return [{key: value for key, value in entry.items() if value is not None}
+            for entry in qos(root=root, r=region, **changes)]
+
+
+def shaping(emulator):
+    """The QP numbers under each leaf's weight, in the device's own view of its only tree."""
+    elements = emulator.objects("sched_element")
+    assert [item["parent"] for item in elements].count(None) == 1
+    return sorted((item["bw_share"], item["qps"])
+                  for item in elements if item["element_type"] == "leaf")

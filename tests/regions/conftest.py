@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""Attached processes, for the tests of regions."""
+"""Attached processes and restarts, for the tests of regions."""
 
 import contextlib
 
 import pytest
 
 from harness.attacher import Worker
+from harness.manager import Manager
 
 
 @pytest.fixture
@@ -19,3 +20,13 @@ def start_worker():
 def env(backend, daemon):
     """What a program needs to see the back end's devices and `daemon`."""
     return {**backend.env, "RDMAD_SOCKET": str(daemon.socket)}
+
+
+@pytest.fixture
+def manager(emulator, start_daemon, new_folder):
+    manager = Manager(start_daemon, new_folder(), emulator.env)
+    try:
+        manager.start()
+        yield manager
+    finally:
+        manager.close()

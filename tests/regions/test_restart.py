@@ -7,18 +7,7 @@ import mmap
 import pytest
 
 from harness import users
-from harness.manager import Manager
 from harness.programs import wait_for
-
-
-@pytest.fixture
-def manager(emulator, start_daemon, new_folder):
-    manager = Manager(start_daemon, new_folder(), emulator.env)
-    try:
-        manager.start()
-        yield manager
-    finally:
-        manager.close()
 
 
 def create(manager, **params):

@@ -36,8 +36,10 @@ static int make_qp(bool is_reported)
         return -EIO;
 
     struct ibv_qp_init_attr attr = rc_init_attr(cq);
+    enum ibv_qp_type type = number();
     int r = 0;
 
+    attr.qp_type = type ? type : attr.qp_type;
     if (is_reported)
         r = rdmad_region_create_qp(region, &attr, &qp);
     else
@@ -97,8 +99,35 @@ static int replace_mr(void)
     return ibv_reg_mr(pd, rdmad_region_address(region), rdmad_region_size(region), 0) ? 0 : -EIO;
 }
 
+/* Without a name, it leaves. */
+static int set_leaf(const char *leaf)
+{
+    struct rdmad_attach_error error;
+    int r = *leaf ? rdmad_region_join_leaf(NULL, region, qp, leaf, &error)
+                  : rdmad_region_leave_leaf(NULL, region, qp, &error);
+
+    if (r < 0)
+        printf("%s ", error.message);
+    return r;
+}
+
+/* To any state that takes no other attribute, or to INIT. */
+static int set_state(enum ibv_qp_state state)
+{
+    struct ibv_qp_attr attr = {.qp_state = state, .port_num = 1};
+    int rights = qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+
+    return -ibv_modify_qp(
+        qp, &attr,
+        IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PORT | IBV_QP_PKEY_INDEX | rights : 0));
+}
+
 static int obey(const char *command)
 {
+    if (strcmp(command, "leaf") == 0)
+        return set_leaf(word());
+    if (strcmp(command, "state") == 0)
+        return set_state(number());
     if (strcmp(command, "qp") == 0 || strcmp(command, "unreported-qp") == 0)
         return make_qp(strcmp(command, "qp") == 0);
     if (strcmp(command, "report") == 0)

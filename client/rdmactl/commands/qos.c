@@ -51,13 +51,14 @@ static json_object *copy_members(json_object *from, const char *const *keys)
 
 static void report_qp(GHashTable *index, json_object *qp, const char *side)
 {
-    static const char *const keys[] = {"id", "name", "qp_num", "qp_state", NULL};
+    static const char *const daemons[] = {"id", "name", "qp_num", "qp_state", NULL};
+    static const char *const attachers[] = {"id", "qp_num", "user", "pid", "attachment", NULL};
     const char *leaf = member_text(qp, side);
 
     if (!leaf)
         return;
 
-    json_object *entry = copy_members(qp, keys);
+    json_object *entry = copy_members(qp, member(qp, "id") ? daemons : attachers);
 
     json_object_object_add(entry, "side", json_object_new_string(side));
     file_under(index, leaf, entry);
@@ -91,7 +92,7 @@ static void add_to_report(struct forest *forest, json_object *element, struct po
 {
     static const char *const keys[] = {"id",       "kind",       "name",   "owner",
                                        "device",   "context",    "parent", "lost",
-                                       "bw_share", "max_avg_bw", NULL};
+                                       "bw_share", "max_avg_bw", "region", NULL};
     json_object *qps = g_hash_table_lookup(forest->qps, member_text(element, "id"));
     json_object *item = copy_members(element, keys);
     g_autofree char *share = g_strdup_printf("%.6g", portion.share);
@@ -105,22 +106,30 @@ static void add_to_report(struct forest *forest, json_object *element, struct po
     json_object_array_add(forest->report, item);
 }
 
+static char *format_qp(json_object *qp)
+{
+    if (member(qp, "id"))
+        return format_label(qp);
+    return g_strdup_printf("QP %" G_GINT64_FORMAT " (pid %" G_GINT64_FORMAT ", %s)",
+                           member_number(qp, "qp_num"), member_number(qp, "pid"),
+                           member_text(qp, "user"));
+}
+
 /* A leaf that serves only a QP's answers says so. */
 static char *format_qps(json_object *qps)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    const char *previous = NULL;
+    g_autofree char *previous = NULL;
     size_t count = 0;
 
     EACH_ITEM (qp, qps) {
-        bool is_repeat = previous && member_is(qp.value, "id", previous);
+        char *label = format_qp(qp.value);
+        bool is_repeat = g_strcmp0(label, previous) == 0;
 
-        previous = member_text(qp.value, "id");
+        g_free(previous);
+        previous = label;
         if (is_repeat || count++ >= MOST_QPS_NAMED)
             continue;
-
-        g_autofree char *label = format_label(qp.value);
-
         g_string_append_printf(text, "%s%s%s", text->len ? ", " : "", label,
                                member_is(qp.value, "side", "responder") ? " as responder" : "");
     }
@@ -143,11 +152,13 @@ static void add_to_table(struct forest *forest, json_object *element, struct por
     g_autofree char *label = format_label(element);
     int64_t weight = member_number(element, "bw_share");
     bool is_lost = member_true(element, "lost"), is_root = !member(element, "parent");
+    const char *region = is_root ? member_text(element, "region") : NULL;
     Table *table = forest->table;
 
     table_cell(table, STYLE_PLAIN, g_strdup(is_root ? member_text(element, "device") : ""));
     table_cell(table, is_lost ? STYLE_BAD : STYLE_PLAIN,
-               g_strconcat(branch, label, is_lost ? " lost" : "", NULL));
+               g_strconcat(branch, label, region ? " in " : "", region ? region : "",
+                           is_lost ? " lost" : "", NULL));
     table_cell(table, STYLE_PLAIN, weight ? g_strdup_printf("%" G_GINT64_FORMAT, weight) : NULL);
     table_cell(table, STYLE_PLAIN, g_strdup_printf("%.3g%%", 100 * portion.share));
     table_cell(table, STYLE_PLAIN, format_mbps(portion.guaranteed));
@@ -255,6 +266,29 @@ static void show(const struct session *session, json_object *const lists[LISTS],
         puts("No scheduling trees. \"rdmactl sched-node create NAME --device DEVICE\" starts one.");
 }
 
+/* Appends the QPs of those who are attached to the regions that have trees. */
+static int add_attachers_qps(struct session *session, json_object *nodes, json_object *qps)
+{
+    g_autoptr(GHashTable) asked = g_hash_table_new(g_str_hash, g_str_equal);
+    int status = EXIT_OK;
+
+    EACH_ITEM (node, nodes) {
+        const char *region = member_text(node.value, "region");
+
+        if (status != EXIT_OK || !region || !g_hash_table_add(asked, (char *)region))
+            continue;
+
+        g_autoptr(json_object) params = json_object_new_object();
+        g_autoptr(json_object) reported = NULL;
+
+        json_object_object_add(params, "id", json_object_new_string(region));
+        status = session_call(session, "region.qps", params, &reported);
+        EACH_ITEM (qp, member(reported, "items"))
+            json_object_array_add(qps, json_object_get(qp.value));
+    }
+    return status;
+}
+
 static int run(struct session *session, json_object *options)
 {
     static const char *const methods[LISTS] = {"sched_node.list", "sched_leaf.list", "qp.list",
@@ -268,6 +302,9 @@ static int run(struct session *session, json_object *options)
         status = session_call(session, "device.get", options, &device);
     for (int list = 0; list < LISTS && status == EXIT_OK; list++)
         status = session_list(session, methods[list], NULL, &lists[list]);
+    if (status == EXIT_OK)
+        status =
+            add_attachers_qps(session, member(lists[NODES], "items"), member(lists[QPS], "items"));
     if (status == EXIT_OK)
         show(session, lists, member_text(device, "name"));
     for (int list = 0; list < LISTS; list++)

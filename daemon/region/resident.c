@@ -1,0 +1,249 @@
+/* SPDX-License-Identifier: MIT */
+/* Objects in a region's context: entering, leaving, and finding them again. */
+#include "daemon/region/resident.h"
+
+#include "daemon/fd_store.h"
+#include "daemon/log.h"
+#include "daemon/region/record.h"
+#include "daemon/region/resident_record.h"
+
+#include <fcntl.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct rd_registration *rd_resident_home(const struct rd_object *object)
+{
+    const struct rd_region *region = object->context->keeper;
+
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        if (registration->context == object->context)
+            return registration;
+    }
+    return NULL;
+}
+
+struct rd_resident *rd_resident_of(const struct rd_object *object)
+{
+    const struct rd_registration *home = rd_resident_home(object);
+
+    if (!home)
+        return NULL;
+    RD_EACH_IN (rd_resident, resident, home->residents) {
+        if (resident->object == object)
+            return resident;
+    }
+    return NULL;
+}
+
+static char *birth_name(const struct rd_registration *registration)
+{
+    return rd_record_fd_name(registration->region, "birth-%u", registration->keys.epoch);
+}
+
+static void forget_birth(const struct rd_registration *registration)
+{
+    g_autofree char *name = birth_name(registration);
+
+    rd_fd_store_remove(name);
+}
+
+/* In a file that the descriptor store holds, where the kernel's answer outlasts the daemon. */
+static int map_birth(const struct rd_registration *home, struct rd_devx_birth **birth,
+                     struct rd_error *error)
+{
+    g_autofree char *name = birth_name(home);
+    int fd = memfd_create("rdmad-birth", MFD_CLOEXEC);
+    int r = fd < 0 ? rd_errno() : -posix_fallocate(fd, 0, sizeof(**birth));
+
+    if (r == 0 && rd_regions_are_kept())
+        r = rd_fd_store_put(name, &fd, 1, error);
+    if (r == 0) {
+        *birth = mmap(NULL, sizeof(**birth), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        r = *birth == MAP_FAILED ? rd_errno() : 0;
+    }
+    if (fd >= 0)
+        close(fd);
+    return r;
+}
+
+int rd_resident_create_devx(struct rd_call *call, const struct rd_bytes *in, uint8_t *out,
+                            struct rd_handle *handle)
+{
+    const struct rd_registration *home = rd_resident_home(call->object);
+    struct rd_devx_birth *birth = NULL;
+    int r = map_birth(home, &birth, call->error);
+
+    if (r == 0) {
+        r = rd_handle_create_devx(call->verbs->cmd_fd, in, birth);
+        memcpy(out, birth->out, sizeof(birth->out));
+        if (r == 0 && !rd_devx_was_born(birth, handle))
+            r = -EPROTO;
+        munmap(birth, sizeof(*birth));
+    }
+    if (r < 0)
+        forget_birth(home);
+    return r;
+}
+
+int rd_resident_enter(struct rd_call *call, struct rd_handle handle)
+{
+    struct rd_registration *home = rd_resident_home(call->object);
+    struct rd_resident resident = {call->object, handle, call->session->applies_set, false};
+    int r = rd_registration_is_shared(home)
+                ? rd_resident_store(home, &resident, call->params, call->error)
+                : rd_unsupported(call, "sharing a region's context");
+
+    forget_birth(home);
+    if (r < 0)
+        return r;
+    g_ptr_array_add(home->residents, g_memdup2(&resident, sizeof(resident)));
+    g_array_append_val(home->own_handles, handle);
+    return 0;
+}
+
+int rd_resident_update(struct rd_call *call)
+{
+    return rd_resident_store(rd_resident_home(call->object), rd_resident_of(call->object),
+                             call->params, call->error);
+}
+
+int rd_resident_leave(struct rd_call *call, int r)
+{
+    struct rd_registration *home = rd_resident_home(call->object);
+    struct rd_resident *resident = rd_resident_of(call->object);
+
+    if (r < 0 && !call->context->is_lost)
+        return r;
+    rd_resident_unstore(home, call->object->number);
+    rd_handles_remove(home->own_handles, resident->handle);
+    g_ptr_array_remove(home->residents, resident);
+    return 0;
+}
+
+void rd_residents_let_go(struct rd_registration *registration)
+{
+    for (guint i = registration->residents->len; i-- > 0;) {
+        const struct rd_resident *resident = registration->residents->pdata[i];
+
+        if (!resident->is_missing && resident->object->kind->release)
+            resident->object->kind->release(resident->object);
+        resident->object->hw = NULL;
+    }
+}
+
+void rd_residents_forget(struct rd_registration *registration)
+{
+    forget_birth(registration);
+    rd_residents_unstore_all(registration);
+    registration->has_unreadable_residents = false;
+    /* Those that were to be adopted must not be taken for objects of the next context. */
+    RD_EACH_IN (rd_resident, resident, registration->residents)
+        resident->is_missing = true;
+}
+
+static bool uses_missing(const struct rd_object *object)
+{
+    for (const GSList *link = object->uses; link; link = link->next) {
+        const struct rd_object *used = ((struct rd_edge *)link->data)->used;
+
+        if (rd_is_resident(used) && rd_resident_of(used)->is_missing)
+            return true;
+    }
+    return false;
+}
+
+static void adopt(struct rd_registration *home, struct rd_resident *resident)
+{
+    struct rd_object *object = resident->object;
+    struct rd_error error = {0};
+    struct rd_call call = {.object = object,
+                           .context = home->context,
+                           .device = home->context->device,
+                           .verbs = home->context->verbs,
+                           .params = object->params,
+                           .error = &error};
+    int r = uses_missing(object) ? -ESTALE : object->kind->adopt(&call);
+
+    resident->is_missing = r < 0;
+    if (r == -ESTALE) {
+        rd_log(LOG_NOTICE, "%s is no longer in the context of region %s.", object->id,
+               rd_region_label(home->region));
+        rd_resident_unstore(home, object->number);
+    } else {
+        g_array_append_val(home->own_handles, resident->handle);
+    }
+    if (r < 0 && r != -ESTALE)
+        rd_log(LOG_ERR, "%s is not restored, and is left as it is: %s", object->id,
+               error.message ? error.message : g_strerror(-r));
+    rd_error_clear(&error);
+}
+
+/* Records that cannot be read do not say which handles are theirs. */
+static void spare_all_that_can_reside(struct rd_registration *registration)
+{
+    static const uint16_t types[] = {MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_OBJECT_DEVX_UMEM,
+                                     MLX5_IB_OBJECT_VAR, UVERBS_OBJECT_DM};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
+        rd_handles_list(registration->context->verbs->cmd_fd, types[i], registration->own_handles);
+}
+
+static void destroy_unrecorded(const struct rd_registration *registration)
+{
+    g_autofree char *name = birth_name(registration);
+    int fd = rd_fd_store_take(name);
+    struct rd_devx_birth birth;
+    struct rd_handle handle;
+
+    if (fd < 0)
+        return;
+
+    bool is_orphan = pread(fd, &birth, sizeof(birth), 0) == sizeof(birth) &&
+                     rd_devx_was_born(&birth, &handle) &&
+                     !rd_handles_contain(registration->own_handles, handle);
+
+    close(fd);
+    /* First, so that no later run destroys this handle again, when it is somebody else's. */
+    rd_fd_store_remove(name);
+    if (is_orphan)
+        rd_handle_destroy(registration->context->verbs->cmd_fd, handle);
+}
+
+void rd_residents_adopt(struct rd_registration *registration)
+{
+    if (registration->has_unreadable_residents)
+        spare_all_that_can_reside(registration);
+    RD_EACH_IN (rd_resident, resident, registration->residents)
+        adopt(registration, resident);
+    destroy_unrecorded(registration);
+}
+
+static void mark_released(struct rd_object *object)
+{
+    rd_object_set_attached(object, false);
+    rd_object_set_cost(object, (struct rd_cost){0}, RD_ADMIN, NULL);
+    object->is_released = true;
+}
+
+void rd_residents_publish(struct rd_registration *registration)
+{
+    GPtrArray *residents = registration->residents;
+
+    for (guint i = residents->len; i-- > 0;) {
+        const struct rd_resident *resident = residents->pdata[i];
+
+        if (registration->mr && !resident->is_missing)
+            continue;
+        if (resident->object->phase == RD_PLANNED)
+            rd_object_remove(resident->object);
+        else
+            mark_released(resident->object);
+        g_ptr_array_remove_index(residents, i);
+    }
+    RD_EACH_IN (rd_resident, resident, residents) {
+        if (resident->object->phase == RD_PLANNED)
+            rd_object_settle(resident->object, (struct rd_cost){0});
+    }
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Residents: objects that the daemon keeps in a region's context, and that come back with it.
+ *
+ * An object becomes one by a REF to a region that is not `foreign`, or by a REF to a resident. Its
+ * kind needs `adopt`, and parameters and a state that decode as they were encoded. Its `destroy` is
+ * not called when the daemon or the device goes; `release` is, with `hw` still set, and must leave
+ * the kernel's object alone.
+ */
+#pragma once
+
+#include "daemon/region/handles.h"
+#include "daemon/region/registration.h"
+
+struct rd_resident {
+    struct rd_object *object;
+    struct rd_handle handle;
+    bool was_declared;
+    bool is_missing; /* it was stored, and has not been found */
+};
+
+static inline bool rd_is_resident(const struct rd_object *object)
+{
+    return object->context->within != NULL;
+}
+
+/* With the turn. Both are NULL once the object is lost. */
+struct rd_registration *rd_resident_home(const struct rd_object *object);
+struct rd_resident *rd_resident_of(const struct rd_object *object);
+
+/* For a kind's functions, on a worker. */
+
+/* Last in `create`: spares the handle from sweeps, and stores the object. */
+int rd_resident_enter(struct rd_call *call, struct rd_handle handle);
+
+/*
+ * In `create`: makes a DevX object in such a way that a crash before rd_resident_enter() leaves no
+ * orphan. `out` takes PRM_HEADER_BYTES. After success, rd_resident_enter() must follow.
+ */
+int rd_resident_create_devx(struct rd_call *call, const struct rd_bytes *in, uint8_t *out,
+                            struct rd_handle *handle);
+
+/* In `modify`: stores the call's parameters. */
+int rd_resident_update(struct rd_call *call);
+
+/* Last in `destroy`: passes on `r`, the outcome of destroying the kernel's object. */
+int rd_resident_leave(struct rd_call *call, int r);
+
+/* For the region, with its turn. */
+
+/* On a worker, before the context is closed. */
+void rd_residents_let_go(struct rd_registration *registration);
+
+/* On a worker, when the context is given up: removes what is stored of them. */
+void rd_residents_forget(struct rd_registration *registration);
+
+/* On a worker, once it has been imported: finds the planned ones, and destroys an orphan. */
+void rd_residents_adopt(struct rd_registration *registration);
+
+/* On the loop, after any of those: shows what came of it. */
+void rd_residents_publish(struct rd_registration *registration);

@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: MIT */
+/* Residents in the state directory, as residents/REGION-EPOCH-NUMBER. */
+#include "daemon/region/resident_record.h"
+
+#include "daemon/core/counter.h"
+#include "daemon/core/registry.h"
+#include "daemon/fd_store.h"
+#include "daemon/log.h"
+#include "daemon/region/record.h"
+#include "daemon/store.h"
+#include "protocol/decode.h"
+#include "protocol/encode.h"
+#include "protocol/value.h"
+#include "protocol/writer.h"
+
+#include <inttypes.h>
+#include <json.h>
+#include <string.h>
+
+#define FORMAT_VERSION 1
+#define FOLDER "residents"
+
+#define RESIDENT_HEADER(X) \
+    X(STRING, kind, "Its kind", .required = true) \
+    X(STRING, name, "The name that it was created with") \
+    X(U32, owner_uid, "Its owner", .required = true) \
+    X(BOOL, owner_is_capped, "Whether that is an admin on the capped socket", .always = true) \
+    X(BOOL, was_declared, "Whether a set made it", .always = true) \
+    X(U32, handle_type, "The kernel's type of object", .required = true, .max = UINT16_MAX) \
+    X(U32, handle, "The kernel's handle", .required = true)
+RD_PARAMS(resident_header, RESIDENT_HEADER);
+
+#define STORED_RESIDENT(X) \
+    X(INLINE(resident_header), header, "") \
+    X(JSON, params, "Its parameters, with ids for references", .required = true) \
+    X(JSON, state, "What the device reported", .required = true)
+RD_PARAMS(stored_resident, STORED_RESIDENT);
+
+static char *record_prefix(const struct rd_registration *home)
+{
+    return g_strdup_printf(FOLDER "/%" PRIu64 "-%u-", home->region->object->number,
+                           home->keys.epoch);
+}
+
+static char *record_name(const struct rd_registration *home, uint64_t number)
+{
+    g_autofree char *prefix = record_prefix(home);
+
+    return g_strdup_printf("%s%" PRIu64, prefix, number);
+}
+
+static struct resident_header header_of(const struct rd_resident *resident)
+{
+    const struct rd_object *object = resident->object;
+    struct resident_header header = {.name = object->first_name,
+                                     .has_name = object->first_name != NULL};
+
+    RD_SET(&header, kind, (char *)object->kind->name);
+    RD_SET(&header, owner_uid, object->owner->uid);
+    RD_SET(&header, owner_is_capped, object->owner->is_capped);
+    RD_SET(&header, was_declared, resident->was_declared);
+    RD_SET(&header, handle_type, resident->handle.type);
+    RD_SET(&header, handle, resident->handle.number);
+    return header;
+}
+
+int rd_resident_store(const struct rd_registration *home, const struct rd_resident *resident,
+                      const void *params, struct rd_error *error)
+{
+    const struct rd_object *object = resident->object;
+    struct resident_header header = header_of(resident);
+    g_autofree char *name = record_name(home, object->number);
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct rd_encoder encoder = {.out = text, .spell = rd_object_id};
+
+    if (!rd_regions_are_kept())
+        return 0;
+    rd_write_open(text, '{');
+    rd_encode_members(&encoder, resident_header_record(), &header);
+    rd_write_key(text, "params");
+    rd_encode(&encoder, object->kind->params(), params);
+    rd_write_key(text, "state");
+    rd_encode(&encoder, object->kind->state(), object->state);
+    rd_write_close(text, '}');
+    return rd_store_write(name, FORMAT_VERSION, text->str, error);
+}
+
+/* A record that stays does no harm, since its object will not be found. */
+static void remove_record(const char *name)
+{
+    struct rd_error error = {0};
+
+    if (rd_regions_are_kept() && rd_store_remove(name, &error) < 0)
+        rd_log(LOG_WARNING, "%s", error.message);
+    rd_error_clear(&error);
+}
+
+void rd_resident_unstore(const struct rd_registration *home, uint64_t number)
+{
+    g_autofree char *name = record_name(home, number);
+
+    remove_record(name);
+}
+
+/* Oldest first, which puts each after what it refers to. */
+static GArray *stored_numbers(const struct rd_registration *home)
+{
+    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GPtrArray) names = rd_store_list(FOLDER);
+    g_autofree char *prefix = record_prefix(home);
+    guint64 number;
+
+    for (guint i = 0; i < names->len; i++) {
+        const char *name = names->pdata[i];
+
+        if (g_str_has_prefix(name, prefix) &&
+            g_ascii_string_to_unsigned(name + strlen(prefix), 10, 1, UINT64_C(1) << 53, &number,
+                                       NULL))
+            g_array_append_val(numbers, number);
+    }
+    g_array_sort(numbers, rd_compare_numbers);
+    return numbers;
+}
+
+void rd_residents_unstore_all(const struct rd_registration *home)
+{
+    g_autoptr(GArray) numbers = stored_numbers(home);
+
+    for (guint i = 0; i < numbers->len; i++)
+        rd_resident_unstore(home, g_array_index(numbers, uint64_t, i));
+}
+
+static int resolve(const struct rd_registration *home, const GArray *references,
+                   struct rd_error *error)
+{
+    for (guint i = 0; i < references->len; i++) {
+        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
+        struct rd_object *used = rd_object_with_id(reference->text);
+
+        if (!used || strcmp(used->kind->name, reference->field->to) != 0 ||
+            (used->context != home->context && used != home->region->object))
+            return rd_fail(error, EBADMSG, "Its %s, %.100s, is not there.", reference->path,
+                           reference->text);
+        *reference->slot = used;
+    }
+    return 0;
+}
+
+/* A crash while a set replaces an object leaves two of one name, and the older is to go. */
+static const char *claim_name(const struct rd_registration *home, const struct rd_user *owner,
+                              const char *name)
+{
+    struct rd_object *holder = name ? g_hash_table_lookup(owner->names, name) : NULL;
+
+    if (holder && holder->context == home->context)
+        rd_object_rename(holder, NULL);
+    else if (holder)
+        return NULL;
+    return name;
+}
+
+/* Takes over `params` and `state`. */
+static void enter(struct rd_registration *home, const struct rd_kind *kind, uint64_t number,
+                  const struct resident_header *header, void *params, void *state)
+{
+    struct rd_user *owner = rd_record_user(header->owner_uid, header->owner_is_capped);
+    struct rd_object *object = rd_object_adopt(kind, number, home->context, owner,
+                                               claim_name(home, owner, header->name), params);
+    struct rd_resident resident = {
+        object, {header->handle_type, header->handle}, header->was_declared, .is_missing = true};
+
+    rd_value_free(kind->state(), object->state);
+    object->state = state;
+    object->was_declared = header->was_declared;
+    g_ptr_array_add(home->residents, g_memdup2(&resident, sizeof(resident)));
+}
+
+static void add_edges(const struct rd_registration *home, const GArray *references)
+{
+    const struct rd_resident *newest = home->residents->pdata[home->residents->len - 1];
+
+    for (guint i = 0; i < references->len; i++) {
+        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
+
+        rd_edge_add(newest->object, *reference->slot, reference->field->name);
+    }
+}
+
+static int plan_stored(struct rd_registration *home, uint64_t number,
+                       const struct stored_resident *stored, struct rd_error *error)
+{
+    const struct rd_kind *kind = rd_kind_find(stored->header.kind);
+
+    if (!kind || !kind->adopt)
+        return rd_fail(error, EBADMSG, "This release cannot adopt its kind.");
+
+    g_autoptr(GArray) references = rd_references_new();
+    struct rd_decoder decoder = {.references = references, .error = error};
+    void *params = rd_value_new(kind->params()), *state = rd_value_new(kind->state());
+    int r = rd_decode(&decoder, kind->params(), stored->params, params);
+
+    if (r == 0)
+        r = rd_decode(&decoder, kind->state(), stored->state, state);
+    if (r == 0)
+        r = resolve(home, references, error);
+    if (r < 0) {
+        rd_value_free(kind->params(), params);
+        rd_value_free(kind->state(), state);
+        return r;
+    }
+    enter(home, kind, number, &stored->header, params, state);
+    add_edges(home, references);
+    return 0;
+}
+
+static void plan(struct rd_registration *home, uint64_t number)
+{
+    g_autofree char *name = record_name(home, number);
+    struct stored_resident stored = {0};
+    struct rd_error error = {0};
+    struct json_object *body;
+    int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
+
+    rd_counter_pass(RD_OBJECT_NUMBERS, number);
+    if (r == 0 && (rd_decode(&(struct rd_decoder){.error = &error}, stored_resident_record(), body,
+                             &stored) < 0 ||
+                   plan_stored(home, number, &stored, &error) < 0))
+        r = rd_store_explain_damage(name, &error);
+    if (r < 0) {
+        home->has_unreadable_residents = true;
+        rd_event_emit(&(struct rd_event){.type = &rd_region_not_restored_event,
+                                         .object = home->region->object},
+                      "An object in the context of region %s is not restored. %s",
+                      rd_region_label(home->region), error.message);
+    }
+    rd_value_clear(stored_resident_record(), &stored);
+    json_object_put(body);
+    rd_error_clear(&error);
+}
+
+void rd_residents_plan(struct rd_registration *home)
+{
+    g_autoptr(GArray) numbers = stored_numbers(home);
+
+    for (guint i = 0; i < numbers->len; i++)
+        plan(home, g_array_index(numbers, uint64_t, i));
+}
+
+void rd_residents_drop_stale(void)
+{
+    g_autoptr(GPtrArray) names = rd_store_list(FOLDER);
+
+    for (guint i = 0; i < names->len; i++) {
+        char *rest = (char *)names->pdata[i] + strlen(FOLDER "/");
+        uint64_t region = g_ascii_strtoull(rest, &rest, 10);
+
+        if (*rest == '-' && !rd_record_has_context(region, g_ascii_strtoull(rest + 1, NULL, 10)))
+            remove_record(names->pdata[i]);
+    }
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* Writes down firmware commands, byte for byte. */
+
+#include "emulator/firmware/trace.h"
+
+#include "emulator/modules.h"
+
+static FILE *trace;
+
+bool trace_open(const char *path, GError **error)
+{
+    trace = fopen(path, "we");
+    return trace || refuse(error, "cannot write %s: %s", path, g_strerror(errno));
+}
+
+static bool is_secret(const struct mailbox *box)
+{
+    return prm_get(box->in, PRM_IN_OPCODE) == PRM_OP_CREATE_GENERAL_OBJECT &&
+           prm_holds_secret(prm_get(box->in, PRM_GENERAL_TYPE));
+}
+
+void trace_command(const struct firmware_command *command, const struct mailbox *box)
+{
+    if (!trace)
+        return;
+
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    json_object *line = json_object_new_object();
+
+    for (size_t i = 0; i < (is_secret(box) ? PRM_HEADER_BYTES : box->in_size); i++)
+        g_string_append_printf(bytes, "%02x", box->in[i]);
+    dump_string(line, "device", box->device->name);
+    dump_string(line, "command", command ? command->name : "unknown");
+    dump_string(line, "in", bytes->str);
+    dump_number(line, "outlen", box->out_size);
+    fprintf(trace, "%s\n", json_object_to_json_string_ext(line, JSON_C_TO_STRING_PLAIN));
+    fflush(trace);
+    json_object_put(line);
+}

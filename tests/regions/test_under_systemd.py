@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: MIT
+"""Regions in the real descriptor store and the real sandbox, in the guest."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import systemd
+from harness.emulator import Emulator
+from harness.programs import wait_for
+from harness.sets import ids, leaves, shaping, shared_qos, write_set
+from harness.systemd import show, systemctl
+
+pytestmark = pytest.mark.soft_roce
+
+
+@pytest.fixture
+def devices(request, backend):
+    """Soft-RoCE or, if the test asks, an emulator in a folder that the sandbox can see."""
+    if getattr(request, "param", None) != "emulated":
+        yield backend
+        return
+    with tempfile.TemporaryDirectory(dir="/run") as folder:
+        Path(folder).chmod(0o755)
+        with contextlib.ExitStack() as stack:
+            emulator = Emulator(Path(folder), devices=1)
+            stack.callback(emulator.stop)
+            emulator.wait_until_ready()
+            yield emulator
+
+
+@pytest.fixture
+def service(devices):
+    with systemd.enabled_units(devices.env), systemd.idle_service() as endpoint:
+        yield endpoint
+
+
+@pytest.mark.parametrize("devices", ["emulated", "rxe"], indirect=True)
+def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_a_stop(
+        devices, service, start_daemon, start_worker):
+    is_shared = devices.name == "emulator"
+    env = {**devices.env, "RDMAD_SOCKET": service.socket}
+    before = service.connect().call("region.create", name="r", size="8MiB")
+    assert before["survives_restart"] and show("NFileDescriptorStore") == str(1 + is_shared)
+    first = start_worker(env)
+    remote = start_daemon(env=devices.env).connect()
+    peer = first.connect(remote, devices.device)
+
+    # The daemon is not in the data path.
+    systemctl("kill", "--signal", "STOP", "rdmad.service")
+    first.take_write(peer, b"one")
+    systemd.crash()
+    first.take_write(peer, b"two", offset=3)
+    service.connect().call("daemon.ping")
+    systemctl("restart", "rdmad.service")
+    first.take_write(peer, b"three", offset=6)
+
+    client = service.connect()
+    after = client.call("region.get", id="r")
+    assert after["id"] == before["id"]
+    assert [item["pid"] for item in after["attachers"]] == [first.pid]
+    first.kill()
+    second = start_worker(env)
+    assert (second.read(11), second.is_shared) == (b"onetwothree", is_shared)
+    assert devices.resources()["qp"] == 1 + (not is_shared)  # the peer's, and rxe's own
+    if is_shared:
+        assert after["devices"] == before["devices"]
+        assert second.rkey == first.rkey == before["devices"][0]["rkey"]
+        assert devices.dump()["devices"][0]["commands"]["reg_mr"] == 2  # the region's, the peer's
+
+    systemctl("stop", "rdmad.service")
+    second.take_write(second.connect(remote, devices.device), b"still")
+    assert second.read(5) == b"still"
+    assert service.connect().list("region") == [] and show("NFileDescriptorStore") == "0"
+    second.kill()
+    remote.close()
+    wait_for(lambda: devices.resources()["mr"] == 0, "the last registration to go")
+
+
+@pytest.mark.parametrize("devices", ["emulated"], indirect=True)
+def test_two_applications_stay_under_their_declared_weights_across_a_crash(
+        devices, service, start_daemon, start_worker, request):
+    path = write_set(systemd.SETTINGS.parent, "qos", shared_qos())
+    request.addfinalizer(path.unlink)
+    env = {**devices.env, "RDMAD_SOCKET": service.socket}
+    remote = start_daemon(env=devices.env).connect()
+    workers = [start_worker(env, "rdmad/r") for _ in range(2)]
+    peers = [worker.connect(remote, devices.device) for worker in workers]
+
+    def check(storage, backup):
+        for worker, peer in zip(workers, peers):
+            data = b"%d-%d-%d" % (worker.qpn, storage, backup)
+            worker.take_write(peer, data)
+            peer.write(bytes(len(data)))
+            assert worker.push(peer, len(data)) == data
+        assert shaping(devices) == [(backup, [workers[1].qpn]), (storage, [workers[0].qpn])]
+
+    for worker, leaf in zip(workers, ("storage", "backup")):
+        worker.do("leaf", leaf)
+    check(7, 3)
+    write_set(path.parents[1], "qos", shared_qos(backup={"bw_share": 5}))
+    systemctl("reload", "rdmad.service")
+    wait_for(lambda: leaves(devices) == [(5, 4000), (7, 0)], "the reload")
+    check(7, 5)
+
+    before = ids(service.connect())
+    systemd.crash()
+    assert ids(service.connect()) == before
+    check(7, 5)
+    shown = service.ctl("qos").stdout
+    assert all(f"QP {worker.qpn} (pid {worker.pid}, root)" in shown for worker in workers)
+
+
+def test_the_slice_bounds_regions_also_those_of_an_earlier_run(service, request):
+    request.addfinalizer(lambda: systemctl("revert", "rdmad.slice"))
+    systemctl("set-property", "--runtime", "rdmad.slice", "MemoryMax=400M")
+    service.connect().call("region.create", name="r", size="200MiB", devices=[], numa_node=0)
+    systemd.crash()
+    client = service.connect()
+    error = client.fails("ENOMEM", "region.create", size="200MiB", devices=[])
+    assert "rdmad.slice" in error.message and error.data["limit"] == "MemoryMax"
+    client.call("region.destroy", id="r")
+    assert show("NFileDescriptorStore") == "0"
+    client.call("region.create", size="200MiB", devices=[])
