@@ -88,7 +88,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         socket, settings = Path(folder, "socket"), Path(folder, "rdmad.json")
         settings.write_text('{"log_level": "warning"}')
-        with subprocess.Popen([build / "rdmad", "--socket", socket, "--config", settings]) as daemon:
+        command = [build / "rdmad", "--socket", socket, "--config", settings]
+        with subprocess.Popen(command) as daemon:
             try:
                 while not socket.exists():
                     if daemon.poll() is not None:

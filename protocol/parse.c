@@ -241,7 +241,9 @@ int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_o
 static int copy_node(struct json_object *from, struct json_object *parent, const char *key,
                      size_t index, struct json_object **to)
 {
-    enum { WITH_USERDATA = 2 };
+    enum {
+        WITH_USERDATA = 2
+    };
 
     if (!json_object_is_type(from, json_type_string))
         return json_c_shallow_copy_default(from, parent, key, index, to);

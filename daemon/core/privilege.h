@@ -11,9 +11,9 @@
 void rd_privilege_start(void);
 
 /*
- * Make the calling thread's permitted capabilities effective, and end that. Such a thread must never
- * do an unprivileged job: it no longer has the credentials that all other threads share, which the
- * kernel compares by identity on a write() to a context.
+ * Make the calling thread's permitted capabilities effective, and end that. Such a thread must
+ * never do an unprivileged job: it no longer has the credentials that all other threads share,
+ * which the kernel compares by identity on a write() to a context.
  */
 void rd_privilege_raise(void);
 void rd_privilege_lower(void);
