@@ -28,6 +28,7 @@ include daemon/Makefile.inc.am
 include client/Makefile.inc.am
 include bench/Makefile.inc.am
 include emulator/Makefile.inc.am
+include man/Makefile.inc.am
 include systemd/Makefile.inc.am
 include tests/Makefile.inc.am
 include tests/unit/Makefile.inc.am
