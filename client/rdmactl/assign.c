@@ -233,9 +233,11 @@ static int append_json(const struct assignment *job, json_object *list)
 static int append(const struct assignment *job, json_object *field, json_object *list)
 {
     json_object *item = field_item(field);
+    /* The file that holds an item's bytes, or a string such as the group "@users". */
+    bool at_is_the_items = field_is(item, "bytes") || field_is(item, "string");
     char *no_path[] = {NULL};
 
-    if (looks_like_json(job->text) && !(field_is(item, "bytes") && *job->text == '@'))
+    if (looks_like_json(job->text) && !(at_is_the_items && *job->text == '@'))
         return append_json(job, list);
     if (field_is(item, "struct"))
         return assign_item(job, field, list, length_of(list), no_path);

@@ -138,6 +138,8 @@ WRS = [{"opcode": "send", "sg_list": [{"mr": "m", "length": 5}]}, {"opcode": "rd
     ("txn run --steps method=pd.create,params.device=d --steps method=pd.get,params.id=p",
      {"steps": [{"method": "pd.create", "params": {"device": "d", "persist": True}},
                 {"method": "pd.get", "params": {"id": "p"}}]}),
+    ("region create r --size 4096 --allow @users,ann --allow @7",
+     {"allow": ["@users", "ann", "@7"]}),
 ])
 def test_options_become_parameters(server, line, expected):
     params = server.sent(line)
