@@ -32,3 +32,4 @@ include man/Makefile.inc.am
 include systemd/Makefile.inc.am
 include tests/Makefile.inc.am
 include tests/unit/Makefile.inc.am
+include tests/fuzz/Makefile.inc.am

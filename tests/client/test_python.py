@@ -77,7 +77,8 @@ def test_mistakes_get_a_suggestion(rd):
 
 def test_values_are_pythons_own(rd):
     device = rd.device.get(DEVICE)
-    pd, cq = rd.pd.create(device=device, name=None), rd.cq.create(device=DEVICE)
+    pd = rd.pd.create(device=device, name=None)
+    cq = rd.cq.create(channel=rd.comp_channel.create(device=DEVICE), relay=True)
     mr = rd.mr.create(pd=pd, length="4MiB", access="local_write")
     data = os.urandom(mr.length)
     rd.mr.write(mr, data=memoryview(data))
@@ -87,8 +88,9 @@ def test_values_are_pythons_own(rd):
     rd.qp.connect(qp, remote=qp.endpoint, timeout=20)
     rd.qp.post_recv(qp, wrs=[{"wr_id": 2**64 - 1, "sg_list": ({"mr": mr} for _ in range(1))}])
     rd.qp.modify(qp, qp_state="err")
-    (flushed,) = wait_for(lambda: rd.cq.poll(cq).completions, "the flush")
-    assert flushed.wr_id == 2**64 - 1
+    with rd.events(types="completion", since=0, timeout=TIMEOUT) as events:
+        for event in next(events), *rd.event.all(types="completion"):
+            assert event.completions[0].wr_id == 2**64 - 1
 
     matcher = rd.flow_matcher.create(device=DEVICE, match={"dst_ip": ipaddress.ip_network("::/8")})
     assert matcher.match == {"dst_ip": "::/8"}

@@ -42,7 +42,22 @@ def _validator(method):
     return jsonschema.Draft7Validator(_closed(methods()[method]["result"]["schema"]))
 
 
-def check_result(method, result):
+@functools.cache
+def _event_validator(event_type):
+    (described,) = (event for event in document()["x-events"] if event["name"] == event_type)
+    return jsonschema.Draft7Validator(_closed(described["schema"]))
+
+
+def _check(validator, value, what):
     errors = [f"{list(error.absolute_path)}: {error.message}"
-              for error in _validator(method).iter_errors(result)]
-    assert not errors, f"the result of {method} breaks its schema: {errors}"
+              for error in validator.iter_errors(value)]
+    assert not errors, f"{what} breaks its schema: {errors}"
+
+
+def check_result(method, result):
+    # Each type of event adds fields of its own to those that the method describes.
+    if method == "event.list":
+        for event in result["items"]:
+            _check(_event_validator(event["type"]), event, f"the event {event['type']}")
+        result = {**result, "items": []}
+    _check(_validator(method), result, f"the result of {method}")

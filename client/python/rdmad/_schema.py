@@ -79,6 +79,9 @@ class Schema:
         return value
 
     def decode_result(self, method: str, result: Any, descriptors: Sequence[Descriptor]) -> Any:
+        if method == "event.list":
+            result["items"] = [self.decode_event(event) for event in result["items"]]
+            return result
         described = self.methods.get(method, {}).get("result", {}).get("schema", {})
         return self._decode(described, result, descriptors)
 

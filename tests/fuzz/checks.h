@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* What must hold for whatever the framer or the config reader lets through. */
+#pragma once
+
+#include "protocol/error.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <json.h>
+
+/* The error makes a reply that is one line of strict JSON. */
+void check_refusal(struct json_object *id, const struct rd_error *error);
+
+/*
+ * Decodes `json` by a table with a row of each type. What is taken must encode to strict JSON that
+ * decodes to the same; otherwise this sets `error`.
+ */
+int check_decoding(struct json_object *json, bool any_case, struct rd_error *error);

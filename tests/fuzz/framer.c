@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT */
+/* Fuzzes a request's way from the socket to its decoded parameters. */
+#include "protocol/jsonrpc.h"
+#include "protocol/parse.h"
+#include "tests/fuzz/checks.h"
+
+#include <string.h>
+
+static const struct rd_frame_limits roomy = {1 << 20, RD_FRAMER_MAX_DEPTH, 1 << 30};
+static const struct rd_frame_limits tight = {48, 4, 4000};
+
+/* json-c has its own ways with surrogates. */
+static void compare_with_json_c(const char *text, size_t length, struct json_object *ours)
+{
+    g_autofree char *line = g_strdup_printf("%.*s\n", (int)length, text);
+    struct json_tokener *tokener = json_tokener_new_ex(RD_FRAMER_MAX_DEPTH + 1);
+    struct json_object *theirs = json_tokener_parse_ex(tokener, line, (int)length + 1);
+
+    REQUIRE(json_tokener_get_error(tokener) == json_tokener_success);
+    REQUIRE(strcasestr(line, "\\ud") || json_object_equal(ours, theirs));
+    json_object_put(theirs);
+    json_tokener_free(tokener);
+}
+
+static void check_frame(const char *end, const struct rd_frame *frame)
+{
+    /* A copy of its exact size, so that ASan sees a read beyond it. */
+    g_autofree char *text = g_memdup2(end - frame->length, frame->length);
+    struct rd_envelope envelope = {0};
+    struct rd_error error = {0};
+    struct json_object *json;
+    int r = rd_parse_frame(text, frame, &json, &error);
+
+    if (r == 0) {
+        compare_with_json_c(text, frame->length, json);
+        r = rd_envelope_read(json, &envelope, &error);
+    }
+    if (r == 0)
+        r = check_decoding(envelope.params, false, &error);
+    if (r < 0)
+        check_refusal(envelope.id, &error);
+    rd_error_clear(&error);
+    json_object_put(json);
+}
+
+struct run {
+    struct rd_framer framer;
+    struct rd_error error;
+    GString *outcomes;
+    bool checks_frames;
+};
+
+static void note(struct run *run, enum rd_scan scan, const char *end)
+{
+    const struct rd_frame *frame = &run->framer.frame;
+
+    if (scan == RD_SCAN_FRAME) {
+        REQUIRE(frame->length <= run->framer.limits.bytes);
+        REQUIRE(frame->memory <= run->framer.limits.memory);
+        g_string_append_printf(run->outcomes, "%.*s\n", (int)frame->length, end - frame->length);
+        if (run->checks_frames)
+            check_frame(end, frame);
+    } else if (scan == RD_SCAN_ERROR) {
+        g_string_append_printf(run->outcomes, "%s\n", run->error.message);
+        rd_error_clear(&run->error);
+    }
+}
+
+/* Each frame and each refusal, when the bytes come `piece` at a time. The caller frees it. */
+static char *scan_all(const char *data, size_t size, size_t piece, struct rd_frame_limits limits)
+{
+    struct run run = {
+        .framer.limits = limits,
+        .outcomes = g_string_new(NULL),
+        .checks_frames = piece > 1 && limits.bytes == roomy.bytes,
+    };
+
+    for (size_t at = 0, used; at < size; at += used) {
+        enum rd_scan scan =
+            rd_framer_scan(&run.framer, data + at, MIN(piece, size - at), &used, &run.error);
+
+        REQUIRE(used <= MIN(piece, size - at));
+        note(&run, scan, data + at + used);
+    }
+    note(&run, rd_framer_finish(&run.framer, &run.error), data + size);
+    return g_string_free(run.outcomes, false);
+}
+
+static void check_any_split(const char *data, size_t size, struct rd_frame_limits limits)
+{
+    g_autofree char *whole = scan_all(data, size, SIZE_MAX, limits);
+    g_autofree char *split = scan_all(data, size, 1, limits);
+
+    REQUIRE(strcmp(whole, split) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    check_any_split((const char *)data, size, roomy);
+    check_any_split((const char *)data, size, tight);
+    return 0;
+}
