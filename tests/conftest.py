@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.daemon import Daemon  # noqa: E402
 from harness.emulator import Emulator  # noqa: E402
-from harness.programs import in_guest  # noqa: E402
+from harness.programs import in_guest, is_built_with  # noqa: E402
 from harness.soft_roce import SoftRoce  # noqa: E402
 
 
@@ -23,6 +23,9 @@ def pytest_addoption(parser):
 
 
 def belongs_to(backend_name, item):
+    built = item.get_closest_marker("built")
+    if built and is_built_with(*built.args) != built.kwargs.get("present", True):
+        return False
     if item.get_closest_marker("soft_roce"):
         return backend_name == "soft-roce"
     on_both = ("backend" in item.fixturenames and "emulator" not in item.fixturenames
@@ -31,7 +34,7 @@ def belongs_to(backend_name, item):
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test for the other back end is deselected, not skipped: the other run has it."""
+    """A test for the other back end or build is deselected, not skipped: the other run has it."""
     name = config.getoption("--backend")
     config.hook.pytest_deselected(items=[item for item in items if not belongs_to(name, item)])
     items[:] = [item for item in items if belongs_to(name, item)]

@@ -2,6 +2,7 @@
 /* The folder through which clients find the emulator: sockets, sysfs tree, shim and environment. */
 
 #include "emulator/cli/cli.h"
+#include "emulator/verbs/ucaps.h"
 #include "emulator/wire.h"
 
 #include <sys/file.h>
@@ -11,7 +12,7 @@
 #define LOCK_NAME WIRE_SOCKET_PREFIX "lock"
 
 /* All that the emulator puts in the folder, the sockets and the lock aside. */
-static const char *const contents[] = {"env", "sys", "netdevs", SHIM_NAME};
+static const char *const contents[] = {"env", "sys", "netdevs", UCAPS_FOLDER, SHIM_NAME};
 
 static int lock = -1;
 static char *shim_path;
@@ -104,7 +105,7 @@ bool state_dir_open(const char *dir, GError **error)
         return refuse(error, "the folder's path must have no apostrophe or line break");
     if (g_mkdir_with_parents(state_dir, 0755) < 0 || chdir(state_dir) < 0)
         return refuse(error, "cannot use %s: %s", state_dir, g_strerror(errno));
-    if (!claim(error) || !place_shim(error))
+    if (!claim(error) || !place_shim(error) || !ucaps_create_files(error))
         return false;
     sysfs_create();
     return true;

@@ -3,6 +3,8 @@
 
 #include "emulator/core/context.h"
 
+#include "emulator/verbs/ucaps.h"
+
 #include "emulator/core/call.h"
 #include "emulator/core/clock.h"
 
@@ -137,6 +139,7 @@ void context_dump(struct context *context, json_object *contexts, json_object *o
     dump_number(item, "pid", context->opener);
     dump_bool(item, "devx", context->devx);
     dump_hex(item, "capabilities", context->capabilities);
+    ucaps_dump(context, item);
 
     channel_dump_all(context, objects);
     for (unsigned handle = 0; handle < context->objects->len; handle++)

@@ -16,6 +16,7 @@ struct context {
     int open_error;     /* injected; it holds for the library's second try too */
     bool devx;
     uint64_t capabilities; /* of the thread that allocated it */
+    unsigned ucaps;
 
     GPtrArray *objects; /* by handle; NULL where free */
     uint32_t lowest_free;

@@ -5,6 +5,7 @@
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/verbs/queues.h"
+#include "emulator/verbs/ucaps.h"
 
 enum {
     /* The kernel hands out offsets from here on; lower mmap commands have fixed meanings. */
@@ -61,10 +62,14 @@ static int get_context(struct call *call)
 {
     struct mlx5_ib_alloc_ucontext_req_v2 request;
     struct context *context = call->context;
+    int error;
 
     CALL_READ(call, UVERBS_ATTR_UHW_IN, request);
     if (context->allocated)
         return -EINVAL;
+    error = ucaps_take(call);
+    if (error)
+        return error;
     if (request.flags & ~MLX5_IB_ALLOC_UCTX_DEVX || !(request.lib_caps & MLX5_LIB_CAP_DYN_UAR))
         return -EOPNOTSUPP;
     if (request.flags & MLX5_IB_ALLOC_UCTX_DEVX && !call->device->attr[ATTR_DEVX])

@@ -2,10 +2,12 @@
 """Raw firmware commands, and how a refusal is reported."""
 
 import base64
+import contextlib
 import struct
 
 import pytest
 
+from harness.client import RpcError
 from harness.users import FIRST_USER
 
 QUERY_HCA_CAP = 0x100
@@ -65,3 +67,29 @@ def test_raw_commands_are_for_admins(daemon, emulator, query):
     user = daemon.connect(FIRST_USER)
     own = user.call("context.create", device=emulator.device)["id"]
     user.fails("EPERM", "devx.command", **{**query, "id": own})
+
+
+@pytest.mark.built("STRUCT_MLX5DV_CONTEXT_ATTR_FDS")
+def test_a_context_gets_the_rights_of_capability_descriptors(client, emulator):
+    def create(*paths, **params):
+        with contextlib.ExitStack() as stack:
+            fds = [stack.enter_context(path.open()).fileno() for path in paths]
+            return client.call("context.create", device=emulator.device, fds=fds,
+                               cap_fds=list(range(len(fds))), **params)
+
+    capabilities = sorted((emulator.folder / "ucaps").iterdir())
+    for paths in (capabilities[:1], capabilities):
+        assert create(*paths)["devx"]
+        newest = max(emulator.dump()["contexts"], key=lambda context: context["id"])
+        assert newest["ucaps"] == [path.name for path in paths]
+    for path, params in ((emulator.folder / "env", {}), (capabilities[0], {"devx": False})):
+        with pytest.raises(RpcError) as refusal:
+            create(path, **params)
+        assert (refusal.value.code, refusal.value.data["field"]) == (-32602, "cap_fds")
+
+
+@pytest.mark.built("STRUCT_MLX5DV_CONTEXT_ATTR_FDS", present=False)
+def test_capability_descriptors_name_the_release_that_they_need(client, emulator):
+    error = client.fails("EOPNOTSUPP", "context.create", device=emulator.device, fds=[0],
+                         cap_fds=[0])
+    assert "rdma-core 57" in error.message

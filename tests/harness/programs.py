@@ -33,6 +33,10 @@ def program(name):
     return str(path.resolve())
 
 
+def is_built_with(feature):
+    return f"#define HAVE_{feature} 1" in Path(program("config.h")).read_text()
+
+
 def assert_no_report(output):
     """Fails if a program's output holds a complaint from a sanitizer or from GLib."""
     assert not any(report in output for report in SANITIZER_REPORTS), output
