@@ -90,6 +90,37 @@ int rdmad_region_join_leaf(struct rdmad *client, struct rdmad_region *region, st
 int rdmad_region_leave_leaf(struct rdmad *client, struct rdmad_region *region, struct ibv_qp *qp,
                             struct rdmad_attach_error *error);
 
+enum rdmad_import_kind {
+    RDMAD_IMPORT_DM,
+    /* These need a daemon and a library that are built with rdma-core 63 or later. */
+    RDMAD_IMPORT_VAR,
+    RDMAD_IMPORT_UMEM,
+    RDMAD_IMPORT_DEVX_OBJ,
+};
+
+struct rdmad_import {
+    union {
+        void *object;
+        struct ibv_dm *dm;
+        struct mlx5dv_var *var;
+        struct mlx5dv_devx_umem *umem;
+        struct mlx5dv_devx_obj *devx_obj;
+    };
+    size_t offset;   /* where in the region a UMEM starts */
+    size_t length;   /* of all but a DevX object */
+    uint32_t number; /* the firmware's, for all but device memory */
+};
+
+/*
+ * Imports an object that the daemon keeps in the region's context. `name` is an id or a name,
+ * whoever owns it. `client` and `error` are as for rdmad_region_attach(). The object belongs to the
+ * region and lasts until the detach: never free, destroy or unimport it. A second import gives the
+ * same one. Fails with -EOPNOTSUPP if the attachment is not shared or libmlx5 is too old.
+ */
+int rdmad_region_import(struct rdmad *client, struct rdmad_region *region,
+                        enum rdmad_import_kind kind, const char *name, struct rdmad_import *ret,
+                        struct rdmad_attach_error *error);
+
 #ifdef __cplusplus
 }
 #endif

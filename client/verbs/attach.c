@@ -264,6 +264,7 @@ void rdmad_region_detach(struct rdmad_region *region)
         if (region->qps[slot])
             rdmad_region_destroy_qp(region, region->qps[slot]);
     }
+    drop_imports(region);
     close_verbs(region);
     if (region->table)
         munmap(region->table, RD_QP_TABLE_BYTES);

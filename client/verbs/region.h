@@ -24,7 +24,11 @@ struct rdmad_region {
     struct ibv_qp **qps;      /* the reported ones, by slot; NULL in a free one */
     size_t slot_count;        /* of `qps` */
     struct rd_qp_slot *table; /* what the daemon reads; NULL unless shared */
+    struct import *imports;
 };
+
+/* Frees the library's objects, and leaves the kernel's. */
+void drop_imports(struct rdmad_region *region);
 
 /* After a library call that failed: negative, and never 0 even if it left errno alone. */
 static inline int last_error(void)

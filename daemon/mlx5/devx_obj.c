@@ -3,17 +3,21 @@
 #include "daemon/mlx5/devx_obj.h"
 
 #include "daemon/mlx5/exchange.h"
+#include "daemon/mlx5/wrapper.h"
+#include "daemon/region/importable.h"
 
 #define PARAMS(X) \
     RD_RAW_COMMAND(X, .required = true) \
-    X(LIST(REF(any)), depends_on, "Objects that \"in\" names by number, and that must outlive it")
+    X(LIST(REF(any)), depends_on, "Objects that \"in\" names by number, and that must outlive it") \
+    RD_IMPORTABLE_REGION(X)
 RD_PARAMS(params, PARAMS);
 
 #define STATE(X) \
     X(U16, opcode, "The command that made it", .hex = true, .column = true) \
     X(U32, number, "The firmware's number for it, where the reply has one in the usual place", \
       .column = true) \
-    X(BYTES, out, "The output mailbox of its creation, or of the last modify")
+    X(BYTES, out, "The output mailbox of its creation, or of the last modify") \
+    RD_IMPORTABLE_EXPORT(X)
 RD_RESULT(state, STATE);
 
 #define COMMAND(X) \
@@ -51,6 +55,8 @@ static int check(struct rd_call *call)
     const struct params *p = call->params;
     int r = rd_need_devx(call, "DevX");
 
+    if (r == 0)
+        r = rd_importable_check(call);
     call->reply_bytes += 2 * (p->in.length + p->outlen);
     return r < 0 ? r : refuse_secrets(call, p->in.data);
 }
@@ -65,7 +71,18 @@ static int create(struct rd_call *call)
     state->opcode = prm_get(exchange.in.data, PRM_IN_OPCODE);
     state->number = prm_get(exchange.out.data, PRM_GENERAL_ID);
     rd_exchange_take_output(&exchange, &state->out);
-    return r;
+    state->has_exported = rd_is_resident(call->object);
+    return r < 0 ? r : rd_importable_enter(call, rd_wrapper_handle(call, 0), &state->exported);
+}
+
+static int adopt(struct rd_call *call)
+{
+    return rd_importable_adopt(call, &((const struct state *)call->object->state)->exported);
+}
+
+static int destroy(struct rd_call *call)
+{
+    return rd_is_resident(call->object) ? rd_importable_destroy(call) : rd_devx_destroy(call);
 }
 
 static int check_command(struct rd_call *call)
@@ -105,7 +122,9 @@ static const struct rd_kind kind = {
     .role = RD_ADMIN,
     .check = check,
     .create = create,
-    .destroy = rd_devx_destroy,
+    .destroy = destroy,
+    .release = rd_importable_release,
+    .adopt = adopt,
 };
 
 static const struct rd_method methods[] = {

@@ -2,7 +2,8 @@
 /* The umem kind: pinned memory that firmware commands name by number. */
 #include "daemon/mlx5/umem.h"
 
-#include "daemon/mlx5/support.h"
+#include "daemon/mlx5/wrapper.h"
+#include "daemon/region/importable.h"
 #include "daemon/verbs/mr.h"
 
 #include <inttypes.h>
@@ -28,13 +29,16 @@ static const struct rd_name access_flags[] = {
     X(SIZE, offset, "Where in the source it starts; a multiple of the page size", \
       .max = INT64_MAX) \
     X(HEX, pgsz_bitmap, "The page sizes that the object to be built on it can take, one bit each", \
-      .min = 1)
+      .min = 1) \
+    X(REF(region), region, \
+      "A region to register in place of new memory, in its context, for attachers to import")
 RD_PARAMS(params, PARAMS);
 
 #define STATE(X) \
     X(U32, umem_id, "The firmware's number for it", .column = true) \
     X(SIZE, length, "How many bytes", .column = true) \
-    X(STRING, source, "Where its memory comes from: new, memfd or dmabuf", .column = true)
+    X(STRING, source, "Where its memory comes from: new, memfd, dmabuf or region", .column = true) \
+    RD_IMPORTABLE_EXPORT(X)
 RD_RESULT(state, STATE);
 
 static int take_range(struct rd_call *call, struct rd_umem *umem, uint64_t size)
@@ -48,11 +52,40 @@ static int take_range(struct rd_call *call, struct rd_umem *umem, uint64_t size)
     return 0;
 }
 
+static int measure_region(struct rd_call *call, struct rd_umem *umem)
+{
+    const struct params *p = call->params;
+    const struct rd_region *region = p->region->extra;
+
+    if (p->has_fd || p->has_dmabuf_fd)
+        return rd_fail_param(call->error, "region", "\"%s\" and \"region\" exclude each other.",
+                             p->has_fd ? "fd" : "dmabuf_fd");
+
+    int r = rd_importable_check(call);
+
+    return r < 0 ? r : take_range(call, umem, region->size);
+}
+
+static uint64_t page_size(const struct params *p)
+{
+    const struct rd_region *region = p->region ? p->region->extra : NULL;
+
+    return region ? region->page_size : (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+/* Huge pages can only be mapped and unmapped whole. */
+static uint64_t in_whole_pages(const struct params *p, uint64_t length)
+{
+    return (length + page_size(p) - 1) / page_size(p) * page_size(p);
+}
+
 static int measure(struct rd_call *call, struct rd_umem *umem)
 {
     const struct params *p = call->params;
     uint64_t size = 0;
 
+    if (p->region)
+        return measure_region(call, umem);
     if (p->has_fd && p->has_dmabuf_fd)
         return rd_fail_param(call->error, "dmabuf_fd",
                              "\"fd\" and \"dmabuf_fd\" exclude each other.");
@@ -74,7 +107,7 @@ static int check(struct rd_call *call)
 {
     const struct params *p = call->params;
     struct rd_umem *umem = call->object->extra;
-    uint64_t page = sysconf(_SC_PAGESIZE);
+    uint64_t page = page_size(p);
     int r = rd_need_devx(call, FEATURE);
 
     if (r == 0)
@@ -82,7 +115,7 @@ static int check(struct rd_call *call)
     if (r == 0 && p->offset % page != 0)
         r = rd_fail_param(call->error, "offset", "\"offset\" must be a multiple of %" PRIu64 ".",
                           page);
-    call->cost.pinned_bytes = (umem->length + page - 1) / page * page;
+    call->cost.pinned_bytes = in_whole_pages(p, umem->length);
     call->cost.descriptors = !umem->is_dmabuf;
     call->extra_ms = rd_pinning_time_ms(umem->length);
     return r < 0 ? r : rd_check_access(p->access, call->error);
@@ -92,6 +125,10 @@ static int map(struct rd_call *call, struct rd_umem *umem)
 {
     const struct params *p = call->params;
 
+    /* A region's pages are resident already. */
+    if (p->region)
+        return rd_memory_reserve(&umem->memory, ((struct rd_region *)p->region->extra)->memory_fd,
+                                 p->offset, in_whole_pages(p, umem->length), call->error);
     if (p->has_fd)
         return rd_memory_adopt(&umem->memory, p->fd, p->offset, umem->length, call->error);
     return rd_memory_allocate(&umem->memory, umem->length, call->error);
@@ -137,9 +174,15 @@ static int enroll(struct rd_call *call, const struct rd_umem *umem)
                          "The memory does not lie in pages of a size in \"pgsz_bitmap\".");
 }
 
+static const char *source_name(const struct params *p)
+{
+    if (p->region)
+        return "region";
+    return p->has_dmabuf_fd ? "dmabuf" : p->has_fd ? "memfd" : "new";
+}
+
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
     struct rd_umem *umem = call->object->extra;
     struct state *state = call->object->state;
     int r = rd_need_devx(call, FEATURE);
@@ -152,18 +195,39 @@ static int create(struct rd_call *call)
         return r;
     state->umem_id = ((const struct mlx5dv_devx_umem *)call->object->hw)->umem_id;
     state->length = umem->length;
-    state->source = g_strdup(umem->is_dmabuf ? "dmabuf" : p->has_fd ? "memfd" : "new");
-    return 0;
+    state->source = g_strdup(source_name(call->params));
+    state->has_exported = rd_is_resident(call->object);
+    return rd_importable_enter(call, rd_wrapper_handle(call, sizeof(struct mlx5dv_devx_umem)),
+                               &state->exported);
 }
 
 static int destroy(struct rd_call *call)
 {
+    if (rd_is_resident(call->object))
+        return rd_importable_destroy(call);
     return rd_mlx5_destroyed(call, rd_status(mlx5dv_devx_umem_dereg(call->object->hw)));
 }
 
 static void release(struct rd_object *object)
 {
     rd_memory_release(&((struct rd_umem *)object->extra)->memory);
+    rd_importable_release(object);
+}
+
+static int adopt(struct rd_call *call)
+{
+    const struct params *p = call->params;
+    const struct state *state = call->object->state;
+    struct rd_umem *umem = call->object->extra;
+    int r = p->region ? measure_region(call, umem) : -EBADMSG;
+
+    if (r == 0)
+        r = rd_importable_adopt(call, &state->exported);
+    if (r == 0)
+        r = map(call, umem);
+    if (r < 0)
+        release(call->object);
+    return r;
 }
 
 static const struct rd_kind kind = {
@@ -177,6 +241,7 @@ static const struct rd_kind kind = {
     .create = create,
     .destroy = destroy,
     .release = release,
+    .adopt = adopt,
 };
 
 RD_MODULE(umem, .kind = &kind);

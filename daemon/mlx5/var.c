@@ -2,19 +2,25 @@
 /* The var kind: a doorbell page for virtio queues. */
 #include "daemon/device/device.h"
 #include "daemon/mlx5/wrapper.h"
+#include "daemon/region/importable.h"
 
 #define FEATURE "VARs"
+
+RD_PARAMS(params, RD_IMPORTABLE_REGION);
 
 #define STATE(X) \
     X(U32, page_id, "The firmware's number for the page", .column = true) \
     X(U32, length, "Its size", .unit = "bytes", .column = true) \
     X(HEX, mmap_off, "Where to map it in its context's descriptor") \
-    X(U32, handle, "The kernel's handle for it")
+    X(U32, handle, "The kernel's handle for it") \
+    RD_IMPORTABLE_EXPORT(X)
 RD_RESULT(state, STATE);
 
 static int check(struct rd_call *call)
 {
-    return rd_need_devx(call, FEATURE);
+    int r = rd_need_devx(call, FEATURE);
+
+    return r < 0 ? r : rd_importable_check(call);
 }
 
 static int create(struct rd_call *call)
@@ -29,14 +35,21 @@ static int create(struct rd_call *call)
         return rd_name_feature(call, r, FEATURE);
 
     const struct mlx5dv_var *var = call->object->hw;
+    struct state *state = call->object->state;
 
-    *(struct state *)call->object->state = (struct state){
+    *state = (struct state){
         .page_id = var->page_id,
         .length = var->length,
         .mmap_off = var->mmap_off,
         .handle = rd_wrapper_handle(call, sizeof(*var)),
     };
-    return 0;
+    state->has_exported = rd_is_resident(call->object);
+    return rd_importable_enter(call, state->handle, &state->exported);
+}
+
+static int adopt(struct rd_call *call)
+{
+    return rd_importable_adopt(call, &((const struct state *)call->object->state)->exported);
 }
 
 static void free_var(void *var)
@@ -48,6 +61,8 @@ static int destroy(struct rd_call *call)
 {
     const struct state *state = call->object->state;
 
+    if (rd_is_resident(call->object))
+        return rd_importable_destroy(call);
     return rd_wrapper_destroy(call, (struct rd_handle){MLX5_IB_OBJECT_VAR, state->handle},
                               free_var);
 }
@@ -55,12 +70,14 @@ static int destroy(struct rd_call *call)
 static const struct rd_kind kind = {
     .name = "var",
     .doc = "Virtio access region: a doorbell page for virtio queues (mlx5)",
-    .params = rd_empty_record,
+    .params = params_record,
     .state = state_record,
     .role = RD_ADMIN,
     .check = check,
     .create = create,
     .destroy = destroy,
+    .release = rd_importable_release,
+    .adopt = adopt,
 };
 
 RD_MODULE(var, .kind = &kind);

@@ -130,15 +130,6 @@ static int find_qp(struct rd_call *call, struct rd_reported_qp *found)
     return rd_error_field(call->error, "qp_num");
 }
 
-static bool is_called(const struct rd_object *leaf, const char *text)
-{
-    g_autofree char *path =
-        leaf->name ? g_strconcat(leaf->owner->name, "/", leaf->name, NULL) : NULL;
-
-    return strcmp(text, leaf->id) == 0 || g_strcmp0(text, leaf->name) == 0 ||
-           g_strcmp0(text, path) == 0;
-}
-
 /* Among the context's own, since an attacher need not be able to see them in any other way. */
 static int find_leaf(struct rd_call *call, const struct rd_registration *home, const char *field,
                      const char *text, const struct rd_object **found)
@@ -148,7 +139,8 @@ static int find_leaf(struct rd_call *call, const struct rd_registration *home, c
     for (GTreeNode *node = rd_objects_after(&rd_sched_leaf_kind, 0); node;
          node = g_tree_node_next(node)) {
         *found = g_tree_node_value(node);
-        if ((*found)->context == home->context && !(*found)->is_doomed && is_called(*found, text))
+        if ((*found)->context == home->context && !(*found)->is_doomed &&
+            rd_resident_is_called(*found, text))
             return 0;
     }
     rd_fail(call->error, ENOENT, "Region %s has no leaf \"%.200s\" on %s.",

@@ -37,6 +37,15 @@ struct rd_resident *rd_resident_of(const struct rd_object *object)
     return NULL;
 }
 
+bool rd_resident_is_called(const struct rd_object *object, const char *text)
+{
+    g_autofree char *path =
+        object->name ? g_strconcat(object->owner->name, "/", object->name, NULL) : NULL;
+
+    return strcmp(text, object->id) == 0 || g_strcmp0(text, object->name) == 0 ||
+           g_strcmp0(text, path) == 0;
+}
+
 static char *birth_name(const struct rd_registration *registration)
 {
     return rd_record_fd_name(registration->region, "birth-%u", registration->keys.epoch);

@@ -28,6 +28,9 @@ static inline bool rd_is_resident(const struct rd_object *object)
 struct rd_registration *rd_resident_home(const struct rd_object *object);
 struct rd_resident *rd_resident_of(const struct rd_object *object);
 
+/* On the loop: whether `text` is its id, its name or OWNER/NAME. */
+bool rd_resident_is_called(const struct rd_object *object, const char *text);
+
 /* For a kind's functions, on a worker. */
 
 /* Last in `create`: spares the handle from sweeps, and stores the object. */

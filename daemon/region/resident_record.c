@@ -130,6 +130,11 @@ void rd_residents_unstore_all(const struct rd_registration *home)
         rd_resident_unstore(home, g_array_index(numbers, uint64_t, i));
 }
 
+static bool is_of_kind(const struct rd_object *object, const char *kind)
+{
+    return strcmp(kind, "any") == 0 || strcmp(kind, object->kind->name) == 0;
+}
+
 static int resolve(const struct rd_registration *home, const GArray *references,
                    struct rd_error *error)
 {
@@ -137,7 +142,7 @@ static int resolve(const struct rd_registration *home, const GArray *references,
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
         struct rd_object *used = rd_object_with_id(reference->text);
 
-        if (!used || strcmp(used->kind->name, reference->field->to) != 0 ||
+        if (!used || !is_of_kind(used, reference->field->to) ||
             (used->context != home->context && used != home->region->object))
             return rd_fail(error, EBADMSG, "Its %s, %.100s, is not there.", reference->path,
                            reference->text);

@@ -4,6 +4,7 @@
 
 #include "daemon/device/device.h"
 #include "daemon/mlx5/support.h"
+#include "daemon/region/importable.h"
 #include "protocol/spelling.h"
 
 #include <inttypes.h>
@@ -26,7 +27,8 @@ static const struct rd_name types[] = {
       .column = true) \
     X(U8, log_align_req, "Align its start to 2 to this power", .max = 31) \
     X(ENUM(types), type, "memic holds data; the others, for admins, hold steering tables", \
-      .initial = MLX5DV_DM_TYPE_MEMIC, .always = true, .column = true)
+      .initial = MLX5DV_DM_TYPE_MEMIC, .always = true, .column = true) \
+    RD_IMPORTABLE_REGION(X)
 RD_PARAMS(params, PARAMS);
 
 #define STATE(X) \
@@ -65,13 +67,17 @@ static int check(struct rd_call *call)
 
     if (r < 0)
         return r;
+    if (p->type != MLX5DV_DM_TYPE_MEMIC && p->region)
+        return rd_fail_param(call->error, "type",
+                             "Only memic can be imported, and so lie in a region's context.");
     if (p->type != MLX5DV_DM_TYPE_MEMIC) {
         r = rd_session_require(call->session, RD_ADMIN, "Steering memory", call->error);
         return r < 0 ? r : rd_need_mlx5(call, "steering memory");
     }
     if (capacity == 0)
         return rd_unsupported(call, "device memory");
-    return rd_check_limit(call, "length", p->length, "max_dm_size", capacity);
+    r = rd_importable_check(call);
+    return r < 0 ? r : rd_check_limit(call, "length", p->length, "max_dm_size", capacity);
 }
 
 static int allocate_for_data(struct rd_call *call, struct ibv_alloc_dm_attr *attr)
@@ -112,17 +118,38 @@ static int allocate_for_steering(struct rd_call *call, struct ibv_alloc_dm_attr 
 static int create(struct rd_call *call)
 {
     const struct params *p = call->params;
+    struct state *state = call->object->state;
     struct ibv_alloc_dm_attr attr = {.length = p->length, .log_align_req = p->log_align_req};
     int r = p->type == MLX5DV_DM_TYPE_MEMIC ? allocate_for_data(call, &attr)
                                             : allocate_for_steering(call, &attr);
 
-    if (r == 0)
-        ((struct state *)call->object->state)->handle = ((struct ibv_dm *)call->object->hw)->handle;
+    if (r < 0)
+        return r;
+    state->handle = ((struct ibv_dm *)call->object->hw)->handle;
+    return rd_importable_enter(call, state->handle, NULL);
+}
+
+/* Handles are reused, and only its length tells one piece of device memory from another. */
+static int adopt(struct rd_call *call)
+{
+    struct mlx5dv_dm details = {0};
+    int r = rd_importable_adopt(call, NULL);
+
+    if (r < 0)
+        return r;
+    r = rd_status(
+        mlx5dv_init_obj(&(struct mlx5dv_obj){.dm = {call->object->hw, &details}}, MLX5DV_OBJ_DM));
+    if (r == 0 && details.length != rd_dm_length(call->object))
+        r = -ESTALE;
+    if (r < 0)
+        rd_importable_release(call->object);
     return r;
 }
 
 static int destroy(struct rd_call *call)
 {
+    if (rd_is_resident(call->object))
+        return rd_importable_destroy(call);
     return rd_status(ibv_free_dm(call->object->hw));
 }
 
@@ -138,6 +165,7 @@ static void release(struct rd_object *object)
         if (address)
             munmap(address - (uintptr_t)address % page, rd_dm_length(object));
     }
+    rd_importable_release(object);
 }
 
 int rd_dm_check_range(struct rd_call *call, uint64_t offset, uint64_t length,
@@ -226,6 +254,7 @@ static const struct rd_kind kind = {
     .create = create,
     .destroy = destroy,
     .release = release,
+    .adopt = adopt,
 };
 
 static const struct rd_method methods[] = {

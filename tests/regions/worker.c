@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* An attacher for the tests: worker REGION FLAGS. It answers each line of input with one line. */
 #include "examples/rc.h"
+#include "tests/regions/importer.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -126,6 +127,8 @@ static int obey(const char *command)
 {
     if (strcmp(command, "leaf") == 0)
         return set_leaf(word());
+    if (strcmp(command, "import") == 0)
+        return import_and_use(region, word);
     if (strcmp(command, "state") == 0)
         return set_state(number());
     if (strcmp(command, "qp") == 0 || strcmp(command, "unreported-qp") == 0)

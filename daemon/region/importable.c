@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: MIT */
+/* Exporting, adopting and destroying the residents that attachers can import. */
+#include "daemon/region/importable.h"
+
+#include "client/verbs/exports.h"
+#include "daemon/mlx5/support.h"
+
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <string.h>
+
+static const uint16_t handle_types[] = {
+    [RD_EXPORT_DM] = UVERBS_OBJECT_DM,
+    [RD_EXPORT_VAR] = MLX5_IB_OBJECT_VAR,
+    [RD_EXPORT_UMEM] = MLX5_IB_OBJECT_DEVX_UMEM,
+    [RD_EXPORT_DEVX_OBJ] = MLX5_IB_OBJECT_DEVX_OBJ,
+};
+
+static enum rd_export_kind kind_of(const struct rd_object *object)
+{
+    enum rd_export_kind kind = 0;
+
+    while (kind < RD_EXPORT_KINDS && strcmp(rd_export_name(kind), object->kind->name) != 0)
+        kind++;
+    return kind;
+}
+
+bool rd_is_importable(const struct rd_object *object)
+{
+    return rd_is_resident(object) && kind_of(object) < RD_EXPORT_KINDS;
+}
+
+int rd_importable_check(struct rd_call *call)
+{
+    if (!rd_is_resident(call->object))
+        return 0;
+    if (rd_can_import(kind_of(call->object)))
+        return rd_need_mlx5(call, "sharing a region's context");
+    rd_fail(call->error, EOPNOTSUPP,
+            "A %s in a region's context needs a daemon that is built with " RD_EXPORT_RELEASE ".",
+            call->object->kind->name);
+    return rd_error_field(call->error, "region");
+}
+
+int rd_importable_export(const struct rd_object *object, struct rd_bytes *exported)
+{
+    enum rd_export_kind kind = kind_of(object);
+
+    if (kind == RD_EXPORT_DM)
+        return 0;
+    exported->length = rd_export_size(kind);
+    exported->data = g_malloc0(exported->length);
+    return rd_status(rd_export(kind, object->hw, exported->data));
+}
+
+void rd_importable_release(struct rd_object *object)
+{
+    if (object->hw && rd_is_resident(object))
+        rd_unimport(kind_of(object), g_steal_pointer(&object->hw));
+}
+
+int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *exported)
+{
+    struct rd_object *object = call->object;
+
+    if (!rd_is_importable(object))
+        return 0;
+
+    struct rd_handle typed = {handle_types[kind_of(object)], handle};
+    int r = handle == RD_NO_HANDLE ? rd_unsupported(call, "exports with this libmlx5")
+                                   : rd_importable_export(object, exported);
+
+    if (r == 0)
+        r = rd_resident_enter(call, typed);
+    if (r < 0) {
+        rd_handle_destroy(call->verbs->cmd_fd, typed);
+        rd_importable_release(object);
+    }
+    return r;
+}
+
+int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported)
+{
+    struct rd_handle handle = rd_resident_of(call->object)->handle;
+    enum rd_export_kind kind = kind_of(call->object);
+    g_autoptr(GArray) present = rd_handles_new();
+    int r = rd_handles_list(call->verbs->cmd_fd, handle.type, present);
+
+    /* The library asks the kernel nothing when it imports an export. */
+    if (r == 0 && !rd_handles_contain(present, handle))
+        return -ESTALE;
+    if (r == 0)
+        r = rd_importable_check(call);
+    if (r == 0 && exported && exported->length != rd_export_size(kind))
+        r = rd_fail(call->error, EPROTO, "Another release of libmlx5 has exported it.");
+    if (r < 0)
+        return r;
+    return rd_created(
+        call, rd_import(kind, call->verbs, handle.number, exported ? exported->data : NULL));
+}
+
+int rd_importable_destroy(struct rd_call *call)
+{
+    int r = rd_handle_destroy(call->verbs->cmd_fd, rd_resident_of(call->object)->handle);
+
+    /* An attacher may have destroyed it. */
+    r = rd_resident_leave(call, r == -ENOENT ? 0 : r);
+    if (r == 0)
+        rd_importable_release(call->object);
+    return r;
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Residents that attachers can import: device memory, VARs, UMEMs and DevX objects.
+ *
+ * libmlx5 trusts an export blindly, so the daemon imports only those that it made itself and kept
+ * in its state directory. No method takes one. Each function here leaves alone, or passes, an
+ * object that is no resident.
+ */
+#pragma once
+
+#include "daemon/region/resident.h"
+
+#define RD_IMPORTABLE_REGION(X) \
+    X(REF(region), region, "The region in whose context it lies, so that attachers can import it")
+
+#define RD_IMPORTABLE_EXPORT(X) \
+    X(BYTES, exported, "In a region's context: what libmlx5 imports it from", .key = "export", \
+      .optional = true)
+
+bool rd_is_importable(const struct rd_object *object);
+
+/* In a check: EOPNOTSUPP if the device or this libmlx5 cannot share the kind. */
+int rd_importable_check(struct rd_call *call);
+
+/* The rest are for workers. */
+
+/*
+ * Last in `create`, with the state complete but for `exported`, which is NULL for device memory. On
+ * failure the object has been destroyed.
+ */
+int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *exported);
+
+/* Sets the object's `hw` again. */
+int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported);
+
+/* For residents only. */
+int rd_importable_destroy(struct rd_call *call);
+
+/* Frees the library's object, and leaves the kernel's. */
+void rd_importable_release(struct rd_object *object);
+
+/* Fills in `exported`, unless it is device memory, which is imported by its handle. */
+int rd_importable_export(const struct rd_object *object, struct rd_bytes *exported);

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/* region.export: what an attacher needs to import an object in the region's context. */
+#include "daemon/mlx5/devx_obj.h"
+#include "daemon/mlx5/umem.h"
+#include "daemon/region/attachment.h"
+#include "daemon/region/importable.h"
+#include "daemon/verbs/dm.h"
+
+#include <infiniband/mlx5dv.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define REQUEST(X) \
+    X(REF(region), id, "Id or name of the region", .required = true) \
+    X(COUNT, attachment, "Number of your attachment, which decides the context", .required = true) \
+    X(STRING, object, "Id or name of a dm, var, umem or devx_obj there, whoever owns it", \
+      .required = true)
+RD_PARAMS(export_request, REQUEST);
+
+#define REGION_EXPORT(X) \
+    X(STRING, id, "Id of the object") \
+    X(STRING, kind, "Its kind") \
+    X(U32, handle, "The kernel's handle, from which ibv_import_dm() imports device memory") \
+    X(BYTES, exported, "What libmlx5 imports the other kinds from", .key = "export", \
+      .optional = true) \
+    X(U32, number, "The firmware's number for one of those", .optional = true) \
+    X(SIZE, offset, "Where in the region a UMEM starts", .optional = true) \
+    X(SIZE, length, "Size of device memory, a VAR or a UMEM", .optional = true)
+RD_RESULT(region_export, REGION_EXPORT);
+
+static const struct rd_attachment *find_attachment(const struct rd_call *call)
+{
+    const struct rd_region *region = call->object->extra;
+    const struct export_request *p = call->params;
+
+    RD_EACH_IN (rd_attachment, attachment, region->attachments) {
+        if (attachment->number == p->attachment && !attachment->has_ended &&
+            (attachment->user == call->session->user ||
+             rd_session_sees(call->session, call->object->owner)))
+            return attachment;
+    }
+    return NULL;
+}
+
+static int check_attachment(struct rd_call *call, const struct rd_attachment *attachment)
+{
+    const struct rd_registration *home = attachment->registration;
+
+    if (!attachment->epoch)
+        return rd_fail(call->error, EOPNOTSUPP, "Attachment %" PRIu64 " shares no context.",
+                       attachment->number);
+    if (attachment->epoch == home->keys.epoch && rd_registration_is_live(home))
+        return 0;
+    rd_fail(call->error, ESTALE, "The context of attachment %" PRIu64 " has gone.",
+            attachment->number);
+    return rd_error_hint(call->error, "Attach again.");
+}
+
+/* On the loop, since workers may not read names. */
+static int find_resident(struct rd_call *call)
+{
+    const struct rd_attachment *attachment = find_attachment(call);
+    const struct export_request *p = call->params;
+    const char *label = rd_region_label(call->object->extra);
+
+    if (!attachment) {
+        rd_fail(call->error, ENOENT, "Region %s has no attachment %" PRIu64 " of yours.", label,
+                p->attachment);
+        return rd_error_field(call->error, "attachment");
+    }
+
+    int r = check_attachment(call, attachment);
+
+    if (r < 0)
+        return r;
+    RD_EACH_IN (rd_resident, resident, attachment->registration->residents) {
+        const struct rd_object *object = resident->object;
+
+        if (rd_is_importable(object) && !object->is_doomed && !resident->is_missing &&
+            rd_resident_is_called(object, p->object)) {
+            call->saved = g_memdup2(resident, sizeof(*resident));
+            return 0;
+        }
+    }
+    rd_fail(call->error, ENOENT, "Region %s has nothing called \"%.200s\" to import on %s.", label,
+            p->object, attachment->registration->keys.device);
+    return rd_error_field(call->error, "object");
+}
+
+static void describe(const struct rd_object *object, struct region_export *result)
+{
+    if (strcmp(result->kind, "dm") == 0) {
+        RD_SET(result, length, rd_dm_length(object));
+    } else if (strcmp(result->kind, "var") == 0) {
+        const struct mlx5dv_var *var = object->hw;
+
+        RD_SET(result, number, var->page_id);
+        RD_SET(result, length, var->length);
+    } else if (strcmp(result->kind, "umem") == 0) {
+        const struct rd_umem *umem = object->extra;
+
+        RD_SET(result, number, ((const struct mlx5dv_devx_umem *)object->hw)->umem_id);
+        RD_SET(result, offset, umem->memory.offset);
+        RD_SET(result, length, umem->length);
+    } else {
+        RD_SET(result, number, rd_devx_obj_number(object));
+    }
+}
+
+static int export_object(struct rd_call *call)
+{
+    const struct rd_resident *resident = call->saved;
+    struct region_export *result = call->result;
+
+    result->id = g_strdup(resident->object->id);
+    result->kind = g_strdup(resident->object->kind->name);
+    result->handle = resident->handle.number;
+    result->has_exported = strcmp(result->kind, "dm") != 0;
+    describe(resident->object, result);
+    return rd_importable_export(resident->object, &result->exported);
+}
+
+static const struct rd_method methods[] = {
+    {"region.export", "Get what an attacher needs to import an object in the region's context",
+     export_request_record, region_export_record, .role = RD_OBSERVER, .for_guests = true,
+     .effect = RD_READS, .check = find_resident, .run = export_object},
+    {0},
+};
+
+RD_MODULE(region_export, .methods = methods);
