@@ -55,15 +55,16 @@ enum prm_status umem_place_queue(const struct mailbox *box, struct umem_range en
 
     if (!first || !second)
         return PRM_STATUS_BAD_RESOURCE;
-    if (!first->is_dmabuf && !second->is_dmabuf &&
-        first->object.creator == second->object.creator) {
-        space = first->object.creator;
-        *entries_address = first->address + entries.offset;
-        *record_address = second->address + record.offset;
-    } else if (first->backing.space == second->backing.space) {
+    /* The backing first: like pinned pages, a shared one outlives the process that gave it. */
+    if (first->backing.space == second->backing.space) {
         space = first->backing.space;
         *entries_address = first->backing.address + entries.offset;
         *record_address = second->backing.address + record.offset;
+    } else if (!first->is_dmabuf && !second->is_dmabuf &&
+               first->object.creator == second->object.creator) {
+        space = first->object.creator;
+        *entries_address = first->address + entries.offset;
+        *record_address = second->address + record.offset;
     } else {
         return PRM_STATUS_BAD_PARAMETER;
     }
