@@ -51,12 +51,12 @@ static uint32_t outstanding(const struct cq *cq)
 }
 
 /* The last byte hands the entry over, so it is written by itself, after the rest. */
-static void write_entry(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode)
+static void write_entry(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, bool solicited)
 {
     uint64_t end =
         cq->layout.buf_addr + (uint64_t)(cq->produced % cq->size + 1) * cq->layout.cqe_size;
 
-    cqe->op_own = opcode << 4 | !!(cq->produced & cq->size);
+    cqe->op_own = opcode << 4 | solicited << 1 | !!(cq->produced & cq->size);
     process_write(cq->object.creator, end - sizeof(*cqe), cqe, sizeof(*cqe) - 1);
     /* Whoever sees the entry must not find the clock behind its time stamp. */
     clock_update();
@@ -80,7 +80,7 @@ bool cq_push(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, uint8_t synd
     } else {
         cqe->timestamp = htobe64(clock_cycles());
     }
-    write_entry(cq, cqe, opcode);
+    write_entry(cq, cqe, opcode, solicited);
     if (solicited || syndrome) {
         cq->has_solicited = true;
         cq->solicited_end = cq->produced;
@@ -203,7 +203,7 @@ static int resize_cq(struct call *call)
     size = round_up_power_of_2(request.cqe + 1);
     if (outstanding(cq) >= MIN(size, cq->size))
         return -EINVAL;
-    write_entry(cq, &(struct mlx5_cqe64){0}, MLX5_CQE_RESIZE_CQ);
+    write_entry(cq, &(struct mlx5_cqe64){0}, MLX5_CQE_RESIZE_CQ, false);
     cq->size = size;
     cq->layout.buf_addr = layout.buf_addr;
     call_write_u32(call, UVERBS_ATTR_CORE_OUT, size - 1);
