@@ -97,7 +97,7 @@ struct rd_field {
     bool column;     /* worth a column in a table */
     bool hex;        /* a number that people read in hexadecimal */
     bool foreign;    /* a REF that may lie in another context */
-    bool edge;       /* a REF of an extra method that its target depends on from then on */
+    bool edge;       /* in an extra method: its target depends on the REFs here from then on */
 
     /* What the macros fill in. */
     enum rd_type type;

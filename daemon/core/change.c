@@ -20,6 +20,14 @@ static void drop_edges(struct rd_action *action, const char *label)
     }
 }
 
+/* Whether it is `field` itself, or lies somewhere inside it. */
+static bool belongs_to(const struct rd_reference *reference, const struct rd_field *field)
+{
+    size_t length = strcspn(reference->path, ".[");
+
+    return length == strlen(field->name) && memcmp(reference->path, field->name, length) == 0;
+}
+
 /* The target depends on what `field` now names, and no longer on what it named before. */
 static int replace_edges(struct rd_action *action, const struct rd_field *field,
                          const GArray *references)
@@ -30,7 +38,7 @@ static int replace_edges(struct rd_action *action, const struct rd_field *field,
     for (guint i = 0; r == 0 && i < references->len; i++) {
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
 
-        if (reference->field == field)
+        if (belongs_to(reference, field))
             r = rd_plan_edge(action, *reference->slot, field->name, reference->path);
     }
     return r;

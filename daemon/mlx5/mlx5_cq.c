@@ -4,6 +4,8 @@
 
 #include "daemon/mlx5/support.h"
 
+#include <malloc.h>
+
 #define SMALL_CQE 64
 #define LARGE_CQE 128
 
@@ -72,4 +74,17 @@ int rd_mlx5_cq_create(struct rd_call *call, struct ibv_cq_init_attr_ex *attr,
     own->extended = mlx5dv_create_cq(call->verbs, attr, &mlx5);
     return rd_name_feature(call, rd_created(call, ibv_cq_ex_to_cq(own->extended)),
                            "CQs with these attributes");
+}
+
+int rd_mlx5_cq_describe(const struct rd_object *object, struct mlx5dv_cq *cq)
+{
+    /*
+     * Asking marks a CQ, for good, as one that its owner polls by hand. libmlx5 then leaves the
+     * completions of destroyed QPs in it, and ibv_poll_cq() fails on them or charges them to
+     * another queue. So a copy takes the mark: an ibv_cq heads the provider's one allocation.
+     */
+    g_autofree struct ibv_cq *copy = g_memdup2(object->hw, malloc_usable_size(object->hw));
+
+    *cq = (struct mlx5dv_cq){0};
+    return rd_status(mlx5dv_init_obj(&(struct mlx5dv_obj){.cq = {copy, cq}}, MLX5DV_OBJ_CQ));
 }

@@ -20,3 +20,7 @@ int rd_mlx5_cq_check(struct rd_call *call, const struct rd_mlx5_cq *wanted);
 /* Makes the call's object an extended CQ. */
 int rd_mlx5_cq_create(struct rd_call *call, struct ibv_cq_init_attr_ex *attr,
                       const struct rd_mlx5_cq *wanted);
+
+/* On a worker: its number, and where its ring lies. */
+struct mlx5dv_cq;
+int rd_mlx5_cq_describe(const struct rd_object *object, struct mlx5dv_cq *cq);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* mlx5.query_object: the numbers by which the hardware knows a PD, CQ, QP or SRQ. */
+#include "daemon/mlx5/mlx5_cq.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/verbs/qp.h"
 
-#include <malloc.h>
 #include <string.h>
 
 #define TARGET(X) X(REF(any), id, "Id or name of a PD, CQ, QP or SRQ", .required = true)
@@ -43,14 +43,8 @@ static int describe_pd(const struct rd_object *object, struct mlx5_object *resul
 
 static int describe_cq(const struct rd_object *object, struct mlx5_object *result)
 {
-    /*
-     * Asking marks a CQ, for good, as one that its owner polls by hand. libmlx5 then leaves the
-     * completions of destroyed QPs in it, and ibv_poll_cq() fails on them or charges them to
-     * another queue. So a copy takes the mark: an ibv_cq heads the provider's one allocation.
-     */
-    g_autofree struct ibv_cq *copy = g_memdup2(object->hw, malloc_usable_size(object->hw));
-    struct mlx5dv_cq cq = {0};
-    int r = mlx5dv_init_obj(&(struct mlx5dv_obj){.cq = {copy, &cq}}, MLX5DV_OBJ_CQ);
+    struct mlx5dv_cq cq;
+    int r = rd_mlx5_cq_describe(object, &cq);
 
     RD_SET(result, cqn, cq.cqn);
     RD_SET(result, cqe_cnt, cq.cqe_cnt);

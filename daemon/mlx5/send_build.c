@@ -1,23 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Posting through the ibv_wr_*() builders, which is the only way to address a DC target. */
-#include "daemon/mlx5/support.h"
+#include "daemon/mlx5/builders.h"
 #include "daemon/verbs/send.h"
 
 #include <endian.h>
-
-/*
- * When the queue is full, libmlx5 notes ENOMEM but lets most builders and all setters write on,
- * over the last request that was posted. So this asks first, with a batch that always fails: a
- * bare send, which writes nothing if there is no room, then an empty copy. The first error is the
- * one reported. The QP must have the memcpy builder, as every DC initiator does.
- */
-static bool has_room(struct ibv_qp_ex *qp)
-{
-    ibv_wr_start(qp);
-    ibv_wr_send(qp);
-    mlx5dv_wr_memcpy(mlx5dv_qp_ex_from_ibv_qp_ex(qp), 0, 0, 0, 0, 0);
-    return ibv_wr_complete(qp) != ENOMEM;
-}
 
 /* False if the opcode has no builder here. */
 static bool build_operation(struct ibv_qp_ex *qp, const struct rd_send_wr *wr)
@@ -84,7 +70,7 @@ int rd_send_build(struct ibv_qp *qp, const struct rd_send_wr *wr)
 {
     struct ibv_qp_ex *extended = ibv_qp_to_qp_ex(qp);
 
-    if (!has_room(extended))
+    if (!rd_qp_has_room(extended, 1))
         return -ENOMEM;
     ibv_wr_start(extended);
     extended->wr_id = wr->wr_id;

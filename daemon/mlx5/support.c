@@ -8,8 +8,10 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #define ABANDON(pointer) __lsan_ignore_object(pointer)
+#define WATCH_LEAKS(on) ((on) ? __lsan_enable() : __lsan_disable())
 #else
 #define ABANDON(pointer) (void)(pointer)
+#define WATCH_LEAKS(on) (void)(on)
 #endif
 
 int rd_need_mlx5(struct rd_call *call, const char *feature)
@@ -41,6 +43,23 @@ int rd_need_devx(struct rd_call *call, const char *feature)
         return 0;
     rd_unsupported(call, feature);
     return rd_error_hint(call->error, "That needs DevX, which its firmware or driver lacks.");
+}
+
+int rd_query_offloads(struct rd_call *call, const char *feature, struct mlx5dv_context *device)
+{
+    int r = rd_need_devx(call, feature);
+
+    *device = (struct mlx5dv_context){.comp_mask = MLX5DV_CONTEXT_MASK_SIGNATURE_OFFLOAD |
+                                                   MLX5DV_CONTEXT_MASK_WR_MEMCPY_LENGTH |
+                                                   MLX5DV_CONTEXT_MASK_CRYPTO_OFFLOAD};
+    if (r == 0)
+        r = rd_name_feature(call, rd_status(mlx5dv_query_device(call->verbs, device)), feature);
+    return r;
+}
+
+void rd_mlx5_watch_leaks(bool on)
+{
+    WATCH_LEAKS(on);
 }
 
 int rd_mlx5_destroyed(struct rd_call *call, int r)

@@ -11,3 +11,7 @@ struct rd_umem {
     bool is_dmabuf;
     struct rd_memory memory; /* none for a dma-buf */
 };
+
+/* Refuses bytes of the call's UMEM that lie outside it, or that the daemon cannot reach. */
+int rd_umem_check_range(struct rd_call *call, uint64_t offset, uint64_t length,
+                        const char *length_field);

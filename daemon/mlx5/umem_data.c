@@ -44,8 +44,8 @@ static int check_mapped(struct rd_call *call)
                          call->object->id);
 }
 
-static int check_range(struct rd_call *call, uint64_t offset, uint64_t length,
-                       const char *length_field)
+int rd_umem_check_range(struct rd_call *call, uint64_t offset, uint64_t length,
+                        const char *length_field)
 {
     uint64_t size = umem_of(call)->length;
 
@@ -60,7 +60,7 @@ static int check_read(struct rd_call *call)
     const struct umem_reading *p = call->params;
 
     call->reply_bytes += 2 * p->length;
-    return check_range(call, p->offset, p->length, "length");
+    return rd_umem_check_range(call, p->offset, p->length, "length");
 }
 
 static int read_bytes(struct rd_call *call)
@@ -76,7 +76,7 @@ static int check_write(struct rd_call *call)
 {
     const struct umem_writing *p = call->params;
 
-    return check_range(call, p->offset, p->data.length, "data");
+    return rd_umem_check_range(call, p->offset, p->data.length, "data");
 }
 
 static int write_bytes(struct rd_call *call)

@@ -28,3 +28,6 @@ void rd_cq_notify(struct rd_object *object);
  * Polled later, they would be taken for those of whichever queue has its index by then.
  */
 void rd_cq_drop_orphans(struct rd_object *object);
+
+/* On a worker: the same for every CQ of a context, so that the provider has seen all they hold. */
+void rd_cq_drain_all(const struct rd_context *context);

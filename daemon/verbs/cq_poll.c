@@ -206,6 +206,25 @@ void rd_cq_drop_orphans(struct rd_object *object)
     }
 }
 
+/* A CQ depends on its context, or else on a channel that does. */
+static void drain_users(const struct rd_object *used)
+{
+    for (const GList *link = used->users.head; link; link = link->next) {
+        struct rd_object *user = ((const struct rd_edge *)link->data)->user;
+
+        if (g_str_equal(user->kind->name, "cq"))
+            rd_cq_drop_orphans(user);
+        else if (g_str_equal(user->kind->name, "comp_channel"))
+            drain_users(user);
+    }
+}
+
+void rd_cq_drain_all(const struct rd_context *context)
+{
+    if (!context->is_lost)
+        drain_users(context->object);
+}
+
 static int take_one(const struct rd_object *object, struct completion *completion)
 {
     struct rd_cq *own = object->extra;

@@ -26,11 +26,12 @@ struct rd_mr {
 /* As planned so far. */
 uint64_t rd_mr_access(const struct rd_object *mr);
 
-/* Whether the daemon can reach its bytes. */
+/* Whether the daemon can reach its bytes. NULL stands for an mkey, whose bytes it cannot. */
 bool rd_mr_is_mapped(const struct rd_object *mr);
 
 #define RD_SGE(X) \
-    X(REF(mr), mr, "Memory region", .required = true) \
+    X(REF(mr), mr, "Memory region") \
+    X(REF(mkey), mkey, "Or an indirect memory key") \
     X(SIZE, offset, "Where the bytes start in it") \
     X(SIZE, length, "How many bytes; by default all the rest")
 RD_PARAMS(rd_sge, RD_SGE);
@@ -38,7 +39,14 @@ RD_PARAMS(rd_sge, RD_SGE);
 /* Refuses a range that is not wholly inside its MR, and an MR that is not usable. */
 int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error);
 
-/* These need a range that has passed that check. */
+/*
+ * On a worker: the same, now that an mkey has the length that earlier steps gave it; and the range
+ * must be short enough for a work request.
+ */
+int rd_sge_check_now(const struct rd_sge *sge, const char *field, struct rd_error *error);
+
+/* These need a range that has passed the check. */
+struct ibv_sge rd_sge_convert(const struct rd_sge *sge);
 uint64_t rd_sge_length(const struct rd_sge *sge);
 uint64_t rd_sge_iova(const struct rd_sge *sge);
 uint8_t *rd_sge_address(const struct rd_sge *sge); /* in an MR that is mapped */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The bytes of a memory region: ranges, mr.read, mr.write and mr.fd. */
+#include "daemon/mlx5/mkey.h"
 #include "daemon/settings.h"
 #include "daemon/verbs/mr_source.h"
 
@@ -44,37 +45,66 @@ static const struct rd_mr *mr_of(const struct rd_sge *sge)
 
 bool rd_mr_is_mapped(const struct rd_object *mr)
 {
-    return ((const struct rd_mr *)mr->extra)->source->map != NULL;
+    return mr && ((const struct rd_mr *)mr->extra)->source->map != NULL;
+}
+
+static uint64_t size_of_whole(const struct rd_sge *sge)
+{
+    return sge->mkey ? ((const struct rd_mkey_state *)sge->mkey->state)->length
+                     : mr_of(sge)->length;
 }
 
 static int check_range(const struct rd_sge *sge, const char *field, struct rd_error *error)
 {
-    uint64_t size = mr_of(sge)->length;
+    uint64_t size = size_of_whole(sge);
 
     if (sge->offset <= size && sge->length <= size - sge->offset)
         return 0;
     return rd_fail_param(error, field,
                          "%" PRIu64 " bytes at offset %" PRIu64
                          " do not lie within %s, which has %" PRIu64 ".",
-                         sge->length, sge->offset, sge->mr->id, size);
+                         sge->length, sge->offset, (sge->mr ? sge->mr : sge->mkey)->id, size);
 }
 
 int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error)
 {
+    if (!sge->mr == !sge->mkey)
+        return rd_fail_param(error, field, "A scatter entry needs either \"mr\" or \"mkey\".");
+    if (sge->mkey)
+        return 0;
     if (!mr_of(sge)->is_unusable)
         return check_range(sge, field, error);
     rd_fail(error, ESTALE, "%s has been unusable since its re-registration failed.", sge->mr->id);
     return rd_error_hint(error, "mr.modify registers its memory again.");
 }
 
+int rd_sge_check_now(const struct rd_sge *sge, const char *field, struct rd_error *error)
+{
+    int r = sge->mkey ? rd_mkey_check_usable(sge->mkey, error) : rd_sge_check(sge, field, error);
+
+    if (r == 0 && sge->mkey)
+        r = check_range(sge, field, error);
+    if (r == 0 && rd_sge_length(sge) > INT32_MAX)
+        return rd_fail_param(error, field, "One scatter entry must be shorter than 2 GiB.");
+    return r;
+}
+
+struct ibv_sge rd_sge_convert(const struct rd_sge *sge)
+{
+    uint32_t lkey = sge->mr ? ((const struct ibv_mr *)sge->mr->hw)->lkey
+                            : ((const struct mlx5dv_mkey *)sge->mkey->hw)->lkey;
+
+    return (struct ibv_sge){rd_sge_iova(sge), rd_sge_length(sge), lkey};
+}
+
 uint64_t rd_sge_length(const struct rd_sge *sge)
 {
-    return sge->has_length ? sge->length : mr_of(sge)->length - sge->offset;
+    return sge->has_length ? sge->length : size_of_whole(sge) - sge->offset;
 }
 
 uint64_t rd_sge_iova(const struct rd_sge *sge)
 {
-    return mr_of(sge)->iova + sge->offset;
+    return (sge->mr ? mr_of(sge)->iova : 0) + sge->offset;
 }
 
 uint8_t *rd_sge_address(const struct rd_sge *sge)

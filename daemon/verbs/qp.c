@@ -246,6 +246,8 @@ static int create(struct rd_call *call)
 
     if (r == 0 && p->has_dci_streams)
         r = rd_need_dci_streams(call, &p->dci_streams);
+    if (r == 0)
+        r = rd_need_memcpy(call);
     if (r < 0)
         return r;
     r = rd_created(call, call->device->is_mlx5 ? rd_mlx5_qp_create(call, &attr)

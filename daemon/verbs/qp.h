@@ -8,7 +8,8 @@
 #define RD_24_BITS 0xffffff
 #define RD_RSS_KEY_BYTES 40
 
-extern const struct rd_name rd_qp_states[], rd_qp_create_flags[], rd_qp_mlx5_create_flags[];
+extern const struct rd_name rd_qp_states[], rd_qp_create_flags[], rd_qp_mlx5_create_flags[],
+    rd_qp_mlx5_builders[];
 
 #define RD_QP_TARGET(X) X(REF(qp), id, "Id or name of the QP", .required = true)
 RD_PARAMS(rd_qp_target, RD_QP_TARGET);
@@ -56,6 +57,9 @@ RD_PARAMS(rd_dci_streams, RD_DCI_STREAMS);
     X(FLAGS(rd_qp_create_flags), create_flags, "Options", .when = RD_SENDING_QPS) \
     X(FLAGS(rd_qp_mlx5_create_flags), mlx5_create_flags, "Options of mlx5 devices", \
       .when = RD_SENDING_QPS " rss") \
+    X(FLAGS(rd_qp_mlx5_builders), mlx5_send_ops_flags, \
+      "The mlx5 request builders it needs; a DC initiator can have raw_wqe and memcpy", \
+      .when = "rc dci") \
     X(REF(xrcd), xrcd, "XRC domain whose SRQs it delivers to", .when = "xrc_recv", \
       .required = true) \
     X(HEX, dct_access_key, "The 64-bit key that initiators must give", .when = "dct", \

@@ -169,7 +169,8 @@ static int check_fit(struct rd_call *call, const struct rd_send_wr *wr, size_t i
 
     if ((wr->send_flags & IBV_SEND_INLINE) && total_length(wr) > cap->max_inline_data)
         return refuse(call, index, "sg_list", "is longer than the QP's cap.max_inline_data");
-    return rd_sg_list_check_count(wr->sg_list.count, cap->max_send_sge, index, call->error);
+    return rd_sg_list_check_fit(wr->sg_list.items, wr->sg_list.count, cap->max_send_sge, index,
+                                call->error);
 }
 
 static void fill_in_target(const struct rd_send_wr *wr, struct ibv_send_wr *request)

@@ -16,16 +16,17 @@ int rd_sg_list_check(const struct rd_sge *list, size_t count, size_t index, stru
     for (size_t i = 0; i < count; i++) {
         if (rd_sge_check(&list[i], NULL, error) < 0)
             return refuse_list(error, index);
-        if (rd_sge_length(&list[i]) > INT32_MAX) {
-            rd_fail_param(error, NULL, "One scatter entry must be shorter than 2 GiB.");
-            return refuse_list(error, index);
-        }
     }
     return 0;
 }
 
-int rd_sg_list_check_count(size_t count, uint32_t max_sge, size_t index, struct rd_error *error)
+int rd_sg_list_check_fit(const struct rd_sge *list, size_t count, uint32_t max_sge, size_t index,
+                         struct rd_error *error)
 {
+    for (size_t i = 0; i < count; i++) {
+        if (rd_sge_check_now(&list[i], NULL, error) < 0)
+            return refuse_list(error, index);
+    }
     if (count <= max_sge)
         return 0;
     rd_fail_param(error, NULL, "A request has %zu scatter entries, and the queue was made for %u.",
@@ -38,9 +39,9 @@ struct ibv_sge *rd_sg_list_convert(const struct rd_sge *list, size_t count, bool
     struct ibv_sge *converted = g_new0(struct ibv_sge, count + 1);
 
     for (size_t i = 0; i < count; i++) {
-        converted[i].addr = is_inline ? (uintptr_t)rd_sge_address(&list[i]) : rd_sge_iova(&list[i]);
-        converted[i].length = rd_sge_length(&list[i]);
-        converted[i].lkey = ((const struct ibv_mr *)list[i].mr->hw)->lkey;
+        converted[i] = rd_sge_convert(&list[i]);
+        if (is_inline)
+            converted[i].addr = (uintptr_t)rd_sge_address(&list[i]);
     }
     return converted;
 }
@@ -70,8 +71,11 @@ int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t coun
                  int (*post)(void *hw, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused))
 {
     for (size_t i = 0; i < count; i++) {
-        if (rd_sg_list_check_count(wrs[i].sg_list.count, max_sge, i, call->error) < 0)
-            return -EINVAL;
+        int r = rd_sg_list_check_fit(wrs[i].sg_list.items, wrs[i].sg_list.count, max_sge, i,
+                                     call->error);
+
+        if (r < 0)
+            return r;
     }
     for (size_t i = 0; i < count; i++) {
         g_autofree struct ibv_sge *list =

@@ -14,11 +14,12 @@ RD_PARAMS(rd_recv_wr, RD_RECV_WR);
 #define RD_POSTED(X) X(U32, posted, "How many requests were posted")
 RD_RESULT(rd_posted, RD_POSTED);
 
-/* Refuses ranges outside their MRs, or too long for one entry, in request number `index`. */
+/* Refuses ranges outside their MRs in request number `index`. */
 int rd_sg_list_check(const struct rd_sge *list, size_t count, size_t index, struct rd_error *error);
 
-/* Refuses more entries than the queue has room for. */
-int rd_sg_list_check_count(size_t count, uint32_t max_sge, size_t index, struct rd_error *error);
+/* On a worker: refuses what rd_sge_check_now() does, and more entries than the queue takes. */
+int rd_sg_list_check_fit(const struct rd_sge *list, size_t count, uint32_t max_sge, size_t index,
+                         struct rd_error *error);
 
 /* Inline data is copied by the library, so it needs the daemon's addresses. The caller frees it. */
 struct ibv_sge *rd_sg_list_convert(const struct rd_sge *list, size_t count, bool is_inline);

@@ -114,8 +114,10 @@ class Walk:
         return failed
 
 
-@pytest.mark.emulator(devices=1)
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: f"{recipe.kind}-{recipe.variant}")
+@pytest.mark.parametrize("recipe", [
+    pytest.param(recipe, id=f"{recipe.kind}-{recipe.variant}",
+                 marks=pytest.mark.emulator(devices=1, arguments=recipe.emulator_arguments))
+    for recipe in RECIPES])
 def test_no_failed_command_makes_the_daemon_and_the_device_disagree(emulator, daemon, recipe):
     walk = Walk(emulator, daemon, recipe)
     created, *modified, _ = (walk.fail_each_command(at) for at in range(len(walk.calls)))

@@ -5,7 +5,9 @@ The fault walk fails until a new kind has a row in TRACES and at least one in RE
 
 from typing import NamedTuple
 
+from harness.crypto import CREDENTIAL, WRAPPED, wrap
 from harness.devx import mailbox
+from harness.mkeys import b64
 
 # What the walk creates first, and what everything else is made in.
 CONTEXT = "here"
@@ -17,7 +19,8 @@ SUBJECT = "subject"
 LIBRARYS_OWN = {"uar", "reserved_qpn"}
 
 # And those that it keeps for as long as an object of some kind exists.
-HELD_FOR = {"dr_domain": {"pd", "cq", "qp", "mr", "dm", "umem", "match_definer"}}
+HELD_FOR = {"mkey": {"psv"},
+            "dr_domain": {"pd", "cq", "qp", "mr", "dm", "umem", "match_definer"}}
 
 # Kinds that libmlx5 reports as destroyed whatever the device says.
 HIDES_FAILED_DESTROY = {"dr_action", "dr_domain", "dr_matcher"}
@@ -34,6 +37,7 @@ class Recipe(NamedTuple):
     needs: tuple = ()
     changes: tuple = ()
     changes_reach_device: bool = True
+    emulator_arguments: tuple = ()
 
 
 def create(client, made, name, kind, params):
@@ -113,6 +117,8 @@ TRACES = {
     "comp_channel": trace("comp_channel"),
     "context": trace("context", "devx"),
     "cq": cq_trace,
+    "crypto_login": trace("crypto_login"),
+    "dek": trace("dek", "key_size", "has_keytag"),
     "devx_obj": trace("sched_element", "number"),
     "dm": trace("dm", "handle", "length"),
     "dr_action": dr_action_trace,
@@ -125,6 +131,7 @@ TRACES = {
     "flow_action": trace("flow_action", action="type"),
     "flow_counter": trace("flow_counter", "count", number="flow_counter_id"),
     "flow_matcher": trace("flow_matcher", "priority", "ft_type"),
+    "mkey": trace("mkey", "lkey", "max_entries"),
     "mlx5_flow": trace("mlx5_flow", "tag"),
     "mr": mr_trace,
     "mw": trace("mw", "rkey"),
@@ -163,6 +170,8 @@ QUEUES = {"pd": "pd", "send_cq": "cq"}
 TO_INIT = {"qp_state": "init", "port_num": 1}
 AT_ROOT, IN_SOFTWARE = {"udp_dport": 7}, {"vlan_id": 7}
 REWRITE = {"type": "modify_header", "set": {"ip_ttl": 1}}
+LOGIN = {**HERE, "credential": b64(wrap(CREDENTIAL))}
+DEK = {"pd": "pd", "key_size": 128, "key": b64(bytes(range(32)))}
 
 # What recipes build on: by name, the kind and its parameters.
 PARTS = {
@@ -174,6 +183,7 @@ PARTS = {
     "flow_matcher": ("flow_matcher", {**HERE, "match": AT_ROOT}),
     "level0": ("dr_table", {"domain": "domain"}),
     "level1": ("dr_table", {"domain": "domain", "level": 1}),
+    "login": ("crypto_login", LOGIN),
     "matcher0": ("dr_matcher", {"table": "level0", "match": AT_ROOT}),
     "pd": ("pd", HERE),
     "raw": ("qp", {**QUEUES, "qp_type": "raw_packet"}),
@@ -198,6 +208,11 @@ RECIPES = [
            ({"cqe": 100}, {"cqe": 1000, "cq_count": 4, "cq_period": 8})),
     Recipe("cq", "extended", {**HERE, "channel": "channel", "wc_flags": ["byte_len"],
                               "cq_count": 2, "cq_period": 2}, ("channel",)),
+    Recipe("crypto_login", "object", LOGIN, emulator_arguments=WRAPPED),
+    Recipe("crypto_login", "global", {**LOGIN, "global": True}, emulator_arguments=WRAPPED),
+    Recipe("dek", "plaintext", DEK, ("pd",)),
+    Recipe("dek", "wrapped", {**DEK, "login": "login", "key": b64(wrap(bytes(range(32))))},
+           ("pd", "login"), emulator_arguments=WRAPPED),
     Recipe("devx_obj", "node", raw_child, ("raw_root",), (raw_weight,)),
     Recipe("dm", "memic", {**HERE, "length": 64}),
     Recipe("dr_action", "array", {"domain": "domain", "type": "dest_array",
@@ -230,6 +245,9 @@ RECIPES = [
     Recipe("flow_matcher", "udp", {**HERE, "match": AT_ROOT, "priority": 2}),
     Recipe("mlx5_flow", "udp", {"matcher": "flow_matcher", "match": AT_ROOT, "qp": "raw", "tag": 5},
            ("flow_matcher", "pd", "cq", "raw")),
+    Recipe("mkey", "plain", {"pd": "pd"}, ("pd",)),
+    Recipe("mkey", "transforming", {"pd": "pd", "create_flags": ["block_signature", "crypto"]},
+           ("pd",)),
     Recipe("mr", "new", {"pd": "pd", "length": 4096, "access": ["local_write"]}, ("pd",),
            ({"access": ["local_write", "remote_read"]},)),
     Recipe("mr", "dm", {"pd": "pd", "dm": "dm", "access": ["zero_based"]}, ("pd", "dm")),
