@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from harness.crypto import xts_encrypt
 from harness.programs import SOURCE_DIR, run
 
 EXAMPLES = SOURCE_DIR / "examples"
@@ -50,3 +51,14 @@ def test_the_steering_example(python):
     tables, rules, meters = "3100", "3300", "3414"
     assert [records.count(kind) for kind in (tables, rules, meters)] == [3, 2, 1]
     assert "mlx5_9" in python(EXAMPLES / "steering.py", "mlx5_9", "mlx5_0", status=1).stderr
+
+
+def test_the_encrypted_mkey_example(python, tmp_path):
+    key, text, key_file = os.urandom(64), "two sectors " * 50, tmp_path / "key"
+    example = functools.partial(python, EXAMPLES / "encrypted_mkey.py", "mlx5_0", key_file)
+    key_file.write_bytes(key)
+    assert example(input=text).stdout.splitlines() == [
+        f"On the disk: {xts_encrypt(key, text.encode(), sector=7)[:32].hex()}",
+        f"Read back: {text}"]
+    key_file.write_bytes(key[:48])
+    assert "128 or 256" in example(status=1).stderr
