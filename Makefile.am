@@ -24,6 +24,7 @@ AM_DISTCHECK_CONFIGURE_FLAGS =
 EXTRA_DIST = LICENSE README.md docs scripts
 
 include protocol/Makefile.inc.am
+include sysfs/Makefile.inc.am
 include daemon/Makefile.inc.am
 include client/Makefile.inc.am
 include bench/Makefile.inc.am

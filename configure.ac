@@ -17,7 +17,7 @@ PKG_INSTALLDIR
 
 PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.14.44])
 PKG_CHECK_MODULES([MLX5], [libmlx5])
-PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
+PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
 PKG_CHECK_MODULES([JSON], [json-c >= 0.15])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 245])
 PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.68])

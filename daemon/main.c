@@ -9,6 +9,7 @@
 #include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/modules.h"
+#include "daemon/monitor/scrape_server.h"
 #include "daemon/options.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/rpc/listener.h"
@@ -107,6 +108,8 @@ static int open_sockets_and_store(void)
     if (r == 0)
         r = rd_store_open(options->state_dir ? options->state_dir : getenv("STATE_DIRECTORY"),
                           &error);
+    if (r == 0 && options->metrics)
+        r = rd_scrape_server_bind(options->metrics, &error);
     if (r < 0) {
         report(&error);
         rd_listeners_stop();

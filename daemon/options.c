@@ -16,6 +16,8 @@ static const GOptionEntry entries[] = {
      "Read settings from here (default " RD_CONFIG_DIR "/rdmad.json)", "FILE"},
     {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
      "Keep what outlasts the daemon here (default $STATE_DIRECTORY, or nowhere)", "DIR"},
+    {"metrics", 0, 0, G_OPTION_ARG_FILENAME, &options.metrics,
+     "Serve Prometheus metrics over HTTP here", "ADDRESS:PORT"},
     {"check", 0, 0, G_OPTION_ARG_NONE, &options.check, "Validate the configuration and exit", NULL},
     {"schema", 0, 0, G_OPTION_ARG_NONE, &options.schema, "Print the OpenRPC document and exit",
      NULL},

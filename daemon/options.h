@@ -11,6 +11,7 @@ struct rd_options {
     char *capped_socket;
     char *config;
     char *state_dir;
+    char *metrics;
     gboolean check;
     gboolean schema;
     gboolean version;

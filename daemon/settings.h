@@ -29,6 +29,23 @@ extern const struct rd_name rd_log_levels[];
     X(SIZE, pinned_bytes, "Registered memory and queues of one user", .initial = 4 * RD_GIB)
 RD_PARAMS(rd_limits, RD_LIMITS);
 
+#define RD_EXPECTED_PORT(X) \
+    X(STRING, device, "Device, by name, PCI address, GUID or netdev", .required = true, .min = 1) \
+    X(U8, port, "Port", .initial = 1, .min = 1)
+RD_PARAMS(rd_expected_port, RD_EXPECTED_PORT);
+
+/* Entries in each port's history. */
+#define RD_DOWNS_KEPT 100
+
+#define RD_HEALTH_SETTINGS(X) \
+    X(U32, flap_count, "Downs within the window that count as flapping", .initial = 3, .min = 1, \
+      .max = RD_DOWNS_KEPT) \
+    X(U32, flap_window_seconds, "The window", .initial = 600, .min = 1) \
+    X(U32, poll_interval_ms, "Time between readings of the ports", .initial = 10000, .min = 10) \
+    X(U32, read_timeout_ms, "Time that reading one device may take", .initial = 5000, .min = 10) \
+    X(LIST(STRUCT(rd_expected_port)), expected_up, "Ports that must be up, even if they never were")
+RD_PARAMS(rd_health_settings, RD_HEALTH_SETTINGS);
+
 #define RD_SETTINGS(X) \
     X(STRING, user_group, "Group whose members may create objects; default rdmad", .min = 1) \
     X(STRING, admin_group, "Group whose members may do everything; default rdmad-admin", .min = 1) \
@@ -41,6 +58,7 @@ RD_PARAMS(rd_limits, RD_LIMITS);
     X(U32, fd_store_size, \
       "The unit's FileDescriptorStoreMax=, which systemd before 254 does not tell", \
       .initial = 4096) \
+    X(STRUCT(rd_health_settings), health, "How ports are watched", .always = true) \
     X(STRUCT(rd_limits), limits, "Limits on messages and users", .always = true)
 RD_PARAMS(rd_settings, RD_SETTINGS);
 

@@ -41,6 +41,11 @@ as_root() {
 	fi
 }
 
+apt_install() {
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends \
+		-o DPkg::Lock::Timeout=300 install "$@" </dev/null >/dev/null
+}
+
 # install_packages true|false GROUP...: installs what these groups of scripts/packages lack,
 # or with "false" only lists it.
 install_packages() {
@@ -70,8 +75,15 @@ install_packages() {
 	fi
 	# One broken source must not stop us; if it matters, the install says so.
 	as_root apt-get -qq update >&2 || true
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends \
-		-o DPkg::Lock::Timeout=300 install "${missing[@]}" </dev/null >/dev/null
+	[[ " ${missing[*]} " == *" prometheus "* ]] || { apt_install "${missing[@]}"; return; }
+
+	# Debian would enable and start it. The tests need the program, and start their own.
+	local status=0
+	[ ! -d /run/systemd/system ] || as_root systemctl -q mask --runtime prometheus.service
+	apt_install "${missing[@]}" || status=$?
+	[ ! -d /run/systemd/system ] || as_root systemctl -q unmask --runtime prometheus.service
+	as_root systemctl -q disable prometheus.service >&2 || true
+	return $status
 }
 
 is_bootstrapped() {

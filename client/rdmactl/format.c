@@ -8,6 +8,8 @@
 
 #include "client/rdmactl/schema.h"
 
+static const char *const rates[] = {"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", NULL};
+
 /* Without trailing zeros where the figure is exact, so that "1.00 GiB" shows that it is not. */
 static char *format_scaled(double amount, double step, const char *const *units)
 {
@@ -26,6 +28,11 @@ char *format_size(uint64_t bytes)
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", NULL};
 
     return format_scaled((double)bytes, 1024, units);
+}
+
+char *format_bit_rate(double bits_per_second)
+{
+    return format_scaled(bits_per_second, 1000, rates);
 }
 
 char *format_duration(uint64_t seconds)
@@ -57,7 +64,6 @@ char *format_count(size_t count, const char *noun)
 
 static char *format_number(json_object *field, json_object *value)
 {
-    static const char *const rates[] = {"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", NULL};
     const char *unit = member_text(field, "x-unit");
     const char *digits = json_object_get_string(value);
 
@@ -135,10 +141,12 @@ char *format_member(json_object *field, json_object *object, const char *name)
 enum style style_of_word(const char *word)
 {
     static const char *const good[] = {"active",      "rts",          "success", "link_up",
-                                       "port_active", "device_added", NULL};
-    static const char *const warning[] = {"init",          "armed",          "polling", "gap",
-                                          "port_flapping", "device_removed", NULL};
-    static const char *const bad[] = {"down", "disabled", "err", "sqe", "device_hung", NULL};
+                                       "port_active", "device_added", "healthy", NULL};
+    static const char *const warning[] = {
+        "init",           "armed",         "polling",  "gap",      "port_flapping",
+        "device_removed", "port_degraded", "flapping", "degraded", NULL};
+    static const char *const bad[] = {"down",        "disabled", "err", "sqe",
+                                      "device_hung", "missing",  NULL};
 
     if (!word)
         return STYLE_PLAIN;

@@ -52,6 +52,17 @@ static inline const char *member_text(const json_object *object, const char *key
     return json_object_get_string(member(object, key));
 }
 
+/* Of a number or a decimal string; 0 if the member is absent or null. */
+static inline int64_t member_number(const json_object *object, const char *key)
+{
+    return json_object_get_int64(member(object, key));
+}
+
+static inline void copy_member(json_object *to, const json_object *from, const char *key)
+{
+    json_object_object_add(to, key, json_object_get(member(from, key)));
+}
+
 static inline bool member_true(const json_object *object, const char *key)
 {
     return json_object_get_boolean(member(object, key));

@@ -8,6 +8,8 @@
     X(tree_command) \
     X(qos_command) \
     X(events_command) \
+    X(top_command) \
+    X(metrics_command) \
     X(apply_command) \
     X(export_command) \
     X(bridge_command) \
@@ -22,6 +24,8 @@
     X(dm_read_view) \
     X(event_list_view) \
     X(mr_read_view) \
+    X(port_counters_view) \
+    X(port_health_view) \
     X(qp_connect_view) \
     X(region_create_view) \
     X(rpc_discover_view) \

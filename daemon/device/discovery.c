@@ -8,6 +8,7 @@
 #include "daemon/device/netlink.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
+#include "daemon/monitor/hit.h"
 #include "daemon/settings.h"
 
 #include <stdlib.h>
@@ -82,7 +83,10 @@ static void drop_missing(void)
 
         if (is_listed(device))
             continue;
-        rd_event_emit(&(struct rd_event){.type = &rd_device_removed_event, .device = device},
+
+        g_autoptr(GPtrArray) hit = rd_objects_hit(device, 0);
+
+        rd_event_emit(&(struct rd_event){&rd_device_removed_event, device, .hit = hit},
                       "%s has been removed.", device->name);
         retire(device);
     }
@@ -207,11 +211,12 @@ void rd_discovery_note_failure(struct rd_device *device)
         return;
 
     struct rd_device *successor = rd_device_add(device->verbs, device->listing, device->name);
+    g_autoptr(GPtrArray) hit = rd_objects_hit(device, 0);
 
     successor->node_guid = device->node_guid;
     successor->sysfs_node = device->sysfs_node;
     successor->problem = g_strdup("It has reported a fatal error.");
-    rd_event_emit(&(struct rd_event){.type = &rd_device_fatal_event, .device = device},
+    rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit},
                   "%s has failed or is being removed, and its objects are lost.", device->name);
     retire(device);
     rd_monitor_start(successor);

@@ -11,6 +11,7 @@
 #include "daemon/device/event_watch.h"
 #include "daemon/device/monitor.h"
 #include "daemon/log.h"
+#include "daemon/monitor/hit.h"
 
 /* Newer than rdma-core 44. */
 #define EVENT_DEVICE_SPEED_CHANGE (IBV_EVENT_WQ_FATAL + 1)
@@ -124,11 +125,14 @@ static void relay_from_device(struct rd_device *device, enum ibv_event_type code
         rd_monitor_note_state(device, port,
                               code == IBV_EVENT_PORT_ERR ? IBV_PORT_DOWN : IBV_PORT_ACTIVE);
     rd_monitor_refresh(device);
+
+    g_autoptr(GPtrArray) hit = how && how->subject == PORT ? rd_objects_hit(device, port) : NULL;
+
     if (!how)
         rd_log(LOG_NOTICE, "%s sent event %d, which is unknown.", device->name, code);
     else if (how->subject == PORT)
-        rd_event_emit(&(struct rd_event){.type = &how->type, .device = device, .port = port},
-                      "Port %u of %s %s.", port, device->name, how->phrase);
+        rd_event_emit(&(struct rd_event){&how->type, device, port, .hit = hit}, "Port %u of %s %s.",
+                      port, device->name, how->phrase);
     else
         rd_event_emit(&(struct rd_event){.type = &how->type, .device = device}, "%s %s.",
                       device->name, how->phrase);

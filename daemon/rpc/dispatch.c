@@ -5,6 +5,7 @@
 #include "daemon/core/registry.h"
 #include "daemon/core/request.h"
 #include "daemon/log.h"
+#include "daemon/monitor/tallies.h"
 #include "protocol/jsonrpc.h"
 
 #include <json.h>
@@ -16,6 +17,7 @@ struct exchange {
     struct rd_message *message;
     struct rd_envelope envelope;
     GArray *fds;
+    int64_t started;
 };
 
 static bool is_batch(const struct rd_message *message)
@@ -69,6 +71,8 @@ static void on_answer(struct rd_request *request)
 
     rd_log(LOG_DEBUG, "%s by %s: %s", request->method->name, request->session->user->name,
            request->error.code ? request->error.message : "done");
+    rd_tally_request(request->method, g_get_monotonic_time() - exchange->started,
+                     request->error.code != 0);
     if (exchange->envelope.has_id && request->error.code)
         reply_with_error(dispatch, exchange->envelope.id, &request->error);
     else if (exchange->envelope.has_id)
@@ -98,6 +102,7 @@ static void start(struct exchange *exchange)
     request->fd_count = exchange->fds->len;
     request->answered = on_answer;
     request->finished = on_finish;
+    exchange->started = g_get_monotonic_time();
     dispatch->awaits_answer = dispatch->is_starting = true;
     rd_request_start(request);
     dispatch->is_starting = false;

@@ -155,6 +155,7 @@ static void put_netdev(const struct device *device)
     put(dir, "ifindex", "%u", sysfs_ifindex(device->netdev));
     put(dir, "dev_port", "0");
     put(dir, "operstate", "%s", device_is_active(device) ? "up" : "down");
+    put(dir, "carrier_down_count", "%" PRIu64, device->counters[COUNTER_LINK_DOWNED]);
     /* The usual size of a network device whose port has that RDMA MTU. */
     put(dir, "mtu", "%" PRIu64, mtu == 1024 ? 1500 : mtu + 104);
     put(dir, "address", "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4],

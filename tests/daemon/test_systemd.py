@@ -4,12 +4,13 @@
 import base64
 import json
 import re
+import urllib.request
 from pathlib import Path
 
 import pytest
 
 from harness import systemd, users
-from harness.programs import program, run, wait_for
+from harness.programs import SOURCE_DIR, TIMEOUT, program, run, wait_for
 from harness.systemd import SETTINGS, SOCKETS, show, systemctl
 from harness.verbs import Peer, read_with_plain_verbs
 
@@ -107,6 +108,21 @@ def test_events_are_structured_journal_entries(service, backend):
     backend.port_down()
     entries = wait_for(lambda: journal("RDMAD_EVENT=port_err"), "the journal entry")
     assert (entries[-1]["RDMAD_DEVICE"], entries[-1]["RDMAD_PORT"]) == (backend.device, "1")
+
+
+def test_the_manuals_drop_in_lets_the_sandbox_serve_metrics(service, device):
+    drop_in = Path("/run/systemd/system/rdmad.service.d/metrics.conf")
+    manual = (SOURCE_DIR / "docs/monitoring.md").read_text()
+    drop_in.write_text(re.search(r"(?s)```ini\n(.*?)```", manual)[1])
+    try:
+        systemctl("daemon-reload")
+        systemctl("start", "rdmad.service")
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        text = direct.open("http://127.0.0.1:9743/metrics", timeout=TIMEOUT).read().decode()
+        assert f'rdmad_port_up{{device="{device}",port="1"}} 1' in text
+    finally:
+        drop_in.unlink()
+        systemctl("daemon-reload")
 
 
 def test_reload_applies_good_settings_and_fails_on_faulty_ones(service):

@@ -22,11 +22,6 @@ struct portion {
     int64_t cap;       /* the lowest from the root down; 0: none */
 };
 
-static int64_t member_number(json_object *object, const char *key)
-{
-    return json_object_get_int64(member(object, key));
-}
-
 static void free_array(void *array)
 {
     json_object_put(array);

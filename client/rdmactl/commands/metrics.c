@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl metrics: Prometheus' text, for node_exporter's textfile collector. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/render.h"
+
+/* So that a collector does not go on serving the last good values. */
+static const char daemon_down[] = "# HELP rdmad_up Whether the daemon answered\n"
+                                  "# TYPE rdmad_up gauge\n"
+                                  "rdmad_up 0\n";
+
+static int run(struct session *session, json_object *options)
+{
+    g_autoptr(json_object) result = NULL;
+    g_autoptr(GError) error = NULL;
+    const char *path = member_text(options, "output");
+    int status = session_call(session, "daemon.metrics", NULL, &result);
+    const char *text = status == EXIT_OK ? member_text(result, "text") : daemon_down;
+
+    if (path && !g_file_set_contents(path, text, -1, &error))
+        return fail(EXIT_REFUSED, "Cannot write %s: %s.", path, error->message);
+    if (!path && !session->json)
+        fputs(text, stdout);
+    else if (!path && result)
+        render_json(result);
+    return status;
+}
+
+/* clang-format off */
+static const char fields[] = JSON_TEXT({
+    "properties": {
+        "output": {"x-type": "string",
+                   "description": "Replace this file in one step, and print nothing"}
+    }
+});
+/* clang-format on */
+
+const struct command metrics_command = {
+    .name = "metrics",
+    .summary = "Print the metrics in Prometheus' text format",
+    .options = fields,
+    .run = run,
+};

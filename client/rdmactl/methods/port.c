@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* rdmactl port counters and port health. */
+#include "client/rdmactl/command.h"
+#include "client/rdmactl/format.h"
+#include "client/rdmactl/render.h"
+#include "client/rdmactl/schema.h"
+
+static void add_note(Table *table, json_object *result, const char *name)
+{
+    const char *problem = member_text(member(result, "unreadable"), name);
+    const char *reset = member_text(member(result, "reset"), name);
+    g_autofree char *time = reset ? format_time(reset) : NULL;
+
+    if (has_item(member(result, "saturated"), name))
+        table_cell(table, STYLE_WARNING, g_strdup("It is full, and has stopped."));
+    else if (problem || !time)
+        table_cell(table, STYLE_DIM, g_strdup(problem));
+    else
+        table_cell(table, STYLE_DIM, g_strdup_printf("It was reset by %s.", time));
+}
+
+static int render_counters(json_object *result, json_object *extras G_GNUC_UNUSED)
+{
+    g_autoptr(Table) table = table_new();
+
+    table_column(table, "counter", false);
+    table_column(table, "value", true);
+    table_column(table, "note", false);
+    EACH_MEMBER (counter, member(result, "counters")) {
+        bool is_fault = has_item(member(result, "errors"), counter.key) &&
+                        json_object_get_uint64(counter.value) > 0;
+
+        table_cell(table, STYLE_PLAIN, g_strdup(counter.key));
+        table_cell(table, is_fault ? STYLE_WARNING : STYLE_PLAIN,
+                   g_strdup(json_object_get_string(counter.value)));
+        add_note(table, result, counter.key);
+    }
+    table_print(table, 0);
+    return EXIT_OK;
+}
+
+static void print_list(json_object *field, json_object *port, const char *name, const char *title)
+{
+    if (length_of(member(port, name)) == 0)
+        return;
+    putchar('\n');
+    term_printf(STYLE_BOLD, "%s of %s port %s", title, member_text(port, "device"),
+                member_text(port, "port"));
+    putchar('\n');
+    render_table(field_item(field_member(field, name)), member(port, name), 2);
+}
+
+static int render_health(json_object *result, json_object *extras G_GNUC_UNUSED)
+{
+    json_object *field = field_item(field_member(schema_result("port.health"), "items"));
+    json_object *ports = member(result, "items");
+
+    if (length_of(ports) == 0) {
+        puts("No ports.");
+        return EXIT_OK;
+    }
+    render_table(field, ports, 0);
+    EACH_ITEM (port, ports) {
+        print_list(field, port.value, "downs", "Downs");
+        print_list(field, port.value, "rising_errors", "Rising errors");
+    }
+    return EXIT_OK;
+}
+
+const struct method_view port_counters_view = {.method = "port.counters",
+                                               .render = render_counters};
+const struct method_view port_health_view = {.method = "port.health", .render = render_health};

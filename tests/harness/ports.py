@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: MIT
+"""Short cuts for tests of counters and health."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from harness.programs import wait_for
+
+# With these settings only an event or a request makes the daemon read a port.
+NO_POLL = {"poll_interval_ms": 3600000, "read_timeout_ms": 3600000}
+
+
+def device_folder(emulator, device="mlx5_0"):
+    return Path(emulator.env["SYSFS_PATH"], "class/infiniband", device)
+
+
+def put(emulator, name, text, device="mlx5_0"):
+    """Replaces a file of the emulated port in one step, as the emulator does."""
+    path = device_folder(emulator, device) / "ports/1" / name
+    draft = emulator.folder / "draft"
+    draft.write_text(f"{text}\n")
+    path.parent.mkdir(exist_ok=True)
+    draft.rename(path)
+
+
+@contextlib.contextmanager
+def stalled_counter(emulator, device="mlx5_0"):
+    """Reading one counter blocks, as when the firmware does not answer."""
+    draft = emulator.folder / "fifo"
+    os.mkfifo(draft)
+    with open(draft, "r+b", buffering=0):
+        draft.rename(device_folder(emulator, device) / "ports/1/counters/symbol_error")
+        try:
+            yield
+        finally:
+            put(emulator, "counters/symbol_error", 0, device)
+
+
+def health(client, device="mlx5_0"):
+    (port,) = client.call("port.health", device=device)["items"]
+    return port
+
+
+def health_when(client, device="mlx5_0", **fields):
+    def matching():
+        port = health(client, device)
+        return fields.items() <= port.items() and port
+
+    return wait_for(matching, f"the port's health to have {fields}")
+
+
+def flap(backend, client, times=1):
+    """Takes the port down and up, each time waiting until the daemon knows."""
+    for _ in range(times):
+        backend.port_down()
+        health_when(client, backend.device, up=False)
+        backend.port_up()
+        health_when(client, backend.device, up=True)
