@@ -18,6 +18,7 @@
 #include "daemon/service.h"
 #include "daemon/settings.h"
 #include "daemon/store.h"
+#include "protocol/spelling.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -97,12 +98,15 @@ static int watch_signals(void)
 static int open_sockets_and_store(void)
 {
     const struct rd_options *options = rd_options();
+    g_autofree char *usual = options->vfio_only
+                                 ? rd_vfio_socket_path(RD_DEFAULT_SOCKET, options->vfio[0])
+                                 : g_strdup(RD_DEFAULT_SOCKET);
     struct rd_error error = {0};
     int r = 0;
 
     rd_service_adopt_sockets();
     if (options->socket || !rd_has_listener(false))
-        r = rd_listener_bind(options->socket ? options->socket : RD_DEFAULT_SOCKET, false, &error);
+        r = rd_listener_bind(options->socket ? options->socket : usual, false, &error);
     if (r == 0 && options->capped_socket)
         r = rd_listener_bind(options->capped_socket, true, &error);
     if (r == 0)

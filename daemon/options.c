@@ -2,6 +2,8 @@
 /* The command line. */
 #include "daemon/options.h"
 
+#include "protocol/spelling.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,6 +20,10 @@ static const GOptionEntry entries[] = {
      "Keep what outlasts the daemon here (default $STATE_DIRECTORY, or nowhere)", "DIR"},
     {"metrics", 0, 0, G_OPTION_ARG_FILENAME, &options.metrics,
      "Serve Prometheus metrics over HTTP here", "ADDRESS:PORT"},
+    {"vfio", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.vfio,
+     "Also serve this mlx5 device, which is bound to vfio-pci; may be repeated", "PCI_ADDRESS"},
+    {"vfio-only", 0, 0, G_OPTION_ARG_NONE, &options.vfio_only,
+     "Leave all other devices, and the sets that name none of these, to another daemon", NULL},
     {"check", 0, 0, G_OPTION_ARG_NONE, &options.check, "Validate the configuration and exit", NULL},
     {"schema", 0, 0, G_OPTION_ARG_NONE, &options.schema, "Print the OpenRPC document and exit",
      NULL},
@@ -36,6 +42,24 @@ G_NORETURN static void refuse(const char *complaint, const char *word)
     exit(RD_EXIT_USAGE);
 }
 
+static void spell_out_addresses(void)
+{
+    for (char **given = options.vfio; given && *given; given++) {
+        struct rd_spelled address;
+
+        if (!rd_parse_pci_address(*given, &address))
+            refuse("--vfio takes a PCI address such as 0000:3b:00.0, and not ", *given);
+        g_free(*given);
+        *given = g_strdup(address.text);
+        for (char **earlier = options.vfio; earlier != given; earlier++) {
+            if (g_str_equal(*earlier, *given))
+                refuse("--vfio is given twice for ", *given);
+        }
+    }
+    if (options.vfio_only && !options.vfio)
+        refuse("--vfio-only needs --vfio", "");
+}
+
 void rd_options_parse(int argc, char **argv)
 {
     static GError *error;
@@ -51,4 +75,5 @@ void rd_options_parse(int argc, char **argv)
         refuse(error->message, "");
     if (argc > 1)
         refuse("Unexpected argument ", argv[1]);
+    spell_out_addresses();
 }

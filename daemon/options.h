@@ -12,6 +12,8 @@ struct rd_options {
     char *config;
     char *state_dir;
     char *metrics;
+    char **vfio; /* PCI addresses, spelled in full */
+    gboolean vfio_only;
     gboolean check;
     gboolean schema;
     gboolean version;

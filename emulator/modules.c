@@ -27,12 +27,27 @@ const struct firmware_command *module_command(uint16_t opcode, uint16_t general_
     return NULL;
 }
 
+const struct firmware_command *module_driver_command(uint16_t opcode)
+{
+    RD_EACH_FIELD (command, driver_commands, name)
+        if (command->opcode == opcode)
+            return command;
+    return NULL;
+}
+
 const struct opcode *module_opcode(uint8_t code)
 {
     RD_EACH_FIELD (opcode, opcodes, run)
         if (opcode->code == code)
             return opcode;
     return NULL;
+}
+
+static uint64_t capability_value(const struct capability *capability, uint64_t attribute)
+{
+    if (capability->value == AS_LOGARITHM || capability->value == AS_LOGARITHM_OF_NEXT)
+        return g_bit_storage(attribute + (capability->value == AS_LOGARITHM_OF_NEXT)) - 1;
+    return capability->value == AS_ATTRIBUTE ? attribute : capability->value;
 }
 
 bool module_fill_capabilities(const struct device *device, unsigned page, void *data)
@@ -46,7 +61,7 @@ bool module_fill_capabilities(const struct device *device, unsigned page, void *
             continue;
         known = true;
         if (attribute)
-            prm_set(data, capability->field, capability->value ? capability->value : attribute);
+            prm_set(data, capability->field, capability_value(capability, attribute));
     }
     return known;
 }
@@ -55,6 +70,13 @@ static void add_name(GPtrArray *names, const char *name)
 {
     if (name && !g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
         g_ptr_array_add(names, (void *)name);
+}
+
+static void add_command(GPtrArray *names, const struct firmware_command *command)
+{
+    add_name(names, command->name);
+    if (command->type)
+        add_name(names, command->type->destroy_command);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -68,11 +90,10 @@ GPtrArray *module_command_names(void)
 
     RD_EACH_FIELD (method, methods, name)
         add_name(names, method->name);
-    RD_EACH_FIELD (command, commands, name) {
-        add_name(names, command->name);
-        if (command->type)
-            add_name(names, command->type->destroy_command);
-    }
+    RD_EACH_FIELD (command, commands, name)
+        add_command(names, command);
+    RD_EACH_FIELD (command, driver_commands, name)
+        add_command(names, command);
     g_ptr_array_sort(names, compare_names);
     return names;
 }

@@ -10,6 +10,7 @@
 struct module {
     const struct method *methods;
     const struct firmware_command *commands;
+    const struct firmware_command *driver_commands; /* on a VFIO device only; these go first */
     const struct capability *capabilities;
     const struct opcode *opcodes;
 };
@@ -24,8 +25,10 @@ struct module {
     X(crypto) \
     X(devx) \
     X(devx_channel) \
+    X(direct_memory) \
     X(dm) \
     X(domains) \
+    X(eq) \
     X(ethernet) \
     X(flow) \
     X(flow_counter) \
@@ -37,6 +40,7 @@ struct module {
     X(mw) \
     X(pacing) \
     X(pd) \
+    X(port) \
     X(qp) \
     X(qp_commands) \
     X(qp_context) \
@@ -48,6 +52,7 @@ struct module {
     X(sched) \
     X(software) \
     X(srq) \
+    X(startup) \
     X(table) \
     X(tir) \
     X(transport) \
@@ -65,6 +70,7 @@ MODULES(DECLARE_MODULE)
 /* These return NULL for what no module has. @general_type is 0 for all but general objects. */
 const struct method *module_method(uint16_t object, uint64_t id);
 const struct firmware_command *module_command(uint16_t opcode, uint16_t general_type);
+const struct firmware_command *module_driver_command(uint16_t opcode);
 const struct opcode *module_opcode(uint8_t code);
 
 /* Sets the fields of one capability page. Returns whether any module knows the page. */

@@ -24,6 +24,10 @@
 /* Sockets are bound by a relative name with this prefix, which getpeername() then shows. */
 #define WIRE_SOCKET_PREFIX "rdmad-emu."
 
+/* What the names of the VFIO nodes' sockets go on with, and where the devices behind them show. */
+#define WIRE_VFIO_NODE "vfio-"
+#define WIRE_VFIO_DRIVER_DIR "sys/bus/pci/drivers/vfio-pci"
+
 /* Event descriptors are pipes or sockets, told from others by this mode. */
 #define WIRE_CHANNEL_MODE (S_ISVTX | S_IRUSR | S_IWUSR)
 
@@ -37,6 +41,11 @@ enum {
 enum wire_request_type {
     WIRE_IOCTL,
     WIRE_MMAP,
+    /* On VFIO nodes only. */
+    WIRE_OPEN,       /* @address is the new descriptor's number */
+    WIRE_VFIO_IOCTL, /* @length is the ioctl's code */
+    WIRE_READ,       /* @length bytes between @address and @offset in the file */
+    WIRE_WRITE,
 };
 
 /* Carries the reply socket and the memory descriptor. */
@@ -44,6 +53,7 @@ struct wire_request {
     uint64_t type;
     uint64_t address; /* the ioctl's argument, or the mmap offset */
     uint64_t length;
+    uint64_t offset;
     uint64_t token; /* with the pid, names the caller's address space */
     uint64_t capabilities;
     uint64_t memlock_limit;
@@ -60,7 +70,7 @@ enum wire_reply_type {
 
 struct wire_reply {
     uint32_t type;
-    int32_t error; /* negative errno */
+    int32_t error; /* negative errno, or what a call on a VFIO node returns */
     uint64_t address;
     uint64_t length;
 };

@@ -2,11 +2,10 @@
 /* Flow tables, what their entries lead to, and what software steering asks of the firmware. */
 #pragma once
 
-#include "prm/field.h"
+#include "prm/port.h"
 
 enum {
     PRM_OP_QUERY_ESW_VPORT_CONTEXT = 0x752,
-    PRM_OP_QUERY_NIC_VPORT_CONTEXT = 0x754,
     PRM_OP_CREATE_TIR = 0x900,
     PRM_OP_CREATE_FLOW_TABLE = 0x930,
     PRM_OP_QUERY_FLOW_TABLE = 0x932,
@@ -111,7 +110,6 @@ enum {
 
     PRM_VPORT_IS_OTHER = PRM_FIELD(0x040, 1),
     PRM_VPORT_NUMBER = PRM_FIELD(0x050, 16),
-    PRM_NIC_VPORT_ROCE_ENABLED = PRM_FIELD(0x09f, 1),
     PRM_ESW_VPORT_ICM_RX = PRM_FIELD(0x800, 64),
     PRM_ESW_VPORT_ICM_TX = PRM_FIELD(0x840, 64),
     PRM_VPORT_OUT_BYTES = 0x880 / 8,

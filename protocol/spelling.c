@@ -231,6 +231,25 @@ bool rd_parse_base64(const char *text, size_t length, struct rd_bytes *bytes)
     return true;
 }
 
+bool rd_parse_pci_address(const char *text, struct rd_spelled *address)
+{
+    g_autofree char *lower = g_ascii_strdown(text, -1);
+
+    if (!g_regex_match_simple("^([0-9a-f]{4}:)?[0-9a-f]{2}:[01][0-9a-f]\\.[0-7]\\z", lower,
+                              G_REGEX_RAW, 0))
+        return false;
+    g_snprintf(address->text, sizeof(address->text), "%s%s",
+               strlen(lower) == strlen("00:00.0") ? "0000:" : "", lower);
+    return true;
+}
+
+char *rd_vfio_socket_path(const char *main_socket, const char *pci_address)
+{
+    g_autofree char *folder = g_path_get_dirname(main_socket);
+
+    return g_strdup_printf("%s/vfio-%s.sock", folder, pci_address);
+}
+
 uint32_t rd_mtu_bytes(uint64_t code)
 {
     return code >= 1 && code <= LARGEST_MTU_CODE ? 128U << code : 0;

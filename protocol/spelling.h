@@ -34,6 +34,12 @@ bool rd_parse_guid(const char *text, uint64_t *big_endian);
 bool rd_parse_gid(const char *text, struct rd_gid *gid);
 bool rd_parse_mac(const char *text, struct rd_mac *mac);
 
+/* "0000:3b:00.0", or without the domain as lspci shows it; spelled as sysfs does. */
+bool rd_parse_pci_address(const char *text, struct rd_spelled *address);
+
+/* The socket of that VFIO device's own daemon, beside the main one. The caller frees it. */
+char *rd_vfio_socket_path(const char *main_socket, const char *pci_address);
+
 /* Padded base64 and nothing else. The caller owns the bytes. */
 bool rd_parse_base64(const char *text, size_t length, struct rd_bytes *bytes);
 

@@ -9,6 +9,7 @@
 #include "client/rdmactl/remote.h"
 #include "client/rdmactl/schema.h"
 #include "client/rdmactl/value.h"
+#include "protocol/spelling.h"
 
 static bool is_option(const char *word)
 {
@@ -52,6 +53,22 @@ static int set_host(struct session *session, char ***words)
                : usage_error("--host needs [USER@]HOST[:PORT].");
 }
 
+static int set_vfio(struct session *session, char ***words)
+{
+    const char *text = take_value(words);
+    struct rd_spelled address;
+
+    if (!text || !rd_parse_pci_address(text, &address))
+        return usage_error("--vfio needs a PCI address, such as 0000:3b:00.0.");
+
+    g_autofree char *path = rd_vfio_socket_path(rdmad_default_socket(), address.text);
+
+    session->vfio = g_intern_string(address.text);
+    if (!session->has_socket)
+        session->socket = g_intern_string(path);
+    return EXIT_OK;
+}
+
 static int set_timeout(struct session *session, char ***words)
 {
     const char *text = take_value(words);
@@ -66,6 +83,7 @@ static int set_timeout(struct session *session, char ***words)
 const struct global_option global_options[] = {
     {"socket", "PATH", "The daemon's socket. Default: $RDMAD_SOCKET, or /run/rdmad/rdmad.sock",
      set_socket, NULL},
+    {"vfio", "PCI_ADDRESS", "Reach the daemon of that VFIO device", set_vfio, NULL},
     {"host", "HOST", "Reach the daemon of [USER@]HOST[:PORT] through ssh", set_host, "-H"},
     {"json", NULL, "Print the bare result as JSON", set_json, NULL},
     {"reply_timeout", "SECONDS", "How long to wait for an answer; 0 for ever. Default: 120",

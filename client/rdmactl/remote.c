@@ -77,6 +77,8 @@ static char *remote_command(const struct session *session, const char *command, 
 
         append_quoted(line, option);
     }
+    if (session->vfio)
+        g_string_append_printf(line, " --vfio=%s", session->vfio);
     if (session->json)
         g_string_append(line, " --json");
     if (session->timeout_ms != RDMAD_DEFAULT_TIMEOUT_MS)

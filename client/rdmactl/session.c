@@ -53,6 +53,8 @@ int session_connect(struct session *session)
     fail(EXIT_UNREACHABLE, "Cannot reach rdmad at %s: %s.", session->socket, strerror(-r));
     if (r == -EACCES || r == -EPERM)
         hint("Check the permissions of the socket and of the folders above it.");
+    else if (session->vfio)
+        hint("See 'systemctl status rdmad-vfio@%s.service'.", session->vfio);
     else if (r == -ECONNREFUSED)
         hint("Nothing listens there. See 'systemctl status rdmad.socket rdmad.service'.");
     else

@@ -14,6 +14,7 @@
 struct session {
     const char *socket;
     bool has_socket;    /* from --socket; if not, another host uses its own default */
+    const char *vfio;   /* the address from --vfio, interned, or NULL */
     const char *host;   /* from -H, or NULL */
     pid_t ssh;          /* the process that leads there, or 0 */
     bool is_unattended; /* ssh must not ask for a password */

@@ -62,8 +62,11 @@ static void abort_destroy(struct rd_action *action)
     struct rd_object *object = action->call.object;
 
     object->is_doomed = false;
-    if (object->phase == RD_LIVE && !object->is_released)
-        rd_object_set_attached(object, true);
+    if (object->phase != RD_LIVE || object->is_released)
+        return;
+    /* A destroy that failed half-way has recorded how far it came. */
+    rd_object_show(object);
+    rd_object_set_attached(object, true);
 }
 
 static const struct rd_action_type destruction_type = {

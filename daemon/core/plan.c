@@ -5,6 +5,7 @@
 #include "daemon/core/sweep.h"
 #include "daemon/device/device.h"
 #include "daemon/settings.h"
+#include "daemon/vfio/vfio.h"
 #include "protocol/decode.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/spelling.h"
@@ -84,8 +85,10 @@ int rd_plan_check(struct rd_action *action, rd_call_fn check)
 {
     struct rd_txn *txn = action->txn;
     struct rd_call *call = &action->call;
-    int r = check ? rd_action_explain(action, check(call)) : 0;
+    int r = rd_vfio_check_call(call);
 
+    if (r == 0 && check)
+        r = rd_action_explain(action, check(call));
     if (r < 0)
         return r;
     if (call->effect == RD_CHANGES_TARGET && call->object->phase != RD_PLANNED)

@@ -5,6 +5,7 @@
 #include "daemon/core/memory.h"
 #include "daemon/device/device.h"
 #include "daemon/log.h"
+#include "daemon/vfio/vfio.h"
 
 int rd_action_explain(struct rd_action *action, int r)
 {
@@ -30,7 +31,7 @@ static int perform(struct rd_txn *txn, size_t index, int (*function)(struct rd_a
     rd_job_renew(&txn->job, action->call.extra_ms);
     action->call.verbs = action->call.context->verbs;
     errno = 0;
-    return rd_action_explain(action, function(action));
+    return rd_action_explain(action, rd_vfio_vet_outcome(action->call.device, function(action)));
 }
 
 static int run_one(struct rd_txn *txn, size_t index)

@@ -5,7 +5,9 @@
 #include "daemon/declared/order.h"
 #include "daemon/declared/queue.h"
 #include "daemon/log.h"
+#include "daemon/options.h"
 #include "daemon/settings.h"
+#include "protocol/spelling.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -99,6 +101,22 @@ static int is_set_file(const struct dirent *entry)
     return entry->d_name[0] != '.' && g_str_has_suffix(entry->d_name, SUFFIX);
 }
 
+/* A VFIO device's own daemon shares the folder with the main one. */
+static bool is_for_another_daemon(const struct rd_declaration *declaration)
+{
+    if (!declaration || !rd_options()->vfio_only)
+        return false;
+    for (size_t i = 0; i < rd_declaration_size(declaration); i++) {
+        const char *device = rd_entry_creation(declaration->entries->pdata[i])->device;
+        struct rd_spelled address;
+
+        if (device && rd_parse_pci_address(device, &address) &&
+            g_strv_contains((const char *const *)rd_options()->vfio, address.text))
+            return false;
+    }
+    return true;
+}
+
 /* In the order of their names. NULL if the folder is there but cannot be listed. */
 static GPtrArray *read_files(void)
 {
@@ -122,7 +140,10 @@ static GPtrArray *read_files(void)
         file->stem = g_strndup(name, strlen(name) - strlen(SUFFIX));
         read_file(file);
         refuse_namesake(files, file);
-        g_ptr_array_add(files, file);
+        if (is_for_another_daemon(file->declaration))
+            free_file(file);
+        else
+            g_ptr_array_add(files, file);
         free(entries[i]);
     }
     free(entries);

@@ -3,6 +3,7 @@
 #include "daemon/device/device.h"
 
 #include "daemon/device/events.h"
+#include "daemon/vfio/vfio.h"
 #include "protocol/spelling.h"
 #include "protocol/value.h"
 
@@ -58,8 +59,8 @@ struct rd_device *rd_device_add(struct ibv_device *verbs, void *listing, const c
 
     device->name = g_intern_string(name);
     device->verbs = verbs;
-    device->listing = g_rc_box_acquire(listing);
-    device->is_mlx5 = mlx5dv_is_supported(verbs);
+    device->listing = listing ? g_rc_box_acquire(listing) : NULL;
+    device->is_mlx5 = verbs && mlx5dv_is_supported(verbs);
     device->gid_event_ports = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     device->departed_gids = g_array_new(FALSE, FALSE, sizeof(struct rd_gid_entry));
     pthread_mutex_init(&device->ports_lock, NULL);
@@ -88,7 +89,8 @@ static void clear(void *data)
     g_array_unref(device->gid_event_ports);
     g_array_unref(device->departed_gids);
     g_free(device->problem);
-    rd_listing_unref(device->listing);
+    g_clear_pointer(&device->listing, rd_listing_unref);
+    rd_vfio_free(device->vfio);
 }
 
 void rd_device_unref(struct rd_device *device)
@@ -120,6 +122,9 @@ static bool has_guid(const struct rd_device *device, const char *text)
 static bool has_pci_address(const struct rd_device *device, const char *text)
 {
     const char *address = device->is_usable ? device->info.pci_address : NULL;
+
+    if (device->vfio)
+        address = device->name;
 
     /* lspci leaves out domain 0. */
     return address && (g_ascii_strcasecmp(address, text) == 0 ||
@@ -203,16 +208,29 @@ void rd_device_set_ports(struct rd_device *device, struct rd_ports *ports, bool 
     rd_ports_unref(old);
 }
 
+void rd_device_close(struct rd_context *context)
+{
+    struct ibv_context *verbs = g_steal_pointer(&context->verbs);
+
+    if (verbs && context->device->vfio)
+        rd_vfio_close(context->device);
+    else if (verbs)
+        ibv_close_device(verbs);
+}
+
 void rd_device_report_hang(const struct rd_device *device, const char *during)
 {
     rd_event_emit(&(struct rd_event){.type = &rd_device_hung_event, .device = device},
                   "%s has passed the deadline for %s.", device->name, during);
+    if (device->vfio)
+        rd_vfio_give_up(device, "its firmware does not answer a command");
 }
 
 char *rd_device_path(const struct rd_device *device, const char *format, ...)
 {
     /* The library's own path keeps the old name after a rename, but has the right root. */
-    g_autofree char *class = g_path_get_dirname(device->verbs->ibdev_path);
+    g_autofree char *class = device->vfio ? g_strdup("/sys/bus/pci/devices")
+                                          : g_path_get_dirname(device->verbs->ibdev_path);
     va_list args;
 
     va_start(args, format);

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 struct rd_context;
+struct rd_vfio;
 
 /* One appearance of a device. If it comes back after it has gone, it is a new one. */
 struct rd_device {
@@ -16,6 +17,7 @@ struct rd_device {
     void *listing;    /* a reference that keeps `verbs` valid */
     ino_t sysfs_node; /* when it was last listed */
     bool is_mlx5;
+    struct rd_vfio *vfio; /* NULL for a device with a kernel driver */
 
     bool is_usable;
     bool is_retired;
@@ -37,7 +39,10 @@ struct rd_device {
     GArray *departed_gids;   /* rd_gid_entry */
 };
 
-/* Enters it in the table, which holds a reference until rd_device_unlist(). */
+/*
+ * Enters it in the table, which holds a reference until rd_device_unlist(). A VFIO device has NULL
+ * for the first two.
+ */
 struct rd_device *rd_device_add(struct ibv_device *verbs, void *listing, const char *name);
 void rd_device_unlist(struct rd_device *device);
 
@@ -73,7 +78,10 @@ int rd_device_ports(struct rd_device *device, struct ibv_context *verbs, struct 
 /* Takes over `ports`, which may be NULL to keep the old ones. */
 void rd_device_set_ports(struct rd_device *device, struct rd_ports *ports, bool are_stale);
 
-/* Raises device_hung. */
+/* Closes a context's `verbs`, if it is open. On a worker. */
+void rd_device_close(struct rd_context *context);
+
+/* Raises device_hung. For a VFIO device, that ends the daemon. */
 void rd_device_report_hang(const struct rd_device *device, const char *during);
 
 /* A path under the device's folder in sysfs. The caller frees it. */

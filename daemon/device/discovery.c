@@ -9,7 +9,9 @@
 #include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/monitor/hit.h"
+#include "daemon/options.h"
 #include "daemon/settings.h"
+#include "daemon/vfio/vfio.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,8 +34,8 @@ static bool is_scanning, needs_scan, has_scanned, is_stopped;
 static void list_devices(struct rd_job *job G_GNUC_UNUSED)
 {
     errno = 0;
-    scan.list = ibv_get_device_list(NULL);
-    scan.outcome = scan.list ? 0 : rd_errno();
+    scan.list = rd_options()->vfio_only ? NULL : ibv_get_device_list(NULL);
+    scan.outcome = scan.list ? 0 : rd_options()->vfio_only ? -ENOSYS : rd_errno();
     scan.names = g_ptr_array_new_with_free_func(g_free);
     for (struct ibv_device **device = scan.list; device && *device; device++) {
         /* The library keeps the name that it saw first. */
@@ -61,6 +63,8 @@ static bool lives_on(const struct rd_device *device)
 
 static bool is_same(const struct rd_device *device, const struct ibv_device *verbs)
 {
+    if (device->vfio)
+        return false;
     return device->verbs == verbs ||
            (strcmp(device->verbs->dev_path, verbs->dev_path) == 0 && lives_on(device));
 }
@@ -81,7 +85,7 @@ static void drop_missing(void)
     for (guint i = devices->len; i-- > 0;) {
         struct rd_device *device = devices->pdata[i];
 
-        if (is_listed(device))
+        if (device->vfio || is_listed(device))
             continue;
 
         g_autoptr(GPtrArray) hit = rd_objects_hit(device, 0);
@@ -188,7 +192,9 @@ void rd_discovery_start(void (*after_scan)(void))
     unsetenv("MLX5_SINGLE_THREADED");
     scan_listener = after_scan;
     timer = rd_event_new(-1, 0, on_timer, NULL);
-    rd_netlink_listen(rd_discovery_rescan, on_link_change);
+    if (!rd_options()->vfio_only)
+        rd_netlink_listen(rd_discovery_rescan, on_link_change);
+    rd_vfio_add_devices();
     rd_discovery_rescan();
 }
 

@@ -12,6 +12,7 @@
 #include "daemon/device/monitor.h"
 #include "daemon/log.h"
 #include "daemon/monitor/hit.h"
+#include "daemon/vfio/vfio.h"
 
 /* Newer than rdma-core 44. */
 #define EVENT_DEVICE_SPEED_CHANGE (IBV_EVENT_WQ_FATAL + 1)
@@ -113,7 +114,7 @@ static void relay_from_object(const struct relayed *how, const struct rd_object 
         rd_event_emit(&event, "%s %s.", object->id, how->phrase);
 }
 
-static void relay_from_device(struct rd_device *device, enum ibv_event_type code, uint32_t port)
+void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t port)
 {
     const struct relayed *how = relayed_as(code);
 
@@ -184,17 +185,23 @@ static enum rd_event_read read_one(struct rd_context *context, void *unused G_GN
     if (device->is_usable)
         catch_up_others(context);
     if (device->is_usable && (context == device->monitor || code == IBV_EVENT_DEVICE_FATAL))
-        relay_from_device(device, code, port);
+        rd_async_relay(device, code, port);
     return RD_READ_MARK;
 }
 
 void rd_async_watch(struct rd_context *context)
 {
-    context->async_watch = rd_event_watch_new(context, context->verbs->async_fd, read_one, NULL);
+    if (!context->device->vfio)
+        context->async_watch =
+            rd_event_watch_new(context, context->verbs->async_fd, read_one, NULL);
+    else if (context == context->device->monitor)
+        rd_vfio_watch(context->device);
 }
 
 void rd_async_unwatch(struct rd_context *context)
 {
+    if (context->device->vfio && context == context->device->monitor)
+        rd_vfio_unwatch(context->device);
     g_clear_pointer(&context->async_watch, rd_event_watch_free);
 }
 

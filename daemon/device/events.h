@@ -21,3 +21,6 @@ RD_RESULT(rd_gid_move, RD_GID_MOVE);
 /* Starts and stops relaying an open context's events. */
 void rd_async_watch(struct rd_context *context);
 void rd_async_unwatch(struct rd_context *context);
+
+/* Acts on an event of a usable device or its port, and relays it. */
+void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t port);

@@ -4,12 +4,12 @@
 
 #include "daemon/core/kind.h"
 #include "daemon/device/device.h"
+#include "daemon/vfio/vfio.h"
 #include "protocol/value.h"
 
 #include <arpa/inet.h>
 #include <string.h>
 
-#define SPEED_NDR 128
 #define SPEED_XDR 256
 
 /* The kernel takes a buffer of less than 64 KiB. */
@@ -20,9 +20,11 @@ static const struct {
     uint32_t code;
     uint32_t lane_mbps;
 } speeds[] = {
-    {"sdr", 1, 2500},    {"ddr", 2, 5000},           {"qdr", 4, 10000},
-    {"fdr10", 8, 10000}, {"fdr", 16, 14000},         {"edr", 32, 25000},
-    {"hdr", 64, 50000},  {"ndr", SPEED_NDR, 100000}, {"xdr", SPEED_XDR, 200000},
+    {"sdr", 1, 2500},           {"ddr", 2, 5000},
+    {"qdr", 4, 10000},          {"fdr10", 8, 10000},
+    {"fdr", 16, 14000},         {"edr", 32, 25000},
+    {"hdr", 64, 50000},         {"ndr", RD_SPEED_NDR, 100000},
+    {"xdr", SPEED_XDR, 200000},
 };
 
 static const struct {
@@ -50,13 +52,13 @@ static uint32_t extended_speed(const struct rd_device *device, const struct rd_p
     if (port->attr.active_speed_ex)
         return port->attr.active_speed_ex;
 #endif
-    if (port->attr.active_speed != SPEED_NDR)
+    if (port->attr.active_speed != RD_SPEED_NDR)
         return port->attr.active_speed;
 
     /* The old field stops at NDR, but sysfs does not. */
     g_autofree char *rate = rd_sysfs_read(rd_device_path(device, "ports/%u/rate", port->port));
 
-    return rate && strstr(rate, "XDR") ? SPEED_XDR : SPEED_NDR;
+    return rate && strstr(rate, "XDR") ? SPEED_XDR : RD_SPEED_NDR;
 }
 
 /* The last part of where a link in sysfs leads, or NULL. It takes over `path`. */
@@ -142,6 +144,18 @@ static int read_gids(const struct rd_device *device, struct ibv_context *verbs,
     return 0;
 }
 
+static int read_port(const struct rd_device *device, struct ibv_context *verbs,
+                     struct rd_port *port)
+{
+    if (device->vfio)
+        return rd_vfio_read_port(device, verbs, port);
+
+    int r = rd_status(ibv_query_port(verbs, port->port, &port->attr));
+
+    port->active_speed_ex = extended_speed(device, port);
+    return r;
+}
+
 int rd_ports_read(const struct rd_device *device, struct ibv_context *verbs,
                   struct rd_ports **result)
 {
@@ -151,13 +165,12 @@ int rd_ports_read(const struct rd_device *device, struct ibv_context *verbs,
     RD_LIST_ALLOCATE(ports->ports, rd_device_attr(device)->phys_port_cnt);
     RD_EACH (port, ports->ports) {
         port->port = port - ports->ports.items + 1;
-        r = rd_status(ibv_query_port(verbs, port->port, &port->attr));
+        r = read_port(device, verbs, port);
         if (r < 0)
             return r;
-        port->active_speed_ex = extended_speed(device, port);
         rd_port_work_out_rate(port);
     }
-    r = read_gids(device, verbs, ports);
+    r = device->vfio ? 0 : read_gids(device, verbs, ports);
     if (r < 0)
         return r;
     RD_EACH (port, ports->ports)
@@ -174,6 +187,9 @@ static bool is_pci_address(const char *text)
 int rd_device_info_read(const struct rd_device *device, struct ibv_context *verbs,
                         struct rd_device_info *info)
 {
+    if (device->vfio)
+        return rd_vfio_read_info(device, verbs, info);
+
     int r = rd_status(ibv_query_device_ex(verbs, NULL, &info->attr));
 
     if (r < 0)

@@ -7,6 +7,8 @@
 
 struct rd_device;
 
+#define RD_SPEED_NDR 128 /* the highest code that ibv_port_attr.active_speed holds */
+
 #define RD_PORT(X) \
     X(U32, port, "Its number, from 1", .column = true) \
     X(STRING, netdev, "Its network interface", .nullable = true, .column = true) \
@@ -41,6 +43,7 @@ RD_RESULT(rd_ports, RD_PORTS);
     X(ENUM(rd_node_types), node_type, "What sort of node it is") \
     X(ENUM(rd_transport_types), transport_type, "Its transport") \
     X(BOOL, mlx5, "Whether it has the mlx5 direct verbs") \
+    X(BOOL, vfio, "Whether it is bound to vfio-pci, which leaves few of the verbs") \
     X(U32, num_comp_vectors, "Number of completion vectors") \
     X(INLINE(ibv_device_attr_ex), attr, "") \
     X(LIST(STRUCT(rd_port)), ports, "Its ports", .column = true)

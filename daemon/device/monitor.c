@@ -7,6 +7,7 @@
 #include "daemon/device/gid_changes.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
+#include "daemon/vfio/vfio.h"
 #include "protocol/value.h"
 
 #define FIRST_RETRY_MS 100
@@ -37,7 +38,7 @@ static void free_task(struct rd_task *task)
 
 static void close_device(struct rd_task *task)
 {
-    g_clear_pointer(&task->context->verbs, ibv_close_device);
+    rd_device_close(task->context);
 }
 
 static void read_ports(struct rd_task *task)
@@ -54,7 +55,7 @@ static void open_device(struct rd_task *task)
     struct rd_device *device = context->device;
 
     errno = 0;
-    context->verbs = ibv_open_device(device->verbs);
+    context->verbs = device->vfio ? rd_vfio_open(device) : ibv_open_device(device->verbs);
     opening->outcome =
         context->verbs ? rd_device_info_read(device, context->verbs, &device->info) : rd_errno();
     if (opening->outcome == 0)
@@ -68,11 +69,12 @@ static void open_device(struct rd_task *task)
 static void retry_later(struct rd_device *device, int r)
 {
     uint64_t delay = (uint64_t)FIRST_RETRY_MS << MIN(device->failed_opens, 16);
+    g_autofree char *cause = g_strconcat(g_strerror(-r), device->vfio ? rd_vfio_hint(r) : "", NULL);
 
     g_free(device->problem);
-    device->problem = g_strdup_printf("Opening it failed: %s.", g_strerror(-r));
+    device->problem = g_strdup_printf("Opening it failed: %s.", cause);
     rd_log(device->failed_opens++ ? LOG_DEBUG : LOG_WARNING,
-           "%s cannot be opened, and will be tried again: %s.", device->name, g_strerror(-r));
+           "%s cannot be opened, and will be tried again: %s.", device->name, cause);
     rd_timer_start(device->retry_timer, MIN(delay, LONGEST_RETRY_MS));
 }
 

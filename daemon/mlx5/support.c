@@ -14,6 +14,11 @@
 #define WATCH_LEAKS(on) (void)(on)
 #endif
 
+void rd_abandon(const void *allocation)
+{
+    ABANDON(allocation);
+}
+
 int rd_need_mlx5(struct rd_call *call, const char *feature)
 {
     if (call->device->is_mlx5)
@@ -69,6 +74,6 @@ int rd_mlx5_destroyed(struct rd_call *call, int r)
      * never will once the device has gone, and offers no other way to free them.
      */
     if (r < 0 && call->context->is_lost)
-        ABANDON(call->object->hw);
+        rd_abandon(call->object->hw);
     return r;
 }

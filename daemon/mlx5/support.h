@@ -28,3 +28,6 @@ void rd_mlx5_watch_leaks(bool on);
 
 /* On a worker: rd_need_devx(), and then the capabilities for signatures, copies and crypto. */
 int rd_query_offloads(struct rd_call *call, const char *feature, struct mlx5dv_context *device);
+
+/* Tells the leak checker of memory that libmlx5 will never free. */
+void rd_abandon(const void *allocation);

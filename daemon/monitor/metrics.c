@@ -102,8 +102,8 @@ static void expose_device(struct rd_exposition *out, const struct rd_device *dev
               RD_LABELS("board_id", sampled->board_id, "device", name, "firmware_version", firmware,
                         "hca_type", sampled->hca_type),
               1);
-    /* Old values would pass for a port that is idle. */
-    for (uint32_t i = 0; i < sampled->port_count && !sampled->is_stalled; i++)
+    /* Old values would pass for a port that is idle, and a VFIO device has no files to sample. */
+    for (uint32_t i = 0; i < sampled->port_count && !sampled->is_stalled && !device->vfio; i++)
         expose_sample(out, name, i + 1, &sampled->ports[i].sample);
 }
 

@@ -68,6 +68,10 @@ static int add_device(const struct rd_call *call, struct rd_device *device)
     struct rd_region *region = call->object->extra;
     struct rd_call on_device = {.device = device, .error = call->error};
 
+    if (device->vfio) {
+        rd_unsupported(&on_device, "regions");
+        return rd_error_hint(call->error, "mr.create registers a region's pages on a VFIO device.");
+    }
     RD_EACH_IN (rd_registration, other, region->registrations) {
         if (other->context->device == device)
             return rd_fail_param(call->error, "devices", "\"devices\" names %s twice.",
@@ -94,18 +98,18 @@ static int add_named_devices(const struct rd_call *call)
 
 static int add_all_devices(const struct rd_call *call)
 {
+    const struct rd_region *region = call->object->extra;
     int r = 0;
 
-    if (rd_usable_device_count() == 0) {
-        rd_fail(call->error, ENODEV, "This host has no usable RDMA device.");
-        rd_error_hint(call->error, "An empty \"devices\" makes a region that is only memory.");
-        return rd_error_field(call->error, "devices");
-    }
     RD_EACH_IN (rd_device, device, rd_devices()) {
-        if (r == 0 && device->is_usable)
+        if (r == 0 && device->is_usable && !device->vfio)
             r = add_device(call, device);
     }
-    return r;
+    if (r < 0 || region->registrations->len > 0)
+        return r;
+    rd_fail(call->error, ENODEV, "This host has no usable RDMA device.");
+    rd_error_hint(call->error, "An empty \"devices\" makes a region that is only memory.");
+    return rd_error_field(call->error, "devices");
 }
 
 static int check(struct rd_call *call)

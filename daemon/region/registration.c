@@ -64,7 +64,7 @@ struct rd_device *rd_registration_find_device(const struct rd_registration *regi
     size_t candidates = 0;
 
     RD_EACH_IN (rd_device, device, rd_devices()) {
-        if (!device->is_usable || device->node_guid != keys->node_guid)
+        if (!device->is_usable || device->vfio || device->node_guid != keys->node_guid)
             continue;
         if (strcmp(device->name, keys->device) == 0)
             return device;

@@ -5,6 +5,7 @@
 #include "daemon/device/device.h"
 #include "daemon/device/events.h"
 #include "daemon/mlx5/support.h"
+#include "daemon/vfio/vfio.h"
 
 static int check_capabilities(struct rd_call *call)
 {
@@ -13,6 +14,8 @@ static int check_capabilities(struct rd_call *call)
 
     if (params->has_devx && !params->devx)
         return rd_fail_param(call->error, "cap_fds", "\"cap_fds\" needs DevX.");
+    if (call->device->vfio)
+        return rd_unsupported(call, "capability descriptors");
     return rd_need_mlx5(call, "capability descriptors");
 #else
     rd_fail(call->error, EOPNOTSUPP,
@@ -72,10 +75,12 @@ static int create(struct rd_call *call)
     if (params->has_cap_fds)
         return open_with_capabilities(call);
 #endif
-    if (call->device->is_mlx5 && (params->devx || !params->has_devx))
+    if (call->device->vfio)
+        r = rd_created(call, rd_vfio_share(call->device));
+    else if (call->device->is_mlx5 && (params->devx || !params->has_devx))
         r = open_with_devx(call);
     state->is_default = call->context->is_default;
-    state->devx = r == 0;
+    state->devx = r == 0 && (params->devx || !params->has_devx);
     if (r == -EOPNOTSUPP)
         r = params->devx ? rd_unsupported(call, "DevX")
                          : rd_created(call, ibv_open_device(call->device->verbs));
@@ -86,7 +91,7 @@ static int create(struct rd_call *call)
 static int destroy(struct rd_call *call)
 {
     /* It cannot be kept: the library frees it whatever the outcome. */
-    g_clear_pointer(&call->context->verbs, ibv_close_device);
+    rd_device_close(call->context);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/device/device.h"
 #include "daemon/log.h"
+#include "daemon/vfio/vfio.h"
 
 // clang-format off
 #define REMOTE_ACCESS \
@@ -34,7 +35,7 @@ const struct rd_name rd_mr_access_flags[] = {ACCESS, {"on_demand", IBV_ACCESS_ON
     X(U32, lkey, "Key for local access", .nullable = true, .hex = true, .column = true) \
     X(U32, rkey, "Key for remote access", .nullable = true, .hex = true, .column = true) \
     X(U32, handle, "The kernel's handle for it", .nullable = true) \
-    X(BOOL, usable, "False, with no keys, once a failed re-registration could not be made good")
+    X(BOOL, usable, "False, with no keys, after a re-registration or destroy that failed half-way")
 RD_RESULT(state, STATE);
 
 uint64_t rd_mr_access(const struct rd_object *mr)
@@ -133,6 +134,9 @@ static void record_keys(struct rd_object *object)
 
 static int enroll_mapped(struct rd_call *call, const struct rd_mr *mr)
 {
+    if (call->device->vfio)
+        return rd_created(
+            call, rd_vfio_reg_mr(mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
     return rd_created(
         call, ibv_reg_mr_iova2(mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
 }
@@ -156,8 +160,20 @@ static int create(struct rd_call *call)
     return 0;
 }
 
+static int destroy_on_vfio(struct rd_object *object)
+{
+    struct rd_mr *mr = object->extra;
+    int r = rd_vfio_dereg_mr(object->hw, &mr->is_unusable);
+
+    if (r < 0)
+        record_keys(object);
+    return r;
+}
+
 static int destroy(struct rd_call *call)
 {
+    if (call->device->vfio)
+        return destroy_on_vfio(call->object);
     return call->object->hw ? rd_status(ibv_dereg_mr(call->object->hw)) : 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include "emulator/cli/cli.h"
 #include "emulator/core/fault.h"
+#include "emulator/vfio/vfio.h"
 
 #define UNUSED_WORDS char **words G_GNUC_UNUSED, GError **error G_GNUC_UNUSED
 
@@ -86,11 +87,29 @@ static bool set(struct device *device, char **words, GError **error)
 
 static bool rename_device(struct device *device, char **words, GError **error)
 {
+    if (device->vfio)
+        return refuse(error, "a VFIO device has no name but its address");
     if (!g_regex_match_simple("^\\w[\\w.-]{0,62}$", words[0], G_REGEX_RAW, 0))
         return refuse(error, "'%s' cannot be the name of a device", words[0]);
     if (device_find(words[0], NULL))
         return refuse(error, "the name '%s' is taken", words[0]);
     sysfs_rename(device, words[0]);
+    return true;
+}
+
+static bool ask_for_pages(struct device *device, char **words, GError **error)
+{
+    enum {
+        MAX_PAGES = 1 << 16
+    };
+    bool gives_back = words[0][0] == '-';
+    uint64_t count;
+
+    if (!device->vfio || !device->vfio->function || !device->vfio->function->is_initialized)
+        return refuse(error, "%s is no VFIO device that a driver has started", device->name);
+    if (!parse_number("the count", words[0] + gives_back, MAX_PAGES, &count, error))
+        return false;
+    function_want_pages(device->vfio->function, gives_back ? -(int64_t)count : (int64_t)count);
     return true;
 }
 
@@ -112,6 +131,8 @@ static const struct action {
      "raise asynchronous events, in one burst"},
     {"gid", change_gid, true, 2, 4, " INDEX ADDRESS|none [ib|roce_v1|roce_v2 [NETDEV]]",
      "set or clear a GID, and raise gid_change"},
+    {"pages", ask_for_pages, true, 1, 1, " [-]COUNT",
+     "have a VFIO device's firmware ask for memory, or give some back"},
     {"set", set, false, 1, UINT_MAX, " NAME=VALUE...", "change attributes, without an event"},
     {"fail", inject_failure, false, 0, UINT_MAX,
      " [COMMAND] [--nth N] [--count N] [--errno NAME | --status N [--syndrome N]]",

@@ -11,7 +11,7 @@ struct options {
     const char *dir;
     const char *profile;
     uint64_t device_count;
-    GPtrArray *settings;
+    GPtrArray *settings, *vfio_addresses;
 };
 
 static int print_help(void)
@@ -33,6 +33,7 @@ static int print_help(void)
         "\n"
         "Options of run and serve:\n"
         "  --devices N                  how many devices (default: 2)\n"
+        "  --vfio PCI_ADDRESS           one more, bound to vfio-pci; may be repeated\n"
         "  --profile roce|ib|minimal    what they are like (default: roce)\n"
         "  --set [DEVICE:]NAME=VALUE    override one attribute; may be repeated\n"
         "  --enforce-caps               ask for the capabilities and memlock limit that\n"
@@ -86,6 +87,15 @@ static bool set_up_devices(const struct options *options, GError **error)
     for (uint64_t i = 0; i < options->device_count; i++)
         if (!device_set_profile(device_add(), options->profile, error))
             return false;
+    for (unsigned i = 0; i < options->vfio_addresses->len; i++) {
+        struct device *device = devices->len < MAX_DEVICES ? device_add() : NULL;
+
+        if (!device)
+            return refuse(error, "there can be no more than %d devices", MAX_DEVICES);
+        if (!device_set_profile(device, options->profile, error) ||
+            !device_bind_to_vfio(device, options->vfio_addresses->pdata[i], error))
+            return false;
+    }
     for (unsigned i = 0; i < options->settings->len; i++)
         if (!apply_setting(options->settings->pdata[i], error))
             return false;
@@ -96,20 +106,28 @@ static bool set_up_devices(const struct options *options, GError **error)
 static int parse_options(int argc, char **argv, bool has_devices, struct options *options)
 {
     static const struct option known[] = {
-        {"devices", required_argument, NULL, 'n'}, {"profile", required_argument, NULL, 'p'},
-        {"set", required_argument, NULL, 's'},     {"enforce-caps", no_argument, NULL, 'c'},
-        {"trace", required_argument, NULL, 't'},   {"dir", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"devices", required_argument, NULL, 'n'},
+        {"profile", required_argument, NULL, 'p'},
+        {"set", required_argument, NULL, 's'},
+        {"enforce-caps", no_argument, NULL, 'c'},
+        {"trace", required_argument, NULL, 't'},
+        {"vfio", required_argument, NULL, 'v'},
+        {"dir", required_argument, NULL, 'd'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     g_autoptr(GError) error = NULL;
     int option;
 
     optind = 2;
-    while ((option = getopt_long(argc, argv, "+h", has_devices ? known : known + 5, NULL)) >= 0) {
+    while ((option = getopt_long(argc, argv, "+h", has_devices ? known : known + 6, NULL)) >= 0) {
         switch (option) {
         case 'n':
             if (!parse_number("--devices", optarg, MAX_DEVICES, &options->device_count, &error))
                 return usage_error(error->message);
+            break;
+        case 'v':
+            g_ptr_array_add(options->vfio_addresses, optarg);
             break;
         case 'p':
             options->profile = optarg;
@@ -168,7 +186,9 @@ static int control(char *verb, const struct options *options, char **rest)
 int main(int argc, char **argv)
 {
     g_autoptr(GPtrArray) settings = g_ptr_array_new();
-    struct options options = {.profile = "roce", .device_count = 2, .settings = settings};
+    g_autoptr(GPtrArray) addresses = g_ptr_array_new();
+    struct options options = {
+        .profile = "roce", .device_count = 2, .settings = settings, .vfio_addresses = addresses};
     char *verb = argv[1];
     bool has_devices;
     int status;

@@ -74,9 +74,12 @@ static void remove_contents(void)
         remove_tree(contents[i]);
     for (unsigned i = 0; i < MAX_DEVICES; i++) {
         g_autofree char *node = g_strdup_printf(WIRE_SOCKET_PREFIX "uverbs%u", i);
+        g_autofree char *group = g_strdup_printf(WIRE_SOCKET_PREFIX WIRE_VFIO_NODE "%u", i);
 
         unlink(node);
+        unlink(group);
     }
+    unlink(WIRE_SOCKET_PREFIX WIRE_VFIO_NODE "vfio");
 }
 
 /* The lock file also marks what is there as ours, left by an emulator that was killed. */

@@ -235,11 +235,14 @@ void call_start(struct context *context, const struct wire_request *request, int
     call->request = *request;
     call->sock = sock;
     call->new_fd = -1;
+    call->method = context->node ? &context->node->method : NULL;
 
     if (context->disassociated)
         call_finish(call, -EIO);
     else if (request->type == WIRE_MMAP)
         call_finish(call, map_pages(call));
+    else if (context->node)
+        call_resume(call);
     else
         start_ioctl(call);
 }

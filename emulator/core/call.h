@@ -41,6 +41,12 @@ struct method {
     int (*report_status)(struct call *call, uint8_t status, uint32_t syndrome);
 };
 
+/* A node that speaks no uverbs: one method serves all its requests but mmap. */
+struct node_type {
+    struct method method;
+    void (*closed)(struct context *context); /* after its objects have been destroyed */
+};
+
 struct question {
     struct wire_reply asked;
     struct wire_answer answer;

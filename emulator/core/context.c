@@ -21,7 +21,10 @@ static void context_close(struct context *context)
     end_calls(context);
     object_destroy_all(context);
     channel_detach_all(context);
-    g_queue_remove(&context->device->contexts, context);
+    if (context->node)
+        context->node->closed(context);
+    if (context->device)
+        g_queue_remove(&context->device->contexts, context);
     g_queue_remove(&open_contexts, context);
     event_free(context->watch);
     close(context->fd);
@@ -45,21 +48,30 @@ LOOP_CALLBACK(on_request, argument)
         close_fd(&fds[0]);
 }
 
-void context_accept(int fd, void *device)
+struct context *context_open(int fd, struct device *device, const struct node_type *node,
+                             void *file)
 {
     struct context *context = g_new0(struct context, 1);
     static unsigned last_id;
 
     context->device = device;
+    context->node = node;
+    context->file = file;
     context->id = ++last_id;
     context->fd = fd;
     context->watch = loop_watch(fd, on_request, context);
     context->objects = g_ptr_array_new();
     context->mappings = g_hash_table_new(NULL, NULL);
-    context->disassociated = context->device->state != DEVICE_RUNNING;
-    if (!context->disassociated)
-        g_queue_push_tail(&context->device->contexts, context);
+    context->disassociated = device && device->state != DEVICE_RUNNING;
+    if (device && !context->disassociated)
+        g_queue_push_tail(&device->contexts, context);
     g_queue_push_tail(&open_contexts, context);
+    return context;
+}
+
+void context_accept(int fd, void *device)
+{
+    context_open(fd, device, NULL, NULL);
 }
 
 void context_disassociate(struct context *context)
@@ -111,7 +123,7 @@ struct pages *context_find_mapping(const struct context *context, uint64_t offse
 {
     struct pages *pages = g_hash_table_lookup(context->mappings, GSIZE_TO_POINTER(offset));
 
-    if (!pages && context->device->attr[ATTR_CLOCK])
+    if (!pages && !context->node && context->device->attr[ATTR_CLOCK])
         return clock_pages(offset / page_size() >> 8);
     return pages;
 }

@@ -4,8 +4,12 @@
 
 #include "emulator/core/object.h"
 
+struct node_type;
+
 struct context {
-    struct device *device;
+    struct device *device;        /* NULL for a file that outlasts its device's failure */
+    const struct node_type *node; /* NULL for a uverbs node */
+    void *file;                   /* what that type keeps for it */
     unsigned id;
     int fd;
     struct event *watch;
@@ -26,6 +30,9 @@ struct context {
     GHashTable *mappings; /* page offset to struct pages, owned by their objects */
 };
 
+/* Takes @fd. */
+struct context *context_open(int fd, struct device *device, const struct node_type *node,
+                             void *file);
 /* A listener's callback; @device is a struct device. */
 void context_accept(int fd, void *device);
 /* Does what the kernel does to a context whose device is removed. */

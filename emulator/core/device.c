@@ -7,6 +7,7 @@
 #include "emulator/core/context.h"
 #include "emulator/core/fault.h"
 #include "emulator/firmware/devx_channel.h"
+#include "emulator/vfio/vfio.h"
 
 #include <errno.h>
 
@@ -35,6 +36,41 @@ struct device *device_add(void)
     return device;
 }
 
+bool device_bind_to_vfio(struct device *device, const char *address, GError **error)
+{
+    g_autofree char *lower = g_ascii_strdown(address, -1);
+    g_autofree char *full =
+        g_strconcat(strlen(lower) < strlen("0000:00:00.0") ? "0000:" : "", lower, NULL);
+    struct device *holder;
+
+    if (!g_regex_match_simple("^[0-9a-f]{4}:[0-9a-f]{2}:[01][0-9a-f]\\.[0-7]\\z", full, G_REGEX_RAW,
+                              0))
+        return refuse(error, "'%s' is not a PCI address such as 0000:3b:00.0", address);
+    device->pci_address[0] = '\0';
+    holder = device_find(full, NULL);
+    if (holder && holder->vfio)
+        return refuse(error, "there is a VFIO device at %s already", full);
+    /* A device with a kernel driver makes way, to a domain of its own. */
+    if (holder)
+        g_snprintf(holder->pci_address, sizeof(holder->pci_address), "ff%02x:00:00.0",
+                   holder->index & 0xff);
+    g_strlcpy(device->pci_address, full, sizeof(device->pci_address));
+    g_strlcpy(device->name, full, sizeof(device->name));
+    device->vfio = g_new0(struct vfio_group, 1);
+    return true;
+}
+
+static void free_device(void *data)
+{
+    struct device *device = data;
+
+    g_hash_table_unref(device->spaces);
+    g_hash_table_unref(device->census);
+    g_tree_unref(device->command_counts);
+    g_free(device->vfio);
+    g_free(device);
+}
+
 void device_free_all(void)
 {
     for (unsigned i = 0; devices && i < devices->len; i++) {
@@ -42,14 +78,12 @@ void device_free_all(void)
 
         device_unplug(device);
         fault_clear(device);
-        g_hash_table_unref(device->spaces);
-        g_hash_table_unref(device->census);
-        g_tree_unref(device->command_counts);
     }
     context_close_all();
     channel_close_all();
+    containers_stop();
     if (devices) {
-        g_ptr_array_set_free_func(devices, g_free);
+        g_ptr_array_set_free_func(devices, free_device);
         g_clear_pointer(&devices, g_ptr_array_unref);
     }
 }
@@ -74,6 +108,8 @@ bool device_plug(struct device *device, GError **error)
     if (device->state == DEVICE_RUNNING)
         return true;
     device_unplug(device);
+    if (device->vfio)
+        return vfio_plug(device, error);
     device->node = listener_new(node, SOCK_SEQPACKET, context_accept, device);
     if (!device->node)
         return refuse(error, "cannot make the node of %s: %s", device->name, g_strerror(errno));
@@ -96,6 +132,8 @@ void device_unplug(struct device *device)
     device->state = DEVICE_UNPLUGGED;
     sysfs_remove(device);
     g_clear_pointer(&device->node, listener_free);
+    if (device->vfio)
+        vfio_unplug(device);
     disassociate_all(device);
 }
 
@@ -103,6 +141,8 @@ void device_fail(struct device *device)
 {
     device->state = DEVICE_FATAL;
     sysfs_update_port(device);
+    if (device->vfio)
+        function_show_death(device->vfio->function);
     disassociate_all(device);
 }
 
@@ -147,4 +187,6 @@ void device_dump(const struct device *device, json_object *to)
     device_dump_attributes(device, dump_child(to, "attributes"));
     gid_dump_table(device, dump_array(to, "gids"));
     fault_dump(device, to);
+    if (device->vfio)
+        function_dump(device, dump_child(to, "vfio"));
 }

@@ -70,11 +70,12 @@ struct device {
 
     enum device_state state;
     struct listener *node;
-    GQueue contexts;       /* the live ones */
-    GHashTable *spaces;    /* name to the objects numbered in that space; object.c */
-    GHashTable *census;    /* object type to how many there are; object.c */
-    GTree *command_counts; /* fault.c */
-    GQueue faults;         /* fault.c */
+    struct vfio_group *vfio; /* NULL unless it is bound to vfio-pci */
+    GQueue contexts;         /* the live ones */
+    GHashTable *spaces;      /* name to the objects numbered in that space; object.c */
+    GHashTable *census;      /* object type to how many there are; object.c */
+    GTree *command_counts;   /* fault.c */
+    GQueue faults;           /* fault.c */
 
     uint64_t counters[COUNTER_COUNT];
     uint64_t published[COUNTER_COUNT]; /* what the files say; sysfs.c */
@@ -89,6 +90,8 @@ extern GPtrArray *devices;
 
 /* device.c */
 struct device *device_add(void);
+/* Makes it a VFIO device at that address, which is then its name too. */
+bool device_bind_to_vfio(struct device *device, const char *address, GError **error);
 void device_free_all(void);
 struct device *device_find(const char *name_or_address, GError **error);
 bool device_plug(struct device *device, GError **error);
@@ -125,6 +128,7 @@ void gid_dump_table(const struct device *device, json_object *to);
 /* sysfs.c */
 void sysfs_create(void);
 void sysfs_add(struct device *device);
+void sysfs_add_vfio(const struct device *device);
 void sysfs_remove(const struct device *device);
 void sysfs_rename(struct device *device, const char *name);
 void sysfs_update_port(const struct device *device);

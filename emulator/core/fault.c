@@ -4,6 +4,7 @@
 #include "emulator/core/fault.h"
 
 #include "emulator/core/call.h"
+#include "emulator/vfio/vfio.h"
 
 void fault_add(struct device *device, const struct fault *fault)
 {
@@ -40,6 +41,8 @@ void fault_release(struct device *device)
         RD_EACH (struct call, call, &context->calls)
             if (call->stalled)
                 call_resume(call);
+    if (device->vfio)
+        command_queue_release(device->vfio->function);
 }
 
 void fault_clear(struct device *device)
@@ -76,4 +79,6 @@ void fault_dump(const struct device *device, json_object *to)
         RD_EACH (const struct call, call, &context->calls)
             if (call->stalled)
                 json_object_array_add(stalled, json_object_new_string(call->name));
+    if (device->vfio)
+        command_queue_dump_stalled(device->vfio->function, stalled);
 }

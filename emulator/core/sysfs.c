@@ -168,6 +168,8 @@ void sysfs_update_port(const struct device *device)
     bool ethernet = device->attr[ATTR_ETHERNET];
     const char *down = ethernet ? "3: Disabled" : "2: Polling";
 
+    if (device->vfio)
+        return;
     put(port, "state", "%s", device_is_active(device) ? "4: ACTIVE" : "1: DOWN");
     put(port, "phys_state", "%s", device_is_active(device) ? "5: LinkUp" : down);
     put(port, "link_layer", "%s", ethernet ? "Ethernet" : "InfiniBand");
@@ -185,6 +187,8 @@ void sysfs_update_gids(const struct device *device)
     g_autofree char *types = ib_dir(device, "ports/1/gid_attrs/types");
     g_autofree char *netdevs = ib_dir(device, "ports/1/gid_attrs/ndevs");
 
+    if (device->vfio)
+        return;
     g_mkdir_with_parents(types, 0755);
     g_mkdir_with_parents(netdevs, 0755);
     for (unsigned i = 0; i < device->attr[ATTR_GID_TBL_LEN]; i++) {
@@ -208,6 +212,8 @@ void sysfs_update_counters(struct device *device)
 {
     g_autofree char *port = NULL;
 
+    if (device->vfio)
+        return;
     for (size_t i = 0; device->state != DEVICE_UNPLUGGED && i < COUNTER_COUNT; i++) {
         uint64_t value = device->counters[i];
 
@@ -225,6 +231,7 @@ void sysfs_update_counters(struct device *device)
 static void add_pci_function(const struct device *device)
 {
     g_autofree char *dir = pci_dir(device);
+    const char *driver = device->vfio ? "vfio-pci" : "mlx5_core";
     unsigned part = device->attr[ATTR_VENDOR_PART_ID];
 
     put(dir, "vendor", "0x15b3");
@@ -232,9 +239,9 @@ static void add_pci_function(const struct device *device)
     put(dir, "class", "0x020000");
     put(dir, "numa_node", "-1");
     put(dir, "modalias", "pci:v000015B3d%08Xsv000015B3sd00000000bc02sc00i00", part);
-    put(dir, "uevent", "DRIVER=mlx5_core\nPCI_ID=15B3:%04X\nPCI_SLOT_NAME=%s", part,
+    put(dir, "uevent", "DRIVER=%s\nPCI_ID=15B3:%04X\nPCI_SLOT_NAME=%s", driver, part,
         device->pci_address);
-    put_link(dir, "driver", "../../../bus/pci/drivers/mlx5_core");
+    put_link(dir, "driver", "../../../bus/pci/drivers/%s", driver);
     put_link(dir, "subsystem", "../../../bus/pci");
 }
 
@@ -299,6 +306,17 @@ void sysfs_add(struct device *device)
     /* libibverbs skips a node until its device is there, so the last link completes both. */
     put_link("sys/class/infiniband_verbs", strrchr(node, '/'), "../..%s", node + strlen("sys"));
     link_ib_device(device);
+}
+
+void sysfs_add_vfio(const struct device *device)
+{
+    g_autofree char *dir = pci_dir(device);
+    const char *address = device->pci_address;
+
+    add_pci_function(device);
+    put_link(dir, "iommu_group", "../../../kernel/iommu_groups/%u", device->index);
+    put_link(WIRE_VFIO_DRIVER_DIR, address, "../../../../" PCI_ROOT "/%s", address);
+    put_link("sys/bus/pci/devices", address, "../../../" PCI_ROOT "/%s", address);
 }
 
 void sysfs_remove(const struct device *device)

@@ -5,6 +5,7 @@
 #include "emulator/firmware/umem.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/queues.h"
+#include "emulator/vfio/vfio.h"
 #include "prm/cq.h"
 
 enum {
@@ -24,7 +25,10 @@ static int query_eqn(struct call *call)
 
 static void forward_completion(void *cq, enum ibv_event_type type G_GNUC_UNUSED)
 {
-    devx_raise(cq, PRM_EVENT_COMPLETION);
+    if (((struct object *)cq)->device->vfio)
+        eq_post_completion(cq);
+    else
+        devx_raise(cq, PRM_EVENT_COMPLETION);
 }
 
 static enum prm_status place_cq(const struct mailbox *box, struct cq *cq)
@@ -38,6 +42,14 @@ static enum prm_status place_cq(const struct mailbox *box, struct cq *cq)
         umem_place_queue(box, entries, record, &cq->layout.buf_addr, &cq->layout.db_addr);
 
     return !status && cq_disarm(cq) < 0 ? PRM_STATUS_BAD_RESOURCE : status;
+}
+
+/* On a VFIO device the driver makes the EQs, and elsewhere the kernel has one for each vector. */
+static bool take_eq(struct cq *cq)
+{
+    if (cq->object.device->vfio)
+        return object_use(cq, eq_find(cq->object.device, FIRST_COMPLETION_EQN + cq->comp_vector));
+    return cq->comp_vector < cq->object.device->attr[ATTR_NUM_COMP_VECTORS];
 }
 
 static enum prm_status create_cq(struct mailbox *box)
@@ -57,8 +69,7 @@ static enum prm_status create_cq(struct mailbox *box)
     devx_forward_events(&cq->object);
     if (cq->size - 1 > attr[ATTR_MAX_CQE] || cq->layout.cqe_size > 2 * SMALL_CQE_BYTES)
         return PRM_STATUS_BAD_PARAMETER;
-    if (cq->comp_vector >= attr[ATTR_NUM_COMP_VECTORS] ||
-        !mailbox_find(box, &uar_type, prm_get(box->in, PRM_CQC_UAR_PAGE)))
+    if (!take_eq(cq) || !mailbox_find(box, &uar_type, prm_get(box->in, PRM_CQC_UAR_PAGE)))
         return PRM_STATUS_BAD_RESOURCE;
     return place_cq(box, cq);
 }

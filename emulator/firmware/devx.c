@@ -6,7 +6,6 @@
 #include "emulator/modules.h"
 
 enum {
-    MAILBOX_PADDING = 8192,
     /* All DevX methods number their attributes alike; a general command has no handle before. */
     ATTR_HANDLE = MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE,
 };
@@ -35,7 +34,7 @@ static bool is_general_object(uint16_t opcode)
     return opcode >= PRM_OP_CREATE_GENERAL_OBJECT && opcode <= PRM_OP_DESTROY_GENERAL_OBJECT;
 }
 
-static const struct firmware_command *find_command(const uint8_t *in)
+const struct firmware_command *firmware_find_command(const uint8_t *in)
 {
     uint16_t opcode = prm_get(in, PRM_IN_OPCODE);
 
@@ -48,7 +47,7 @@ static const char *identify(struct call *call)
     uint8_t header[PRM_HEADER_BYTES];
 
     CALL_READ(call, input_attr(call), header);
-    command = find_command(header);
+    command = firmware_find_command(header);
     return command ? command->name : NULL;
 }
 
@@ -84,12 +83,18 @@ void *mailbox_use(const struct mailbox *box, const struct object_type *type, uin
     return object_use(box->object, mailbox_find(box, type, number));
 }
 
+static uint64_t target_number(const struct firmware_command *command, const uint8_t *in)
+{
+    prm_field usual = is_general_object(command->opcode) ? PRM_GENERAL_ID : PRM_IN_NUMBER;
+
+    return prm_get(in, command->number ? command->number : usual);
+}
+
 /* A command may touch only the object whose handle comes with it. */
 static int find_target(struct call *call, const struct firmware_command *command,
                        struct mailbox *box)
 {
-    prm_field usual = is_general_object(command->opcode) ? PRM_GENERAL_ID : PRM_IN_NUMBER;
-    uint64_t number = prm_get(box->in, command->number ? command->number : usual);
+    uint64_t number = target_number(command, box->in);
 
     if (command->route != ROUTE_MODIFY && command->route != ROUTE_QUERY)
         return 0;
@@ -111,6 +116,29 @@ static enum prm_status execute(const struct firmware_command *command, struct ma
     return box->out_size < command->out_size ? PRM_STATUS_BAD_OUTPUT_LENGTH : command->run(box);
 }
 
+enum prm_status firmware_run(const struct firmware_command *command, struct mailbox *box)
+{
+    enum prm_status status;
+
+    if (command && (command->route == ROUTE_MODIFY || command->route == ROUTE_QUERY)) {
+        box->object = mailbox_find(box, command->type, target_number(command, box->in));
+        if (!box->object)
+            return PRM_STATUS_BAD_RESOURCE;
+    }
+    status = execute(command, box);
+    if (status && command && box->object && command->route == ROUTE_CREATE)
+        object_destroy(box->object);
+    return status;
+}
+
+void firmware_refuse(const struct mailbox *box, enum prm_status status)
+{
+    memset(box->out, 0, box->out_size);
+    prm_set(box->out, PRM_OUT_STATUS, status);
+    /* Real syndromes name a line of the firmware; these name the command. */
+    prm_set(box->out, PRM_OUT_SYNDROME, prm_get(box->in, PRM_IN_OPCODE) << 8 | status);
+}
+
 /* Fills @out, which is padded. Returns -EREMOTEIO if that holds the firmware's refusal. */
 static int exchange(struct call *call, uint8_t *out, size_t out_size)
 {
@@ -122,7 +150,7 @@ static int exchange(struct call *call, uint8_t *out, size_t out_size)
                           .out = out,
                           .in_size = call_length(call, input_attr(call)),
                           .out_size = out_size};
-    const struct firmware_command *command = find_command(in);
+    const struct firmware_command *command = firmware_find_command(in);
     enum prm_status status;
     int error;
 
@@ -141,10 +169,7 @@ static int exchange(struct call *call, uint8_t *out, size_t out_size)
     }
     if (!status)
         return 0;
-    memset(out, 0, out_size);
-    prm_set(out, PRM_OUT_STATUS, status);
-    /* Real syndromes name a line of the firmware; these name the command. */
-    prm_set(out, PRM_OUT_SYNDROME, prm_get(in, PRM_IN_OPCODE) << 8 | status);
+    firmware_refuse(&box, status);
     return -EREMOTEIO;
 }
 

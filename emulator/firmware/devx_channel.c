@@ -4,6 +4,7 @@
 #include "emulator/firmware/devx_channel.h"
 
 #include "emulator/modules.h"
+#include "emulator/vfio/vfio.h"
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -253,6 +254,8 @@ static void deliver(const struct device *device, const struct object_type *type,
 {
     g_autoptr(GList) channels = objects_of_type(device, &event_channel_type);
 
+    if (device->vfio)
+        eq_broadcast(device, eqe);
     for (GList *link = channels; link; link = link->next) {
         struct devx_channel *channel = link->data;
 

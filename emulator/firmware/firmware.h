@@ -6,6 +6,10 @@
 #include "prm/caps.h"
 #include "prm/command.h"
 
+enum {
+    MAILBOX_PADDING = 8192,
+};
+
 /* The DevX call by which the kernel lets a command through. */
 enum firmware_route {
     ROUTE_GENERAL,
@@ -39,6 +43,7 @@ struct firmware_command {
     prm_field number;         /* where that number is, if not in the usual place */
     enum attribute needs;
     bool without_devx; /* allowed on any context */
+    bool before_init;  /* allowed while a driver starts the device */
 };
 
 /* A field of a capability page, which stays 0 on a device that lacks the attribute. */
@@ -49,7 +54,17 @@ struct capability {
     uint64_t value;
 };
 
-#define AS_ATTRIBUTE 0 /* as a capability's value */
+/* As a capability's value. */
+#define AS_ATTRIBUTE 0
+#define AS_LOGARITHM UINT64_MAX
+#define AS_LOGARITHM_OF_NEXT (UINT64_MAX - 1) /* for a queue that keeps one entry free */
+
+/* The command in a mailbox, or NULL. */
+const struct firmware_command *firmware_find_command(const uint8_t *in);
+/* Runs a command, which may be NULL, with none of the kernel's checks. */
+enum prm_status firmware_run(const struct firmware_command *command, struct mailbox *box);
+/* Makes the reply a refusal. */
+void firmware_refuse(const struct mailbox *box, enum prm_status status);
 
 /* A new DevX object with @span numbers, the first of which goes in the reply. */
 void *mailbox_create(struct mailbox *box, const struct object_type *type, uint32_t span);

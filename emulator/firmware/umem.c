@@ -31,10 +31,11 @@ static void dump_umem(const struct object *object, json_object *to)
     dump_hex(to, "pgsz_bitmap", umem->page_sizes);
 }
 
-static const struct object_type umem_type = {
+const struct object_type umem_type = {
     .name = "umem",
     .size = sizeof(struct umem),
     .uverbs_id = MLX5_IB_OBJECT_DEVX_UMEM,
+    .destroy_command = "destroy_umem",
     .release = release_umem,
     .dump = dump_umem,
 };
@@ -44,6 +45,30 @@ static struct umem *find_range(const struct mailbox *box, struct umem_range rang
     struct umem *umem = mailbox_use(box, &umem_type, range.id);
 
     return umem && range_fits(range.offset, range.length, umem->length) ? umem : NULL;
+}
+
+struct object *umem_use(const struct mailbox *box, struct umem_range range)
+{
+    return (struct object *)find_range(box, range);
+}
+
+void umem_create(struct mailbox *box, uint64_t address, uint64_t length, unsigned rights)
+{
+    struct umem *umem = mailbox_create(box, &umem_type, 1);
+
+    umem->address = address;
+    umem->length = length;
+    umem->rights = rights;
+    backing_borrow(&umem->backing, "iommu", process_ref(box->process), address);
+}
+
+bool umem_transfer(const struct object *object, uint64_t offset, void *data, size_t size,
+                   bool write)
+{
+    const struct umem *umem = (const struct umem *)object;
+
+    return (!write || umem->rights & IBV_ACCESS_LOCAL_WRITE) &&
+           backing_transfer(&umem->backing, offset, data, size, write);
 }
 
 enum prm_status umem_place_queue(const struct mailbox *box, struct umem_range entries,

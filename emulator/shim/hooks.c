@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <linux/netlink.h>
+#include <linux/vfio.h>
 #include <net/if.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
@@ -41,11 +42,14 @@ _Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to equal the pl
 
 #define NODE_DIR "/dev/infiniband/"
 #define NODE_KIND "uverbs"
+#define VFIO_DIR "/dev/vfio/"
 
 int __open_2(const char *path, int flags);
 int __xstat(int version, const char *path, struct stat *status);
 int __fxstat(int version, int fd, struct stat *status);
 ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity);
+ssize_t __pread_chk(int fd, void *buffer, size_t size, off_t offset, size_t capacity);
+ssize_t __readlink_chk(const char *path, char *buffer, size_t size, size_t capacity);
 const char *__asan_default_options(void);
 
 static char emulator_dir[PATH_MAX / 2];
@@ -71,41 +75,95 @@ static int fail(int error)
     return -1;
 }
 
-/* Whether @path is a device node; if so, @sock_path is the socket that stands for it. */
-static bool is_node_path(const char *path, char sock_path[PATH_MAX])
+static bool is_node_in(const char *dir, const char *kind, const char *path,
+                       char sock_path[PATH_MAX])
 {
     const char *volatile checked = path; /* callers' prototypes promise more than programs keep */
 
-    if (!emulator_dir[0] || !checked || strncmp(path, NODE_DIR, strlen(NODE_DIR)) != 0 ||
-        !path[strlen(NODE_DIR)])
+    if (!emulator_dir[0] || !checked || strncmp(path, dir, strlen(dir)) != 0 || !path[strlen(dir)])
         return false;
-    snprintf(sock_path, PATH_MAX, "%s/" WIRE_SOCKET_PREFIX "%.255s", emulator_dir,
-             path + strlen(NODE_DIR));
+    snprintf(sock_path, PATH_MAX, "%s/" WIRE_SOCKET_PREFIX "%s%.255s", emulator_dir, kind,
+             path + strlen(dir));
     return true;
+}
+
+/* Whether @path is a device node; if so, @sock_path is the socket that stands for it. */
+static bool is_node_path(const char *path, char sock_path[PATH_MAX])
+{
+    return is_node_in(NODE_DIR, "", path, sock_path) ||
+           is_node_in(VFIO_DIR, WIRE_VFIO_NODE, path, sock_path);
+}
+
+/* What follows @prefix in the last part of a socket's name, or NULL. */
+static const char *after_prefix(const char *name, const char *prefix)
+{
+    const char *last = strrchr(name, '/');
+
+    name = last ? last + 1 : name;
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : NULL;
 }
 
 /* N of the "uverbsN" at the end of a socket's name, or -1. */
 static int node_index(const char *name)
 {
-    const char *last = strrchr(name, '/');
-    const char *prefix = WIRE_SOCKET_PREFIX NODE_KIND;
+    const char *digits = after_prefix(name, WIRE_SOCKET_PREFIX NODE_KIND);
 
-    name = last ? last + 1 : name;
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
-        return -1;
-    return (int)strtol(name + strlen(prefix), NULL, 10);
+    return digits ? (int)strtol(digits, NULL, 10) : -1;
 }
 
 /* Asking the socket itself needs no table, and holds for descriptors that were passed. */
-static int node_index_of_fd(int fd)
+static struct sockaddr_un peer_of(int fd)
 {
     struct sockaddr_un peer = {0};
     socklen_t length = sizeof(peer) - 1;
     int saved = errno;
-    int result = getpeername(fd, (struct sockaddr *)&peer, &length);
 
+    if (getpeername(fd, (struct sockaddr *)&peer, &length) < 0 || peer.sun_family != AF_UNIX)
+        peer.sun_path[0] = '\0';
     errno = saved;
-    return result == 0 && peer.sun_family == AF_UNIX ? node_index(peer.sun_path) : -1;
+    return peer;
+}
+
+static int node_index_of_fd(int fd)
+{
+    struct sockaddr_un peer = peer_of(fd);
+
+    return node_index(peer.sun_path);
+}
+
+static bool is_vfio_node(int fd)
+{
+    struct sockaddr_un peer = peer_of(fd);
+
+    return after_prefix(peer.sun_path, WIRE_SOCKET_PREFIX WIRE_VFIO_NODE);
+}
+
+/* Returns what the system call would. */
+static int ask_vfio(int node, struct wire_request request)
+{
+    int saved = errno, fd;
+    int result = shim_request(node, request, &fd);
+
+    if (result < 0)
+        return fail(result);
+    /* libmlx5 unmaps between a failure and its report. */
+    errno = saved;
+    return fd >= 0 ? fd : result;
+}
+
+/* A VFIO node may yet refuse: a group has one holder at a time. */
+static int open_node(const char *sock_path, int flags)
+{
+    int fd = wire_connect(sock_path, SOCK_SEQPACKET | (flags & O_CLOEXEC ? SOCK_CLOEXEC : 0));
+    int error;
+
+    if (fd < 0)
+        return fail(fd == -ECONNREFUSED ? -ENXIO : fd);
+    if (!is_vfio_node(fd) || ask_vfio(fd, (struct wire_request){WIRE_OPEN, .address = fd}) == 0)
+        return fd;
+    error = -errno;
+    close(fd);
+    return fail(error);
 }
 
 static void show_as_node(struct stat *status, int index)
@@ -121,11 +179,8 @@ int open(const char *file, int oflag, ...)
     char sock_path[PATH_MAX];
     mode_t mode = 0;
 
-    if (is_node_path(file, sock_path)) {
-        int fd = wire_connect(sock_path, SOCK_SEQPACKET | (oflag & O_CLOEXEC ? SOCK_CLOEXEC : 0));
-
-        return fd < 0 ? fail(fd == -ECONNREFUSED ? -ENXIO : fd) : fd;
-    }
+    if (is_node_path(file, sock_path))
+        return open_node(sock_path, oflag);
     if (oflag & O_CREAT || (oflag & O_TMPFILE) == O_TMPFILE) {
         va_list arguments;
 
@@ -133,7 +188,7 @@ int open(const char *file, int oflag, ...)
         mode = va_arg(arguments, mode_t);
         va_end(arguments);
     }
-    return NEXT(open)(file, oflag, mode);
+    return NEXT(open)(shim_pci_path(emulator_dir, file, sock_path), oflag, mode);
 }
 ALSO(open64, open);
 
@@ -154,7 +209,8 @@ int stat(const char *file, struct stat *buf)
 {
     char sock_path[PATH_MAX];
     bool is_node = is_node_path(file, sock_path);
-    int result = fstatat(AT_FDCWD, is_node ? sock_path : file, buf, 0);
+    int result = fstatat(
+        AT_FDCWD, is_node ? sock_path : shim_pci_path(emulator_dir, file, sock_path), buf, 0);
 
     if (result == 0 && is_node)
         show_as_node(buf, node_index(sock_path));
@@ -187,6 +243,21 @@ int __fxstat(int version, int fd, struct stat *status)
 }
 ALSO(__fxstat64, __fxstat);
 
+ssize_t readlink(const char *path, char *buf, size_t len)
+{
+    char emulated[PATH_MAX];
+
+    return NEXT(readlink)(shim_pci_path(emulator_dir, path, emulated), buf, len);
+}
+
+ssize_t __readlink_chk(const char *path, char *buffer, size_t size, size_t capacity)
+{
+    char emulated[PATH_MAX];
+
+    return NEXT(__readlink_chk)(shim_pci_path(emulator_dir, path, emulated), buffer, size,
+                                capacity);
+}
+
 int ioctl(int fd, unsigned long request, ...)
 {
     va_list arguments;
@@ -196,9 +267,13 @@ int ioctl(int fd, unsigned long request, ...)
     va_start(arguments, request);
     argument = va_arg(arguments, void *);
     va_end(arguments);
+    if (_IOC_TYPE(request) == VFIO_TYPE && is_vfio_node(fd))
+        return ask_vfio(fd, (struct wire_request){WIRE_VFIO_IOCTL, (uintptr_t)argument,
+                                                  .length = (uint32_t)request});
     if ((uint32_t)request != RDMA_VERBS_IOCTL || node_index_of_fd(fd) < 0)
         return NEXT(ioctl)(fd, request, argument);
-    error = shim_request(fd, WIRE_IOCTL, (uintptr_t)argument, 0, &new_fd);
+    error = shim_request(fd, (struct wire_request){WIRE_IOCTL, .address = (uintptr_t)argument},
+                         &new_fd);
     return error ? fail(error) : 0;
 }
 
@@ -207,9 +282,9 @@ void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
     void *mapping;
     int pages, error;
 
-    if (fd < 0 || flags & MAP_ANONYMOUS || node_index_of_fd(fd) < 0)
+    if (fd < 0 || flags & MAP_ANONYMOUS || (node_index_of_fd(fd) < 0 && !is_vfio_node(fd)))
         return NEXT(mmap)(addr, len, prot, flags, fd, offset);
-    error = shim_request(fd, WIRE_MMAP, offset, len, &pages);
+    error = shim_request(fd, (struct wire_request){WIRE_MMAP, offset, .length = len}, &pages);
     if (error) {
         errno = -error;
         return MAP_FAILED;
@@ -249,6 +324,34 @@ ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity)
 {
     return end_read(fd, size, NEXT(__read_chk)(fd, buffer, size, capacity));
 }
+
+/* A socket has no positions, so only a call that has failed can have been meant for a device. */
+static ssize_t end_positioned(int fd, enum wire_request_type type, const void *buffer, size_t size,
+                              off_t offset, ssize_t result)
+{
+    if (result >= 0 || errno != ESPIPE || !is_vfio_node(fd))
+        return result;
+    return ask_vfio(fd, (struct wire_request){type, (uintptr_t)buffer, size, .offset = offset});
+}
+
+ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
+{
+    return end_positioned(fd, WIRE_READ, buf, nbytes, offset, NEXT(pread)(fd, buf, nbytes, offset));
+}
+ALSO(pread64, pread);
+
+ssize_t __pread_chk(int fd, void *buffer, size_t size, off_t offset, size_t capacity)
+{
+    return end_positioned(fd, WIRE_READ, buffer, size, offset,
+                          NEXT(__pread_chk)(fd, buffer, size, offset, capacity));
+}
+ALSO(__pread64_chk, __pread_chk);
+
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
+{
+    return end_positioned(fd, WIRE_WRITE, buf, n, offset, NEXT(pwrite)(fd, buf, n, offset));
+}
+ALSO(pwrite64, pwrite);
 
 /* GID entries name network devices that the kernel does not have; links in "netdevs" pair them. */
 static bool look_up_netdev(const char *by, const char *key, char value[IF_NAMESIZE])

@@ -136,16 +136,15 @@ static void store_fd(const struct wire_reply *reply, int fd)
         memcpy(place, &fd, sizeof(fd));
 }
 
-int shim_request(int node, enum wire_request_type type, uint64_t address, uint64_t length, int *fd)
+int shim_request(int node, struct wire_request request, int *fd)
 {
-    struct wire_request request = {
-        .type = type, .address = address, .length = length, .token = token};
     struct wire_reply reply = {0};
     int cancel_state;
     int result;
 
     /* The calls that this stands in for are no cancellation points. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    request.token = token;
     add_rights(&request);
     *fd = -1;
     result = submit(node, &request);
@@ -155,7 +154,7 @@ int shim_request(int node, enum wire_request_type type, uint64_t address, uint64
         result = converse(sock, &reply, fd);
         close(sock);
     }
-    if (type == WIRE_IOCTL && *fd >= 0)
+    if (request.type == WIRE_IOCTL && *fd >= 0)
         store_fd(&reply, *fd);
     pthread_setcancelstate(cancel_state, NULL);
 

@@ -4,11 +4,15 @@
 
 #include "emulator/wire.h"
 
+#include <limits.h>
+
 #pragma GCC visibility push(hidden)
 
-/* Runs one request on a device node. Returns 0 or a negative errno; an mmap's file is put in @fd.
- */
-int shim_request(int node, enum wire_request_type type, uint64_t address, uint64_t length, int *fd);
+/* Runs a request on a device node. Returns its result or a negative errno; a file goes in @fd. */
+int shim_request(int node, struct wire_request request, int *fd);
+
+/* @path, or if that is about an emulated VFIO device, where the emulator keeps it. */
+const char *shim_pci_path(const char *emulator_dir, const char *path, char buffer[PATH_MAX]);
 
 /* Fills @answer. Returns a descriptor for the file behind a shared range, to be closed, or -1. */
 int shim_describe_range(uint64_t address, uint64_t length, struct wire_answer *answer);

@@ -142,6 +142,7 @@ const struct object_type uar_type = {
     .name = "uar",
     .size = sizeof(struct uar),
     .uverbs_id = MLX5_IB_OBJECT_UAR,
+    .destroy_command = "free_uar",
     .release = release_uar,
     .dump = dump_uar,
 };

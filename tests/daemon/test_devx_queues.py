@@ -8,81 +8,28 @@ import struct
 
 import pytest
 
-from harness.devx import field, mailbox, read, refused, write
+from harness.devx import field, mailbox, read, refused
 from harness.programs import TIMEOUT
 from harness.queues import DC_KEY, Receiver, address_of, make_ready
+from harness.raw_queues import CQ_RING, CQC, QPC, QUEUE_BYTES, RawQueues, about, numbers
 from harness.users import FIRST_USER
 from harness.verbs import Peer, connected_pair
 
 DEVICE = "mlx5_0"
 HERE = {"device": DEVICE}
-CREATE_CQ, QUERY_CQ, MODIFY_CQ = 0x400, 0x402, 0x403
-CREATE_QP, RST2INIT, INIT2RTR, RTR2RTS, TO_ERR, TO_RESET, QUERY_QP = (
-    0x500, 0x502, 0x503, 0x504, 0x507, 0x50a, 0x50b)
+QUERY_CQ, MODIFY_CQ = 0x402, 0x403
+TO_ERR, TO_RESET, QUERY_QP = 0x507, 0x50a, 0x50b
 CREATE_DCT = 0x710
 QUERY_RQ, MODIFY_RQ, QUERY_RMP, MODIFY_RMP, QUERY_RQT, MODIFY_RQT = (
     0x90b, 0x909, 0x90f, 0x90d, 0x919, 0x917)
-QUEUE_BYTES = 0x110
-CQC, QPC = 0x80, 0xc0  # where the contexts start in their commands, in bits
-CQ_RING, SEND_RING, CQ_RECORD, QP_RECORD = 0, 4096, 8192, 8256  # in the UMEM
 
 pytestmark = pytest.mark.usefixtures("emulator")
 
 
-def numbers(client, name):
-    return client.call("mlx5.query_object", id=name)
-
-
-def about(opcode, number, *fields, length=QUEUE_BYTES, outlen=QUEUE_BYTES):
-    return {"in": mailbox(opcode, length, (0x48, 24, number), *fields), "outlen": outlen}
-
-
-class RawQueues:
-    """A CQ and an RC QP that is connected to itself, made by firmware commands alone."""
-
-    def __init__(self, client):
-        self.client, self.memory = client, Peer(client, DEVICE)
-        umem = client.call("umem.create", **HERE, name="rings", length="12KiB")["umem_id"]
-        uar = client.call("uar.create", **HERE, name="bell")
-        eqn = client.call("devx.query_eqn", id=uar["context"], vector=1)["eqn"]
-        self.cq = self.create(
-            "cq", CREATE_CQ, (CQC + 0x20, 32, umem), (CQC + 0x63, 5, 4),
-            (CQC + 0x68, 24, uar["page_id"]), (CQC + 0xb8, 8, eqn), (CQC + 0x1c0, 64, CQ_RECORD),
-            (0x280, 64, CQ_RING), (0x2c0, 32, umem))
-        cqn = self.cq["number"]
-        self.qp = self.create(
-            "qp", CREATE_QP, (QPC + 0x28, 24, numbers(client, self.memory.pd)["pdn"]),
-            (QPC + 0x51, 4, 4), (QPC + 0x68, 24, uar["page_id"]), (QPC + 0x3e8, 24, cqn),
-            (QPC + 0x4e8, 24, cqn), (QPC + 0x500, 64, QP_RECORD), (QPC + 0x565, 3, 3),
-            (QPC + 0x720, 32, umem), (0x800, 64, SEND_RING), (0x840, 32, umem), depends_on=["cq"])
-        qpn = self.qp["number"]
-        for opcode, *fields in [
-                (RST2INIT, (QPC + 0x1e8, 8, 1), (QPC + 0x491, 1, 1)),
-                (INIT2RTR, (QPC + 0x40, 3, 3), (QPC + 0xa8, 24, qpn), (QPC + 0xc0, 1, 1)),
-                (RTR2RTS,)]:
-            client.call("devx_obj.modify", id="qp", **about(opcode, qpn, *fields))
-
-    def create(self, name, opcode, *fields, depends_on=()):
-        return self.client.call("devx_obj.create", name=name, outlen=16,
-                                depends_on=["rings", "bell", self.memory.pd, *depends_on],
-                                **{"in": mailbox(opcode, QUEUE_BYTES, *fields)})
-
-    def ring(self, doorbell, data):
-        self.client.call("uar.ring", id="bell", doorbell=doorbell,
-                         data=base64.b64encode(data).decode())
-
-    def arm(self):
-        write(self.client, "rings", CQ_RECORD + 4, bytes(4))
-        self.ring("cq", struct.pack(">II", 0, self.cq["number"]))
-
-    def copy(self, length, to):
-        """Posts the QP's first request: an RDMA write from the start of the MR."""
-        key = self.memory.rkey
-        request = (struct.pack(">II3xB4x", 0x08, self.qp["number"] << 8 | 3, 0x08)
-                   + struct.pack(">QI4x", to, key) + struct.pack(">IIQ", length, key, 0))
-        write(self.client, "rings", SEND_RING, request)
-        write(self.client, "rings", QP_RECORD + 4, struct.pack(">I", 1))
-        self.ring("send", request[:8])
+def raw_queues(client, memory):
+    context = client.call("pd.get", id=memory.pd)["context"]
+    eqn = client.call("devx.query_eqn", id=context, vector=1)["eqn"]
+    return RawQueues(client, DEVICE, memory.pd, memory.rkey, eqn)
 
 
 @pytest.fixture
@@ -92,15 +39,16 @@ def channel(client):
 
 
 def test_raw_queues_move_bytes_and_their_completion_is_relayed(client, emulator, channel):
-    queues = RawQueues(client)
+    memory = Peer(client, DEVICE)
+    queues = raw_queues(client, memory)
     assert [seen["comp_vector"] for seen in emulator.objects("cq")] == [0, 1]
     client.call("event_channel.subscribe", id=channel, source="cq", events=["completion"])
-    queues.memory.write(b"hello")
+    memory.write(b"hello")
     queues.arm()
     queues.copy(5, to=100)
     event = client.event("devx_event", object=channel)
     assert (event["source"], event["event"]) == (queues.cq["id"], "completion")
-    assert queues.memory.read(5, 100) == b"hello"
+    assert memory.read(5, 100) == b"hello"
     assert read(client, "rings", CQ_RING + 56, 4) == struct.pack(
         ">I", 0x08 << 24 | queues.qp["number"])
     client.fails("EBUSY", "umem.destroy", id="rings")
@@ -136,7 +84,7 @@ def test_subscriptions_that_cannot_work_are_refused(client, channel):
 
 def test_asynchronous_queries_are_answered_by_events(client):
     client.call("event.subscribe")
-    cqn = RawQueues(client).cq["number"]
+    cqn = raw_queues(client, Peer(client, DEVICE)).cq["number"]
     query = {"id": "cq", "cmd_comp": client.call("cmd_comp.create", **HERE)["id"]}
     for wr_id, outlen in [(2**32 - 1, QUEUE_BYTES), (7, 65535), (8, 16)]:
         client.call("devx_obj.query_async", **query, wr_id=wr_id,

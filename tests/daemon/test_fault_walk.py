@@ -11,8 +11,9 @@ import pytest
 from harness import schema
 from harness.client import RpcError
 from harness.programs import wait_for
-from harness.recipes import (DEVICE, HELD_FOR, HIDES_FAILED_DESTROY, LIBRARYS_OWN, RECIPES, SUBJECT,
-                             TRACES, prepare, resolve)
+from harness.recipes import (HELD_FOR, HIDES_FAILED_DESTROY, LIBRARYS_OWN, NEEDS_NO_COMMAND,
+                             RECIPES, SUBJECT, TRACES, VFIO_TRACES, prepare, resolve)
+from harness.vfio import ADDRESS, OPTION, with_vfio
 
 # Only a dr_domain takes more, to make the same queue 14 times.
 MOST_COMMANDS = 32
@@ -39,7 +40,10 @@ class Walk:
     def __init__(self, emulator, daemon, recipe):
         self.emulator, self.daemon, self.recipe = emulator, daemon, recipe
         self.watcher = daemon.connect()
-        self.daemons_contexts = {context["id"] for context in emulator.dump()["contexts"]}
+        self.traces = VFIO_TRACES if recipe.device == ADDRESS else TRACES
+        idle = emulator.dump()
+        self.daemons_contexts = {context["id"] for context in idle["contexts"]}
+        self.daemons_eqns = {item["eqn"] for item in idle["objects"] if item["type"] == "eq"}
         self.calls = [("create", recipe.params), *(("modify", change) for change in recipe.changes),
                       ("destroy", {})]
 
@@ -50,13 +54,14 @@ class Walk:
     def held(self, dump):
         return [*({**context, "type": "context"} for context in dump["contexts"]
                   if context["id"] not in self.daemons_contexts),
-                *dump["objects"]]
+                *(item for item in dump["objects"]
+                  if item["type"] != "eq" or item["eqn"] not in self.daemons_eqns)]
 
     def assert_agreement(self, dump, when):
         held, librarys_own = self.held(dump), set(LIBRARYS_OWN)
         for shown in self.listed():
             librarys_own |= HELD_FOR.get(shown["kind"], set())
-            for expected in TRACES[shown["kind"]](shown):
+            for expected in self.traces[shown["kind"]](shown):
                 match = next((item for item in held if fits(expected, item)), None)
                 assert match, f"{when}: the device has no {expected} for {shown['id']}: {held}"
                 held.remove(match)
@@ -77,7 +82,7 @@ class Walk:
         """Makes that call with its nth command failing. Returns the command, if it has so many."""
         client = self.daemon.connect()
         method, params = self.prepare(client, position)
-        self.emulator.inject("fail", DEVICE, "any", "--nth", nth)
+        self.emulator.inject("fail", self.recipe.device, "any", "--nth", nth)
         try:
             client.call(method, **params)
             error = None
@@ -86,7 +91,7 @@ class Walk:
         dump = self.emulator.dump()
         fault = dump["devices"][0]["faults"][-1]
         if fault["pending"]:
-            self.emulator.inject("clear", DEVICE)
+            self.emulator.inject("clear", self.recipe.device)
 
         when = f"{method} with command {nth} ({fault['fired_on']}) failing"
         assert fault["fired"] or not error, f"{method} failed by itself: {error}"
@@ -114,13 +119,18 @@ class Walk:
         return failed
 
 
-@pytest.mark.parametrize("recipe", [
-    pytest.param(recipe, id=f"{recipe.kind}-{recipe.variant}",
-                 marks=pytest.mark.emulator(devices=1, arguments=recipe.emulator_arguments))
-    for recipe in RECIPES])
-def test_no_failed_command_makes_the_daemon_and_the_device_disagree(emulator, daemon, recipe):
+def on_its_device(recipe):
+    alone = (with_vfio(devices=0) if recipe.device == ADDRESS
+             else pytest.mark.emulator(devices=1, arguments=recipe.emulator_arguments))
+    return pytest.param(recipe, marks=alone, id=f"{recipe.kind}-{recipe.variant}")
+
+
+@pytest.mark.parametrize("recipe", map(on_its_device, RECIPES))
+def test_no_failed_command_makes_the_daemon_and_the_device_disagree(emulator, start_daemon, recipe):
+    daemon = start_daemon(arguments=OPTION if recipe.device == ADDRESS else ())
     walk = Walk(emulator, daemon, recipe)
     created, *modified, _ = (walk.fail_each_command(at) for at in range(len(walk.calls)))
-    assert created and all(bool(failed) == recipe.changes_reach_device for failed in modified), (
-        "a create or modify that sends no command tests nothing")
+    assert created or recipe.kind in NEEDS_NO_COMMAND, "a create without a command tests nothing"
+    assert all(bool(failed) == recipe.changes_reach_device for failed in modified), (
+        "a modify without a command tests nothing")
     walk.assert_agreement(emulator.dump(), "at the end")

@@ -88,6 +88,13 @@ class Service:
 
         return wait_for(check, what)
 
+    def wait_for_exit(self):
+        """Waits for the process to end by itself, and returns its status."""
+        status = self.process.wait(TIMEOUT)
+        self._ended = True
+        assert_no_report(self.log)
+        return status
+
     def kill(self):
         """Ends the process as a crash would."""
         self._ended = True

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from harness.crypto import CREDENTIAL, WRAPPED, wrap
 from harness.devx import mailbox
 from harness.mkeys import b64
+from harness.vfio import ADDRESS
 
 # What the walk creates first, and what everything else is made in.
 CONTEXT = "here"
@@ -21,6 +22,9 @@ LIBRARYS_OWN = {"uar", "reserved_qpn"}
 # And those that it keeps for as long as an object of some kind exists.
 HELD_FOR = {"mkey": {"psv"},
             "dr_domain": {"pd", "cq", "qp", "mr", "dm", "umem", "match_definer"}}
+
+# Kinds that libmlx5 makes without a command to the device.
+NEEDS_NO_COMMAND = {"msi_vector"}
 
 # Kinds that libmlx5 reports as destroyed whatever the device says.
 HIDES_FAILED_DESTROY = {"dr_action", "dr_domain", "dr_matcher"}
@@ -38,6 +42,7 @@ class Recipe(NamedTuple):
     changes: tuple = ()
     changes_reach_device: bool = True
     emulator_arguments: tuple = ()
+    device: str = DEVICE
 
 
 def create(client, made, name, kind, params):
@@ -52,7 +57,7 @@ def resolve(params, made):
 def prepare(client, recipe):
     """Makes a context and what the recipe needs, and returns them by name."""
     made = {}
-    create(client, made, CONTEXT, "context", {"device": DEVICE})
+    create(client, made, CONTEXT, "context", {"device": recipe.device})
     for name in recipe.needs:
         create(client, made, name, *PARTS[name])
     return made
@@ -69,6 +74,11 @@ def mr_trace(shown):
         return []
     keys = {"lkey": shown["lkey"], "access": set(shown["access"])} if shown["usable"] else {}
     return [{"type": "mr", "length": shown["length"], **keys}]
+
+
+def vfio_mr_trace(shown):
+    is_block = shown["length"].bit_count() == 1
+    return (mr_trace(shown) if shown["usable"] else []) + ([] if is_block else [{"type": "umem"}])
 
 
 def cq_trace(shown):
@@ -126,6 +136,7 @@ TRACES = {
     "dr_matcher": at_root("flow_matcher"),
     "dr_rule": at_root("mlx5_flow"),
     "dr_table": lambda shown: [{"type": "flow_table", "sw_owner": True}] if shown["level"] else [],
+    "eq": trace("eq", "eqn", "entries"),
     "event_channel": trace("devx_event_channel", "omit_data"),
     "flow": trace("flow", "priority"),
     "flow_action": trace("flow_action", action="type"),
@@ -134,6 +145,7 @@ TRACES = {
     "mkey": trace("mkey", "lkey", "max_entries"),
     "mlx5_flow": trace("mlx5_flow", "tag"),
     "mr": mr_trace,
+    "msi_vector": lambda shown: [],
     "mw": trace("mw", "rkey"),
     "pd": trace("pd", "handle"),
     "pp": trace("pp", "handle", "index", "rate_limit", "max_burst_sz"),
@@ -149,6 +161,14 @@ TRACES = {
     "var": trace("var", "handle", number="page_id"),
     "wq": wq_trace,
     "xrcd": trace("xrcd"),
+}
+
+# On a VFIO device, contexts share one opening, and a PD has no handle.
+VFIO_TRACES = {
+    **TRACES,
+    "context": lambda shown: [],
+    "mr": vfio_mr_trace,
+    "pd": trace("pd"),
 }
 
 
@@ -193,6 +213,7 @@ PARTS = {
     "table": ("rwq_ind_table", {"ind_tbl": ["wq"]}),
     "to_raw": ("dr_action", {"type": "dest_ibv_qp", "qp": "raw"}),
     "tx_domain": ("dr_domain", {**HERE, "type": "nic_tx"}),
+    "vector": ("msi_vector", HERE),
     "wq": ("wq", {"pd": "pd", "cq": "cq"}),
     "xrcd": ("xrcd", HERE),
 }
@@ -238,6 +259,7 @@ RECIPES = [
     Recipe("dr_rule", "root", {"matcher": "matcher0", "match": AT_ROOT, "actions": ["drop"]},
            ("domain", "level0", "matcher0", "drop")),
     Recipe("dr_table", "software", {"domain": "domain", "level": 1}, ("domain",)),
+    Recipe("eq", "vfio", {"msi_vector": "vector"}, ("vector",), device=ADDRESS),
     Recipe("event_channel", "plain", HERE),
     Recipe("flow", "udp", {"qp": "raw", "match": {"udp_dport": 7}}, ("pd", "cq", "raw")),
     Recipe("flow_action", "rewrite", {**HERE, **REWRITE}),
@@ -251,6 +273,9 @@ RECIPES = [
     Recipe("mr", "new", {"pd": "pd", "length": 4096, "access": ["local_write"]}, ("pd",),
            ({"access": ["local_write", "remote_read"]},)),
     Recipe("mr", "dm", {"pd": "pd", "dm": "dm", "access": ["zero_based"]}, ("pd", "dm")),
+    Recipe("mr", "vfio-block", {"pd": "pd", "length": 4096}, ("pd",), device=ADDRESS),
+    Recipe("mr", "vfio-odd", {"pd": "pd", "length": 5000}, ("pd",), device=ADDRESS),
+    Recipe("msi_vector", "vfio", HERE, device=ADDRESS),
     Recipe("mw", "type-2", {"pd": "pd", "type": 2}, ("pd",)),
     Recipe("pd", "plain", HERE),
     Recipe("pd", "default-context", {"device": DEVICE}),

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* The msi_vector kind, as its event queues see it. */
+#pragma once
+
+#include "daemon/core/kind.h"
+
+/* Embed it. On the loop, `hear` is called after each interrupt. */
+struct rd_msi_listener {
+    void (*hear)(struct rd_msi_listener *listener);
+};
+
+void rd_msi_listen(struct rd_object *vector, struct rd_msi_listener *listener);
+void rd_msi_unlisten(struct rd_object *vector, struct rd_msi_listener *listener);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+/* Destroy commands, which elsewhere the kernel writes for a handle. */
+
+#include "emulator/modules.h"
+#include "emulator/verbs/mkey.h"
+#include "emulator/vfio/vfio.h"
+#include "prm/memory.h"
+
+static const struct destruction {
+    uint16_t opcode, created_by;
+    prm_field number;
+} destructions[] = {
+    {PRM_OP_DESTROY_MKEY, PRM_OP_CREATE_MKEY, PRM_IN_NUMBER},
+    {0x401, 0x400, PRM_IN_NUMBER}, /* CQ */
+    {0x501, 0x500, PRM_IN_NUMBER}, /* QP */
+    {0x601, 0x600, PRM_IN_NUMBER}, /* PSV */
+    {0x711, 0x710, PRM_IN_NUMBER}, /* DCT */
+    {0x801, 0x800, PRM_IN_NUMBER}, /* PD */
+    {PRM_OP_DEALLOC_UAR, PRM_OP_ALLOC_UAR, PRM_IN_NUMBER},
+    {0x817, 0x816, PRM_IN_NUMBER},       /* transport domain */
+    {0x902, 0x900, PRM_IN_NUMBER},       /* TIR */
+    {0x931, 0x930, PRM_FIELD(0xa8, 24)}, /* flow table */
+    {0x934, 0x933, PRM_FIELD(0xc0, 32)}, /* flow group */
+    {0x93a, 0x939, PRM_GENERAL_ID},      /* flow counter */
+    {0x93e, 0x93d, PRM_GENERAL_ID},      /* packet reformat */
+    {0x941, 0x940, PRM_GENERAL_ID},      /* header rewrite */
+    {PRM_OP_DESTROY_GENERAL_OBJECT, PRM_OP_CREATE_GENERAL_OBJECT, PRM_GENERAL_ID},
+    {PRM_OP_DESTROY_UMEM, PRM_OP_CREATE_UMEM, PRM_IN_NUMBER},
+};
+
+static const struct destruction *find_destruction(const uint8_t *in)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(destructions); i++)
+        if (destructions[i].opcode == prm_get(in, PRM_IN_OPCODE))
+            return &destructions[i];
+    return NULL;
+}
+
+const struct object_type *destroyed_type(const struct mailbox *box)
+{
+    const struct destruction *how = find_destruction(box->in);
+    const struct firmware_command *creation = how ? module_driver_command(how->created_by) : NULL;
+
+    if (how && !creation)
+        creation = module_command(how->created_by, how->opcode == PRM_OP_DESTROY_GENERAL_OBJECT
+                                                       ? prm_get(box->in, PRM_GENERAL_TYPE)
+                                                       : 0);
+    return creation ? creation->type : NULL;
+}
+
+enum prm_status destroy_object(struct mailbox *box, const struct object_type *type)
+{
+    uint64_t number = prm_get(box->in, find_destruction(box->in)->number);
+    /* One command destroys every sort of memory key. */
+    struct object *object = type == &direct_mkey_type
+                                ? object_in_space(box->device, MKEY_SPACE, number)
+                                : object_by_number(box->device, type, number);
+
+    if (!object || object->number != number)
+        return PRM_STATUS_BAD_RESOURCE;
+    if (object_is_busy(object))
+        return PRM_STATUS_RESOURCE_BUSY;
+    object_destroy(object);
+    return PRM_STATUS_OK;
+}
