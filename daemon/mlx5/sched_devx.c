@@ -2,6 +2,7 @@
 /* The commands for scheduling elements. Byte for byte, they are those that libmlx5 sends. */
 #include "daemon/mlx5/sched_devx.h"
 
+#include "daemon/device/device.h"
 #include "daemon/log.h"
 #include "daemon/mlx5/exchange.h"
 #include "daemon/region/membership.h"
@@ -14,7 +15,7 @@
 
 bool rd_sched_is_devx(const struct rd_context *context)
 {
-    return context->within != NULL;
+    return context->within || context->device->vfio;
 }
 
 int rd_sched_status(struct rd_call *call, const rd_exchange *exchange, int returned)

@@ -11,10 +11,9 @@
 static const char *const queries[] = {"device.get", "port.get", "port.health", NULL};
 
 static const char *const methods[] = {
-    "context.*", "devx.*",     "devx_obj.*",        "eq.*",         "flow_counter.*",
-    "mr.create", "mr.destroy", "mr.fd",             "mr.get",       "mr.read",
-    "mr.write",  "pd.*",       "mlx5.query_object", "msi_vector.*",
-    "uar.*",     "umem.*",
+    "context.*",         "devx.*",       "devx_obj.*", "eq.*",    "flow_counter.*", "mr.create",
+    "mr.destroy",        "mr.fd",        "mr.get",     "mr.read", "mr.write",       "pd.*",
+    "mlx5.query_object", "msi_vector.*", "uar.*",      "umem.*",  "sched_leaf.*",   "sched_node.*",
 };
 
 static bool is_offered(const char *name)

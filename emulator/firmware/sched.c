@@ -25,9 +25,10 @@ static void dump_element(const struct object *object, json_object *to)
     dump_number(to, "max_avg_bw", element->max_avg_bw);
     dump_number(to, "modifications", element->modifications);
     for (unsigned handle = 0; handle < object->context->objects->len; handle++) {
-        const struct qp *qp = object_by_handle(object->context, handle, &qp_type);
+        const struct qp *qp = object_by_handle(object->context, handle, NULL);
 
-        if (qp && (qp->now.sched_requestor == object || qp->now.sched_responder == object))
+        if (qp && qp->object.type == &qp_type &&
+            (qp->now.sched_requestor == object || qp->now.sched_responder == object))
             json_object_array_add(qps, json_object_new_uint64(qp->object.number));
     }
 }

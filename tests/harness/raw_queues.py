@@ -6,7 +6,8 @@ import struct
 
 from harness.devx import mailbox, write
 
-CREATE_CQ, CREATE_QP, RST2INIT, INIT2RTR, RTR2RTS = 0x400, 0x500, 0x502, 0x503, 0x504
+CREATE_CQ, CREATE_QP = 0x400, 0x500
+RST2INIT, INIT2RTR, RTR2RTS, RTS2RTS = 0x502, 0x503, 0x504, 0x505
 QUEUE_BYTES = 0x110
 CQC, QPC = 0x80, 0xc0  # where the contexts start in their commands, in bits
 CQ_RING, SEND_RING, CQ_RECORD, QP_RECORD = 0, 4096, 8192, 8256  # in the UMEM
@@ -50,6 +51,12 @@ class RawQueues:
         return self.client.call("devx_obj.create", name=name, outlen=16,
                                 depends_on=["rings", "bell", self.pd, *depends_on],
                                 **{"in": mailbox(opcode, QUEUE_BYTES, *fields)})
+
+    def join(self, element_id):
+        """Puts both sides of the QP in a scheduling leaf."""
+        self.client.call("devx_obj.modify", id="qp", **about(
+            RTS2RTS, self.qp["number"], (0x40, 1, 1), (0x840, 64, 2), (0x8a0, 32, element_id),
+            (0x8c0, 32, element_id), length=0x1d0))
 
     def ring(self, doorbell, data):
         self.client.call("uar.ring", id="bell", doorbell=doorbell,
