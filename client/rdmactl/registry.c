@@ -8,6 +8,7 @@
     X(tree_command) \
     X(qos_command) \
     X(events_command) \
+    X(doctor_command) \
     X(top_command) \
     X(metrics_command) \
     X(apply_command) \

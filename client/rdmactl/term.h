@@ -11,6 +11,7 @@ enum exit_status {
     EXIT_REFUSED,
     EXIT_USAGE,
     EXIT_UNREACHABLE,
+    EXIT_WARNING,
 };
 
 enum style {

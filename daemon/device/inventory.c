@@ -6,6 +6,7 @@
 #include "daemon/device/device.h"
 #include "daemon/vfio/vfio.h"
 #include "protocol/value.h"
+#include "sysfs/links.h"
 
 #include <arpa/inet.h>
 #include <string.h>
@@ -61,29 +62,6 @@ static uint32_t extended_speed(const struct rd_device *device, const struct rd_p
     return rate && strstr(rate, "XDR") ? SPEED_XDR : RD_SPEED_NDR;
 }
 
-/* The last part of where a link in sysfs leads, or NULL. It takes over `path`. */
-static char *link_target(char *path)
-{
-    g_autofree char *link = path;
-    g_autofree char *target = g_file_read_link(link, NULL);
-
-    return target ? g_path_get_basename(target) : NULL;
-}
-
-static char *netdev_of_function(const struct rd_device *device, uint32_t port)
-{
-    g_autofree char *path = rd_device_path(device, "device/net");
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-
-    for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        g_autofree char *number = rd_sysfs_read(g_build_filename(path, name, "dev_port", NULL));
-
-        if ((number ? g_ascii_strtoull(number, NULL, 10) : 0) + 1 == port)
-            return g_strdup(name);
-    }
-    return NULL;
-}
-
 static char *netdev_of_port(const struct rd_device *device, const struct rd_ports *ports,
                             uint32_t port)
 {
@@ -92,10 +70,9 @@ static char *netdev_of_port(const struct rd_device *device, const struct rd_port
             return g_strdup(entry->netdev);
     }
 
-    /* A software device names the interface it was put on. */
-    char *parent = rd_sysfs_read(rd_device_path(device, "parent"));
+    g_autofree char *path = rd_device_path(device, ".");
 
-    return parent ? parent : netdev_of_function(device, port);
+    return rd_netdev_of(path, port);
 }
 
 static char *address_of(const struct rd_gid_entry *entry)
@@ -179,25 +156,19 @@ int rd_ports_read(const struct rd_device *device, struct ibv_context *verbs,
     return 0;
 }
 
-static bool is_pci_address(const char *text)
-{
-    return text && g_pattern_match_simple("*:*:*.?", text);
-}
-
 int rd_device_info_read(const struct rd_device *device, struct ibv_context *verbs,
                         struct rd_device_info *info)
 {
     if (device->vfio)
         return rd_vfio_read_info(device, verbs, info);
 
+    g_autofree char *path = rd_device_path(device, ".");
     int r = rd_status(ibv_query_device_ex(verbs, NULL, &info->attr));
 
     if (r < 0)
         return r;
-    info->driver = link_target(rd_device_path(device, "device/driver"));
-    info->pci_address = link_target(rd_device_path(device, "device"));
-    if (!is_pci_address(info->pci_address))
-        g_clear_pointer(&info->pci_address, g_free);
+    info->driver = rd_link_target(path, "device/driver");
+    info->pci_address = rd_pci_address_of(path);
     info->index = ibv_get_device_index(device->verbs);
     info->has_index = info->index >= 0;
     info->node_type = device->verbs->node_type;

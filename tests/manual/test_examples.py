@@ -15,7 +15,7 @@ import pytest
 
 from harness.programs import SOURCE_DIR, TIMEOUT, assert_no_report, program
 
-PAGES = ["docs/clients.md", "docs/mkeys.md", "docs/monitoring.md"]
+PAGES = ["docs/clients.md", "docs/mkeys.md", "docs/diagnosis.md", "docs/monitoring.md"]
 PRELUDE = """
 set -euo pipefail
 trap 'echo "failed: $BASH_COMMAND"' ERR
