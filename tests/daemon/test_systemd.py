@@ -11,18 +11,12 @@ import pytest
 
 from harness import systemd, users
 from harness.programs import SOURCE_DIR, TIMEOUT, program, run, wait_for
-from harness.systemd import SETTINGS, SOCKETS, show, systemctl
+from harness.systemd import SETTINGS, SOCKETS, journal, show, systemctl
 from harness.verbs import Peer, read_with_plain_verbs
 
 pytestmark = pytest.mark.soft_roce
 
 CAP_NET_RAW, CAP_SYS_RAWIO = 13, 17
-
-
-def journal(*matches):
-    run("journalctl", "--sync")
-    lines = run("journalctl", "--output", "json", "_SYSTEMD_UNIT=rdmad.service", *matches).stdout
-    return [json.loads(line) for line in lines.splitlines()]
 
 
 @pytest.fixture(scope="module")

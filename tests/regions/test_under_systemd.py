@@ -1,14 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Regions in the real descriptor store and the real sandbox, in the guest."""
 
-import contextlib
-import tempfile
-from pathlib import Path
-
 import pytest
 
 from harness import systemd
-from harness.emulator import Emulator
 from harness.programs import wait_for
 from harness.sets import ids, leaves, shaping, shared_qos, write_set
 from harness.systemd import show, systemctl
@@ -18,17 +13,12 @@ pytestmark = pytest.mark.soft_roce
 
 @pytest.fixture
 def devices(request, backend):
-    """Soft-RoCE or, if the test asks, an emulator in a folder that the sandbox can see."""
+    """Soft-RoCE or, if the test asks, an emulator."""
     if getattr(request, "param", None) != "emulated":
         yield backend
         return
-    with tempfile.TemporaryDirectory(dir="/run") as folder:
-        Path(folder).chmod(0o755)
-        with contextlib.ExitStack() as stack:
-            emulator = Emulator(Path(folder), devices=1)
-            stack.callback(emulator.stop)
-            emulator.wait_until_ready()
-            yield emulator
+    with systemd.visible_emulator(devices=1) as emulator:
+        yield emulator
 
 
 @pytest.fixture
