@@ -11,6 +11,7 @@ from harness import schema
 from harness.attacher import MEMORY_ONLY
 from harness.devx import mailbox, read, refused, write
 from harness.programs import wait_for
+from harness.sets import ids, wait_for_state
 from harness.users import FIRST_USER, SECOND_USER
 
 DEVICE = "mlx5_0"
@@ -121,6 +122,17 @@ def test_declared_device_memory_is_adopted_and_not_made_again(emulator, manager)
     assert (manager.connect().list("dm"), held(emulator)) == (before, ["dm"])
 
 
+def test_what_rdmactl_shares_is_exported_and_applies_back(daemon, client, env, start_worker):
+    client.call("region.create", name="r", size=PAGE)
+    daemon.ctl("dm", "create", "flags", "--region", "r", "--device", DEVICE, "--length", "64")
+    use(start_worker(env), DM, "flags", "write", "declared")
+    exported = client.call("config.export")
+    assert [entry["kind"] for entry in exported["objects"]] == ["region", "dm"]
+    client.call("config.apply", **exported)
+    assert client.call("config.apply", **exported)["changes"] == []
+    assert use(start_worker(env), DM, "flags", "read")[-1] == "declared"
+
+
 def test_shared_objects_are_lost_with_their_device(client, emulator, env, start_worker):
     share_dm(client)
     worker = start_worker(env)
@@ -216,6 +228,22 @@ def test_they_come_back_after_a_restart(emulator, manager, start_worker, how):
     wait_for(lambda: not emulator.objects("cq"), "the sweep")
     client.call("region.destroy", id="r", cascade=True)
     assert held(emulator) == records(manager) == []
+
+
+@with_exports
+def test_declared_ones_are_adopted_and_return_with_their_device(emulator, manager):
+    objects = [{"kind": "region", **REGION}] + [
+        {"kind": kind, "name": kind, "region": "r", **params} for kind, params in EXPORTED.items()]
+    manager.connect().call("config.apply", objects=objects)
+    before = ids(manager.connect())
+    manager.crash()
+    client = manager.connect()
+    assert (client.call("config.apply", objects=objects)["changes"], ids(client)) == ([], before)
+    emulator.inject("unplug", DEVICE)
+    wait_for_state(client, "default", "waiting")
+    emulator.inject("plug", DEVICE)
+    wait_for_state(client, "default", "applied")
+    assert held(emulator) == ["flow_counter", "umem", "var"]
 
 
 @with_exports

@@ -34,7 +34,7 @@ def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_a_stop(
     env = {**devices.env, "RDMAD_SOCKET": service.socket}
     before = service.connect().call("region.create", name="r", size="8MiB")
     assert before["survives_restart"] and show("NFileDescriptorStore") == str(1 + is_shared)
-    first = start_worker(env)
+    first, bystander = start_worker(env), start_worker(env)
     remote = start_daemon(env=devices.env).connect()
     peer = first.connect(remote, devices.device)
 
@@ -50,7 +50,7 @@ def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_a_stop(
     client = service.connect()
     after = client.call("region.get", id="r")
     assert after["id"] == before["id"]
-    assert [item["pid"] for item in after["attachers"]] == [first.pid]
+    assert [item["pid"] for item in after["attachers"]] == [first.pid, bystander.pid]
     first.kill()
     second = start_worker(env)
     assert (second.read(11), second.is_shared) == (b"onetwothree", is_shared)
@@ -59,6 +59,7 @@ def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_a_stop(
         assert after["devices"] == before["devices"]
         assert second.rkey == first.rkey == before["devices"][0]["rkey"]
         assert devices.dump()["devices"][0]["commands"]["reg_mr"] == 2  # the region's, the peer's
+    bystander.detach()
 
     systemctl("stop", "rdmad.service")
     second.take_write(second.connect(remote, devices.device), b"still")
@@ -70,7 +71,7 @@ def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_a_stop(
 
 
 @pytest.mark.parametrize("devices", ["emulated"], indirect=True)
-def test_two_applications_stay_under_their_declared_weights_across_a_crash(
+def test_two_applications_stay_under_their_declared_weights_across_a_crash_and_a_restart(
         devices, service, start_daemon, start_worker, request):
     path = write_set(systemd.SETTINGS.parent, "qos", shared_qos())
     request.addfinalizer(path.unlink)
@@ -95,10 +96,14 @@ def test_two_applications_stay_under_their_declared_weights_across_a_crash(
     wait_for(lambda: leaves(devices) == [(5, 4000), (7, 0)], "the reload")
     check(7, 5)
 
-    before = ids(service.connect())
-    systemd.crash()
-    assert ids(service.connect()) == before
-    check(7, 5)
+    def elements():
+        return [(item["number"], item["parent"]) for item in devices.objects("sched_element")]
+
+    before = ids(service.connect()), elements()
+    for interrupt in (systemd.crash, lambda: systemctl("restart", "rdmad.service")):
+        interrupt()
+        assert (ids(service.connect()), elements()) == before
+        check(7, 5)
     shown = service.ctl("qos").stdout
     assert all(f"QP {worker.qpn} (pid {worker.pid}, root)" in shown for worker in workers)
 
