@@ -13,6 +13,7 @@
     X(metrics_command) \
     X(apply_command) \
     X(export_command) \
+    X(selftest_command) \
     X(bridge_command) \
     X(call_command)
 

@@ -51,6 +51,12 @@ def test_files_are_local_and_large_messages_pass_both_ways(remote, client, emula
     assert remote("--complete", "mr", "get", "").stdout.split()[0] == "m"
 
 
+def test_the_self_test_does_without_descriptors(remote, client, emulator):
+    report = remote("selftest", emulator.device, "--only", "region", "--wait", 600).stdout
+    assert "1 passed" in report
+    assert client.list("object") == []
+
+
 def test_socket_names_a_path_on_the_host(remote, start_daemon, new_folder):
     folder = new_folder() / "it's $HOME"
     folder.mkdir()

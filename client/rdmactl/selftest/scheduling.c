@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* Checks that QPs in scheduling trees carry traffic. Rates are not measured. */
+#include "client/rdmactl/selftest/check.h"
+#include "client/rdmactl/selftest/end.h"
+
+/* `first` and `second` are a leaf's values before and after a change, or NULL for none. */
+static void try_tree(struct trial *trial, const char *first, const char *second)
+{
+    const char *root = make(trial, "sched_node", "'context': '%s'", trial->context);
+    const char *node = make(trial, "sched_node", "'parent': '%s'", root);
+    const char *leaf = make(trial, "sched_leaf", "'parent': '%s'%s%s", node, first ? ", " : "",
+                            first ? first : "");
+    struct pair pair = pair_new(trial, "");
+
+    ask(trial, "qp.set_sched", "'id': '%s', 'requestor': '%s'", pair.near.qp, leaf);
+    ask(trial, "qp.set_sched", "'id': '%s', 'responder': '%s'", pair.far.qp, leaf);
+    try_send(trial, &pair, "");
+    if (second)
+        ask(trial, "sched_leaf.modify", "'id': '%s', %s", leaf, second);
+    try_read(trial, &pair.near, pair.far.rkey, pair.far.mr, "");
+}
+
+static void check_tree(struct trial *trial)
+{
+    try_tree(trial, NULL, NULL);
+}
+
+static void check_weights(struct trial *trial)
+{
+    try_tree(trial, "'bw_share': 3", "'bw_share': 7");
+}
+
+static void check_caps(struct trial *trial)
+{
+    try_tree(trial, "'max_avg_bw': 1000", "'max_avg_bw': 2000");
+}
+
+/* There the daemon sends the firmware's commands itself, in place of libmlx5. */
+static void build_on_region(struct trial *trial, const char *region)
+{
+    const char *root = make(trial, "sched_node", "'region': '%s'", region);
+    const char *leaf = make(trial, "sched_leaf", "'parent': '%s', 'bw_share': 3", root);
+
+    ask(trial, "sched_leaf.modify", "'id': '%s', 'bw_share': 7", leaf);
+}
+
+static void check_region_tree(struct trial *trial)
+{
+    with_region(trial, build_on_region);
+}
+
+const struct check scheduling_checks[] = {
+    {"scheduling", check_tree, .needs_mlx5 = true},
+    {"scheduling-weights", check_weights, .needs_mlx5 = true},
+    {"scheduling-caps", check_caps, .needs_mlx5 = true},
+    {"region-scheduling", check_region_tree, .needs_mlx5 = true},
+    {0},
+};

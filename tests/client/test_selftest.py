@@ -1,0 +1,244 @@
+# SPDX-License-Identifier: MIT
+"""rdmactl selftest: what passes, how each sort of failure shows, and that nothing stays."""
+
+import base64
+import json
+import re
+import signal
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from harness.daemon import Endpoint
+from harness.programs import SOURCE_DIR, TIMEOUT, program, wait_for
+from harness.users import OBSERVER
+from harness.vfio import OPTION, with_vfio
+
+emulated = pytest.mark.emulator(devices=1)
+
+DEVICE = "mlx5_0"
+WITHOUT_BYTES = {"multicast", "region-scheduling", "software-rules", "devx-commands"}
+
+
+def documented(need=""):
+    """The checks that run by default on a kernel device and need this, by the manual."""
+    table = (SOURCE_DIR / "docs/selftest.md").read_text().partition("## Checks")[2]
+    return [name for name, needs in re.findall(r"^\| `(.+?)` \|.*\|(.*)\|$", table, re.MULTILINE)
+            if need in needs and name not in ("software-traffic", "vfio-queues")]
+
+
+def rows_of(output):
+    return {row["check"]: row for row in json.loads(output)["items"]}
+
+
+def selftest(daemon, *words, status=0, wait=int(TIMEOUT)):
+    outcome = daemon.ctl("--json", "selftest", "--wait", wait, *words, status=None,
+                         timeout=5 * TIMEOUT)
+    rows = rows_of(outcome.stdout)
+    if rows.get("vfio-queues", {}).get("result") == "unsupported":
+        del rows["vfio-queues"]
+    assert outcome.returncode == status, "\n".join(
+        f"{name}: {row['result']}: {row['detail']}" for name, row in rows.items() if row["detail"])
+    return rows
+
+
+def having(rows, result):
+    return [name for name, row in rows.items() if row["result"] == result]
+
+
+def assert_nothing_is_left(client, emulator):
+    assert client.list("object") == []
+    assert [item for item in emulator.dump()["objects"] if item["type"] != "uar"] == []
+
+
+@emulated
+def test_every_documented_check_passes(daemon, client, emulator):
+    rows = selftest(daemon)
+    assert having(rows, "passed") == documented() == list(rows), rows
+    assert {name for name, row in rows.items() if row["bytes"] == 0} == WITHOUT_BYTES
+    assert_nothing_is_left(client, emulator)
+
+
+def test_the_standard_verbs_pass_on_any_device(daemon, client, backend):
+    before = backend.resources()
+    standard = [name for name in documented() if name not in documented("mlx5")]
+    rows = selftest(daemon, backend.device, "--only", ",".join([*standard, "dc"]))
+    assert set(having(rows, "passed")) >= {
+        "send", "rdma-write", "rdma-read", "atomics", "uc", "ud", "multicast", "srq", "cq-events",
+        "window-type-1", "window-type-2", "region"}, rows
+    assert rows["dc"]["result"] == ("passed" if backend.device == DEVICE else "unsupported")
+    assert client.list("object") == [] and backend.resources() == before
+
+
+@pytest.mark.emulator(devices=1, profile="ib")
+def test_infiniband_lacks_only_the_ethernet_features(daemon):
+    assert having(selftest(daemon), "unsupported") == documented("Ethernet")
+
+
+@pytest.mark.emulator(devices=1, profile="minimal")
+def test_what_a_device_lacks_is_no_failure(daemon, client, emulator):
+    rows = selftest(daemon)
+    assert {"send", "region", "devx-queues"} <= set(having(rows, "passed"))
+    assert {"atomics", "dc", "scheduling", "device-memory", "rss", "signatures", "crypto",
+            "dma-memcpy"} <= set(having(rows, "unsupported"))
+    assert_nothing_is_left(client, emulator)
+
+
+@with_vfio(devices=0)
+def test_a_vfio_device_has_a_check_of_its_own(start_daemon, emulator):
+    daemon = start_daemon(arguments=OPTION)
+    rows = selftest(daemon)
+    assert (having(rows, "passed"), rows["vfio-queues"]["bytes"]) == (["vfio-queues"], 10000)
+    assert daemon.connect().list("object") == emulator.objects("qp") == []
+
+
+@pytest.mark.emulator(devices=2)
+def test_the_table_has_each_device_and_a_count(daemon, emulator):
+    emulator.inject("fail", "mlx5_1", "create_srq")
+    lines = daemon.ctl("selftest", "--only", "srq", "--wait", 600, status=1).stdout.splitlines()
+    assert [line.split()[:5] for line in lines[:3]] == [
+        ["PORT", "CHECK", "RESULT", "BYTES", "DETAIL"], ["mlx5_0/1", "srq", "passed", "10000", "-"],
+        ["mlx5_1/1", "srq", "failed", "-", "srq.create:"]]
+    assert lines[-1] == "1 passed, 1 failed, 0 skipped, 0 unsupported"
+    assert selftest(daemon, "emu1", "--only", "send")["send"]["device"] == "mlx5_1"
+
+
+@emulated
+def test_an_injected_failure_fails_its_row_and_leaves_nothing(daemon, client, emulator):
+    hits = {"xrc": "open_xrcd", "dc": "create_ah", "device-memory": "reg_dm_mr",
+            "scheduling-weights": "modify_sched_element", "rss": "create_rwq_ind_table",
+            "mlx5-flow": "create_mlx5_flow", "devx-queues": "rtr2rts_qp", "crypto": "create_dek"}
+    for command in hits.values():
+        emulator.inject("fail", DEVICE, command, "--errno", "EIO")
+    rows = selftest(daemon, "--only", ",".join([*hits, "send", "raw-wqe"]), status=1)
+    assert (having(rows, "failed"), having(rows, "passed")) == (list(hits), ["send", "raw-wqe"])
+    assert re.fullmatch(r"xrcd\.create: .* \(EIO\)", rows["xrc"]["detail"])
+    assert_nothing_is_left(client, emulator)
+
+
+@emulated
+def test_a_region_goes_even_if_its_check_fails(daemon, client, emulator):
+    for check, command in ("region", "create_qp"), ("region-scheduling", "modify_sched_element"):
+        emulator.inject("fail", DEVICE, command)
+        assert having(selftest(daemon, "--only", check, status=1), "failed") == [check]
+        assert_nothing_is_left(client, emulator)
+
+
+@emulated
+def test_a_feature_that_is_claimed_and_refused_has_failed(daemon, emulator):
+    emulator.inject("fail", DEVICE, "open_xrcd", "--errno", "EOPNOTSUPP")
+    assert having(selftest(daemon, "--only", "xrc", status=1), "failed") == ["xrc"]
+
+
+@emulated
+def test_a_failure_to_clean_up_fails_the_row(daemon, client, emulator):
+    emulator.inject("fail", DEVICE, "destroy_qp")
+    row = selftest(daemon, "--only", "send", status=1)["send"]
+    assert row["bytes"] == 10000 and row["detail"].startswith("context.destroy: ")
+    wait_for(lambda: not client.list("object"), "the daemon to destroy the rest")
+    assert_nothing_is_left(client, emulator)
+
+
+@emulated
+def test_traffic_that_never_arrives_fails_the_row(daemon, client, emulator):
+    """The emulator drops what reaches a software-steered table."""
+    rows = selftest(daemon, "--only", "software-traffic", wait=1, status=1)
+    assert rows["software-traffic"]["detail"] == "No completion came within 1 s."
+    assert_nothing_is_left(client, emulator)
+
+
+def relay_with_damage(listener, path):
+    """Passes one client's calls on, and inverts the last byte of whatever it reads from memory."""
+    with listener.accept()[0] as near, socket.socket(socket.AF_UNIX) as far:
+        far.connect(str(path))
+        replies = far.makefile()
+        for request in near.makefile():
+            far.sendall(request.encode())
+            while "id" not in (reply := json.loads(replies.readline())):
+                near.sendall(json.dumps(reply).encode() + b"\n")
+            if json.loads(request)["method"] == "mr.read":
+                data = bytearray(base64.b64decode(reply["result"]["data"]))
+                data[-1] ^= 0xff
+                reply["result"]["data"] = base64.b64encode(data).decode()
+            near.sendall(json.dumps(reply).encode() + b"\n")
+
+
+@emulated
+def test_one_wrong_byte_fails_every_check_that_moves_any(daemon, new_folder):
+    path = new_folder() / "relay"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        listener.listen()
+        threading.Thread(target=relay_with_damage, args=(listener, daemon.socket),
+                         daemon=True).start()
+        rows = selftest(Endpoint(path, None), status=1)
+    assert set(having(rows, "passed")) == WITHOUT_BYTES
+    assert all(rows[name]["detail"].startswith("Byte ") for name in set(rows) - WITHOUT_BYTES), rows
+
+
+def start_and_stall(daemon, emulator, checks):
+    emulator.inject("stall", DEVICE, "create_qp")
+    process = subprocess.Popen([program("rdmactl"), "--socket", daemon.socket, "--json", "selftest",
+                                "--only", checks], stdout=subprocess.PIPE)
+    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the check to be under way")
+    return process
+
+
+@emulated
+def test_a_signal_leaves_no_region(daemon, client, emulator):
+    with start_and_stall(daemon, emulator, "region") as process:
+        assert len(client.list("region")) == 1
+        process.terminate()
+        emulator.inject("release", DEVICE)
+        assert process.wait(TIMEOUT) == -signal.SIGTERM
+    wait_for(lambda: not client.list("object"), "the daemon to destroy the rest")
+    assert_nothing_is_left(client, emulator)
+
+
+@emulated
+def test_a_daemon_that_dies_ends_the_run(daemon, emulator):
+    with start_and_stall(daemon, emulator, "send,ud") as process:
+        daemon.kill()
+        rows = rows_of(process.communicate(timeout=TIMEOUT)[0])
+    assert (process.returncode, list(rows), rows["send"]["result"]) == (3, ["send"], "failed")
+
+
+@emulated
+def test_a_port_that_is_down_proves_nothing(daemon, emulator):
+    emulator.port_down()
+    rows = selftest(daemon, status=4)
+    assert having(rows, "skipped") == documented()
+    assert rows["send"]["detail"] == "The port is not active."
+
+
+@emulated
+def test_a_user_skips_what_needs_an_admin(daemon):
+    rows = selftest(Endpoint(daemon.capped_socket, None), status=4)
+    assert having(rows, "skipped") == documented("admin") and not having(rows, "unsupported")
+
+
+@pytest.mark.emulator(devices=1, arguments=["--set", "crypto_wrapped=1"])
+def test_crypto_is_skipped_where_keys_must_be_wrapped(daemon):
+    assert "wrapped keys" in selftest(daemon, "--only", "crypto", status=4)["crypto"]["detail"]
+
+
+@emulated
+def test_what_cannot_be_tested_is_said_before_anything_runs(daemon, emulator):
+    for status, words, complaint in [
+            (2, ["--only", "sned"], "Did you mean 'send'?"), (2, ["--only", ""], "no check"),
+            (2, ["--wait", "0"], "--wait"), (1, ["mlx5_9"], "mlx5_9"),
+            (1, ["--port", "2"], "mlx5_0 has no such port")]:
+        outcome = daemon.ctl("selftest", *words, status=status)
+        assert complaint in outcome.stderr and outcome.stdout == ""
+
+
+@pytest.mark.root
+def test_an_observer_is_told_why_not(daemon):
+    assert "observer" in daemon.ctl("selftest", status=1, **OBSERVER.popen_options).stderr
+
+
+@pytest.mark.emulator(devices=0)
+def test_no_device_is_a_failure(daemon):
+    assert "no RDMA device" in daemon.ctl("selftest", status=1).stderr
