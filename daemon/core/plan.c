@@ -40,11 +40,9 @@ int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context)
 struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type *type,
                                  const struct rd_method *method, struct rd_object *object)
 {
-    struct rd_action *action = g_new0(struct rd_action, 1);
+    struct rd_action *action = g_new(struct rd_action, 1);
 
-    action->type = type;
-    action->txn = txn;
-    action->step = txn->step_ends->len;
+    *action = (struct rd_action){.type = type, .txn = txn, .step = txn->step_ends->len};
     action->needs_device = object && type->run;
     action->call = (struct rd_call){
         .method = method,

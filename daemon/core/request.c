@@ -8,13 +8,36 @@
 
 #include <unistd.h>
 
+#define LARGEST_SPARE_RESULT 4096
+
+/* From the last request to be answered, emptied for the next. */
+static GString *spare_result;
+static GArray *spare_fds;
+
+static void take_result_buffers(struct rd_request *request)
+{
+    request->result = spare_result ? g_steal_pointer(&spare_result) : g_string_new(NULL);
+    request->result_fds =
+        spare_fds ? g_steal_pointer(&spare_fds) : g_array_new(FALSE, FALSE, sizeof(int));
+}
+
+static void drop_result_buffers(GString *result, GArray *fds)
+{
+    if (!spare_result && result->allocated_len <= LARGEST_SPARE_RESULT) {
+        spare_result = g_string_truncate(result, 0);
+        spare_fds = g_array_set_size(fds, 0);
+    } else {
+        g_string_free(result, TRUE);
+        g_array_unref(fds);
+    }
+}
+
 void rd_request_answer(struct rd_request *request)
 {
     request->answered(request);
     for (guint i = 0; i < request->result_fds->len; i++)
         close(g_array_index(request->result_fds, int, i));
-    g_clear_pointer(&request->result_fds, g_array_unref);
-    g_string_free(g_steal_pointer(&request->result), TRUE);
+    drop_result_buffers(g_steal_pointer(&request->result), g_steal_pointer(&request->result_fds));
     rd_error_clear(&request->error);
 }
 
@@ -77,8 +100,7 @@ void rd_request_start(struct rd_request *request)
     struct rd_txn_order order = rd_request_order(request);
 
     rd_session_ref(request->session);
-    request->result = g_string_new(NULL);
-    request->result_fds = g_array_new(FALSE, FALSE, sizeof(int));
+    take_result_buffers(request);
     if (request->method->start)
         return start_own_way(request);
     request->step = (struct rd_step){.method = request->method, .params = request->params};

@@ -12,6 +12,9 @@
 /* Steps planned before the loop's other work gets a turn. */
 #define STEPS_PER_TURN 128
 
+/* The last one to end, with its empty arrays. Making them took a fifth of a small request. */
+static struct rd_txn *spare;
+
 static void free_action(void *data)
 {
     struct rd_action *action = data;
@@ -57,17 +60,37 @@ void rd_txn_answer(struct rd_txn *txn, const struct rd_txn_outcome *outcome)
     txn->order.answered(txn->order.data, txn, outcome);
 }
 
+static struct rd_txn *allocate(void)
+{
+    if (spare)
+        return g_steal_pointer(&spare);
+
+    struct rd_txn *txn = g_new(struct rd_txn, 1);
+
+    txn->actions = g_ptr_array_new_with_free_func(free_action);
+    txn->step_ends = g_array_new(FALSE, FALSE, sizeof(size_t));
+    txn->turns = g_ptr_array_new();
+    return txn;
+}
+
 static void finish(struct rd_txn *txn)
 {
     struct rd_txn_order order = txn->order;
+    bool is_small = order.step_count == 1 && txn->actions->len <= 1;
 
-    g_ptr_array_unref(txn->actions);
+    g_ptr_array_set_size(txn->actions, 0);
+    g_array_set_size(txn->step_ends, 0);
     give_up_turns(txn);
-    g_ptr_array_unref(txn->turns);
-    g_array_unref(txn->step_ends);
     g_clear_pointer(&txn->pause, event_free);
     rd_error_clear(&txn->error);
-    g_free(txn);
+    if (is_small && !spare) {
+        spare = txn;
+    } else {
+        g_ptr_array_unref(txn->actions);
+        g_array_unref(txn->step_ends);
+        g_ptr_array_unref(txn->turns);
+        g_free(txn);
+    }
     order.finished(order.data);
 }
 
@@ -164,12 +187,10 @@ static void on_turn_free(struct rd_waiter *waiter)
 
 void rd_txn_start(const struct rd_txn_order *order)
 {
-    struct rd_txn *txn = g_new0(struct rd_txn, 1);
+    struct rd_txn *txn = allocate();
 
-    txn->order = *order;
-    txn->actions = g_ptr_array_new_with_free_func(free_action);
-    txn->step_ends = g_array_new(FALSE, FALSE, sizeof(size_t));
-    txn->turns = g_ptr_array_new();
+    *txn = (struct rd_txn){
+        .order = *order, .actions = txn->actions, .step_ends = txn->step_ends, .turns = txn->turns};
     txn->waiter = (struct rd_waiter){.wake = on_turn_free, .is_patient = rd_txn_is_sweep(txn)};
     plan(txn);
 }

@@ -16,7 +16,7 @@ struct exchange {
     struct rd_dispatch *dispatch; /* until it is answered */
     struct rd_message *message;
     struct rd_envelope envelope;
-    GArray *fds;
+    GArray *fds; /* NULL unless it announced some */
     int64_t started;
 };
 
@@ -86,7 +86,8 @@ static void on_finish(struct rd_request *request)
 {
     struct exchange *exchange = (struct exchange *)request;
 
-    rd_close_client_fds(exchange->message->user, exchange->fds);
+    if (exchange->fds)
+        rd_close_client_fds(exchange->message->user, exchange->fds);
     rd_message_unref(exchange->message);
     g_free(exchange);
 }
@@ -98,8 +99,10 @@ static void start(struct exchange *exchange)
 
     request->session = dispatch->input->session;
     request->params = exchange->envelope.params;
-    request->fds = (const int *)exchange->fds->data;
-    request->fd_count = exchange->fds->len;
+    if (exchange->fds) {
+        request->fds = (const int *)exchange->fds->data;
+        request->fd_count = exchange->fds->len;
+    }
     request->answered = on_answer;
     request->finished = on_finish;
     exchange->started = g_get_monotonic_time();
@@ -110,18 +113,20 @@ static void start(struct exchange *exchange)
 
 static void serve(struct rd_dispatch *dispatch, struct json_object *json)
 {
-    struct exchange *exchange = g_new0(struct exchange, 1);
+    struct exchange *exchange = g_new(struct exchange, 1);
     struct rd_envelope *envelope = &exchange->envelope;
     struct rd_error error = {0}, fd_error = {0};
 
-    exchange->dispatch = dispatch;
-    exchange->message = rd_message_ref(dispatch->message);
-    exchange->fds = g_array_new(FALSE, FALSE, sizeof(int));
+    *exchange =
+        (struct exchange){.dispatch = dispatch, .message = rd_message_ref(dispatch->message)};
 
     bool is_valid = rd_envelope_read(json, envelope, &error) == 0;
 
     /* Even an invalid request's descriptors are its own, and not the next one's. */
-    rd_input_take_fds(dispatch->input, envelope->fd_count, exchange->fds, &fd_error);
+    if (envelope->fd_count) {
+        exchange->fds = g_array_new(FALSE, FALSE, sizeof(int));
+        rd_input_take_fds(dispatch->input, envelope->fd_count, exchange->fds, &fd_error);
+    }
     if (is_valid)
         exchange->request.method = rd_method_find(envelope->method, &error);
     if (!error.code && !fd_error.code)

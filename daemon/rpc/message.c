@@ -35,11 +35,9 @@ struct rd_message *rd_message_parse(struct rd_session *session, const char *text
                                     const struct rd_frame *frame, void (*on_parsed)(void *data),
                                     void *data)
 {
-    struct rd_message *message = g_new0(struct rd_message, 1);
+    struct rd_message *message = g_new(struct rd_message, 1);
 
-    message->references = 1;
-    message->user = session->user;
-    message->is_parsed = true;
+    *message = (struct rd_message){.references = 1, .user = session->user, .is_parsed = true};
     if (frame->length <= SMALL_LENGTH && frame->memory <= SMALL_MEMORY) {
         rd_parse_frame(text, frame, &message->json, &message->error);
         return message;
