@@ -34,7 +34,7 @@ struct rd_call {
     const void *params;        /* for modify: the object's, with the changes laid over them */
     const void *changes;       /* for modify: its has_ flags tell what was asked; else NULL */
     void *result;              /* zeroed, as the method's result table describes it */
-    void *saved;               /* what `run` leaves for `undo`; freed with g_free() */
+    void *saved;               /* what one function leaves for the next; freed with g_free() */
     struct rd_error *error;
 
     /* What `check` may set. */

@@ -21,10 +21,12 @@ static int check(struct rd_call *call)
 {
     const struct params *p = call->params;
     const struct rd_dr_matcher_params *matcher = p->matcher->params;
-    int r = rd_build_value(&p->values, &matcher->pattern, in_software(p), NULL, call->error);
+    struct mlx5dv_flow_match_parameters *value;
+    int r = rd_build_value(&p->values, &matcher->pattern, in_software(p), &value, call->error);
 
     if (r < 0)
         return r;
+    call->saved = value;
     return rd_dr_check_rule_actions(p->actions.items, p->actions.count, matcher->table,
                                     call->error);
 }
@@ -45,17 +47,15 @@ static int explain(struct rd_call *call, int r)
 static int create(struct rd_call *call)
 {
     const struct params *p = call->params;
-    const struct rd_dr_matcher_params *matcher = p->matcher->params;
     struct mlx5dv_dr_action *actions[RD_MAX_DR_ACTIONS];
-    g_autofree struct mlx5dv_flow_match_parameters *value = NULL;
-    int r = rd_build_value(&p->values, &matcher->pattern, in_software(p), &value, call->error);
 
-    if (r < 0)
-        return r;
     for (size_t i = 0; i < p->actions.count; i++)
         actions[i] = p->actions.items[i]->hw;
-    r = rd_created(call, mlx5dv_dr_rule_create(p->matcher->hw, value, p->actions.count, actions));
-    return explain(call, r);
+
+    struct mlx5dv_dr_rule *rule =
+        mlx5dv_dr_rule_create(p->matcher->hw, call->saved, p->actions.count, actions);
+
+    return explain(call, rd_created(call, rule));
 }
 
 static int destroy(struct rd_call *call)

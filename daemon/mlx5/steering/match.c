@@ -63,17 +63,26 @@ int rd_parse_ip(const char *text, const char *field, struct rd_ip *ip, struct rd
     return 0;
 }
 
+/* Those bits of a byte that lie from bit `start` of the layout up to bit `end`. */
+static uint8_t bits_within(unsigned byte, unsigned start, unsigned end)
+{
+    return 0xff >> (MAX(start, 8 * byte) - 8 * byte) & ~(0xff >> MIN(end - 8 * byte, 8));
+}
+
 static void fill(uint8_t *bits, unsigned offset, unsigned width)
 {
-    for (unsigned bit = offset; bit < offset + width; bit++)
-        prm_set(bits, PRM_FIELD(bit, 1), 1);
+    for (unsigned byte = offset / 8; 8 * byte < offset + width; byte++)
+        bits[byte] |= bits_within(byte, offset, offset + width);
 }
 
 /* Whether `bits` has a one within the field that `except`, which may be NULL, lacks. */
 static bool has_bits(const uint8_t *bits, const uint8_t *except, prm_field field)
 {
-    for (unsigned bit = prm_offset(field); bit < prm_offset(field) + prm_width(field); bit++) {
-        if (prm_get(bits, PRM_FIELD(bit, 1)) && !(except && prm_get(except, PRM_FIELD(bit, 1))))
+    unsigned start = prm_offset(field), end = start + prm_width(field);
+
+    for (unsigned byte = start / 8; 8 * byte < end; byte++) {
+        if (bits[byte] &&
+            (bits[byte] & ~(except ? except[byte] : 0) & bits_within(byte, start, end)))
             return true;
     }
     return false;
@@ -265,10 +274,11 @@ static int lay_out_mask(const struct rd_pattern *pattern, bool in_software, uint
 
 static uint8_t sections_of(const uint8_t *mask, size_t size)
 {
+    static const uint8_t empty[PRM_MATCH_SECTION_BYTES];
     uint8_t sections = 0;
 
-    for (size_t i = 0; i < size; i++)
-        sections |= (mask[i] != 0) << i / PRM_MATCH_SECTION_BYTES;
+    for (size_t i = 0; i < size / sizeof(empty); i++)
+        sections |= (memcmp(mask + i * sizeof(empty), empty, sizeof(empty)) != 0) << i;
     return sections;
 }
 
@@ -332,7 +342,7 @@ int rd_build_value(const struct rd_match_values *values, const struct rd_pattern
                    struct rd_error *error)
 {
     struct layout rule = {.parameter = "match", .is_rule = true, .error = error};
-    uint8_t mask[PRM_MATCH_BYTES], bits[PRM_MATCH_BYTES] = {0};
+    uint8_t mask[PRM_MATCH_BYTES] = {0}, bits[PRM_MATCH_BYTES] = {0};
     int r = lay_out_mask(pattern, in_software, mask, error);
 
     if (r == 0)
@@ -345,13 +355,14 @@ int rd_build_value(const struct rd_match_values *values, const struct rd_pattern
     }
     if (r == 0)
         r = add_raw(bits, &values->raw_value, "raw_value", error);
-    for (size_t i = 0; r == 0 && i < PRM_MATCH_BYTES; i++) {
+    for (size_t i = 0; r == 0 && i < values->raw_value.length; i++) {
         if (bits[i] & ~mask[i])
             r = rd_fail_param(
                 error, "raw_value",
                 "Byte %zu of \"raw_value\" has bits that its matcher does not compare.", i);
-        bits[i] |= rule.value[i] & mask[i];
     }
+    for (size_t i = 0; i < PRM_MATCH_BYTES; i++)
+        bits[i] |= rule.value[i] & mask[i];
     if (r == 0)
         hand_over(bits, mask, value);
     return r;
