@@ -21,7 +21,7 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 AM_DISTCHECK_CONFIGURE_FLAGS =
-EXTRA_DIST = LICENSE README.md docs scripts
+EXTRA_DIST = LICENSE README.md docs rpm scripts
 
 include protocol/Makefile.inc.am
 include sysfs/Makefile.inc.am
@@ -30,6 +30,7 @@ include client/Makefile.inc.am
 include bench/Makefile.inc.am
 include emulator/Makefile.inc.am
 include man/Makefile.inc.am
+include debian/Makefile.inc.am
 include systemd/Makefile.inc.am
 include tests/Makefile.inc.am
 include tests/unit/Makefile.inc.am

@@ -19,13 +19,13 @@ DEVICE = "mlx5_0"
 
 def examples(language):
     page = (SOURCE_DIR / "docs/steering.md").read_text()
-    return re.findall(rf"```{language}\n(.*?)```", page, flags=re.DOTALL)
+    return re.findall(rf"```{language}\n(?://[^\n]*)?(.*?)```", page, flags=re.DOTALL)
 
 
 def pipeline(*more, **changes):
     """The page's set with more entries. Each keyword changes the entry of that name."""
     return [{**entry, **changes.get(entry["name"], {})}
-            for entry in [*json.loads(examples("json")[0])["objects"], *more]]
+            for entry in [*json.loads(examples("jsonc")[0])["objects"], *more]]
 
 
 def apply(client, objects):
@@ -33,7 +33,7 @@ def apply(client, objects):
 
 
 def every_other_kind():
-    rewrite, vlan, meter = map(json.loads, examples("json")[1].splitlines())
+    rewrite, vlan, meter = map(json.loads, examples("json")[0].splitlines())
     return [{"kind": kind, "name": name, **params} for kind, name, params in [
         ("dr_domain", "tx", {"device": DEVICE, "type": "nic_tx"}),
         ("dr_action", "rewrite", rewrite),
@@ -108,11 +108,8 @@ def test_a_pipeline_returns_with_its_device(start_daemon, emulator, new_folder):
 
 
 def test_the_commands_of_the_page_run(daemon, client, emulator):
-    apply(client, pipeline())
-    for kind, name, params in [("pd", "p", {"device": DEVICE}), ("cq", "c", {"device": DEVICE}),
-                               ("qp", "raw", {"pd": "p", "send_cq": "c", "qp_type": "raw_packet"})]:
-        client.call(f"{kind}.create", name=name, persist=True, **params)
+    (daemon.folder / "pipeline.json").write_text(examples("jsonc")[0])
     for line in "".join(examples("sh")).splitlines():
-        daemon.ctl(*shlex.split(line)[1:])
+        daemon.ctl(*shlex.split(line)[1:], cwd=daemon.folder)
     assert len(client.list("dr_rule")) == 3
     assert emulator.objects("mlx5_flow")[-1]["decap"] is not None

@@ -32,7 +32,8 @@ def service(installed, backend):
 
 
 def test_the_units_are_valid_and_well_sandboxed(installed):
-    assert run("systemd-analyze", "verify", "rdmad.service", "rdmad.slice", *SOCKETS).stderr == ""
+    assert run("systemd-analyze", "verify", "--man=no", "rdmad.service", "rdmad.slice",
+               *SOCKETS).stderr == ""
     run("systemd-analyze", "security", "--threshold=30", "rdmad.service")
 
 

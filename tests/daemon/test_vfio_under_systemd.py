@@ -52,7 +52,7 @@ def instance(service):
 def test_dead_firmware_restarts_the_instance_with_its_declared_state_and_nothing_else(
         devices, service, instance):
     # "verify" takes a colon in a name for the start of an alias.
-    assert run("systemd-analyze", "verify", "rdmad-vfio@any.service").stderr == ""
+    assert run("systemd-analyze", "verify", "--man=no", "rdmad-vfio@any.service").stderr == ""
     run("systemd-analyze", "security", "--threshold=30", UNIT)
     main, client = service.connect(), instance.connect()
     wait_for_state(main, "kernel", "applied")

@@ -15,10 +15,30 @@ import pytest
 
 from harness.programs import SOURCE_DIR, TIMEOUT, assert_no_report, program
 
-PAGES = ["docs/clients.md", "docs/mkeys.md", "docs/diagnosis.md", "docs/monitoring.md"]
+PAGES = [
+    "README.md",
+    "docs/clients.md",
+    "docs/declared-state.md",
+    "docs/devx.md",
+    "docs/diagnosis.md",
+    "docs/emulator.md",
+    "docs/memory.md",
+    "docs/mkeys.md",
+    "docs/monitoring.md",
+    "docs/qos.md",
+    "docs/queues.md",
+    "docs/rdmactl.md",
+    "docs/regions.md",
+    "docs/scripting.md",
+    "docs/steering.md",
+    "docs/verbs.md",
+]
 PRELUDE = """
 set -euo pipefail
 trap 'echo "failed: $BASH_COMMAND"' ERR
+python3() { /usr/bin/python3 -B "$@"; }
+# Where a reader would press ^C.
+follow() { timeout 1 "$@" || [ $? = 124 ]; }
 """
 BLOCK = re.compile(r"(?ms)^(<!-- not run: [^\n]+ -->\n)?```(\w*)\n(.*?)^```$")
 FILE_NAME = re.compile(r"(?://|#|/\*) ([\w-]+\.\w+)(?: \*/)?\n")
@@ -50,7 +70,7 @@ def script_of(page):
                 script += command
         elif name := FILE_NAME.match(text):
             script += f"printf %s {shlex.quote(text)} >{name[1]}\n"
-    return script, shown
+    return re.sub(r"(?m)^rdmactl events -f$", r"follow \g<0>", script), shown
 
 
 def outline(output):
@@ -81,6 +101,7 @@ def test_the_examples_work_and_print_what_the_page_shows(page, emulator, daemon,
     folder = new_folder()
     run_script(script, folder, {
         **emulator.env, "RDMAD_SOCKET": str(daemon.socket),
+        "PYTHONPATH": str(SOURCE_DIR / "client/python"),
         "PATH": f"{Path(program('rdmactl')).parent}:{os.environ['PATH']}"})
     for index, expected in enumerate(shown):
         printed = (folder / f"{index}.out").read_text()

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: MIT
+"""rdmad as it is shipped. `scripts/test packages` runs ./build first."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.programs import SOURCE_DIR, run
+
+HERE = Path(__file__).resolve().parent
+VERSION = re.search(r"AC_INIT\(\[rdmad\], \[(.*)\]", (SOURCE_DIR / "configure.ac").read_text())[1]
+LONG = 1800  # seconds after which a step that takes a minute or two counts as hung
+
+
+@pytest.fixture
+def built():
+    folder = Path(os.environ.get("RDMAD_PACKAGES_DIR", "build/packages")).resolve()
+    assert (folder / "debs").exists(), f"run tests/packages/build {folder}"
+    return folder
+
+
+def workers_of_the_main_job(output):
+    """Checks what main-job printed, and returns each worker's region and key."""
+    assert {"entries: green blue", "size: 8388608"} <= set(output.splitlines()), output
+    first, second = re.findall(r"(?m)^Serving (\S+) with rkey (\w+)", output)
+    assert first[0] == second[0]
+    return first, second
+
+
+def run_main_job_on_the_emulator(prefix, examples, env=None):
+    libraries = next(prefix.rglob("librdmad.so")).parent
+    env = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig"), "LD_LIBRARY_PATH": str(libraries),
+           "PYTHONPATH": str(next(prefix.rglob("py.typed")).parents[1]), **(env or {})}
+    result = run(prefix / "bin/rdmad-emu", "run", "--", SOURCE_DIR / "scripts/try-session",
+                 f"{prefix}/bin:{prefix}/sbin", HERE / "main-job", examples, env=env, timeout=LONG)
+    first, second = workers_of_the_main_job(result.stdout)
+    assert first == second
+
+
+def test_the_main_job_runs_from_a_clone_installed_to_another_prefix(built):
+    prefix = built / "prefix"
+    run_main_job_on_the_emulator(prefix, SOURCE_DIR / "examples")
+    unit = (prefix / "lib/systemd/system/rdmad.service").read_text()
+    assert f"\nExecStart={prefix}/sbin/rdmad " in unit
+    assert "rdmad.json(5)" in run("man", "-M", prefix / "share/man", "rdmad",
+                                  env={"LC_ALL": "C.UTF-8"}).stdout
+
+
+def test_the_main_job_runs_from_the_files_of_the_rpms(built, new_folder):
+    root, rpms = new_folder(), sorted(built.glob("rpms/*/*.rpm"))
+    assert {rpm.name.partition(f"-{VERSION}-")[0] for rpm in rpms} == {
+        "rdmad", "rdmactl", "rdmad-emu", "rdmad-libs", "rdmad-devel", "python3-rdmad"}
+    for rpm in rpms:
+        run("bash", "-o", "pipefail", "-c", 'rpm2cpio "$0" | cpio -id', rpm, cwd=root)
+    run_main_job_on_the_emulator(root / "usr", next(root.rglob("cache.c")).parent, {
+        "CPATH": str(root / "usr/include"),
+        "LIBRARY_PATH": str(next(root.rglob("librdmad.so")).parent)})
+
+
+def test_lintian_finds_nothing(built):
+    [changes] = built.glob(f"debs/rdmad_{VERSION}_*.changes")
+    run("lintian", "--fail-on", "error,warning", changes, timeout=LONG)
+
+
+def make_next_release(deb, tree, folder):
+    run("dpkg-deb", "--raw-extract", deb, tree)
+    control = tree / "DEBIAN/control"
+    control.write_text(control.read_text().replace(f"Version: {VERSION}", f"Version: {VERSION}+1"))
+    run("dpkg-deb", "--root-owner-group", "--build", tree, folder)
+
+
+def test_the_debs_run_the_main_job_and_their_upgrade_keeps_its_region(built, tmp_path):
+    shutil.copytree(built / "debs", tmp_path / "first")
+    (tmp_path / "next").mkdir()
+    [daemon] = built.glob("debs/rdmad_*.deb")
+    make_next_release(daemon, tmp_path / "tree", tmp_path / "next")
+
+    result = run(SOURCE_DIR / "tests/vm/run", "--systemd", "--results", tmp_path,
+                 "--timeout", LONG, HERE / "in-guest", status=None, timeout=None)
+    if result.returncode == 77:
+        pytest.skip(result.stderr)
+    print(result.stdout, result.stderr)
+    assert result.returncode == 0
+    workers_of_the_main_job(result.stdout)
+    assert f"version: {VERSION}+1" in result.stdout.splitlines()
