@@ -18,7 +18,8 @@ noinst_LTLIBRARIES =
 include_HEADERS =
 pkgconfig_DATA =
 TESTS =
-BUILT_SOURCES =
+# Or "make check" would compile a new file while config.h is still being remade.
+BUILT_SOURCES = config.h
 CLEANFILES =
 AM_DISTCHECK_CONFIGURE_FLAGS =
 EXTRA_DIST = LICENSE README.md docs rpm scripts
