@@ -5,9 +5,13 @@ import contextlib
 
 from harness.client import RpcError
 from harness.devx import mailbox
+from harness.mkeys import READ_WRITE, KeyPeer, b64
+from harness.programs import wait_for
 from harness.queues import Receiver, address_of, dc_destination, frame, make_ready, send_frame
+from harness.raw_queues import RawQueues, about
 from harness.recipes import CONTEXT, DEVICE, RECIPES, SUBJECT, prepare, resolve
 from harness.verbs import Peer, connected_pair
+from harness.vfio import ADDRESS
 
 
 class Nameless:
@@ -113,12 +117,67 @@ def raw_commands(client):
                     **{"in": mailbox(opcode, 272, (0x48, 24, end.endpoint["qpn"]))})
 
 
-def furnish(client, is_complete):
+def keys(client):
+    peer = KeyPeer(client, ["mkey_configure", "memcpy", "raw_wqe"], cap={"max_send_wr": 8})
+    plain, transforming = peer.new_key("update_tag"), peer.new_key("block_signature", "crypto")
+    peer.configure(plain, access=READ_WRITE, layout={
+        "type": "interleaved", "repeat_count": 2, "entries": [{**peer.span(8), "skip": 8}]})
+    peer.take_in(plain, b"hello")
+    client.call("qp.post_memcpy", id=peer.qp, src=peer.span(8, 64), dest={"mkey": plain})
+    peer.completion()
+    client.call("qp.post_wqe", id=peer.qp, opcode="rdma_write", segments=[
+        {"type": "raddr", "rkey": peer.far.rkey, "remote_addr": 0}, {"sge": peer.span(8)},
+        {"type": "inline", "data": b64(b"more")}])
+    peer.completion()
+    dek = client.call("dek.create", pd=peer.pd, key_size=128, key=b64(bytes(range(32))))["id"]
+    peer.configure(transforming, access=READ_WRITE, layout=peer.first(512), crypto={"dek": dek},
+                   signature={"wire": {"type": "t10dif"}})
+    peer.transmit(transforming)
+
+
+def stopped_queue(client):
+    peer = KeyPeer(client, mlx5_create_flags=["sig_pipelining"], cap={"max_send_wr": 4})
+    key = peer.new_key("block_signature")
+    peer.configure(key, layout=peer.first(516), signature={"mem": {"type": "crc32"}})
+    client.call("qp.post_send", id=peer.qp, wrs=[
+        {"opcode": "rdma_write", "rkey": peer.far.rkey, "sg_list": [{"mkey": key}]},
+        {"send_flags": ["fence"], "sg_list": [peer.span(8)], "wr_id": 2}])
+    wait_for(lambda: client.call("qp.get", id=peer.qp)["qp_state"] == "sqd", "the queue to stop")
+    client.call("qp.cancel_send", id=peer.qp, wr_id=2)
+
+
+def shared_objects(client):
+    region = client.call("region.create", size=4096, devices=[DEVICE])["id"]
+    client.call("sched_leaf.create", parent=client.call("sched_node.create", region=region)["id"])
+    client.call("region.export", id=region,
+                object=client.call("dm.create", region=region, length=64)["id"],
+                attachment=client.call("region.attach", id=region)["attachment"])
+
+
+def vfio_queues(client):
+    eq = client.call("eq.create", events=["cq_error"],
+                     msi_vector=client.call("msi_vector.create", device=ADDRESS)["id"])
+    pd = client.call("pd.create", device=ADDRESS)["id"]
+    mr = client.call("mr.create", pd=pd, length=5000, access=READ_WRITE)
+    queues = RawQueues(client, ADDRESS, pd, mr["rkey"], eq["eqn"])
+    queues.arm()
+    queues.copy(8, to=64)
+    client.call("devx.command", id=eq["context"], outlen=4112, **{"in": mailbox(0x100)})
+    client.call("devx_obj.query", id="qp", **about(0x50b, queues.qp["number"]))
+
+
+SCENES = {DEVICE: [reliable, datagrams, dynamic, packets, software_rules, memory, raw_commands,
+                   keys, stopped_queue, shared_objects],
+          ADDRESS: [vfio_queues]}
+
+
+def furnish(client, device, is_complete):
     """Leaves out recipes that clash, and scenes too unless device and role should lack nothing."""
-    context = client.call("context.create", device=DEVICE)
-    for recipe in RECIPES:
+    context = client.call("context.create", device=device)
+    # Those with most parts go first: a device takes one login, and a wrapped key needs it.
+    for recipe in sorted(RECIPES, key=lambda recipe: -len(recipe.needs)):
         with contextlib.suppress(RpcError):
             Nameless(client, context).follow(recipe)
-    for scene in reliable, datagrams, dynamic, packets, software_rules, memory, raw_commands:
+    for scene in SCENES[device]:
         with contextlib.nullcontext() if is_complete else contextlib.suppress(RpcError):
             scene(client)

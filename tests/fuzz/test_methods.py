@@ -21,11 +21,12 @@ from harness import schema
 from harness.client import RpcError
 from harness.programs import wait_for
 from harness.recipes import DEVICE, LIBRARYS_OWN
+from harness.vfio import ADDRESS, OPTION
 
 ROUNDS = 3
 TRIES = 4
 
-DEVICES = [DEVICE] * 8 + ["mlx5_1", "emu0", "0000:04:00.0", "mlx5_9"]
+OTHER_DEVICES = ["mlx5_1", "emu0", "0000:04:00.0", "mlx5_9"]
 # So that the largest queue that a device takes is cheap.
 SMALL_DEVICE = ["max_cqe=4095", "max_qp_wr=256", "max_srq_wr=255", "max_mr_size=64MiB"]
 
@@ -34,6 +35,7 @@ INVALID_PARAMS, FAILED = -32602, -32000
 
 def setting(name, games, profile, *more):
     arguments = [word for item in (*SMALL_DEVICE, *more) for word in ("--set", item)]
+    arguments += OPTION if name == "vfio" else ()
     return pytest.param(name, games, id=name,
                         marks=pytest.mark.emulator(profile=profile, arguments=arguments))
 
@@ -59,9 +61,9 @@ def check_refusal(error):
 class Game:
     """A client that shows the generator every call that was taken."""
 
-    def __init__(self, client, seed, files, journal):
+    def __init__(self, client, device, seed, files, journal):
         self.client, self.files, self.journal = client, files, journal
-        self.generator = Generator(random.Random(seed), DEVICES, len(files))
+        self.generator = Generator(random.Random(seed), [device] * 8 + OTHER_DEVICES, len(files))
 
     def call(self, method, /, **params):
         text = json.dumps(params)
@@ -112,6 +114,11 @@ def destroy_everything(client):
     assert client.list("object") == []
 
 
+def held(emulator):
+    return sorted(item["type"] for item in emulator.dump()["objects"]
+                  if item["type"] not in LIBRARYS_OWN)
+
+
 @pytest.fixture
 def journal():
     """The latest calls, which are shown beside a failure."""
@@ -121,20 +128,22 @@ def journal():
 
 
 @pytest.mark.parametrize("name, games", [
-    setting("admin", 3, "roce", "eswitch=1"), setting("user", 1, "roce"), setting("ib", 1, "ib"),
-    setting("minimal", 1, "minimal")])
+    setting("admin", 3, "roce", "eswitch=1"), setting("user", 1, "roce"),
+    setting("ib", 1, "ib", "crypto_wrapped=1"), setting("minimal", 1, "minimal"),
+    setting("vfio", 1, "roce")])
 def test_no_parameters_harm_the_daemon(emulator, start_daemon, files, journal, name, games):
-    daemon = start_daemon(env={"ASAN_OPTIONS": "hard_rss_limit_mb=2048"})
+    device, arguments = (ADDRESS, OPTION) if name == "vfio" else (DEVICE, ())
+    daemon = start_daemon(env={"ASAN_OPTIONS": "hard_rss_limit_mb=2048"}, arguments=arguments)
+    idle = held(emulator)
     admin, never_taken = daemon.connect(), set(schema.methods())
     for number in range(games * SCALE):
         with contextlib.closing(daemon.connect(capped=name == "user")) as client:
-            game = Game(client, f"{SEED} {name} {number}", files, journal)
-            furnish(game, is_complete=name == "admin")
+            game = Game(client, device, f"{SEED} {name} {number}", files, journal)
+            furnish(game, device, is_complete=name in ("admin", "vfio"))
             game.play()
             destroy_everything(admin)
         never_taken -= set(game.generator.taken)
-        wait_for(lambda: {item["type"] for item in emulator.dump()["objects"]} <= LIBRARYS_OWN,
-                 "the device to be empty")
+        wait_for(lambda: held(emulator) == idle, "the device to be empty")
     print("never taken:", *sorted(never_taken))
     if name == "admin":
         assert len(never_taken) < len(schema.methods()) / 10, "the generator gets nowhere"
