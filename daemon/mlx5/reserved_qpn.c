@@ -19,7 +19,7 @@ static int create(struct rd_call *call)
 
     if (r < 0)
         return r;
-    r = rd_status(mlx5dv_reserved_qpn_alloc(call->verbs, &state->qpn));
+    RD_MAY_BE_ABANDONED(r = rd_status(mlx5dv_reserved_qpn_alloc(call->verbs, &state->qpn)));
     /* The library has no object for it, only the number. */
     return r < 0 ? rd_name_feature(call, r, FEATURE) : rd_created(call, state);
 }

@@ -81,6 +81,15 @@ def test_reserved_numbers_belong_to_no_qp_and_are_given_back(client, emulator):
     assert not emulator.objects("reserved_qpn")
 
 
+def test_a_reserved_number_is_lost_with_its_device(client, emulator):
+    reserved = client.call("reserved_qpn.create", device="mlx5_0")["id"]
+    client.call("event.subscribe")
+    emulator.inject("unplug", "mlx5_0")
+    client.event("device_removed")
+    assert client.call("reserved_qpn.get", id=reserved)["lost"]
+    client.call("reserved_qpn.destroy", id=reserved)
+
+
 def test_a_mapped_address_handle_keeps_its_qp(client, emulator):
     end, other, connected = (Peer(client, "mlx5_0", qp_type=name) for name in ("dci", "ud", "rc"))
     ah = address_of(end, other.endpoint)
