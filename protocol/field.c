@@ -2,6 +2,7 @@
 /* Records: expanding, deriving and searching field tables. */
 #include "protocol/field.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #define JSON_SAFE_MAX ((UINT64_C(1) << 53) - 1)
@@ -39,11 +40,8 @@ static GArray *new_fields(void)
     return g_array_new(FALSE, FALSE, sizeof(struct rd_field));
 }
 
-const struct rd_record *rd_record_prepare(struct rd_record *record)
+static void expand_rows(struct rd_record *record)
 {
-    if (!g_once_init_enter(&record->prepared))
-        return record;
-
     GArray *fields = new_fields();
 
     for (size_t i = 0; i < record->row_count; i++) {
@@ -61,7 +59,20 @@ const struct rd_record *rd_record_prepare(struct rd_record *record)
         g_array_append_val(fields, row);
     }
     take_fields(record, fields);
-    g_once_init_leave(&record->prepared, 1);
+}
+
+const struct rd_record *rd_record_prepare(struct rd_record *record)
+{
+    /* A record prepares those that it has inline. */
+    static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+    if (record->prepared)
+        return record;
+    pthread_mutex_lock(&lock);
+    if (!record->prepared)
+        expand_rows(record);
+    record->prepared = true;
+    pthread_mutex_unlock(&lock);
     return record;
 }
 

@@ -121,7 +121,7 @@ struct rd_record {
     size_t row_count;
 
     /* The rows with every INLINE expanded; built on first use. */
-    gsize prepared;
+    _Atomic bool prepared;
     struct rd_field *fields;
     size_t count;
 };

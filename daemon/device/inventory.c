@@ -9,6 +9,7 @@
 #include "sysfs/links.h"
 
 #include <arpa/inet.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define SPEED_XDR 256
@@ -133,10 +134,25 @@ static int read_port(const struct rd_device *device, struct ibv_context *verbs,
     return r;
 }
 
+/* Workers keep reading a snapshot after the loop has replaced it. */
+struct shared_ports {
+    struct rd_ports ports;
+    atomic_uint references;
+};
+
+static struct rd_ports *share(struct rd_ports ports)
+{
+    struct shared_ports *shared = g_new(struct shared_ports, 1);
+
+    shared->ports = ports;
+    atomic_init(&shared->references, 1);
+    return &shared->ports;
+}
+
 int rd_ports_read(const struct rd_device *device, struct ibv_context *verbs,
                   struct rd_ports **result)
 {
-    g_autoptr(rd_ports) ports = g_atomic_rc_box_new0(struct rd_ports);
+    g_autoptr(rd_ports) ports = share((struct rd_ports){0});
     int r = 0;
 
     RD_LIST_ALLOCATE(ports->ports, rd_device_attr(device)->phys_port_cnt);
@@ -182,23 +198,19 @@ struct rd_ports *rd_ports_copy(const struct rd_ports *ports)
 {
     g_autofree struct rd_ports *copy = rd_value_copy(rd_ports_record(), ports);
 
-    return g_atomic_rc_box_dup(sizeof(*copy), copy);
+    return share(*copy);
 }
 
 struct rd_ports *rd_ports_ref(struct rd_ports *ports)
 {
-    return g_atomic_rc_box_acquire(ports);
-}
-
-static void clear_ports(void *ports)
-{
-    rd_value_clear(rd_ports_record(), ports);
+    ((struct shared_ports *)ports)->references++;
+    return ports;
 }
 
 void rd_ports_unref(struct rd_ports *ports)
 {
-    if (ports)
-        g_atomic_rc_box_release_full(ports, clear_ports);
+    if (ports && --((struct shared_ports *)ports)->references == 0)
+        rd_value_free(rd_ports_record(), ports);
 }
 
 int rd_check_port(const struct rd_device *device, uint32_t port, const char *field,

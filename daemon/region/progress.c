@@ -30,7 +30,7 @@ struct report {
 
 struct team {
     const struct rd_region_work *work;
-    GMutex lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the rest */
     uint64_t started_bytes, done_bytes, reported_bytes;
     int outcome;
 };
@@ -76,36 +76,35 @@ static void *take_pieces(void *data)
     struct team *team = data;
     const struct rd_region_work *work = team->work;
 
-    g_mutex_lock(&team->lock);
+    pthread_mutex_lock(&team->lock);
     while (team->outcome == 0 && team->started_bytes < work->total_bytes) {
         size_t index = team->started_bytes / work->piece_bytes;
         uint64_t length = MIN(work->piece_bytes, work->total_bytes - team->started_bytes);
 
         team->started_bytes += length;
-        g_mutex_unlock(&team->lock);
+        pthread_mutex_unlock(&team->lock);
 
         int r = work->do_piece(work, index);
 
-        g_mutex_lock(&team->lock);
+        pthread_mutex_lock(&team->lock);
         team->done_bytes += length;
         if (team->outcome == 0)
             team->outcome = r;
         if (team->outcome == 0 && is_worth_reporting(team))
             post_report(team);
     }
-    g_mutex_unlock(&team->lock);
+    pthread_mutex_unlock(&team->lock);
     return NULL;
 }
 
 int rd_region_work_run(const struct rd_region_work *work)
 {
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(pthread_t));
-    struct team team = {.work = work};
+    struct team team = {.work = work, .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_t thread;
 
     if (work->total_bytes == 0)
         return 0;
-    g_mutex_init(&team.lock);
     post_report(&team);
     /* They inherit this thread's blocked signals and its lack of capabilities. */
     while (threads->len + 1 < work->most_threads &&
@@ -114,6 +113,6 @@ int rd_region_work_run(const struct rd_region_work *work)
     take_pieces(&team);
     for (guint i = 0; i < threads->len; i++)
         pthread_join(g_array_index(threads, pthread_t, i), NULL);
-    g_mutex_clear(&team.lock);
+    pthread_mutex_destroy(&team.lock);
     return team.outcome;
 }
