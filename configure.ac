@@ -25,14 +25,18 @@ PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.68])
 AC_ARG_ENABLE([werror],
     [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AC_ARG_ENABLE([sanitizers],
-    [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+    [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
+        [build with ASan and UBSan, or with ThreadSanitizer])])
 
 RD_CFLAGS="-std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes"
 dnl Field tables reach a struct's members by offset, under other types.
 RD_CFLAGS="$RD_CFLAGS -fno-strict-aliasing"
 AS_IF([test "$enable_werror" = yes], [RD_CFLAGS="$RD_CFLAGS -Werror"])
-AS_IF([test "$enable_sanitizers" = yes],
-    [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AS_CASE([${enable_sanitizers-no}],
+    [yes], [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"],
+    [thread], [SANITIZER_FLAGS="-fsanitize=thread"],
+    [no], [],
+    [AC_MSG_ERROR([--enable-sanitizers takes yes, no or thread])])
 AC_SUBST([RD_CFLAGS])
 AC_SUBST([SANITIZER_FLAGS])
 

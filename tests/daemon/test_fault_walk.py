@@ -9,10 +9,11 @@ import itertools
 import pytest
 
 from harness import schema
+from harness.agreement import disagreements, listed_objects
 from harness.client import RpcError
 from harness.programs import wait_for
-from harness.recipes import (HELD_FOR, HIDES_FAILED_DESTROY, LIBRARYS_OWN, NEEDS_NO_COMMAND,
-                             RECIPES, SUBJECT, TRACES, VFIO_TRACES, prepare, resolve)
+from harness.recipes import (HIDES_FAILED_DESTROY, NEEDS_NO_COMMAND, RECIPES, SUBJECT, TRACES,
+                             VFIO_TRACES, prepare, resolve)
 from harness.vfio import ADDRESS, OPTION, with_vfio
 
 # Only a dr_domain takes more, to make the same queue 14 times.
@@ -31,11 +32,6 @@ def test_every_kind_has_a_recipe():
     assert {recipe.kind for recipe in RECIPES if recipe.changes} == kinds & kinds_with("modify")
 
 
-def fits(expected, held):
-    return all((set(held[key]) if isinstance(value, set) else held.get(key)) == value
-               for key, value in expected.items())
-
-
 class Walk:
     def __init__(self, emulator, daemon, recipe):
         self.emulator, self.daemon, self.recipe = emulator, daemon, recipe
@@ -47,10 +43,6 @@ class Walk:
         self.calls = [("create", recipe.params), *(("modify", change) for change in recipe.changes),
                       ("destroy", {})]
 
-    def listed(self):
-        kinds = {item["kind"] for item in self.watcher.list("object")}
-        return [item for kind in sorted(kinds) for item in self.watcher.list(kind)]
-
     def held(self, dump):
         return [*({**context, "type": "context"} for context in dump["contexts"]
                   if context["id"] not in self.daemons_contexts),
@@ -58,15 +50,7 @@ class Walk:
                   if item["type"] != "eq" or item["eqn"] not in self.daemons_eqns)]
 
     def assert_agreement(self, dump, when):
-        held, librarys_own = self.held(dump), set(LIBRARYS_OWN)
-        for shown in self.listed():
-            librarys_own |= HELD_FOR.get(shown["kind"], set())
-            for expected in self.traces[shown["kind"]](shown):
-                match = next((item for item in held if fits(expected, item)), None)
-                assert match, f"{when}: the device has no {expected} for {shown['id']}: {held}"
-                held.remove(match)
-        strays = [item for item in held if item["type"] not in librarys_own]
-        assert not strays, f"{when}: the daemon lists nothing for {strays}"
+        assert not disagreements(listed_objects(self.watcher), self.held(dump), self.traces), when
 
     def prepare(self, client, position):
         """Does all that comes before that call, and returns its method and parameters."""

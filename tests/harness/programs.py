@@ -14,7 +14,8 @@ SOURCE_DIR = Path(__file__).resolve().parents[2]
 # Seconds after which a wait counts as a hang. No test asserts that something is fast.
 TIMEOUT = float(os.environ.get("RDMAD_TEST_TIMEOUT", 60))
 
-SANITIZER_REPORTS = ("AddressSanitizer", "LeakSanitizer", "runtime error:", "-CRITICAL **")
+SANITIZER_REPORTS = ("AddressSanitizer", "LeakSanitizer", "ThreadSanitizer", "runtime error:",
+                     "-CRITICAL **")
 
 # The environment of a program in which libmlx5, and nothing else, may leak.
 LIBMLX5_LEAKS = {"LSAN_OPTIONS": f"suppressions={SOURCE_DIR}/tests/harness/libmlx5.supp"}

@@ -17,6 +17,7 @@ DEVICE = "mlx5_0"
 SUBJECT = "subject"
 
 # Types in the dump that libmlx5 makes for itself, and may keep until the context closes.
+# Several of the daemon's objects can have a part of one.
 LIBRARYS_OWN = {"uar", "reserved_qpn"}
 
 # And those that it keeps for as long as an object of some kind exists.
@@ -151,7 +152,7 @@ TRACES = {
     "pp": trace("pp", "handle", "index", "rate_limit", "max_burst_sz"),
     "qp": qp_trace,
     "region": region_trace,
-    "reserved_qpn": trace("reserved_qpn", first_qpn="qpn"),
+    "reserved_qpn": lambda shown: [{"type": "reserved_qpn", "first_qpn": shown["qpn"] & ~3}],
     "rwq_ind_table": trace("rwq_ind_table", "log_ind_tbl_size"),
     "sched_leaf": trace("sched_element", "bw_share", "max_avg_bw"),
     "sched_node": trace("sched_element", "bw_share", "max_avg_bw"),
