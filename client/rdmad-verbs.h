@@ -41,8 +41,19 @@ int rdmad_region_attach(struct rdmad *client, const char *region, const char *de
                         struct rdmad_attach_error *error);
 
 /*
- * Destroys the reported QPs that are left, and lets go of the mapping, the MR, the PD and the
- * context. Destroy whatever else you made in the context first. Accepts NULL.
+ * Attaches to a region on the very context and PD of `other`, so that one QP can use both MRs. The
+ * two regions must share a context, by "share_with"; which of them is attached first, or detached
+ * first, does not matter. Fails with -EINVAL if they do not or `other` has no device, and with
+ * -ESTALE if the context of `other` has been lost. The rest is as for rdmad_region_attach().
+ */
+int rdmad_region_attach_beside(struct rdmad *client, const char *region,
+                               const struct rdmad_region *other, struct rdmad_region **ret,
+                               struct rdmad_attach_error *error);
+
+/*
+ * Destroys the QPs that were reported to this region and are left, and lets go of the mapping and
+ * the MR. The PD and the context go with the last region that uses them; destroy whatever else you
+ * made in the context before that. Accepts NULL.
  */
 void rdmad_region_detach(struct rdmad_region *region);
 

@@ -94,14 +94,15 @@ static int import_context(struct rdmad_region *region, struct rdmad_reply *reply
 static int import(struct rdmad_region *region, struct rdmad_reply *reply,
                   struct rdmad_attach_error *error)
 {
-    int r = import_context(region, reply);
+    int r = region->context ? 0 : import_context(region, reply);
 
     if (r < 0)
         return explain_failure(error, r, "Importing the region's context",
                                r == -ENODEV ? "libibverbs must list the device in this process too."
                                             : NULL);
     region->is_shared = true;
-    region->pd = ibv_import_pd(region->context, member_number(reply, "pd_handle"));
+    if (!region->pd)
+        region->pd = ibv_import_pd(region->context, member_number(reply, "pd_handle"));
     if (region->pd)
         region->mr = ibv_import_mr(region->pd, member_number(reply, "mr_handle"));
     /* Handles are reused, so the one that was found may be somebody else's. */
@@ -166,12 +167,13 @@ static unsigned int access_of(const struct rdmad_reply *reply)
 static int register_here(struct rdmad_region *region, const struct rdmad_reply *reply,
                          struct rdmad_attach_error *error)
 {
-    int r = open_device(region, reply);
+    int r = region->context ? 0 : open_device(region, reply);
 
     if (r < 0)
         return explain_failure(error, r, "Opening the region's device", NULL);
     errno = 0;
-    region->pd = ibv_alloc_pd(region->context);
+    if (!region->pd)
+        region->pd = ibv_alloc_pd(region->context);
     if (region->pd)
         region->mr =
             ibv_reg_mr_iova2(region->pd, region->address, region->size, 0, access_of(reply));
@@ -183,8 +185,47 @@ static int register_here(struct rdmad_region *region, const struct rdmad_reply *
                                         : NULL);
 }
 
+static const char *member_text(const struct rdmad_reply *reply, const char *name)
+{
+    const char *text = json_object_get_string(member(reply, name));
+
+    return text ? text : "";
+}
+
+static int found_domain(struct rdmad_region *region, const struct rdmad_reply *reply,
+                        struct rdmad_attach_error *error)
+{
+    struct domain *domain = region->domain = malloc(sizeof(*domain));
+
+    if (domain)
+        *domain = (struct domain){.users = 1,
+                                  .primary = strdup(member_text(reply, "primary")),
+                                  .device = strdup(member_text(reply, "device")),
+                                  .epoch = member_number(reply, "epoch")};
+    return domain && domain->primary && domain->device
+               ? 0
+               : explain_failure(error, -ENOMEM, "Attaching", NULL);
+}
+
+static int join_domain(struct rdmad_region *region, const struct rdmad_reply *reply,
+                       const struct rdmad_region *other, struct rdmad_attach_error *error)
+{
+    if (strcmp(other->domain->primary, member_text(reply, "primary")) != 0)
+        return explain_failure(error, -EINVAL, "Attaching",
+                               "The regions share no context; create one with \"share_with\".");
+    if (other->domain->epoch != member_number(reply, "epoch"))
+        return explain_failure(error, -ESTALE, "Attaching",
+                               "The other attachment's context has gone; attach to both again.");
+    __atomic_add_fetch(&other->domain->users, 1, __ATOMIC_SEQ_CST);
+    region->domain = other->domain;
+    region->context = other->context;
+    region->pd = other->pd;
+    region->is_shared = other->is_shared;
+    return 0;
+}
+
 static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, unsigned int flags,
-                     struct rdmad_attach_error *error)
+                     const struct rdmad_region *other, struct rdmad_attach_error *error)
 {
     int r = map_memory(region, reply, error);
 
@@ -192,6 +233,9 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
         return r;
     if (!member(reply, "device"))
         return explain_failure(error, -ENODEV, "Attaching", "The region is on no device.");
+    r = other ? join_domain(region, reply, other, error) : found_domain(region, reply, error);
+    if (r < 0)
+        return r;
     if (member(reply, "context_fd"))
         return import(region, reply, error);
     if (flags & RDMAD_ATTACH_MUST_SHARE)
@@ -213,9 +257,9 @@ static struct json_object *request(const char *region, const char *device, unsig
     return NULL;
 }
 
-int rdmad_region_attach(struct rdmad *client, const char *region, const char *device,
-                        unsigned int flags, struct rdmad_region **ret,
-                        struct rdmad_attach_error *error)
+static int attach(struct rdmad *client, const char *region, const char *device, unsigned int flags,
+                  const struct rdmad_region *other, struct rdmad_region **ret,
+                  struct rdmad_attach_error *error)
 {
     if (ret)
         *ret = NULL;
@@ -233,7 +277,7 @@ int rdmad_region_attach(struct rdmad *client, const char *region, const char *de
     int r = call_daemon(client, "region.attach", request(region, device, flags), &reply, error);
 
     if (r == 0)
-        r = take_over(made, reply, flags, error);
+        r = take_over(made, reply, flags, other, error);
     rdmad_reply_free(reply);
     if (r < 0)
         rdmad_region_detach(made);
@@ -242,18 +286,41 @@ int rdmad_region_attach(struct rdmad *client, const char *region, const char *de
     return r;
 }
 
+int rdmad_region_attach(struct rdmad *client, const char *region, const char *device,
+                        unsigned int flags, struct rdmad_region **ret,
+                        struct rdmad_attach_error *error)
+{
+    return attach(client, region, device, flags, NULL, ret, error);
+}
+
+int rdmad_region_attach_beside(struct rdmad *client, const char *region,
+                               const struct rdmad_region *other, struct rdmad_region **ret,
+                               struct rdmad_attach_error *error)
+{
+    if (other && other->domain)
+        return attach(client, region, other->domain->device, 0, other, ret, error);
+    if (ret)
+        *ret = NULL;
+    return explain_failure(error, -EINVAL, "Attaching", "The other attachment has no context.");
+}
+
 static void close_verbs(struct rdmad_region *region)
 {
     if (region->mr && region->is_shared)
         ibv_unimport_mr(region->mr);
     else if (region->mr)
         ibv_dereg_mr(region->mr);
+    if (!region->domain || __atomic_sub_fetch(&region->domain->users, 1, __ATOMIC_SEQ_CST) > 0)
+        return;
     if (region->pd && region->is_shared)
         ibv_unimport_pd(region->pd);
     else if (region->pd)
         ibv_dealloc_pd(region->pd);
     if (region->context)
         ibv_close_device(region->context);
+    free(region->domain->primary);
+    free(region->domain->device);
+    free(region->domain);
 }
 
 void rdmad_region_detach(struct rdmad_region *region)

@@ -7,6 +7,14 @@
 
 #include <pthread.h>
 
+/* What attachments on one context and PD have in common. */
+struct domain {
+    unsigned int users; /* changed atomically; the last closes the PD and the context */
+    char *primary;
+    char *device;
+    uint32_t epoch;
+};
+
 struct rdmad_region {
     char *id;
     uint64_t attachment;
@@ -15,6 +23,7 @@ struct rdmad_region {
     int memory_fd;
     int liveness_fd;
 
+    struct domain *domain; /* NULL if it has only the memory */
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_mr *mr;

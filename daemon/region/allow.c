@@ -65,7 +65,8 @@ static bool is_in_group(const struct rd_session *session, gid_t gid)
 
 bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session)
 {
-    const struct rd_region_state *state = region->shown_state;
+    const struct rd_region *primary = ((const struct rd_region *)region->extra)->primary;
+    const struct rd_region_state *state = primary->object->shown_state;
 
     RD_EACH (uid, state->guests.allowed_uids) {
         if (*uid == session->user->uid)

@@ -3,6 +3,7 @@
 #include "daemon/region/attachment.h"
 
 #include "daemon/fd_store.h"
+#include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/record.h"
@@ -124,8 +125,15 @@ bool rd_attachment_is_present(const struct rd_attachment *attachment)
 static bool is_in(const struct rd_attachment *attachment,
                   const struct rd_registration *registration)
 {
-    return !attachment->has_ended && attachment->registration == registration &&
-           attachment->epoch && attachment->epoch == registration->keys.epoch;
+    return !attachment->has_ended && attachment->epoch && attachment->registration &&
+           attachment->registration->primary == registration->primary &&
+           attachment->epoch == registration->primary->keys.epoch;
+}
+
+/* The registration that keeps the context which it holds; NULL if there is none, or no more. */
+static struct rd_registration *home_of(const struct rd_attachment *attachment)
+{
+    return is_in(attachment, attachment->registration) ? attachment->registration->primary : NULL;
 }
 
 /* Read rather than mapped, since the attacher can punch holes in it. */
@@ -156,9 +164,11 @@ GArray *rd_reported_qps(const struct rd_registration *registration)
 {
     GArray *qps = new_slots();
 
-    RD_EACH_IN (rd_attachment, attachment, registration->region->attachments) {
-        if (is_in(attachment, registration))
-            read_taken_slots(attachment, qps);
+    RD_EACH_IN (rd_region, sharer, registration->region->primary->sharers) {
+        RD_EACH_IN (rd_attachment, attachment, sharer->attachments) {
+            if (is_in(attachment, registration))
+                read_taken_slots(attachment, qps);
+        }
     }
     return qps;
 }
@@ -199,7 +209,7 @@ static void destroy_queues(struct rd_attachment *attachment, const GArray *slots
 {
     g_autoptr(GHashTable) spared = qps_of_others(attachment);
     g_autoptr(GHashTable) cqs = g_hash_table_new(NULL, NULL);
-    int context_fd = attachment->registration->context->verbs->cmd_fd;
+    int context_fd = attachment->registration->primary->context->verbs->cmd_fd;
 
     for (guint i = 0; i < slots->len; i++) {
         const struct rd_qp_slot *slot = &g_array_index(slots, struct rd_reported_qp, i).slot;
@@ -217,26 +227,28 @@ static void destroy_queues(struct rd_attachment *attachment, const GArray *slots
 
 void rd_attachment_end(struct rd_attachment *attachment)
 {
-    struct rd_registration *registration = attachment->registration;
+    struct rd_registration *home = home_of(attachment);
     g_autofree char *name = stored_name(attachment);
     g_autoptr(GArray) slots = new_slots();
 
     /* First, so that no later run destroys these handles again, when they are somebody else's. */
     rd_fd_store_remove(name);
-    if (is_in(attachment, registration) && rd_registration_is_live(registration)) {
+    if (home && rd_registration_is_live(home)) {
         read_taken_slots(attachment, slots);
         if (slots->len > 0)
             destroy_queues(attachment, slots);
-        registration->needs_sweep = true;
+        home->needs_sweep = true;
     }
     attachment->has_ended = true;
 }
 
 static bool has_attacher(const struct rd_registration *registration)
 {
-    RD_EACH_IN (rd_attachment, attachment, registration->region->attachments) {
-        if (is_in(attachment, registration))
-            return true;
+    RD_EACH_IN (rd_region, sharer, registration->region->sharers) {
+        RD_EACH_IN (rd_attachment, attachment, sharer->attachments) {
+            if (is_in(attachment, registration))
+                return true;
+        }
     }
     return false;
 }
@@ -244,25 +256,61 @@ static bool has_attacher(const struct rd_registration *registration)
 /* Its context is in the store but not open, before or after a restart, so its QPs must wait. */
 static bool must_wait(const struct rd_attachment *attachment)
 {
-    const struct rd_registration *registration = attachment->registration;
+    const struct rd_registration *home = home_of(attachment);
 
-    return is_in(attachment, registration) && !rd_registration_is_live(registration);
+    return home && !rd_registration_is_live(home);
 }
 
-void rd_attachments_reap(struct rd_region *region)
+static void end_absent(struct rd_region *region)
 {
     RD_EACH_IN (rd_attachment, attachment, region->attachments) {
         if (!attachment->has_ended && !rd_attachment_is_present(attachment) &&
             !must_wait(attachment))
             rd_attachment_end(attachment);
     }
-    RD_EACH_IN (rd_registration, registration, region->registrations) {
-        if (!registration->needs_sweep || !rd_registration_is_live(registration) ||
-            has_attacher(registration))
-            continue;
-        registration->leftovers =
-            rd_handles_sweep(registration->context->verbs->cmd_fd, registration->own_handles);
-        registration->needs_sweep = false;
+}
+
+void rd_attachments_reap(struct rd_region *region)
+{
+    const struct rd_region *primary = region->primary;
+
+    RD_EACH_IN (rd_region, sharer, primary->sharers)
+        end_absent(sharer);
+    /* Nothing tells which MR is that one's, or who is attached to it. */
+    if (primary->has_unrestored_companion)
+        return;
+    RD_EACH_IN (rd_registration, registration, primary->registrations) {
+        if (registration->needs_sweep && rd_registration_is_live(registration) &&
+            !has_attacher(registration))
+            rd_registration_sweep(registration);
+    }
+}
+
+static void move_to(struct rd_attachment *attachment, struct rd_registration *home)
+{
+    g_autofree char *old_name = stored_name(attachment);
+    struct rd_error error = {0};
+
+    /* First, since the store takes no descriptor twice. */
+    rd_fd_store_remove(old_name);
+    attachment->region = home->region;
+    attachment->registration = home;
+    g_ptr_array_add(home->region->attachments, attachment);
+    if (keep(attachment, &error) < 0)
+        rd_log(LOG_WARNING, "A restart will end the attachment of process %d to region %s. %s",
+               attachment->pid, rd_region_label(home->region), error.message);
+    rd_error_clear(&error);
+}
+
+void rd_attachments_hand_over(struct rd_region *region)
+{
+    for (guint i = 0; i < region->attachments->len;) {
+        struct rd_registration *home = home_of(region->attachments->pdata[i]);
+
+        if (home)
+            move_to(g_ptr_array_steal_index(region->attachments, i), home);
+        else
+            i++;
     }
 }
 

@@ -47,12 +47,18 @@ int rd_attachment_begin(const struct rd_attachment *who, struct rd_attachment **
 /* Destroys the QPs that it reported. It stays in the list until rd_attachments_publish(). */
 void rd_attachment_end(struct rd_attachment *attachment);
 
-/* Ends those whose pipe has closed, and sweeps the contexts that then have no attacher. */
+/*
+ * Of all that share the region's contexts, ends those whose pipe has closed. Then sweeps the
+ * contexts that have no attacher.
+ */
 void rd_attachments_reap(struct rd_region *region);
+
+/* For a companion that goes: those who hold a context of its primary become the primary's. */
+void rd_attachments_hand_over(struct rd_region *region);
 
 /* Anywhere. */
 
-/* Those in the registration's present context, as an array of rd_reported_qp. */
+/* Those in the registration's present context, through any region, as rd_reported_qp. */
 GArray *rd_reported_qps(const struct rd_registration *registration);
 
 /* Writes slot.leaves back. */

@@ -6,6 +6,7 @@
 #include "daemon/fd_store.h"
 #include "daemon/log.h"
 #include "daemon/region/attachment.h"
+#include "daemon/region/companion.h"
 #include "daemon/region/resident_record.h"
 #include "daemon/store.h"
 #include "protocol/decode.h"
@@ -23,6 +24,9 @@
 #define FORMAT_VERSION 1
 #define FOLDER "regions"
 #define FD_PREFIX "region-"
+#define MEMORY "memory"
+/* A companion's memory names its primary, which must know of it even if its record is damaged. */
+#define MEMORY_BESIDE MEMORY "-beside-"
 
 #define STORED_REGION(X) \
     X(STRING, name, "Its name", .optional = true) \
@@ -32,7 +36,8 @@
     X(SIZE, size, "How many bytes it has", .required = true, .min = 1) \
     X(SIZE, page_size, "Size of its pages", .required = true, .min = 1) \
     X(STRUCT(rd_region_guests), guests, "Who may attach", .required = true) \
-    X(LIST(STRUCT(rd_registration_keys)), registrations, "Its devices", .required = true)
+    X(LIST(STRUCT(rd_registration_keys)), registrations, "Its devices", .required = true) \
+    X(LIST(U32), places, "For each of those, its index among the primary's", .optional = true)
 RD_RESULT(stored_region, STORED_REGION);
 
 const struct rd_event_type rd_region_not_restored_event = {
@@ -78,14 +83,20 @@ int rd_record_update(const struct rd_region *region, const struct rd_region_para
 {
     const struct rd_object *object = region->object;
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(struct rd_registration_keys));
+    g_autoptr(GArray) places = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autofree char *name = record_name(object->number);
     g_autoptr(GString) text = g_string_new(NULL);
 
     if (!rd_regions_are_kept())
         return 0;
-    RD_EACH_IN (rd_registration, registration, region->registrations)
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        guint place = 0;
+
+        g_ptr_array_find(region->primary->registrations, registration->primary, &place);
         g_array_append_val(keys, registration->keys);
-    rd_encode(&(struct rd_encoder){.out = text}, stored_region_record(),
+        g_array_append_val(places, place);
+    }
+    rd_encode(&(struct rd_encoder){.out = text, .spell = rd_object_id}, stored_region_record(),
               &(struct stored_region){
                   .name = object->first_name,
                   .owner_uid = object->owner->uid,
@@ -95,13 +106,18 @@ int rd_record_update(const struct rd_region *region, const struct rd_region_para
                   .page_size = region->page_size,
                   .guests = rd_region_state(region)->guests,
                   .registrations = {(struct rd_registration_keys *)keys->data, keys->len},
+                  .places = {(uint32_t *)places->data, places->len},
+                  .has_places = rd_region_is_companion(region),
               });
     return rd_store_write(name, FORMAT_VERSION, text->str, error);
 }
 
 int rd_record_create(struct rd_region *region, struct rd_error *error)
 {
-    g_autofree char *name = rd_record_fd_name(region, "memory");
+    g_autofree char *name =
+        rd_region_is_companion(region)
+            ? rd_record_fd_name(region, MEMORY_BESIDE "%" PRIu64, region->primary->object->number)
+            : rd_record_fd_name(region, MEMORY);
 
     if (!rd_regions_are_kept())
         return 0;
@@ -165,21 +181,29 @@ static void drop_unclaimed_contexts(const struct rd_region *region)
 
 static void adopt(uint64_t number, struct stored_region *stored, struct rd_user *owner, int fd)
 {
+    struct rd_object *shared = stored->params.share_with;
     struct rd_object *object =
-        rd_object_adopt(&rd_region_kind, number, NULL, owner, stored->name,
-                        rd_value_copy(rd_region_params_record(), &stored->params));
+        rd_object_adopt(&rd_region_kind, number, shared ? shared->context : NULL, owner,
+                        stored->name, rd_value_copy(rd_region_params_record(), &stored->params));
     struct rd_region *region = rd_region_init(object, stored->size, stored->page_size);
 
     region->memory_fd = fd;
     rd_region_state(region)->guests = stored->guests;
     stored->guests = (struct rd_region_guests){0};
-    RD_EACH (keys, stored->registrations) {
+    for (size_t i = 0; i < stored->registrations.count; i++) {
         struct rd_registration *registration = rd_registration_add(region, NULL, 0);
+        struct rd_registration_keys *keys = &stored->registrations.items[i];
 
+        if (shared)
+            registration->primary = region->primary->registrations->pdata[stored->places.items[i]];
         registration->keys = *keys;
         registration->was_registered = false;
         keys->device = NULL;
         rd_registration_inherit(registration);
+    }
+    if (shared) {
+        rd_edge_add(object, shared, "share_with");
+        rd_companion_join(region);
     }
     drop_unclaimed_contexts(region);
     rd_attachments_inherit(region);
@@ -188,24 +212,76 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
            rd_spell_size(region->size).text);
 }
 
-/* A crash while declared state replaces a region leaves two of one name. */
-static void give_up_taken_name(uint64_t number, struct stored_region *stored,
-                               const struct rd_user *owner)
+/* A crash while declared state replaces a region leaves two of one name. The newer is in use. */
+static void claim_name(const char *name, const struct rd_user *owner)
 {
-    if (!stored->name || !g_hash_table_contains(owner->names, stored->name))
+    struct rd_object *older = name ? g_hash_table_lookup(owner->names, name) : NULL;
+
+    if (!older)
         return;
-    rd_log(LOG_WARNING,
-           "region:%" PRIu64 " comes back without its name, \"%s\", which a newer region has.",
-           number, stored->name);
-    g_clear_pointer(&stored->name, g_free);
+    rd_log(LOG_WARNING, "%s comes back without its name, \"%s\", which a newer region has.",
+           older->id, name);
+    rd_object_rename(older, NULL);
+    g_clear_pointer(&older->first_name, g_free);
 }
 
-static int restore_stored(uint64_t number, struct stored_region *stored, struct rd_error *error)
+static bool fits_beside(const struct stored_region *stored, const struct rd_region *primary)
+{
+    RD_EACH (place, stored->places) {
+        if (*place >= primary->registrations->len)
+            return false;
+    }
+    return stored->places.count == stored->registrations.count && !rd_region_is_companion(primary);
+}
+
+static int find_primary(const char *name, struct stored_region *stored, const GArray *references,
+                        struct rd_error *error)
+{
+    if (references->len == 0)
+        return 0;
+
+    const char *id = g_array_index(references, struct rd_reference, 0).text;
+    struct rd_object *primary = rd_object_with_id(id);
+
+    if (!primary || primary->kind != &rd_region_kind)
+        return rd_fail(error, ESTALE, "It shares the context of %.100s, which is not there.", id);
+    if (!fits_beside(stored, primary->extra)) {
+        rd_fail(error, EBADMSG, "Its devices are not those of %s.", primary->id);
+        return rd_store_explain_damage(name, error);
+    }
+    stored->params.share_with = primary;
+    return 0;
+}
+
+static int take_memory(uint64_t number)
+{
+    g_autofree char *prefix = fd_name(number, MEMORY);
+    g_autoptr(GPtrArray) names = rd_fd_store_list(prefix);
+
+    return names->len > 0 ? rd_fd_store_take(names->pdata[0]) : -ENOENT;
+}
+
+static void warn_primary(uint64_t number)
+{
+    g_autofree char *prefix = fd_name(number, MEMORY_BESIDE);
+    g_autoptr(GPtrArray) names = rd_fd_store_list(prefix);
+
+    if (names->len == 0)
+        return;
+
+    g_autofree char *id = g_strconcat("region:", (char *)names->pdata[0] + strlen(prefix), NULL);
+    const struct rd_object *primary = rd_object_with_id(id);
+
+    if (primary)
+        ((struct rd_region *)primary->extra)->has_unrestored_companion = true;
+}
+
+static int restore_stored(uint64_t number, struct stored_region *stored, const GArray *references,
+                          struct rd_error *error)
 {
     g_autofree char *name = record_name(number);
-    g_autofree char *memory_name = fd_name(number, "memory");
     struct rd_user *owner = rd_record_user(stored->owner_uid, stored->owner_is_capped);
-    int fd = rd_fd_store_take(memory_name);
+    int fd = take_memory(number);
     struct stat status;
 
     if (fd < 0) {
@@ -219,7 +295,14 @@ static int restore_stored(uint64_t number, struct stored_region *stored, struct 
         rd_fail(error, EBADMSG, "Its size is not that of the stored memory.");
         return rd_store_explain_damage(name, error);
     }
-    give_up_taken_name(number, stored, owner);
+
+    int r = find_primary(name, stored, references, error);
+
+    if (r < 0) {
+        close(fd);
+        return r;
+    }
+    claim_name(stored->name, owner);
     adopt(number, stored, owner, fd);
     return 0;
 }
@@ -229,21 +312,24 @@ static void restore(uint64_t number)
     g_autofree char *name = record_name(number);
     struct stored_region stored = {0};
     struct rd_error error = {0};
+    g_autoptr(GArray) references = rd_references_new();
+    struct rd_decoder decoder = {.references = references, .error = &error};
     struct json_object *body;
     int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
 
     /* Also one that stays unreadable keeps its number, and with it its names in both stores. */
     rd_counter_pass(RD_OBJECT_NUMBERS, number);
-    if (r == 0 &&
-        rd_decode(&(struct rd_decoder){.error = &error}, stored_region_record(), body, &stored) < 0)
+    if (r == 0 && rd_decode(&decoder, stored_region_record(), body, &stored) < 0)
         r = rd_store_explain_damage(name, &error);
     if (r == 0)
-        r = restore_stored(number, &stored, &error);
-    if (r == -ENOENT)
+        r = restore_stored(number, &stored, references, &error);
+    if (r == -ENOENT) {
         drop_descriptors(number);
-    else if (r < 0)
+    } else if (r < 0) {
+        warn_primary(number);
         rd_event_emit(&(struct rd_event){.type = &rd_region_not_restored_event},
                       "region:%" PRIu64 " is not restored. %s", number, error.message);
+    }
     json_object_put(body);
     rd_value_clear(stored_region_record(), &stored);
     rd_error_clear(&error);
@@ -272,8 +358,8 @@ void rd_records_restore(void)
     collect_numbers(rd_store_list(FOLDER), FOLDER "/", numbers);
     collect_numbers(rd_fd_store_list(FD_PREFIX), FD_PREFIX, numbers);
     g_array_sort(numbers, rd_compare_numbers);
-    /* Newest first: of two with one name, that is the one in use. */
-    for (guint i = numbers->len; i-- > 0; previous = g_array_index(numbers, uint64_t, i)) {
+    /* Oldest first, which puts a primary before its companions. */
+    for (guint i = 0; i < numbers->len; previous = g_array_index(numbers, uint64_t, i++)) {
         if (g_array_index(numbers, uint64_t, i) != previous)
             restore(g_array_index(numbers, uint64_t, i));
     }

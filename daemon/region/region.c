@@ -7,9 +7,11 @@
 #include "daemon/loop.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
+#include "daemon/region/companion.h"
 #include "daemon/region/pages.h"
 #include "daemon/region/progress.h"
 #include "daemon/region/record.h"
+#include "daemon/region/region_upkeep.h"
 #include "daemon/verbs/mr.h"
 #include "protocol/value.h"
 
@@ -30,6 +32,7 @@ const struct rd_name rd_region_access_flags[] = {
 
 struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64_t page_size)
 {
+    struct rd_object *shared = ((const struct rd_region_params *)object->params)->share_with;
     struct rd_region *region = object->extra;
 
     *region = (struct rd_region){
@@ -37,9 +40,12 @@ struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64
         .size = size,
         .page_size = page_size,
         .memory_fd = -1,
+        .primary = shared ? rd_object_ref(shared)->extra : region,
+        .sharers = g_ptr_array_new(),
         .registrations = g_ptr_array_new_with_free_func((GDestroyNotify)rd_registration_free),
         .attachments = g_ptr_array_new_with_free_func((GDestroyNotify)rd_attachment_free),
     };
+    g_ptr_array_add(region->sharers, region);
     return region;
 }
 
@@ -50,6 +56,9 @@ static void clear(struct rd_object *object)
     g_clear_pointer(&region->retry_timer, event_free);
     g_clear_pointer(&region->attachments, g_ptr_array_unref);
     g_clear_pointer(&region->registrations, g_ptr_array_unref);
+    g_clear_pointer(&region->sharers, g_ptr_array_unref);
+    if (region->primary && rd_region_is_companion(region))
+        rd_object_unref(region->primary->object);
 }
 
 static uint64_t whole_pages(uint64_t size, uint64_t page_size)
@@ -59,8 +68,10 @@ static uint64_t whole_pages(uint64_t size, uint64_t page_size)
 
 struct rd_cost rd_region_cost(const struct rd_region *region)
 {
+    uint32_t contexts = rd_region_is_companion(region) ? 0 : region->registrations->len;
+
     return (struct rd_cost){whole_pages(region->size, region->page_size),
-                            .descriptors = 1 + region->registrations->len};
+                            .descriptors = 1 + contexts};
 }
 
 static int add_device(const struct rd_call *call, struct rd_device *device)
@@ -116,12 +127,11 @@ static int check(struct rd_call *call)
 {
     const struct rd_region_params *params = call->params;
     uint64_t page_size = 1;
+    int r = rd_companion_check_allow(call);
 
-    if (call->changes)
-        return 0;
-
-    int r = rd_check_access(params->access, call->error);
-
+    if (r < 0 || call->changes)
+        return r;
+    r = rd_check_access(params->access, call->error);
     if (r == 0)
         r = rd_pages_choose(params, &page_size, call->error);
     if (r < 0)
@@ -130,7 +140,10 @@ static int check(struct rd_call *call)
     uint64_t size = params->huge_pages ? whole_pages(params->size, page_size) : params->size;
     struct rd_region *region = rd_region_init(call->object, size, page_size);
 
-    r = params->has_devices ? add_named_devices(call) : add_all_devices(call);
+    if (params->share_with)
+        r = rd_companion_plan(call);
+    else
+        r = params->has_devices ? add_named_devices(call) : add_all_devices(call);
     call->cost = rd_region_cost(region);
     call->extra_ms = rd_pinning_time_ms(size) * (1 + region->registrations->len);
     return r;
@@ -141,13 +154,15 @@ static int check_fd_store(const struct rd_region *region, struct rd_error *error
     size_t count = 1;
 
     RD_EACH_IN (rd_registration, registration, region->registrations)
-        count += registration->context->device->is_mlx5;
+        count += !rd_region_is_companion(region) && registration->context->device->is_mlx5;
     return rd_regions_are_kept() ? rd_fd_store_check_room(count, error) : 0;
 }
 
 static int register_one(const struct rd_region_work *work, size_t index)
 {
-    return rd_registration_create(work->region->registrations->pdata[index], work->data);
+    struct rd_registration *registration = work->region->registrations->pdata[index];
+
+    return registration->context ? rd_registration_create(registration, work->data) : 0;
 }
 
 static int register_all(struct rd_region *region, struct rd_memory *mapping, struct rd_error *error)
@@ -185,7 +200,11 @@ static int create(struct rd_call *call)
     if (r == 0)
         r = register_all(region, &mapping, call->error);
     rd_memory_release(&mapping);
-    return r < 0 ? r : rd_record_create(region, call->error);
+    if (r == 0)
+        r = rd_record_create(region, call->error);
+    if (r == 0 && rd_region_is_companion(region))
+        rd_companion_join(region);
+    return r;
 }
 
 /* Those who are attached stay so: what has been handed out cannot be taken back. */
@@ -207,16 +226,22 @@ static int modify(struct rd_call *call)
     return r;
 }
 
+/* A cascade asks only its target, so this answers for the companions too. */
 static int check_unused(const struct rd_object *object, struct rd_error *error)
 {
     const struct rd_region *region = object->extra;
     g_autoptr(GString) names = g_string_new(NULL);
     size_t count = 0;
 
-    RD_EACH_IN (rd_attachment, attachment, region->attachments) {
-        if (rd_attachment_is_present(attachment) && count++ < MOST_ATTACHERS_NAMED)
+    RD_EACH_IN (rd_region, sharer, region->sharers) {
+        RD_EACH_IN (rd_attachment, attachment, sharer->attachments) {
+            if (!rd_attachment_is_present(attachment) || count++ >= MOST_ATTACHERS_NAMED)
+                continue;
             g_string_append_printf(names, "%sprocess %d of %s", names->len ? ", " : "",
                                    attachment->pid, attachment->user->name);
+            if (sharer != region)
+                g_string_append_printf(names, " (through region %s)", rd_region_label(sharer));
+        }
     }
     if (count == 0)
         return 0;
@@ -235,6 +260,10 @@ static void release(struct rd_object *object)
 {
     struct rd_region *region = object->extra;
 
+    if (rd_region_is_companion(region)) {
+        rd_attachments_hand_over(region);
+        rd_companion_leave(region);
+    }
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         rd_registration_revoke(registration);
         rd_registration_forget(registration);
@@ -260,7 +289,7 @@ static void describe_device(struct rd_registration *registration, struct rd_regi
     entry->node_guid = keys->node_guid;
     entry->shared = rd_registration_is_shared(registration);
     entry->lost = !rd_registration_is_live(registration);
-    entry->leftovers = registration->leftovers;
+    entry->leftovers = registration->primary->leftovers;
     if (entry->lost) {
         entry->problem = g_strdup(problem ? problem : "The device is not there.");
     } else {
@@ -306,7 +335,12 @@ static void attach(struct rd_object *object)
 
 static void detach(struct rd_object *object)
 {
-    rd_attachments_unwatch(object->extra);
+    struct rd_region *region = object->extra;
+
+    rd_attachments_unwatch(region);
+    /* It runs after the destroy, and takes on the attachments that were handed over. */
+    if (rd_region_is_companion(region))
+        rd_region_ask_for_upkeep(region);
 }
 
 static bool uses_device(const struct rd_object *object, const struct rd_device *device)

@@ -27,6 +27,9 @@ extern const struct rd_name rd_region_access_flags[];
     X(SIZE, huge_page_size, "With huge_pages, which pool; by default the host's usual one") \
     X(U32, numa_node, "Take its pages from this NUMA node only", \
       .max = RD_REGION_MOST_NUMA_NODES - 1) \
+    X(REF(region), share_with, \
+      "A region of yours whose contexts and PDs to use, so that one QP can reach both. Its " \
+      "\"allow\" holds for this one too, and its devices are the default") \
     X(LIST(STRING), allow, \
       "Who may attach besides its owner and admins: user names or uids, and groups as @NAME or " \
       "@GID", \
@@ -76,6 +79,11 @@ struct rd_region {
     uint64_t page_size;
     int memory_fd; /* -1 until it is made */
 
+    /* See companion.h. */
+    struct rd_region *primary; /* itself, or another with a reference; never changes */
+    GPtrArray *sharers;        /* rd_region: itself, and then its companions */
+    bool has_unrestored_companion;
+
     GPtrArray *registrations; /* rd_registration; the array itself never changes */
     GPtrArray *attachments;   /* rd_attachment */
 
@@ -102,6 +110,11 @@ static inline const struct rd_region_params *rd_region_params(const struct rd_re
 static inline struct rd_region_state *rd_region_state(const struct rd_region *region)
 {
     return region->object->state;
+}
+
+static inline bool rd_region_is_companion(const struct rd_region *region)
+{
+    return region->primary != region;
 }
 
 /* How messages call it. */

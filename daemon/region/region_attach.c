@@ -16,6 +16,7 @@ RD_PARAMS(attach_request, ATTACH_REQUEST);
 
 #define REGION_ATTACHMENT(X) \
     X(STRING, id, "Id of the region") \
+    X(STRING, primary, "Id of the region whose contexts it uses: its \"share_with\", or itself") \
     X(COUNT, attachment, "Number of this attachment") \
     X(SIZE, size, "How many bytes it has") \
     X(SIZE, page_size, "Size of its pages") \
@@ -27,6 +28,8 @@ RD_PARAMS(attach_request, ATTACH_REQUEST);
     X(OWNED_FD, context_fd, \
       "For ibv_import_device(). Without it, the fields below are absent too, and you register " \
       "the memory yourself", \
+      .optional = true) \
+    X(U32, epoch, "Tells this context from the primary's other and earlier ones", \
       .optional = true) \
     X(U32, pd_handle, "For ibv_import_pd()", .optional = true) \
     X(U32, mr_handle, "For ibv_import_mr()", .optional = true) \
@@ -75,7 +78,8 @@ static int choose_registration(struct rd_call *call, struct rd_registration **ch
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (request->device && !is_meant(registration, request->device))
             continue;
-        if (rd_registration_is_live(registration) || call->object->phase == RD_PLANNED) {
+        if (rd_registration_is_live(registration) ||
+            (call->object->phase == RD_PLANNED && registration->context)) {
             *chosen = registration;
             return 0;
         }
@@ -129,6 +133,7 @@ static int describe_context(const struct rd_attachment *attachment,
     RD_SET(result, node_guid, keys->node_guid);
     if (!rd_registration_is_shared(registration))
         return 0;
+    RD_SET(result, epoch, keys->epoch);
     RD_SET(result, pd_handle, keys->pd_handle);
     RD_SET(result, mr_handle, keys->mr_handle);
     RD_SET(result, lkey, keys->lkey);
@@ -157,6 +162,7 @@ static int attach(struct rd_call *call)
         return r;
     RD_SET(result, liveness_fd, write_end);
     result->id = g_strdup(call->object->id);
+    result->primary = g_strdup(region->primary->object->id);
     result->attachment = attachment->number;
     result->size = region->size;
     result->page_size = region->page_size;
@@ -212,12 +218,15 @@ static int detach(struct rd_call *call)
 
 static void publish(struct rd_call *call)
 {
-    struct rd_region *region = call->object->extra;
+    struct rd_region *region = ((struct rd_region *)call->object->extra)->primary;
 
-    /* A later step of the transaction may have destroyed it. */
-    if (!call->object->is_attached)
+    /* A later step of the transaction may have destroyed any of them, or be creating one. */
+    if (!region->object->is_attached)
         return;
-    rd_region_publish(region);
+    RD_EACH_IN (rd_region, sharer, region->sharers) {
+        if (sharer->object->is_attached)
+            rd_region_publish(sharer);
+    }
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (registration->leftovers != registration->announced_leftovers)
             rd_region_ask_for_upkeep(region);

@@ -44,11 +44,12 @@ static const struct rd_attachment *find_attachment(const struct rd_call *call)
 
 static int check_attachment(struct rd_call *call, const struct rd_attachment *attachment)
 {
-    const struct rd_registration *home = attachment->registration;
-
     if (!attachment->epoch)
         return rd_fail(call->error, EOPNOTSUPP, "Attachment %" PRIu64 " shares no context.",
                        attachment->number);
+
+    const struct rd_registration *home = attachment->registration->primary;
+
     if (attachment->epoch == home->keys.epoch && rd_registration_is_live(home))
         return 0;
     rd_fail(call->error, ESTALE, "The context of attachment %" PRIu64 " has gone.",
@@ -73,7 +74,7 @@ static int find_resident(struct rd_call *call)
 
     if (r < 0)
         return r;
-    RD_EACH_IN (rd_resident, resident, attachment->registration->residents) {
+    RD_EACH_IN (rd_resident, resident, attachment->registration->primary->residents) {
         const struct rd_object *object = resident->object;
 
         if (rd_is_importable(object) && !object->is_doomed && !resident->is_missing &&

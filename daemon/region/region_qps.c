@@ -46,7 +46,7 @@ struct move {
 
 static char *leaf_id(const struct rd_registration *registration, uint32_t element_id)
 {
-    RD_EACH_IN (rd_resident, resident, registration->residents) {
+    RD_EACH_IN (rd_resident, resident, registration->primary->residents) {
         if (resident->object->kind == &rd_sched_leaf_kind &&
             rd_sched_element_id(resident->object) == element_id)
             return g_strdup(resident->object->id);
@@ -157,7 +157,7 @@ static int check_move(struct rd_call *call)
     if (!move->qp.attachment || r < 0)
         return r;
 
-    const struct rd_registration *home = move->qp.attachment->registration;
+    const struct rd_registration *home = move->qp.attachment->registration->primary;
 
     if (!rd_registration_is_live(home))
         return rd_fail(call->error, ENODEV, "Region %s is not registered on %s now.",
@@ -170,7 +170,7 @@ static int check_move(struct rd_call *call)
 static int set_sched(struct rd_call *call)
 {
     struct move *move = call->saved;
-    struct rd_context *context = move->qp.attachment->registration->context;
+    struct rd_context *context = move->qp.attachment->registration->primary->context;
     struct rd_call on_device = {.method = call->method,
                                 .context = context,
                                 .device = context->device,

@@ -35,7 +35,7 @@ static const struct rd_event_type leftovers_event = {
 
 struct upkeep {
     struct rd_task task;
-    struct rd_region *region; /* with a reference to its object */
+    struct rd_region *region; /* a primary, with a reference to its object */
     bool applies;
     bool has_new_keys;
     struct rd_memory mapping;
@@ -43,6 +43,20 @@ struct upkeep {
 
 static size_t under_way;
 static atomic_bool is_stopping;
+
+static void place(struct rd_registration *registration)
+{
+    const struct rd_registration *primary = registration->primary;
+
+    if (registration->context)
+        return;
+    if (primary != registration)
+        return rd_registration_place(registration,
+                                     primary->context ? primary->context->device : NULL);
+    rd_registration_place(registration, rd_registration_find_device(registration));
+    if (registration->context && registration->inherited_fd >= 0)
+        rd_residents_plan(registration);
+}
 
 static void prepare(struct rd_task *task)
 {
@@ -53,19 +67,16 @@ static void prepare(struct rd_task *task)
     upkeep->applies = region->object->phase == RD_LIVE;
     if (!upkeep->applies || is_stopping)
         return;
-    RD_EACH_IN (rd_registration, registration, region->registrations) {
-        if (registration->context)
-            continue;
-        rd_registration_place(registration, rd_registration_find_device(registration));
-        if (registration->context && registration->inherited_fd >= 0)
-            rd_residents_plan(registration);
+    RD_EACH_IN (rd_region, sharer, region->sharers) {
+        RD_EACH_IN (rd_registration, registration, sharer->registrations)
+            place(registration);
     }
 }
 
 static void register_anew(struct upkeep *upkeep, struct rd_registration *registration)
 {
     if (!upkeep->mapping.address &&
-        rd_pages_map(upkeep->region, &upkeep->mapping, &registration->problem) < 0)
+        rd_pages_map(registration->region, &upkeep->mapping, &registration->problem) < 0)
         return;
     if (rd_registration_create(registration, &upkeep->mapping) < 0)
         return;
@@ -78,9 +89,13 @@ static void register_anew(struct upkeep *upkeep, struct rd_registration *registr
 
 static void tend(struct upkeep *upkeep, struct rd_registration *registration)
 {
+    const struct rd_registration *primary = registration->primary;
+
     if (!registration->context)
         return;
     if (registration->context->is_lost) {
+        if (primary != registration)
+            return;
         rd_registration_close(registration);
         /* When it is the daemon that goes, the context lives on in the store. */
         if (!is_stopping && registration->inherited_fd < 0)
@@ -89,7 +104,14 @@ static void tend(struct upkeep *upkeep, struct rd_registration *registration)
     }
     if (registration->mr)
         return;
-    if (registration->inherited_fd >= 0 && rd_registration_import(registration) != -ESTALE)
+    if (primary != registration && !primary->mr) {
+        rd_error_clear(&registration->problem);
+        rd_fail(&registration->problem, ENODEV, "It waits for the context of region %s.",
+                rd_region_label(primary->region));
+        return;
+    }
+    if (rd_registration_is_inherited(registration) &&
+        rd_registration_import(registration) != -ESTALE)
         return;
     register_anew(upkeep, registration);
 }
@@ -105,21 +127,27 @@ static void record_new_keys(struct rd_region *region)
     rd_error_clear(&error);
 }
 
-static void run(struct rd_task *task)
+static void tend_region(struct upkeep *upkeep, struct rd_region *region)
 {
-    struct upkeep *upkeep = (struct upkeep *)task;
-    struct rd_region *region = upkeep->region;
-
-    if (!upkeep->applies)
-        return;
+    upkeep->has_new_keys = false;
     RD_EACH_IN (rd_registration, registration, region->registrations) {
-        rd_job_renew(&task->job, rd_pinning_time_ms(region->size));
+        rd_job_renew(&upkeep->task.job, rd_pinning_time_ms(region->size));
         tend(upkeep, registration);
     }
     rd_memory_release(&upkeep->mapping);
     if (upkeep->has_new_keys)
         record_new_keys(region);
-    rd_attachments_reap(region);
+}
+
+static void run(struct rd_task *task)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+
+    if (!upkeep->applies)
+        return;
+    RD_EACH_IN (rd_region, sharer, upkeep->region->sharers)
+        tend_region(upkeep, sharer);
+    rd_attachments_reap(upkeep->region);
 }
 
 static void announce(struct rd_registration *registration)
@@ -190,6 +218,16 @@ static void report_leftovers(struct rd_registration *registration)
     registration->announced_leftovers = registration->leftovers;
 }
 
+static void conclude_region(struct rd_region *region)
+{
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        if (registration->context)
+            conclude(registration);
+        report_leftovers(registration);
+    }
+    rd_region_publish(region);
+}
+
 static void done(struct rd_task *task)
 {
     g_autofree struct upkeep *upkeep = (struct upkeep *)task;
@@ -198,12 +236,8 @@ static void done(struct rd_task *task)
     RD_EACH_IN (rd_registration, registration, region->registrations)
         rd_residents_publish(registration);
     if (upkeep->applies && !is_stopping) {
-        RD_EACH_IN (rd_registration, registration, region->registrations) {
-            if (registration->context)
-                conclude(registration);
-            report_leftovers(registration);
-        }
-        rd_region_publish(region);
+        RD_EACH_IN (rd_region, sharer, region->sharers)
+            conclude_region(sharer);
     }
     rd_object_unref(region->object);
     under_way--;
@@ -211,6 +245,7 @@ static void done(struct rd_task *task)
 
 void rd_region_ask_for_upkeep(struct rd_region *region)
 {
+    region = region->primary;
     if (region->awaits_upkeep)
         return;
 

@@ -7,5 +7,6 @@
 
 extern const struct rd_event_type rd_region_registered_event;
 
-/* On the loop, with or without the turn, after anything that may need the region's attention. */
+/* On the loop, with or without the turn, after anything that may need the region's attention.
+ * All that share its contexts are tended with it. */
 void rd_region_ask_for_upkeep(struct rd_region *region);

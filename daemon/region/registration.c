@@ -21,6 +21,8 @@ struct rd_registration *rd_registration_add(struct rd_region *region, const char
     registration->region = region;
     registration->keys.device = g_strdup(device_name);
     registration->keys.node_guid = node_guid;
+    registration->primary = registration;
+    registration->companions = g_ptr_array_new();
     registration->inherited_fd = -1;
     registration->own_handles = rd_handles_new();
     registration->residents = g_ptr_array_new_with_free_func(g_free);
@@ -32,11 +34,17 @@ struct rd_registration *rd_registration_add(struct rd_region *region, const char
 void rd_registration_free(struct rd_registration *registration)
 {
     rd_registration_place(registration, NULL);
+    g_ptr_array_unref(registration->companions);
     g_array_unref(registration->own_handles);
     g_ptr_array_unref(registration->residents);
     rd_error_clear(&registration->problem);
     g_free(registration->keys.device);
     g_free(registration);
+}
+
+static bool is_companion(const struct rd_registration *registration)
+{
+    return registration->primary != registration;
 }
 
 static void on_lost(void *region)
@@ -49,6 +57,10 @@ void rd_registration_place(struct rd_registration *registration, struct rd_devic
     g_clear_pointer(&registration->context, rd_context_unref);
     if (!device)
         return;
+    if (is_companion(registration)) {
+        registration->context = rd_context_ref(registration->primary->context);
+        return;
+    }
     registration->context = rd_context_new(device);
     registration->context->is_unprivileged = true;
     registration->context->on_lost = on_lost;
@@ -59,7 +71,7 @@ void rd_registration_place(struct rd_registration *registration, struct rd_devic
 /* Virtual functions may have no GUID or all the same one; then only the name can tell. */
 struct rd_device *rd_registration_find_device(const struct rd_registration *registration)
 {
-    const struct rd_registration_keys *keys = &registration->keys;
+    const struct rd_registration_keys *keys = &registration->primary->keys;
     struct rd_device *found = NULL;
     size_t candidates = 0;
 
@@ -79,6 +91,12 @@ bool rd_registration_is_on(const struct rd_registration *registration,
 {
     return device == rd_registration_find_device(registration) ||
            (registration->context && registration->context->device == device);
+}
+
+bool rd_registration_is_inherited(const struct rd_registration *registration)
+{
+    return is_companion(registration) ? rd_registration_is_shared(registration) && !registration->mr
+                                      : registration->inherited_fd >= 0;
 }
 
 /* Attachers can have their events, which hold pointers of theirs, sent to this descriptor. */
@@ -125,10 +143,12 @@ static void note_keys(struct rd_registration *registration)
     keys->mr_handle = registration->mr->handle;
     keys->lkey = registration->mr->lkey;
     keys->rkey = registration->mr->rkey;
-    if (!can_share(registration))
-        return;
-    keys->epoch = g_random_int_range(1, INT32_MAX);
-    note_own_handles(registration, NULL);
+    if (is_companion(registration)) {
+        keys->epoch = registration->primary->keys.epoch;
+    } else if (can_share(registration)) {
+        keys->epoch = g_random_int_range(1, INT32_MAX);
+        note_own_handles(registration, NULL);
+    }
 }
 
 static int fail_and_close(struct rd_registration *registration, int r, const char *doing)
@@ -139,16 +159,20 @@ static int fail_and_close(struct rd_registration *registration, int r, const cha
     return r;
 }
 
+static struct ibv_pd *open_pd(struct rd_context *context)
+{
+    context->verbs = ibv_open_device(context->device->verbs);
+    if (!context->verbs)
+        return NULL;
+    refuse_events(context->verbs);
+    return ibv_alloc_pd(context->verbs);
+}
+
 int rd_registration_create(struct rd_registration *registration, const struct rd_memory *mapping)
 {
-    struct rd_context *context = registration->context;
-
     errno = 0;
-    context->verbs = ibv_open_device(context->device->verbs);
-    if (context->verbs) {
-        refuse_events(context->verbs);
-        registration->pd = ibv_alloc_pd(context->verbs);
-    }
+    registration->pd =
+        is_companion(registration) ? registration->primary->pd : open_pd(registration->context);
     if (!registration->pd)
         return fail_and_close(registration, rd_errno(), "Opening a context for");
     registration->mr = ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length, 0,
@@ -174,16 +198,22 @@ static bool is_as_stored(const struct rd_registration *registration)
            mr->length == registration->region->size;
 }
 
-static int import_objects(struct rd_registration *registration)
+static struct ibv_pd *import_pd(const struct rd_registration *registration)
 {
     struct rd_context *context = registration->context;
 
-    errno = 0;
     context->verbs = rd_import_context(registration->inherited_fd);
-    if (context->verbs) {
-        refuse_events(context->verbs);
-        registration->pd = ibv_import_pd(context->verbs, registration->keys.pd_handle);
-    }
+    if (!context->verbs)
+        return NULL;
+    refuse_events(context->verbs);
+    return ibv_import_pd(context->verbs, registration->keys.pd_handle);
+}
+
+static int import_objects(struct rd_registration *registration)
+{
+    errno = 0;
+    registration->pd =
+        is_companion(registration) ? registration->primary->pd : import_pd(registration);
     if (registration->pd)
         registration->mr = ibv_import_mr(registration->pd, registration->keys.mr_handle);
     if (!registration->mr)
@@ -201,7 +231,8 @@ int rd_registration_import(struct rd_registration *registration)
 {
     g_autoptr(GArray) others_doorbells = rd_handles_new();
 
-    rd_handles_list(registration->inherited_fd, MLX5_IB_OBJECT_UAR, others_doorbells);
+    if (!is_companion(registration))
+        rd_handles_list(registration->inherited_fd, MLX5_IB_OBJECT_UAR, others_doorbells);
 
     int r = import_objects(registration);
 
@@ -212,18 +243,24 @@ int rd_registration_import(struct rd_registration *registration)
         rd_registration_forget(registration);
         return -ESTALE;
     }
+    rd_error_clear(&registration->problem);
+    if (is_companion(registration))
+        return 0;
     close(registration->inherited_fd);
     registration->inherited_fd = -1;
     note_own_handles(registration, others_doorbells);
     rd_residents_adopt(registration);
     registration->needs_sweep = true;
-    rd_error_clear(&registration->problem);
     return 0;
 }
 
 void rd_registration_close(struct rd_registration *registration)
 {
+    RD_EACH_IN (rd_registration, companion, registration->companions)
+        rd_registration_close(companion);
     rd_residents_let_go(registration);
+    if (is_companion(registration))
+        registration->pd = NULL;
     if (rd_registration_is_shared(registration)) {
         g_clear_pointer(&registration->mr, ibv_unimport_mr);
         g_clear_pointer(&registration->pd, ibv_unimport_pd);
@@ -231,7 +268,7 @@ void rd_registration_close(struct rd_registration *registration)
         g_clear_pointer(&registration->mr, ibv_dereg_mr);
         g_clear_pointer(&registration->pd, ibv_dealloc_pd);
     }
-    if (registration->context)
+    if (registration->context && !is_companion(registration))
         g_clear_pointer(&registration->context->verbs, ibv_close_device);
 }
 
@@ -246,13 +283,35 @@ static void destroy_windows(int context_fd)
 
 void rd_registration_revoke(struct rd_registration *registration)
 {
+    bool has_windows = !is_companion(registration) ||
+                       (rd_region_params(registration->region)->access & IBV_ACCESS_MW_BIND);
+
     if (registration->mr && rd_registration_is_shared(registration)) {
         /* An attacher's window would keep the memory within its peers' reach. */
-        destroy_windows(registration->mr->context->cmd_fd);
+        if (has_windows)
+            destroy_windows(registration->mr->context->cmd_fd);
         if (ibv_dereg_mr(registration->mr) == 0)
             registration->mr = NULL;
     }
+    /* A companion's MR that did not go would otherwise last as long as the context. */
+    if (is_companion(registration) && rd_registration_is_shared(registration))
+        registration->primary->needs_sweep = true;
     rd_registration_close(registration);
+}
+
+void rd_registration_sweep(struct rd_registration *registration)
+{
+    g_autoptr(GArray) spared = g_array_copy(registration->own_handles);
+
+    /* By their keys, which also cover an MR that could not be imported yet. */
+    RD_EACH_IN (rd_registration, companion, registration->companions) {
+        struct rd_handle mr = {UVERBS_OBJECT_MR, companion->keys.mr_handle};
+
+        if (rd_registration_is_shared(companion))
+            g_array_append_val(spared, mr);
+    }
+    registration->leftovers = rd_handles_sweep(registration->context->verbs->cmd_fd, spared);
+    registration->needs_sweep = false;
 }
 
 static char *stored_name(const struct rd_registration *registration)
@@ -265,7 +324,8 @@ int rd_registration_keep(struct rd_registration *registration, struct rd_error *
     g_autofree char *name = stored_name(registration);
 
     /* A context that cannot be imported would only keep its device from leaving. */
-    if (!rd_registration_is_shared(registration) || !rd_regions_are_kept())
+    if (!rd_registration_is_shared(registration) || is_companion(registration) ||
+        !rd_regions_are_kept())
         return 0;
     return rd_fd_store_put(name, &registration->context->verbs->cmd_fd, 1, error);
 }
@@ -274,8 +334,12 @@ void rd_registration_forget(struct rd_registration *registration)
 {
     g_autofree char *name = stored_name(registration);
 
-    rd_fd_store_remove(name);
-    rd_residents_forget(registration);
+    RD_EACH_IN (rd_registration, companion, registration->companions)
+        rd_registration_forget(companion);
+    if (!is_companion(registration)) {
+        rd_fd_store_remove(name);
+        rd_residents_forget(registration);
+    }
     if (registration->inherited_fd >= 0)
         close(registration->inherited_fd);
     registration->inherited_fd = -1;
@@ -288,7 +352,9 @@ void rd_registration_inherit(struct rd_registration *registration)
 {
     g_autofree char *name = stored_name(registration);
 
-    registration->inherited_fd = rd_fd_store_take(name);
-    if (registration->inherited_fd < 0)
+    if (!is_companion(registration))
+        registration->inherited_fd = rd_fd_store_take(name);
+    if (registration->primary->inherited_fd < 0 ||
+        registration->primary->keys.epoch != registration->keys.epoch)
         registration->keys.epoch = 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A region on one device: a context of its own, with one PD and one MR. */
+/* A region on one device: an MR, on a context and a PD that are its own or its primary's. */
 #pragma once
 
 #include "daemon/core/memory.h"
@@ -20,15 +20,21 @@ struct rd_registration {
     struct rd_region *region;
     struct rd_registration_keys keys;
 
+    struct rd_registration *primary; /* itself, or the one whose context and PD it uses */
+    GPtrArray *companions;           /* the others that use its own */
+
     struct rd_context *context; /* NULL while it has no device; set on the loop only */
     struct ibv_pd *pd;
-    struct ibv_mr *mr;    /* NULL unless the region is registered */
+    struct ibv_mr *mr; /* NULL unless the region is registered */
+
+    /* Of the context, and so only in a primary. */
     int inherited_fd;     /* the context of the last run, until it is imported; else -1 */
     GArray *own_handles;  /* what a sweep spares */
     GPtrArray *residents; /* rd_resident, oldest first */
     bool has_unreadable_residents;
     bool needs_sweep;
     uint32_t leftovers;
+
     struct rd_error problem;
 
     /* The loop's: what was last announced, and when to try again after a failure. */
@@ -44,7 +50,7 @@ struct rd_registration *rd_registration_add(struct rd_region *region, const char
                                             uint64_t node_guid);
 void rd_registration_free(struct rd_registration *registration);
 
-/* Gives it a context, not yet open, on this device; with NULL, takes the closed one away. */
+/* Gives it a context on this device, a new one or its primary's; with NULL, takes that away. */
 void rd_registration_place(struct rd_registration *registration, struct rd_device *device);
 
 /* The usable device that is, or has come back as, its own; or NULL. */
@@ -65,12 +71,18 @@ static inline bool rd_registration_is_shared(const struct rd_registration *regis
     return registration->keys.epoch != 0;
 }
 
-/* On a worker. Failures are described in `problem`, and leave the context closed. */
+/* Whether the last run has left it an MR that is yet to be imported. */
+bool rd_registration_is_inherited(const struct rd_registration *registration);
+
+/*
+ * On a worker. Failures are described in `problem`, and leave it closed. A companion neither opens
+ * nor closes the context, and a primary closes and forgets its companions along with itself.
+ */
 
 /* Opens the context and registers the mapped region in it. */
 int rd_registration_create(struct rd_registration *registration, const struct rd_memory *mapping);
 
-/* Imports inherited_fd. ESTALE means that it never will be, and it has been given up. */
+/* Imports what it inherited. ESTALE means that it never will be, and it has been given up. */
 int rd_registration_import(struct rd_registration *registration);
 
 /* Lets go of the context, and leaves the MR to whoever else holds it. */
@@ -78,6 +90,9 @@ void rd_registration_close(struct rd_registration *registration);
 
 /* Destroys the MR for every attacher, and closes. */
 void rd_registration_revoke(struct rd_registration *registration);
+
+/* Destroys all in a primary's context that is not the daemon's, and counts the leftovers. */
+void rd_registration_sweep(struct rd_registration *registration);
 
 /* Hands a shared context to the descriptor store, and takes it out again. */
 int rd_registration_keep(struct rd_registration *registration, struct rd_error *error);

@@ -143,7 +143,7 @@ static int resolve(const struct rd_registration *home, const GArray *references,
         struct rd_object *used = rd_object_with_id(reference->text);
 
         if (!used || !is_of_kind(used, reference->field->to) ||
-            (used->context != home->context && used != home->region->object))
+            (used->context != home->context && used->context != home->context->within))
             return rd_fail(error, EBADMSG, "Its %s, %.100s, is not there.", reference->path,
                            reference->text);
         *reference->slot = used;

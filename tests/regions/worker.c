@@ -10,7 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct rdmad_region *region;
+static struct rdmad_region *region; /* the one that commands mean */
+static struct rdmad_region *other;  /* a second on the same context */
+static struct rdmad_region *qp_region;
 static struct ibv_cq *cq;
 static struct ibv_qp *qp; /* the newest */
 static struct rc_endpoint own;
@@ -41,6 +43,7 @@ static int make_qp(bool is_reported)
     int r = 0;
 
     attr.qp_type = type ? type : attr.qp_type;
+    qp_region = region;
     if (is_reported)
         r = rdmad_region_create_qp(region, &attr, &qp);
     else
@@ -123,8 +126,46 @@ static int set_state(enum ibv_qp_state state)
         IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PORT | IBV_QP_PKEY_INDEX | rights : 0));
 }
 
+static int attach_beside(void)
+{
+    struct rdmad_attach_error error;
+    int r = rdmad_region_attach_beside(NULL, word(), region, &other, &error);
+
+    if (r < 0)
+        printf("%s ", error.message);
+    else
+        printf("%u %d ", rdmad_region_mr(other)->rkey,
+               rdmad_region_context(other) == rdmad_region_context(region) &&
+                   rdmad_region_pd(other) == rdmad_region_pd(region));
+    return r;
+}
+
+static int swap_regions(void)
+{
+    struct rdmad_region *former = region;
+
+    region = other;
+    other = former;
+    return 0;
+}
+
+static int detach_other(void)
+{
+    if (qp_region == other)
+        qp = NULL;
+    rdmad_region_detach(other);
+    other = NULL;
+    return 0;
+}
+
 static int obey(const char *command)
 {
+    if (strcmp(command, "beside") == 0)
+        return attach_beside();
+    if (strcmp(command, "swap") == 0)
+        return swap_regions();
+    if (strcmp(command, "detach-other") == 0)
+        return detach_other();
     if (strcmp(command, "leaf") == 0)
         return set_leaf(word());
     if (strcmp(command, "import") == 0)
@@ -174,9 +215,10 @@ int main(int argc, char **argv)
         puts(r == 0 ? "ok" : strerrorname_np(-r));
     }
     if (qp)
-        rdmad_region_destroy_qp(region, qp);
+        rdmad_region_destroy_qp(qp_region, qp);
     if (cq)
         ibv_destroy_cq(cq);
     rdmad_region_detach(region);
+    rdmad_region_detach(other);
     return 0;
 }
