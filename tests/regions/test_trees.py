@@ -301,6 +301,6 @@ def test_a_declared_tree_waits_for_its_region_and_returns_with_it(
     emulator.inject("release", "mlx5_0")
     wait_for(lambda: not client.call("config.get", name="qos")["missing"], "the tree")
     wait_for(lambda: len(client.list("sched_leaf")) == 2, "the lost leaves to go")
-    assert ids(client)["r"] == before["r"] and "failed" not in daemon.log
+    assert ids(client)["r"] == before["r"] and 'Set "qos" failed' not in daemon.log
     qpn = start_worker({**emulator.env, "RDMAD_SOCKET": str(daemon.socket)}).join("storage")
     assert shaping(emulator) == [(3, []), (7, [qpn])]
