@@ -3,7 +3,9 @@
 
 import contextlib
 import os
+import signal
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.daemon import Daemon  # noqa: E402
 from harness.emulator import Emulator  # noqa: E402
-from harness.programs import in_guest, is_built_with  # noqa: E402
+from harness.programs import TIMEOUT, in_guest, is_built_with  # noqa: E402
 from harness.soft_roce import SoftRoce  # noqa: E402
 
 
@@ -45,6 +47,19 @@ def pytest_runtest_setup(item):
         pytest.exit("the Soft-RoCE tests change links and services: use scripts/test guest")
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("acting as other users needs root")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call():
+    """A wait that someone forgot to bound fails its test, and does not hang the suite."""
+    def give_up(*_):
+        pytest.fail("the test does not end")
+
+    if threading.current_thread() is threading.main_thread():  # xdist does not promise it
+        signal.signal(signal.SIGALRM, give_up)
+        signal.alarm(int(30 * TIMEOUT))
+    yield
+    signal.alarm(0)
 
 
 @pytest.fixture

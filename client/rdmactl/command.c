@@ -110,6 +110,8 @@ static int call_and_print(struct session *session, const char *name, json_object
 
     if (status != EXIT_OK)
         return status;
+    if (view->conclude)
+        view->conclude(session);
     if (session->json) {
         render_json(result);
         return EXIT_OK;

@@ -28,6 +28,8 @@ struct method_view {
     const char *options;
     /* May change params before they are checked and sent. */
     int (*prepare)(struct session *session, json_object *params, json_object *extras);
+    /* Runs between a successful call and the printing of its result. */
+    void (*conclude)(struct session *session);
     /* Prints the result, unless --json was given. */
     int (*render)(json_object *result, json_object *extras);
 };

@@ -207,9 +207,12 @@ def test_rdmactl_shows_progress_on_a_terminal_only(emulator, daemon, env, start_
         subprocess.run([program("rdmactl"), "region", "create", "r", "--size", "64MiB"],
                        env={**os.environ, **env, "TERM": "xterm"}, stdout=subprocess.DEVNULL,
                        stderr=errors, check=True, timeout=TIMEOUT)
+        errors.close()
         shown = ""
-        while not shown.endswith("100% of 128 MiB\r\n"):
-            shown += screen.read(4096).decode()
+        with pytest.raises(OSError, match="Input/output error"):  # a terminal's end of file
+            while True:
+                shown += screen.read(4096).decode()
+    assert shown.endswith("100% of 128 MiB\r\n")
     assert f"Faulting in [{'#' * 15}{'.' * 15}]  50% of 64 MiB" in shown
     assert daemon.ctl("region", "create", "quiet", "--size", "64MiB").stderr == ""
 

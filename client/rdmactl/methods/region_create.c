@@ -12,6 +12,7 @@
 static struct {
     const char *name; /* interned; NULL for a region without one */
     const char *id;   /* likewise; NULL until the bar is first drawn */
+    bool is_subscribed;
 } followed;
 
 static void draw(json_object *event, bool is_redrawn)
@@ -59,8 +60,17 @@ static int prepare(struct session *session, json_object *params, json_object *ex
     g_autoptr(json_object) filter = json_tokener_parse("{\"types\": [\"region_progress\"]}");
 
     followed.name = g_intern_string(member_text(params, "name"));
+    followed.is_subscribed = true;
     rdmad_set_notify(session->client, on_event, NULL);
     return session_call(session, "event.subscribe", filter, NULL);
 }
 
-const struct method_view region_create_view = {.method = "region.create", .prepare = prepare};
+/* The last events can follow the reply, but not that to a later request. */
+static void conclude(struct session *session)
+{
+    if (followed.is_subscribed)
+        session_call(session, "event.unsubscribe", NULL, NULL);
+}
+
+const struct method_view region_create_view = {
+    .method = "region.create", .prepare = prepare, .conclude = conclude};
