@@ -14,6 +14,7 @@
 /* Workers of one crew that wait for the next job; any more end. */
 #define SPARE_WORKERS 4
 #define RETRY_MS 50
+#define POSTPONE_MS 1
 
 struct note {
     void (*function)(void *data);
@@ -35,6 +36,10 @@ static GQueue finished, notes;
 static int doorbell = -1;
 static struct event *retry_timer;
 static size_t under_way;
+
+static bool is_postponing;
+static GQueue postponed;
+static struct event *postponed_timer;
 
 static void run(struct rd_job *job)
 {
@@ -141,18 +146,9 @@ void rd_job_renew(struct rd_job *job, uint64_t extra_ms)
     job->deadline = now_ms() + job->timeout_ms + (int64_t)extra_ms;
 }
 
-void rd_job_start(struct rd_job *job)
+static void hand_over(struct rd_job *job)
 {
     struct crew *crew = job->privileged ? &privileged : &plain;
-
-    if (job->overdue) {
-        job->timeout_ms = rd_settings()->job_timeout_ms;
-        rd_job_renew(job, 0);
-        job->timer = rd_event_new(-1, 0, on_deadline, job);
-        rd_timer_start(job->timer, job->timeout_ms);
-    }
-    job->link = (GList){.data = job};
-    under_way++;
 
     pthread_mutex_lock(&lock);
     g_queue_push_tail_link(&crew->waiting, &job->link);
@@ -162,6 +158,34 @@ void rd_job_start(struct rd_job *job)
     pthread_cond_signal(&crew->work_arrived);
     if (short_handed)
         hire_for(crew);
+}
+
+static void on_moment_over(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    for (GList *link; (link = g_queue_pop_head_link(&postponed));)
+        hand_over(link->data);
+}
+
+void rd_jobs_postpone(bool on)
+{
+    is_postponing = on;
+}
+
+void rd_job_start(struct rd_job *job)
+{
+    if (job->overdue) {
+        job->timeout_ms = rd_settings()->job_timeout_ms;
+        rd_job_renew(job, 0);
+        job->timer = rd_event_new(-1, 0, on_deadline, job);
+        rd_timer_start(job->timer, job->timeout_ms);
+    }
+    job->link = (GList){.data = job};
+    under_way++;
+    if (!is_postponing)
+        return hand_over(job);
+    if (g_queue_is_empty(&postponed))
+        rd_timer_start(postponed_timer, POSTPONE_MS);
+    g_queue_push_tail_link(&postponed, &job->link);
 }
 
 void rd_job_post(void (*function)(void *data), void *data)
@@ -186,5 +210,6 @@ int rd_jobs_start(void)
     if (doorbell < 0 || !rd_watch_readable(doorbell, on_doorbell, NULL))
         return rd_errno();
     retry_timer = rd_event_new(-1, 0, on_retry, NULL);
+    postponed_timer = rd_event_new(-1, 0, on_moment_over, NULL);
     return 0;
 }
