@@ -191,6 +191,8 @@ def every_call(client, end, qp_type):
            ("qp.reset_stream", {"stream_id": 65535}), ("qp.set_sched", {"requestor": leaf}),
            ("qp.set_rate_limit", {"rate_limit": 1000}),
            ("qp.attach_mcast", {"gid": "ff0e::1"}), ("qp.detach_mcast", {"gid": "ff0e::1"}),
+           ("qp.cancel_send", {"wr_id": 1}), ("qp.post_wqe", {"opcode": "nop"}),
+           ("qp.post_memcpy", {"src": end.span(8), "dest": end.span(8, 8)}),
            ("qp.post_recv", {"wrs": [{"sg_list": [end.span(8)]}]}), *every_send(end, qp_type)]
     return [(method, {"id": end.qp, **params}) for method, params in own] + [
         *(("mw.bind", {"id": create("mw", pd=end.pd, type=number), "qp": end.qp, "mr": end.mr})
