@@ -12,7 +12,7 @@
 /* Steps planned before the loop's other work gets a turn. */
 #define STEPS_PER_TURN 128
 
-/* The last one to end, with its empty arrays. Making them took a fifth of a small request. */
+/* The last one to end, with its empty arrays, which spares each request their allocation. */
 static struct rd_txn *spare;
 
 static void free_action(void *data)
