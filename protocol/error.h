@@ -23,6 +23,7 @@ enum rd_code {
     X(LIST(STRING), users, "Ids of the objects that keep it busy", .optional = true) \
     X(U32, step, "Index of the transaction step that failed, from 0", .optional = true) \
     X(LIST(U32), completed, "Indices of the transaction steps that stand", .optional = true) \
+    X(LIST(RAW), results, "Their results; null for one with a descriptor", .optional = true) \
     X(LIST(STRING), remade, "Names of the objects made anew to put a set back", .optional = true) \
     X(U8, status, "The firmware's status code", .optional = true) \
     X(STRING, status_name, "Name of that status", .optional = true) \

@@ -104,6 +104,7 @@ static void answer_with_timeout(struct rd_txn *txn, size_t index)
         .error = &error,
         .failed_step = action->step,
         .completed_steps = has_passed_final(txn, index) ? action->step : 0,
+        .is_time_out = true,
     };
 
     txn->is_abandoned = true;

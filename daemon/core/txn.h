@@ -32,6 +32,7 @@ struct rd_txn_outcome {
     size_t failed_step;
     size_t completed_steps;   /* how many stand, from the first */
     struct rd_object *failed; /* the object of the action that failed, if it had one */
+    bool is_time_out;         /* the worker is still at it, so no result can be read */
 };
 
 /* All that it points to must last until `finished`. */
@@ -52,5 +53,5 @@ struct rd_txn_order {
 
 void rd_txn_start(const struct rd_txn_order *order);
 
-/* From `answered`, after success: appends the step's result, and moves its descriptors to `fds`. */
+/* From `answered`: appends the result of a step that stands, and moves its descriptors to `fds`. */
 void rd_txn_write_result(struct rd_txn *txn, size_t step, GString *out, GArray *fds);

@@ -38,17 +38,37 @@ static void locate_error(struct rd_error *error, size_t step, size_t completed)
         data->completed.items[i] = i;
 }
 
+static char *result_of(struct rd_txn *txn, size_t step, GArray *fds)
+{
+    GString *text = g_string_new(NULL);
+
+    rd_txn_write_result(txn, step, text, fds);
+    return g_string_free(text, FALSE);
+}
+
+/* Otherwise the caller would not learn the ids of what stands, or the completions that it took. */
+static void add_standing_results(struct rd_request *request, struct rd_txn *txn)
+{
+    struct rd_error_data *data = &request->error.data;
+
+    RD_LIST_ALLOCATE(data->results, data->completed.count);
+    data->has_results = true;
+    for (size_t i = 0; i < data->results.count; i++) {
+        guint fds_before = request->result_fds->len;
+
+        data->results.items[i] = result_of(txn, i, request->result_fds);
+        if (request->result_fds->len > fds_before) /* an error carries none */
+            g_clear_pointer(&data->results.items[i], g_free);
+    }
+}
+
 static void write_results(const struct run *run, struct rd_txn *txn)
 {
     struct txn_result result = {.dry_run = run->script->dry_run};
 
     RD_LIST_ALLOCATE(result.results, run->script->steps.count);
-    for (size_t i = 0; i < result.results.count; i++) {
-        GString *text = g_string_new(NULL);
-
-        rd_txn_write_result(txn, i, text, run->request->result_fds);
-        result.results.items[i] = g_string_free(text, FALSE);
-    }
+    for (size_t i = 0; i < result.results.count; i++)
+        result.results.items[i] = result_of(txn, i, run->request->result_fds);
     rd_encode(&(struct rd_encoder){.out = run->request->result}, txn_result_record(), &result);
     rd_value_clear(txn_result_record(), &result);
 }
@@ -60,6 +80,8 @@ static void on_answer(void *data, struct rd_txn *txn, const struct rd_txn_outcom
     if (outcome->error) {
         rd_request_take_error(run->request, outcome);
         locate_error(&run->request->error, outcome->failed_step, outcome->completed_steps);
+        if (!outcome->is_time_out)
+            add_standing_results(run->request, txn);
     } else {
         write_results(run, txn);
     }

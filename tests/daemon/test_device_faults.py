@@ -231,6 +231,7 @@ def test_what_cannot_be_undone_stands_and_is_reported(daemon, client, emulator):
     assert (error.data["step"], error.data["completed"]) == (3, [0, 1])
     assert emulator.resources() == {"pd": 1, "mr": 1} and "cannot be undone" in daemon.log
     assert [item["name"] for item in client.list("object")[1:]] == ["pd", "mr"]
+    assert error.data["results"] == [client.call(f"{kind}.get", id=kind) for kind in ("pd", "mr")]
     assert client.call("mr.read", id="mr")["data"] == "AA=="
     client.close()
     wait_for(lambda: not emulator.resources(), "them to go with their connection")

@@ -75,7 +75,9 @@ def test_a_failure_after_a_destroy_says_what_stands(client, device):
         step("pd.create", device=device, name="new"), step("mr.destroy", id="m"),
         failing_step()])
     assert (error.data["step"], error.data["completed"]) == (2, [0, 1])
-    assert not client.list("mr") and client.call("pd.get", id="new")
+    made, destroyed = error.data["results"]
+    assert made == client.call("pd.get", id="new")
+    assert destroyed["destroyed"][0].startswith("mr:") and not client.list("mr")
 
 
 def test_a_destroyed_object_is_gone_for_the_steps_after_it(client, device):
@@ -120,3 +122,11 @@ def test_transactions_that_take_two_contexts_in_opposite_orders_all_finish(daemo
             other.start("txn.run", steps=[step("pd.create", context=id) for id in order])
     made = [pd for other in clients for _ in range(10) for pd in other.finish()["results"]]
     assert len(made) == 40 and sorted(ids(made)) == sorted(ids(client.list("pd")))
+
+
+def test_an_error_gives_no_result_that_needs_a_descriptor(client, device):
+    client.call("txn.run", steps=set_up_steps(device))
+    error = client.fails("ENOTCONN", "txn.run", steps=[
+        step("mr.fd", id="m"), step("mr.destroy", id="m"), failing_step()])
+    assert error.data["results"][0] is None and "destroyed" in error.data["results"][1]
+    assert not client.fds

@@ -131,7 +131,12 @@ class Actor:
         return [{"method": method, "params": params} for method, params in steps]
 
     def transact(self, chance):
-        for shown in self.call("txn.run", steps=self.steps(chance))["results"]:
+        """Where an undo fails too, the steps before it stand."""
+        try:
+            results = self.call("txn.run", steps=self.steps(chance))["results"]
+        except RpcError as error:
+            results = error.data.get("results", [])
+        for shown in results:
             self.model.created(shown, self.client)
 
     def victim(self, chance):

@@ -38,6 +38,7 @@ class Refused(Error):
         self.users: list[str] = data.get("users", [])
         self.step: int | None = data.get("step")
         self.completed: list[int] = data.get("completed", [])
+        self.results: list[Any] = data.get("results", [])
         self.status: int | None = data.get("status")
         self.status_name: str | None = data.get("status_name")
         self.syndrome: int | None = data.get("syndrome")
