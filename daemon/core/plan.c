@@ -5,7 +5,6 @@
 #include "daemon/core/sweep.h"
 #include "daemon/device/device.h"
 #include "daemon/settings.h"
-#include "daemon/vfio/vfio.h"
 #include "protocol/decode.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/spelling.h"
@@ -83,7 +82,7 @@ int rd_plan_check(struct rd_action *action, rd_call_fn check)
 {
     struct rd_txn *txn = action->txn;
     struct rd_call *call = &action->call;
-    int r = rd_vfio_check_call(call);
+    int r = call->device ? rd_device_check_call(call) : 0;
 
     if (r == 0 && check)
         r = rd_action_explain(action, check(call));

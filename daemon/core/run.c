@@ -5,7 +5,6 @@
 #include "daemon/core/memory.h"
 #include "daemon/device/device.h"
 #include "daemon/log.h"
-#include "daemon/vfio/vfio.h"
 
 int rd_action_explain(struct rd_action *action, int r)
 {
@@ -31,7 +30,12 @@ static int perform(struct rd_txn *txn, size_t index, int (*function)(struct rd_a
     rd_job_renew(&txn->job, action->call.extra_ms);
     action->call.verbs = action->call.context->verbs;
     errno = 0;
-    return rd_action_explain(action, rd_vfio_vet_outcome(action->call.device, function(action)));
+
+    int r = function(action);
+
+    if (action->call.device)
+        rd_device_vet_outcome(action->call.device, r);
+    return rd_action_explain(action, r);
 }
 
 static int run_one(struct rd_txn *txn, size_t index)

@@ -218,6 +218,17 @@ void rd_device_close(struct rd_context *context)
         ibv_close_device(verbs);
 }
 
+int rd_device_check_call(struct rd_call *call)
+{
+    return call->device->vfio ? rd_vfio_check_call(call) : 0;
+}
+
+void rd_device_vet_outcome(const struct rd_device *device, int r)
+{
+    if (device->vfio)
+        rd_vfio_vet_outcome(device, r);
+}
+
 void rd_device_report_hang(const struct rd_device *device, const char *during)
 {
     rd_event_emit(&(struct rd_event){.type = &rd_device_hung_event, .device = device},

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+struct rd_call;
 struct rd_context;
 struct rd_vfio;
 
@@ -80,6 +81,12 @@ void rd_device_set_ports(struct rd_device *device, struct rd_ports *ports, bool 
 
 /* Closes a context's `verbs`, if it is open. On a worker. */
 void rd_device_close(struct rd_context *context);
+
+/* While planning: refuses a call that its device cannot serve, or not for this caller. */
+int rd_device_check_call(struct rd_call *call);
+
+/* On a worker, after each call. Ends the daemon if the device's replies are now out of step. */
+void rd_device_vet_outcome(const struct rd_device *device, int r);
 
 /* Raises device_hung. For a VFIO device, that ends the daemon. */
 void rd_device_report_hang(const struct rd_device *device, const char *during);

@@ -104,7 +104,7 @@ void rd_vfio_give_up(const struct rd_device *device, const char *reason)
  */
 int rd_vfio_vet_outcome(const struct rd_device *device, int r)
 {
-    if (r != -EINTR || !device || !device->vfio)
+    if (r != -EINTR)
         return r;
     say_why(device, "a signal has interrupted a command, whose reply could be taken for another's");
     _exit(EXIT_FAILURE);

@@ -52,7 +52,7 @@ int rd_vfio_check_call(struct rd_call *call)
 {
     const char *name = call->method->name;
 
-    if (!call->device || !call->device->vfio || !call->session || g_strv_contains(queries, name))
+    if (!call->session || g_strv_contains(queries, name))
         return 0;
     if (is_offered(name)) {
         int r = rd_session_require(call->session, RD_ADMIN, "A VFIO device", call->error);
