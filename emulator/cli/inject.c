@@ -89,7 +89,7 @@ static bool rename_device(struct device *device, char **words, GError **error)
 {
     if (device->vfio)
         return refuse(error, "a VFIO device has no name but its address");
-    if (!g_regex_match_simple("^\\w[\\w.-]{0,62}$", words[0], G_REGEX_RAW, 0))
+    if (!g_regex_match_simple("^\\w[\\w.-]{0,62}\\z", words[0], G_REGEX_RAW, 0))
         return refuse(error, "'%s' cannot be the name of a device", words[0]);
     if (device_find(words[0], NULL))
         return refuse(error, "the name '%s' is taken", words[0]);

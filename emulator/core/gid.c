@@ -79,7 +79,7 @@ bool gid_set(struct device *device, const char *index, const char *address, cons
     }
     if (!parse_address(address, &gid, error) || !parse_type(device, type, &gid_type, error))
         return false;
-    if (netdev && !g_regex_match_simple("^\\w[\\w.-]{0,14}$", netdev, G_REGEX_RAW, 0))
+    if (netdev && !g_regex_match_simple("^\\w[\\w.-]{0,14}\\z", netdev, G_REGEX_RAW, 0))
         return refuse(error, "'%s' cannot be the name of a network device", netdev);
     fill(&device->gids[i], &gid, gid_type, netdev ? netdev : device->netdev);
     return true;

@@ -141,13 +141,11 @@ static bool is_vfio_node(int fd)
 /* Returns what the system call would. */
 static int ask_vfio(int node, struct wire_request request)
 {
-    int saved = errno, fd;
+    int fd;
     int result = shim_request(node, request, &fd);
 
     if (result < 0)
         return fail(result);
-    /* libmlx5 unmaps between a failure and its report. */
-    errno = saved;
     return fd >= 0 ? fd : result;
 }
 

@@ -108,11 +108,22 @@ static int answer_question(int sock, const struct wire_reply *question)
     return error;
 }
 
+/*
+ * The device closes the socket right after its last reply. Linux looks for a message and then for a
+ * close, without a lock, so a reader that is held up in between is told of the close first.
+ */
+static int receive_reply(int sock, struct wire_reply *reply, int fds[WIRE_MAX_FDS])
+{
+    int error = wire_receive(sock, reply, sizeof(*reply), fds);
+
+    return error == -ECONNRESET ? wire_receive(sock, reply, sizeof(*reply), fds) : error;
+}
+
 static int converse(int sock, struct wire_reply *reply, int *fd)
 {
     for (;;) {
         int fds[WIRE_MAX_FDS];
-        int error = wire_receive(sock, reply, sizeof(*reply), fds);
+        int error = receive_reply(sock, reply, fds);
 
         if (!error && reply->type == WIRE_DONE) {
             *fd = fds[0];
@@ -139,6 +150,7 @@ static void store_fd(const struct wire_reply *reply, int fd)
 int shim_request(int node, struct wire_request request, int *fd)
 {
     struct wire_reply reply = {0};
+    int saved_errno = errno;
     int cancel_state;
     int result;
 
@@ -157,6 +169,8 @@ int shim_request(int node, struct wire_request request, int *fd)
     if (request.type == WIRE_IOCTL && *fd >= 0)
         store_fd(&reply, *fd);
     pthread_setcancelstate(cancel_state, NULL);
+    /* The libraries clean up between a failure and its report. */
+    errno = saved_errno;
 
     /* Without its device process, a node is that of a device that has been removed. */
     return result == -EPIPE || result == -ECONNRESET || result == -ENOTCONN ? -EIO : result;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Uses a device as a hardened daemon does: from threads, unprivileged and not dumpable. */
 
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
 #include <signal.h>
@@ -31,7 +32,10 @@ static void *work(void *context)
         struct ibv_pd *pd = ibv_alloc_pd(context);
         struct ibv_mr *mr = pd ? ibv_reg_mr(pd, buffer, sizeof(buffer), 0) : NULL;
 
+        /* The libraries clean up between a failure and its report. */
+        errno = EDOM;
         require(mr && !ibv_dereg_mr(mr) && !ibv_dealloc_pd(pd), "a verb");
+        require(errno == EDOM, "a call that succeeded has changed errno");
     }
     return NULL;
 }

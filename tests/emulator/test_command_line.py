@@ -3,6 +3,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -86,8 +87,11 @@ def test_wrong_injections_change_nothing(emulator):
             ("event mlx5_0 comm_est,qp=9", 1, "has no qp 9"),
             ("gid mlx5_0 3 10.0.0.1 ib", 1, "roce_v1 or roce_v2"),
             ("set mlx5_0 odp=0 xrc=2", 1, "from 0 to 1"),
+            ("gid mlx5_0 3 10.0.0.1 roce_v2 'eth0\n'", 1, "name of a network device"),
+            ("rename mlx5_0 'other\n'", 1, "name of a device"),
             ("rename mlx5_0 mlx5_1", 1, "taken")]:
-        assert complaint in emu("inject", *words.split(), env=emulator.env, status=status).stderr
+        result = emu("inject", *shlex.split(words), env=emulator.env, status=status)
+        assert complaint in result.stderr
     assert emulator.dump() == before
 
 
@@ -127,12 +131,21 @@ def test_clients_of_another_user(emulator):
     assert "PORT_ACTIVE" in run("ibv_devinfo", env=emulator.env, **OBSERVER.popen_options).stdout
 
 
-def test_sanitized_client(tmp_path):
+def build(source, output, *flags):
     if not shutil.which("cc"):
         pytest.skip("NOT TESTED: there is no C compiler")
-    client = tmp_path / "client"
-    run("cc", "-fsanitize=address", Path(__file__).with_name("client.c"), "-o", client,
-        "-libverbs", "-pthread")
+    run("cc", Path(__file__).with_name(source), "-o", output, *flags)
+    return output
+
+
+def test_a_reply_is_read_after_an_early_end_of_file(tmp_path):
+    library = build("early_end.c", tmp_path / "early_end.so", "-shared", "-fPIC")
+    result = emu("run", "--", "sh", "-c", 'LD_PRELOAD="$LD_PRELOAD:$0" ibv_devinfo', library)
+    assert result.stdout.count("PORT_ACTIVE") == 2 and "LD_PRELOAD" not in result.stderr
+
+
+def test_sanitized_client(tmp_path):
+    client = build("client.c", tmp_path / "client", "-fsanitize=address", "-libverbs", "-pthread")
     # A test harness may well replace the options that `run` has set.
     result = emu("run", "--", "env", "ASAN_OPTIONS=detect_leaks=1", client)
     assert result.stdout == "8 threads registered memory; dumpable: 0\n"
