@@ -87,6 +87,9 @@ struct rd_region {
     GPtrArray *registrations; /* rd_registration; the array itself never changes */
     GPtrArray *attachments;   /* rd_attachment */
 
+    bool has_unrecorded_keys;
+    unsigned int record_failures; /* in a row, of the tries to store those */
+
     /* The loop's. */
     bool awaits_upkeep;
     struct event *retry_timer;

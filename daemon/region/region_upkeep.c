@@ -37,7 +37,6 @@ struct upkeep {
     struct rd_task task;
     struct rd_region *region; /* a primary, with a reference to its object */
     bool applies;
-    bool has_new_keys;
     struct rd_memory mapping;
 };
 
@@ -84,7 +83,7 @@ static void register_anew(struct upkeep *upkeep, struct rd_registration *registr
         rd_registration_revoke(registration);
         return rd_registration_forget(registration);
     }
-    upkeep->has_new_keys = true;
+    registration->region->has_unrecorded_keys = true;
 }
 
 static void tend(struct upkeep *upkeep, struct rd_registration *registration)
@@ -121,21 +120,22 @@ static void record_new_keys(struct rd_region *region)
     struct rd_error error = {0};
 
     rd_fd_store_flush();
-    if (rd_record_update(region, rd_region_params(region), &error) < 0)
-        rd_log(LOG_ERR, "%s After a restart, region %s will have other keys.", error.message,
-               rd_region_label(region));
+    region->has_unrecorded_keys = rd_record_update(region, rd_region_params(region), &error) < 0;
+    region->record_failures = region->has_unrecorded_keys ? region->record_failures + 1 : 0;
+    if (region->record_failures == 1)
+        rd_log(LOG_ERR, "%s Until it can be, a restart will give region %s other keys.",
+               error.message, rd_region_label(region));
     rd_error_clear(&error);
 }
 
 static void tend_region(struct upkeep *upkeep, struct rd_region *region)
 {
-    upkeep->has_new_keys = false;
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         rd_job_renew(&upkeep->task.job, rd_pinning_time_ms(region->size));
         tend(upkeep, registration);
     }
     rd_memory_release(&upkeep->mapping);
-    if (upkeep->has_new_keys)
+    if (region->has_unrecorded_keys)
         record_new_keys(region);
 }
 
@@ -220,6 +220,8 @@ static void report_leftovers(struct rd_registration *registration)
 
 static void conclude_region(struct rd_region *region)
 {
+    if (region->has_unrecorded_keys)
+        retry_later(region, region->record_failures);
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (registration->context)
             conclude(registration);

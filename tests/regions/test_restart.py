@@ -219,6 +219,22 @@ def test_a_record_that_cannot_be_written_fails_the_create(emulator, manager):
     assert_nothing_left(manager, emulator)
 
 
+def test_new_keys_that_cannot_be_stored_are_stored_later(emulator, manager):
+    create(manager, devices=["mlx5_0"])
+    record, = manager.records()
+    old, draft = record.read_text(), record.with_suffix(".json.new")
+    draft.mkdir()
+    manager.crash(meanwhile=lambda: [emulator.inject(action, "mlx5_0")
+                                     for action in ("unplug", "plug")])
+    before = get(manager)
+    assert not before["devices"][0]["lost"] and "cannot be written" in manager.daemon.log
+    draft.rmdir()
+    wait_for(lambda: record.read_text() != old, "the record")
+    stored = manager.stored()
+    manager.crash()
+    assert (get(manager), manager.stored()) == (before, stored)
+
+
 def test_a_daemon_started_by_hand_leaves_the_records_alone(manager, start_daemon):
     before = create(manager)
 
