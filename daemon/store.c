@@ -4,9 +4,11 @@
 
 #include "protocol/parse.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <json.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -101,7 +103,10 @@ int rd_store_write(const char *name, unsigned int version, const char *body, str
     g_autofree char *text = g_strdup_printf("{\"version\":%u,\"body\":%s}\n", version, body);
     int r = replace(path, text);
 
-    return r < 0 ? rd_fail(error, -r, "%s cannot be written: %s.", path, g_strerror(-r)) : 0;
+    if (r == 0)
+        return 0;
+    rd_fail(error, -r, "%s cannot be written: %s.", path, g_strerror(-r));
+    return r == -ENOSPC || r == -EDQUOT ? rd_error_limit(error, RD_STORE_LIMIT) : r;
 }
 
 int rd_store_explain_damage(const char *name, struct rd_error *error)
@@ -169,22 +174,32 @@ int rd_store_remove(const char *name, struct rd_error *error)
     return rd_fail(error, -r, "%s cannot be removed: %s.", path, g_strerror(-r));
 }
 
-static int compare_names(const void *a, const void *b)
+static int is_record(const struct dirent *entry)
 {
-    return strcmp(*(char *const *)a, *(char *const *)b);
+    return g_str_has_suffix(entry->d_name, SUFFIX);
 }
 
-GPtrArray *rd_store_list(const char *folder)
+GPtrArray *rd_store_list(const char *folder, struct rd_error *error)
 {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *path = directory ? g_build_filename(directory, folder, NULL) : NULL;
-    g_autoptr(GDir) listing = path ? g_dir_open(path, 0, NULL) : NULL;
 
-    for (const char *file; listing && (file = g_dir_read_name(listing));) {
-        if (g_str_has_suffix(file, SUFFIX))
-            g_ptr_array_add(names, g_strdup_printf("%s/%.*s", folder,
-                                                   (int)(strlen(file) - strlen(SUFFIX)), file));
+    if (!directory)
+        return names;
+
+    g_autofree char *path = g_build_filename(directory, folder, NULL);
+    struct dirent **entries = NULL;
+    int count = scandir(path, &entries, is_record, alphasort);
+    int r = count < 0 ? rd_errno() : 0;
+
+    if (r < 0 && r != -ENOENT && error)
+        rd_fail(error, -r, "%s cannot be listed: %s.", path, g_strerror(-r));
+    for (int i = 0; i < count; i++) {
+        const char *file = entries[i]->d_name;
+        int length = (int)(strlen(file) - strlen(SUFFIX));
+
+        g_ptr_array_add(names, g_strdup_printf("%s/%.*s", folder, length, file));
+        free(entries[i]);
     }
-    g_ptr_array_sort(names, compare_names);
+    free(entries);
     return names;
 }

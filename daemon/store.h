@@ -9,6 +9,9 @@
 
 #include "protocol/error.h"
 
+/* The `limit` of a write that finds the disk full. */
+#define RD_STORE_LIMIT "StateDirectory"
+
 /* Makes the directory and locks it against other daemons. With NULL, nothing is ever stored. */
 int rd_store_open(const char *path, struct rd_error *error);
 
@@ -32,5 +35,8 @@ int rd_store_explain_damage(const char *name, struct rd_error *error);
 /* A record that is not there counts as removed. */
 int rd_store_remove(const char *name, struct rd_error *error);
 
-/* The names of the records in one folder, sorted. The caller unrefs the array. */
-GPtrArray *rd_store_list(const char *folder);
+/*
+ * The names of the records in one folder, sorted. The caller unrefs the array. If the folder is
+ * there and cannot be listed, the array is empty and `error`, which may be NULL, is set.
+ */
+GPtrArray *rd_store_list(const char *folder, struct rd_error *error);

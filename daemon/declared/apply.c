@@ -165,8 +165,9 @@ static void on_stored(struct rd_job *job)
 
     if (apply->update.error.code) {
         rd_log(LOG_ERR, "Set \"%s\": %s", set->name, apply->update.error.message);
+        set->is_stored = false;
     } else {
-        set->is_stored = belongs_in_store(set);
+        set->is_stored = set->has_record = belongs_in_store(set);
         g_clear_pointer(&set->record_problem, g_free);
     }
     succeed(apply);
@@ -203,9 +204,9 @@ static void on_changed(struct rd_execution *change)
     put_in_force(apply);
 
     bool keeps = belongs_in_store(set);
-    bool has_record = set->is_stored || (set->record_problem && apply->request && !set->file);
+    bool may_remove = set->has_record || (set->record_problem && apply->request && !set->file);
 
-    if (keeps ? apply->request != NULL : has_record)
+    if (keeps ? apply->request != NULL : may_remove)
         rd_record_update_start(&apply->update, set, keeps ? set->declaration : NULL, on_stored);
     else
         succeed(apply);

@@ -4,6 +4,7 @@
 
 #include "daemon/declared/leftovers.h"
 #include "daemon/declared/victims.h"
+#include "daemon/store.h"
 
 #include <json.h>
 
@@ -128,6 +129,9 @@ static bool is_crowded_out(const struct rd_execution *execution,
         &g_array_index(execution->steps, struct rd_step, outcome->failed_step);
     int number = outcome->error->number;
 
+    /* On a full disk neither the new objects nor, afterwards, the old ones might be stored. */
+    if (g_strcmp0(outcome->error->data.limit, RD_STORE_LIMIT) == 0)
+        return false;
     return execution->stage == RD_STAGE_ALL && execution->difference.victims->len > 0 &&
            !execution->has_acted && step->method->verb == RD_VERB_CREATE &&
            (number == EEXIST || number == EBUSY || number == ENOSPC || number == EADDRINUSE);

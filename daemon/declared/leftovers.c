@@ -5,7 +5,7 @@
 #include "daemon/core/registry.h"
 #include "daemon/core/txn.h"
 #include "daemon/declared/folder.h"
-#include "daemon/declared/set.h"
+#include "daemon/declared/records.h"
 #include "daemon/loop.h"
 
 #include <json.h>
@@ -39,7 +39,7 @@ static bool is_every_set_known(void)
         if (set->record_problem)
             return false;
     }
-    return rd_folder_is_sound();
+    return rd_folder_is_sound() && rd_records_were_listed();
 }
 
 void rd_leftovers_add_forgotten(void)

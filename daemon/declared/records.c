@@ -10,6 +10,8 @@
 
 #define FOLDER "sets"
 
+static bool were_listed;
+
 static void load(const char *record)
 {
     const char *name = strrchr(record, '/') + 1;
@@ -23,7 +25,7 @@ static void load(const char *record)
     else if (!(set->declaration = rd_declaration_decode(body, name, faults)))
         rd_store_explain_damage(record, &g_array_index(faults, struct rd_error, 0));
     json_object_put(body);
-    set->is_stored = set->declaration != NULL;
+    set->is_stored = set->has_record = set->declaration != NULL;
     if (set->is_stored)
         return;
     set->record_problem = rd_error_text(&g_array_index(faults, struct rd_error, 0));
@@ -32,10 +34,20 @@ static void load(const char *record)
 
 void rd_records_load(void)
 {
-    g_autoptr(GPtrArray) records = rd_store_list(FOLDER);
+    struct rd_error error = {0};
+    g_autoptr(GPtrArray) records = rd_store_list(FOLDER, &error);
 
+    were_listed = !error.code;
+    if (!were_listed)
+        rd_log(LOG_ERR, "The sets that were applied by hand do not come back: %s", error.message);
     for (guint i = 0; i < records->len; i++)
         load(records->pdata[i]);
+    rd_error_clear(&error);
+}
+
+bool rd_records_were_listed(void)
+{
+    return were_listed;
 }
 
 static void run_update(struct rd_job *job)

@@ -8,6 +8,9 @@
 /* At start: enters each stored set in the table, as in force. */
 void rd_records_load(void);
 
+/* If not, there may be stored sets that the table lacks. */
+bool rd_records_were_listed(void);
+
 /* Embed it, zeroed. The caller clears `error`. */
 struct rd_record_update {
     struct rd_job job;

@@ -21,7 +21,8 @@ struct rd_set {
     struct rd_declaration *wanted; /* what the file says, until that is in force */
     char *file_problem;
 
-    bool is_stored;
+    bool has_record;      /* a sound one, which after a failed write is out of date */
+    bool is_stored;       /* it says what is in force */
     char *record_problem; /* its stored record is damaged or newer, and is left alone */
 
     size_t applies; /* queued or under way; they keep the set in the table */

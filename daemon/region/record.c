@@ -355,7 +355,8 @@ void rd_records_restore(void)
     /* A daemon started by hand cannot tell what systemd still holds, so it touches nothing. */
     if (!rd_regions_are_kept())
         return;
-    collect_numbers(rd_store_list(FOLDER), FOLDER "/", numbers);
+    /* If the listing fails, the descriptors still name every region that has anything to lose. */
+    collect_numbers(rd_store_list(FOLDER, NULL), FOLDER "/", numbers);
     collect_numbers(rd_fd_store_list(FD_PREFIX), FD_PREFIX, numbers);
     g_array_sort(numbers, rd_compare_numbers);
     /* Oldest first, which puts a primary before its companions. */

@@ -99,7 +99,8 @@ int rd_resident_create_devx(struct rd_call *call, const struct rd_bytes *in, uin
 int rd_resident_enter(struct rd_call *call, struct rd_handle handle)
 {
     struct rd_registration *home = rd_resident_home(call->object);
-    struct rd_resident resident = {call->object, handle, call->session->applies_set, false};
+    struct rd_resident resident = {
+        .object = call->object, .handle = handle, .was_declared = call->session->applies_set};
     int r = rd_registration_is_shared(home)
                 ? rd_resident_store(home, &resident, call->params, call->error)
                 : rd_unsupported(call, "sharing a region's context");
@@ -152,15 +153,21 @@ void rd_residents_forget(struct rd_registration *registration)
         resident->is_missing = true;
 }
 
-static bool uses_missing(const struct rd_object *object)
+/* An object shares the fate of a missing one that it uses. */
+static int check_used(const struct rd_object *object, struct rd_error *error)
 {
+    int r = 0;
+
     for (const GSList *link = object->uses; link; link = link->next) {
         const struct rd_object *used = ((struct rd_edge *)link->data)->used;
+        const struct rd_resident *resident = rd_is_resident(used) ? rd_resident_of(used) : NULL;
 
-        if (rd_is_resident(used) && rd_resident_of(used)->is_missing)
-            return true;
+        if (resident && resident->is_left_alone)
+            r = rd_fail(error, EAGAIN, "It uses %s, which is not restored.", used->id);
+        else if (resident && resident->is_missing)
+            return -ESTALE;
     }
-    return false;
+    return r;
 }
 
 static void adopt(struct rd_registration *home, struct rd_resident *resident)
@@ -173,9 +180,12 @@ static void adopt(struct rd_registration *home, struct rd_resident *resident)
                            .verbs = home->context->verbs,
                            .params = object->params,
                            .error = &error};
-    int r = uses_missing(object) ? -ESTALE : object->kind->adopt(&call);
+    int r = check_used(object, &error);
 
+    if (r == 0)
+        r = object->kind->adopt(&call);
     resident->is_missing = r < 0;
+    resident->is_left_alone = r < 0 && r != -ESTALE;
     if (r == -ESTALE) {
         rd_log(LOG_NOTICE, "%s is no longer in the context of region %s.", object->id,
                rd_region_label(home->region));
@@ -183,7 +193,7 @@ static void adopt(struct rd_registration *home, struct rd_resident *resident)
     } else {
         g_array_append_val(home->own_handles, resident->handle);
     }
-    if (r < 0 && r != -ESTALE)
+    if (resident->is_left_alone)
         rd_log(LOG_ERR, "%s is not restored, and is left as it is: %s", object->id,
                error.message ? error.message : g_strerror(-r));
     rd_error_clear(&error);

@@ -16,7 +16,8 @@ struct rd_resident {
     struct rd_object *object;
     struct rd_handle handle;
     bool was_declared;
-    bool is_missing; /* it was stored, and has not been found */
+    bool is_missing;    /* it was stored, and has not been found */
+    bool is_left_alone; /* missing, but perhaps there: it keeps its record and its handle */
 };
 
 static inline bool rd_is_resident(const struct rd_object *object)

@@ -102,11 +102,11 @@ void rd_resident_unstore(const struct rd_registration *home, uint64_t number)
     remove_record(name);
 }
 
-/* Oldest first, which puts each after what it refers to. */
-static GArray *stored_numbers(const struct rd_registration *home)
+/* Oldest first, which puts each after what it refers to. `error` is as for rd_store_list(). */
+static GArray *stored_numbers(const struct rd_registration *home, struct rd_error *error)
 {
     GArray *numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_autoptr(GPtrArray) names = rd_store_list(FOLDER);
+    g_autoptr(GPtrArray) names = rd_store_list(FOLDER, error);
     g_autofree char *prefix = record_prefix(home);
     guint64 number;
 
@@ -124,7 +124,7 @@ static GArray *stored_numbers(const struct rd_registration *home)
 
 void rd_residents_unstore_all(const struct rd_registration *home)
 {
-    g_autoptr(GArray) numbers = stored_numbers(home);
+    g_autoptr(GArray) numbers = stored_numbers(home, NULL);
 
     for (guint i = 0; i < numbers->len; i++)
         rd_resident_unstore(home, g_array_index(numbers, uint64_t, i));
@@ -218,6 +218,15 @@ static int plan_stored(struct rd_registration *home, uint64_t number,
     return 0;
 }
 
+static void note_unreadable(struct rd_registration *home, const struct rd_error *error)
+{
+    home->has_unreadable_residents = true;
+    rd_event_emit(
+        &(struct rd_event){.type = &rd_region_not_restored_event, .object = home->region->object},
+        "Not all in the context of region %s is restored. %s", rd_region_label(home->region),
+        error->message);
+}
+
 static void plan(struct rd_registration *home, uint64_t number)
 {
     g_autofree char *name = record_name(home, number);
@@ -231,13 +240,8 @@ static void plan(struct rd_registration *home, uint64_t number)
                              &stored) < 0 ||
                    plan_stored(home, number, &stored, &error) < 0))
         r = rd_store_explain_damage(name, &error);
-    if (r < 0) {
-        home->has_unreadable_residents = true;
-        rd_event_emit(&(struct rd_event){.type = &rd_region_not_restored_event,
-                                         .object = home->region->object},
-                      "An object in the context of region %s is not restored. %s",
-                      rd_region_label(home->region), error.message);
-    }
+    if (r < 0)
+        note_unreadable(home, &error);
     rd_value_clear(stored_resident_record(), &stored);
     json_object_put(body);
     rd_error_clear(&error);
@@ -245,15 +249,19 @@ static void plan(struct rd_registration *home, uint64_t number)
 
 void rd_residents_plan(struct rd_registration *home)
 {
-    g_autoptr(GArray) numbers = stored_numbers(home);
+    struct rd_error error = {0};
+    g_autoptr(GArray) numbers = stored_numbers(home, &error);
 
+    if (error.code)
+        note_unreadable(home, &error);
     for (guint i = 0; i < numbers->len; i++)
         plan(home, g_array_index(numbers, uint64_t, i));
+    rd_error_clear(&error);
 }
 
 void rd_residents_drop_stale(void)
 {
-    g_autoptr(GPtrArray) names = rd_store_list(FOLDER);
+    g_autoptr(GPtrArray) names = rd_store_list(FOLDER, NULL);
 
     for (guint i = 0; i < names->len; i++) {
         char *rest = (char *)names->pdata[i] + strlen(FOLDER "/");

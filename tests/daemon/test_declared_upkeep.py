@@ -195,3 +195,14 @@ def test_a_set_that_cannot_be_stored_says_so(start_daemon, folder):
     (folder / "state/sets").write_text("")
     assert "cannot be written" in client.call("config.apply", objects=[])["warning"]
     assert not statuses(client)["default"]["stored"]
+
+
+def test_a_set_whose_record_is_out_of_date_is_not_shown_as_stored(start_daemon, folder):
+    client = start_daemon(None, folder).connect()
+    client.call("config.apply", objects=[])
+    (folder / "state/sets/default.json.new").mkdir()
+    region = {"kind": "region", "name": "r", "size": 1, "devices": []}
+    assert "cannot be written" in client.call("config.apply", objects=[region])["warning"]
+    assert not statuses(client)["default"]["stored"]
+    client.call("config.remove", name="default", force=True)
+    assert not (folder / "state/sets/default.json").exists()

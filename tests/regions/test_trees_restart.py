@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from harness.devx import mailbox
 from harness.programs import wait_for
 from harness.sets import ids, leaves, shaping, shared_qos, statuses, write_set
 
@@ -177,6 +178,55 @@ def test_a_damaged_or_newer_record_and_its_element_are_left_alone(emulator, mana
     assert (elements(manager), leaves(emulator)) == (before[:1], [(5, 0)])
     manager.crash(meanwhile=lambda: record.write_text(good))
     assert elements(manager) == before
+
+
+@pytest.mark.parametrize("name", ["residents", "sets"])
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(emulator, manager, name):
+    folder, aside = manager.folder / "state" / name, manager.folder / "aside"
+    manager.connect().call("config.apply", objects=shared_qos())
+    before = elements(manager)
+    manager.crash(meanwhile=lambda: (folder.rename(aside), folder.touch()))
+    manager.connect().call("daemon.ping")
+    manager.daemon.stop()
+    log = manager.daemon.log
+    folder.unlink()
+    aside.rename(folder)
+    manager.start()
+    assert (elements(manager), shaping(emulator)) == (before, [(3, []), (7, [])])
+    assert f"{folder} cannot be listed" in log
+
+
+def test_what_uses_an_object_that_is_left_alone_is_left_too(emulator, manager):
+    """The leaves' records are made those of DevX objects that no libmlx5 can import."""
+    client = manager.connect()
+    client.call("region.create", name="r", size=1, devices=["mlx5_0"])
+    client.call("sched_node.create", region="r", name="root")
+    for weight in 1, 2:
+        client.call("sched_leaf.create", parent="root", bw_share=weight)
+    before, uses = records(manager), []
+    manager.daemon.stop()
+    for path in before[1:]:
+        record = json.loads(path.read_text())
+        record["body"].update(kind="devx_obj", state={"export": "AAAA"},
+                              params={"in": mailbox(0x939), "outlen": 16, "depends_on": uses})
+        path.write_text(json.dumps(record))
+        uses = ["devx_obj:" + path.stem.split("-")[-1]]
+    manager.start()
+    assert manager.connect().list("devx_obj") == []
+    assert (records(manager), leaves(emulator)) == (before, [(1, 0), (2, 0)])
+    assert manager.daemon.log.count("is not restored, and is left as it is") == 2
+
+
+def test_a_full_disk_does_not_make_a_set_destroy_first(emulator, manager):
+    client = manager.connect()
+    client.call("config.apply", objects=shared_qos())
+    before, newest = elements(manager), int(records(manager)[-1].stem.split("-")[-1])
+    for number in range(newest + 1, newest + 10):
+        draft_of(manager, number).symlink_to("/dev/full")
+    spare = {"kind": "sched_leaf", "parent": "root"}
+    error = client.fails("ENOSPC", "config.apply", objects=shared_qos(backup=None, spare=spare))
+    assert (elements(manager), leaves(emulator)) == (before, [(3, 4000), (7, 0)])
+    assert error.data["limit"] == "StateDirectory"
 
 
 @pytest.mark.parametrize("loss", ["stop", "replug"])
