@@ -399,7 +399,7 @@ static int lend_context(const struct rd_object *object, const struct rd_device *
 
 const struct rd_kind rd_region_kind = {
     .name = "region",
-    .doc = "Registered memory that processes attach to; alone among objects, it outlives a restart",
+    .doc = "Registered memory that processes attach to, and that outlives a restart",
     .params = rd_region_params_record,
     .state = rd_region_state_record,
     .extra_size = sizeof(struct rd_region),
