@@ -29,8 +29,7 @@ void rd_fd_store_flush(void);
 /* The names in the store that start like this. The caller unrefs the array. */
 GPtrArray *rd_fd_store_list(const char *prefix);
 
-/* Hands over one inherited descriptor of that name, or -1 if none is left. The store keeps its own.
- */
+/* One inherited descriptor of that name, for the caller to close, or -1. The store keeps a copy. */
 int rd_fd_store_take(const char *name);
 
 /* Also closes those of that name that were inherited and not taken. An unknown name is ignored. */

@@ -71,8 +71,7 @@ static inline const struct rd_creation *rd_entry_creation(const struct rd_entry 
 
 void rd_entry_point_at_stand_ins(const struct rd_entry *entry);
 
-/* The reference that decides the entry's context; NULL if it is placed by "device", or not at all.
- */
+/* The reference that decides the entry's context; NULL if "device" does, or it needs none. */
 const struct rd_reference *rd_entry_anchor(const struct rd_entry *entry);
 
 /* Makes an error about the entry's parameters one about the set. */

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* Bounds the recursion, here and wherever the objects are walked. */
+/* Bounds the recursion through entries that come before those they refer to. */
 #define LONGEST_CHAIN 256
 
 enum mark {

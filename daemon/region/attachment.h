@@ -39,8 +39,7 @@ struct rd_reported_qp {
 
 /* All of these need the region's turn. On a worker: */
 
-/* Enters a copy of `who`, filled in down to `registration`. The caller gets the pipe's write end.
- */
+/* Enters a copy of `who`, filled in down to `registration`. The caller owns *write_end. */
 int rd_attachment_begin(const struct rd_attachment *who, struct rd_attachment **attachment,
                         int *write_end, struct rd_error *error);
 

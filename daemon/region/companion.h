@@ -15,7 +15,6 @@ int rd_companion_plan(const struct rd_call *call);
 /* On the loop: refuses an "allow" list. */
 int rd_companion_check_allow(const struct rd_call *call);
 
-/* With the turn: once it exists, and when it ceases to. Leaving without having joined is allowed.
- */
+/* With the turn: once it exists, and when it ceases to. One that never joined may leave. */
 void rd_companion_join(struct rd_region *region);
 void rd_companion_leave(struct rd_region *region);

@@ -20,8 +20,7 @@
 #define MOST_THREADS 16
 #define LEAST_BYTES_PER_THREAD (32 * RD_MIB)
 
-/* Page tables, the page cache's index and the devices' lists of pages take about this share more.
- */
+/* Page tables, the page cache's index and the devices' page lists add about this share. */
 #define OVERHEAD_DIVISOR 128
 
 struct faulting {

@@ -24,6 +24,7 @@
 #define FORMAT_VERSION 1
 #define FOLDER "regions"
 #define FD_PREFIX "region-"
+#define CONTEXT "context-"
 #define MEMORY "memory"
 /* A companion's memory names its primary, which must know of it even if its record is damaged. */
 #define MEMORY_BESIDE MEMORY "-beside-"
@@ -69,10 +70,16 @@ char *rd_record_fd_name(const struct rd_region *region, const char *format, ...)
     return fd_name(region->object->number, rest);
 }
 
+char *rd_record_context_name(uint64_t number, uint32_t epoch)
+{
+    g_autofree char *rest = g_strdup_printf(CONTEXT "%u", epoch);
+
+    return fd_name(number, rest);
+}
+
 bool rd_record_has_context(uint64_t number, uint32_t epoch)
 {
-    g_autofree char *rest = g_strdup_printf("context-%u", epoch);
-    g_autofree char *name = fd_name(number, rest);
+    g_autofree char *name = rd_record_context_name(number, epoch);
     g_autoptr(GPtrArray) names = rd_fd_store_list(name);
 
     return g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL);
@@ -166,7 +173,7 @@ struct rd_user *rd_record_user(uid_t uid, bool is_capped)
 /* A crash between storing a new context and recording it leaves one that nothing refers to. */
 static void drop_unclaimed_contexts(const struct rd_region *region)
 {
-    g_autofree char *prefix = rd_record_fd_name(region, "context-");
+    g_autofree char *prefix = rd_record_fd_name(region, CONTEXT);
     g_autoptr(GPtrArray) names = rd_fd_store_list(prefix);
 
     for (guint i = 0; i < names->len; i++) {

@@ -20,7 +20,10 @@ bool rd_regions_are_kept(void);
 char *rd_record_fd_name(const struct rd_region *region, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 
-/* Whether the descriptor store has that context of that region. */
+/* The same for one context of the region with this number. */
+char *rd_record_context_name(uint64_t number, uint32_t epoch);
+
+/* Whether the descriptor store has that context. */
 bool rd_record_has_context(uint64_t number, uint32_t epoch);
 
 /* On a worker. */
@@ -32,4 +35,6 @@ void rd_record_drop_descriptors(const struct rd_region *region);
 
 /* At start. */
 void rd_records_restore(void);
+
+/* On the loop: finds or adds the user whom a record names. */
 struct rd_user *rd_record_user(uid_t uid, bool is_capped);

@@ -316,7 +316,7 @@ void rd_registration_sweep(struct rd_registration *registration)
 
 static char *stored_name(const struct rd_registration *registration)
 {
-    return rd_record_fd_name(registration->region, "context-%u", registration->keys.epoch);
+    return rd_record_context_name(registration->region->object->number, registration->keys.epoch);
 }
 
 int rd_registration_keep(struct rd_registration *registration, struct rd_error *error)
