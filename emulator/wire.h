@@ -60,8 +60,7 @@ struct wire_request {
 };
 
 enum wire_reply_type {
-    /* Ends the request. For an ioctl, a descriptor's new number goes to @length bytes at @address.
-     */
+    /* Ends the request. An ioctl's new descriptor number goes to @length bytes at @address. */
     WIRE_DONE,
     /* Questions, each met by a wire_answer. */
     WIRE_SEND_FD,        /* descriptor number @address */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The control socket. A request is words, each ended by NUL; the reply is a status digit and text.
- */
+/* The control socket. A request is words that end in NUL; a reply is a status digit and text. */
 
 #include "emulator/cli/cli.h"
 #include "emulator/core/context.h"

@@ -105,7 +105,7 @@ static bool set_up_devices(const struct options *options, GError **error)
 /* Returns an exit status, or -1 to go on. Options end at the first word that is none. */
 static int parse_options(int argc, char **argv, bool has_devices, struct options *options)
 {
-    static const struct option known[] = {
+    static const struct option of_devices[] = {
         {"devices", required_argument, NULL, 'n'},
         {"profile", required_argument, NULL, 'p'},
         {"set", required_argument, NULL, 's'},
@@ -116,11 +116,17 @@ static int parse_options(int argc, char **argv, bool has_devices, struct options
         {"help", no_argument, NULL, 'h'},
         {0},
     };
+    static const struct option of_control[] = {
+        {"dir", required_argument, NULL, 'd'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const struct option *known = has_devices ? of_devices : of_control;
     g_autoptr(GError) error = NULL;
     int option;
 
     optind = 2;
-    while ((option = getopt_long(argc, argv, "+h", has_devices ? known : known + 6, NULL)) >= 0) {
+    while ((option = getopt_long(argc, argv, "+h", known, NULL)) >= 0) {
         switch (option) {
         case 'n':
             if (!parse_number("--devices", optarg, MAX_DEVICES, &options->device_count, &error))

@@ -145,8 +145,7 @@ void channel_broadcast(struct context *context, enum ibv_event_type type, uint64
             post(channel, type, element);
 }
 
-/* As in the kernel, a completion channel fails from now on, and an asynchronous one falls silent.
- */
+/* As in the kernel, completion channels fail from now on, and asynchronous ones fall silent. */
 void channel_detach_all(struct context *context)
 {
     struct channel *channel;

@@ -3,10 +3,9 @@
 
 #include "emulator/core/context.h"
 
-#include "emulator/verbs/ucaps.h"
-
 #include "emulator/core/call.h"
 #include "emulator/core/clock.h"
+#include "emulator/verbs/ucaps.h"
 
 static GQueue open_contexts;
 

@@ -6,8 +6,7 @@
 
 #include <sys/types.h>
 
-/* An address space. It is reached through /proc/PID/mem, so a bad address fails and never faults.
- */
+/* An address space, reached through /proc/PID/mem, so a bad address fails and never faults. */
 struct process {
     unsigned references;
     int memory;

@@ -2,6 +2,7 @@
 /* T10-DIF and CRC signatures on blocks. */
 
 #include "emulator/datapath/transform.h"
+#include "emulator/verbs/ethernet.h"
 #include "prm/mkey.h"
 
 #include <endian.h>
@@ -110,15 +111,6 @@ uint64_t data_to_domain(const struct domain *domain, uint64_t size)
     return domain->type ? size + size / domain->block_bytes * signature_bytes(domain) : size;
 }
 
-static uint16_t internet_checksum(uint32_t sum, const uint8_t *data, size_t size)
-{
-    for (size_t i = 0; i < size; i += 2) {
-        sum += data[i] << CHAR_BIT | data[i + 1];
-        sum = (sum & UINT16_MAX) + (sum >> 16);
-    }
-    return ~sum;
-}
-
 /* ISA-L has this polynomial only from version 2.31. */
 static uint64_t crc64_xp10(uint64_t crc, const uint8_t *data, size_t size)
 {
@@ -141,7 +133,7 @@ static uint64_t compute(const struct domain *domain, uint8_t *block, uint64_t in
     case SIGNATURE_T10DIF_CRC:
         return (uint64_t)crc16_t10dif(seed, block, size) << 48 | tags;
     case SIGNATURE_T10DIF_CHECKSUM:
-        return (uint64_t)internet_checksum(seed, block, size) << 48 | tags;
+        return (uint64_t)internet_checksum(block, size, seed) << 48 | tags;
     case SIGNATURE_CRC32:
         return GUINT64_SWAP_LE_BE((uint64_t)crc32_gzip_refl(~seed, block, size));
     case SIGNATURE_CRC32C:

@@ -75,9 +75,10 @@ bool signature_is_t10dif(const struct domain *domain);
 /* How many bytes of data lie in @size bytes of a domain, and the other way round. */
 uint64_t domain_to_data(const struct domain *domain, uint64_t size);
 uint64_t data_to_domain(const struct domain *domain, uint64_t size);
-/* These two fail unless the bytes start at a block. */
+/* Fails unless the bytes start at a block. */
 bool signing_apply(struct passage *passage);
 
 /* cipher.c */
 bool cipher_parse(struct cipher *cipher, const uint8_t *bsf, const struct device *device);
+/* Fails unless the bytes start at a data unit. */
 bool cipher_apply(struct passage *passage);

@@ -90,12 +90,12 @@ static enum prm_status query_login(struct mailbox *box G_GNUC_UNUSED)
 
 static enum prm_status create_dek(struct mailbox *box)
 {
-    struct object *pd = object_by_number(box->device, &pd_type, prm_get(box->in, PRM_DEK_PD));
+    struct object *pd = mailbox_find(box, &pd_type, prm_get(box->in, PRM_DEK_PD));
     uint64_t size_code = prm_get(box->in, PRM_DEK_KEY_SIZE);
     struct dek *dek;
     size_t size;
 
-    if (!pd || pd->context != box->context)
+    if (!pd)
         return PRM_STATUS_BAD_RESOURCE;
     if (size_code > 1 || prm_get(box->in, PRM_DEK_PURPOSE) != PRM_DEK_PURPOSE_XTS)
         return PRM_STATUS_BAD_PARAMETER;

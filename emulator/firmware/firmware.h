@@ -77,5 +77,5 @@ void *mailbox_use(const struct mailbox *box, const struct object_type *type, uin
 /* domains.c */
 extern const struct object_type transport_domain_type;
 
-/* sched.c. The leaf with that id in @context, or NULL. */
-struct object *sched_find_leaf(const struct context *context, uint32_t id);
+/* sched.c. The leaf with that id in the command's context, or NULL. */
+struct object *sched_find_leaf(const struct mailbox *box, uint32_t id);

@@ -56,17 +56,10 @@ const struct object_type psv_type = {
     .destroy_command = "destroy_psv",
 };
 
-static struct object *own_pd(const struct mailbox *box, prm_field field)
-{
-    struct object *pd = object_by_number(box->device, &pd_type, prm_get(box->in, field));
-
-    return pd && pd->context == box->context ? pd : NULL;
-}
-
 /* Only a free key, which a work request configures later. */
 static enum prm_status create_mkey(struct mailbox *box)
 {
-    struct object *pd = own_pd(box, PRM_MKEY_PD);
+    struct object *pd = mailbox_find(box, &pd_type, prm_get(box->in, PRM_MKEY_PD));
     uint32_t max_entries = prm_get(box->in, PRM_MKEY_ENTRY_OCTOWORDS);
     uint32_t bsf_octowords = prm_get(box->in, PRM_MKEY_BSF_OCTOWORDS);
     bool has_cipher = prm_get(box->in, PRM_MKEY_CRYPTO);
@@ -96,7 +89,7 @@ static enum prm_status create_mkey(struct mailbox *box)
 
 static enum prm_status create_psv(struct mailbox *box)
 {
-    struct object *pd = own_pd(box, PRM_CREATE_PSV_PD), *psv;
+    struct object *pd = mailbox_find(box, &pd_type, prm_get(box->in, PRM_CREATE_PSV_PD)), *psv;
 
     if (!pd)
         return PRM_STATUS_BAD_RESOURCE;

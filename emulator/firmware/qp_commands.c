@@ -14,8 +14,8 @@ static enum prm_status set_queue_groups(const struct mailbox *box, uint32_t requ
                                         uint32_t responder_id)
 {
     struct qp *qp = (struct qp *)box->object;
-    struct object *requestor = sched_find_leaf(box->context, requestor_id);
-    struct object *responder = sched_find_leaf(box->context, responder_id);
+    struct object *requestor = sched_find_leaf(box, requestor_id);
+    struct object *responder = sched_find_leaf(box, responder_id);
 
     if (!box->device->attr[ATTR_SCHED] || (responder_id && qp->kind != QP_RC) ||
         !qp_is(qp, BIT(QP_RC) | BIT(QP_UC) | BIT(QP_UD) | BIT(QP_RAW)))

@@ -41,18 +41,16 @@ static const struct object_type element_type = {
     .dump = dump_element,
 };
 
-static struct element *find_element(const struct context *context, uint32_t id, bool is_leaf)
+static struct element *find_element(const struct mailbox *box, uint32_t id, bool is_leaf)
 {
-    struct element *element = object_by_number(context->device, &element_type, id);
+    struct element *element = mailbox_find(box, &element_type, id);
 
-    if (!element || element->object.context != context || element->is_leaf != is_leaf)
-        return NULL;
-    return element;
+    return element && element->is_leaf == is_leaf ? element : NULL;
 }
 
-struct object *sched_find_leaf(const struct context *context, uint32_t id)
+struct object *sched_find_leaf(const struct mailbox *box, uint32_t id)
 {
-    return (struct object *)find_element(context, id, true);
+    return (struct object *)find_element(box, id, true);
 }
 
 static enum prm_status set_values(const struct mailbox *box, struct element *element)
@@ -83,7 +81,7 @@ static enum prm_status create_element(struct mailbox *box)
     if (!element->is_leaf && (type != PRM_SCHED_TYPE_NODE ||
                               prm_get(box->in, PRM_SCHED_TSAR_TYPE) != PRM_SCHED_TSAR_DWRR))
         return PRM_STATUS_BAD_PARAMETER;
-    element->parent = object_use(element, find_element(box->context, parent, false));
+    element->parent = object_use(element, find_element(box, parent, false));
     if (!element->parent && (parent || element->is_leaf))
         return PRM_STATUS_BAD_RESOURCE;
     element->depth = element->parent ? element->parent->depth + 1 : 1;

@@ -21,17 +21,14 @@ static bool is_secret(const struct mailbox *box)
 
 void trace_command(const struct firmware_command *command, const struct mailbox *box)
 {
+    json_object *line;
+
     if (!trace)
         return;
-
-    g_autoptr(GString) bytes = g_string_new(NULL);
-    json_object *line = json_object_new_object();
-
-    for (size_t i = 0; i < (is_secret(box) ? PRM_HEADER_BYTES : box->in_size); i++)
-        g_string_append_printf(bytes, "%02x", box->in[i]);
+    line = json_object_new_object();
     dump_string(line, "device", box->device->name);
     dump_string(line, "command", command ? command->name : "unknown");
-    dump_string(line, "in", bytes->str);
+    dump_bytes(line, "in", box->in, is_secret(box) ? PRM_HEADER_BYTES : box->in_size);
     dump_number(line, "outlen", box->out_size);
     fprintf(trace, "%s\n", json_object_to_json_string_ext(line, JSON_C_TO_STRING_PLAIN));
     fflush(trace);

@@ -58,10 +58,6 @@ static const struct header_field {
     {PRM_HEADER_REG_B, REGISTERS - 1, IN_REGISTERS, PRM_FIELD(32, 32)},
 };
 
-#define EACH_HEADER_FIELD(row) \
-    for (const struct header_field *row = header_fields; \
-         row < header_fields + G_N_ELEMENTS(header_fields); row++)
-
 /* Where each layer starts, or NULL. */
 typedef uint8_t *layers[IN_REGISTERS + 1];
 
@@ -73,8 +69,8 @@ struct bits {
 
 static struct bits locate(const layers starts, unsigned name, unsigned offset, unsigned length)
 {
-    EACH_HEADER_FIELD(row)
-    {
+    for (size_t i = 0; i < G_N_ELEMENTS(header_fields); i++) {
+        const struct header_field *row = &header_fields[i];
         unsigned width = prm_width(row->field), word = name - row->name;
         unsigned taken = length ? length : width - offset;
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What libmlx5 needs before it steers by itself: capabilities, memory, definers and switch ports.
- */
+/* What libmlx5 needs to steer by itself: capabilities, memory, definers and switch ports. */
 
 #include "emulator/modules.h"
 #include "emulator/steering/steering.h"

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Raw Ethernet: frames, the flow rules that steer them, and the queues that RSS spreads them over.
- */
+/* Raw Ethernet: frames, the rules that steer them, and the queues that RSS spreads them over. */
 #pragma once
 
 #include "emulator/verbs/qp.h"

@@ -8,8 +8,7 @@
 
 bool ucaps_create_files(GError **error);
 
-/* Gives the call's context those whose descriptors come with GET_CONTEXT. May ask: see call_fd().
- */
+/* Gives the context those whose descriptors come with GET_CONTEXT. May ask: see call_fd(). */
 int ucaps_take(struct call *call);
 
 void ucaps_dump(const struct context *context, json_object *to);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Opening and importing a context, and what comes with one: event descriptors and doorbell pages.
- */
+/* Opening and importing a context, and its event descriptors and doorbell pages. */
 
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"

@@ -4,26 +4,32 @@
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/vfio/vfio.h"
+#include "prm/counter.h"
+#include "prm/cq.h"
+#include "prm/dct.h"
+#include "prm/domain.h"
 #include "prm/memory.h"
+#include "prm/mkey.h"
+#include "prm/qp.h"
+#include "prm/steering.h"
 
 static const struct destruction {
     uint16_t opcode, created_by;
     prm_field number;
 } destructions[] = {
     {PRM_OP_DESTROY_MKEY, PRM_OP_CREATE_MKEY, PRM_IN_NUMBER},
-    {0x401, 0x400, PRM_IN_NUMBER}, /* CQ */
-    {0x501, 0x500, PRM_IN_NUMBER}, /* QP */
-    {0x601, 0x600, PRM_IN_NUMBER}, /* PSV */
-    {0x711, 0x710, PRM_IN_NUMBER}, /* DCT */
-    {0x801, 0x800, PRM_IN_NUMBER}, /* PD */
+    {0x401, PRM_OP_CREATE_CQ, PRM_IN_NUMBER},
+    {0x501, PRM_OP_CREATE_QP, PRM_IN_NUMBER},
+    {0x601, PRM_OP_CREATE_PSV, PRM_IN_NUMBER},
+    {0x711, PRM_OP_CREATE_DCT, PRM_IN_NUMBER},
+    {0x801, PRM_OP_ALLOC_PD, PRM_IN_NUMBER},
     {PRM_OP_DEALLOC_UAR, PRM_OP_ALLOC_UAR, PRM_IN_NUMBER},
-    {0x817, 0x816, PRM_IN_NUMBER},       /* transport domain */
-    {0x902, 0x900, PRM_IN_NUMBER},       /* TIR */
-    {0x931, 0x930, PRM_FIELD(0xa8, 24)}, /* flow table */
-    {0x934, 0x933, PRM_FIELD(0xc0, 32)}, /* flow group */
-    {0x93a, 0x939, PRM_GENERAL_ID},      /* flow counter */
-    {0x93e, 0x93d, PRM_GENERAL_ID},      /* packet reformat */
-    {0x941, 0x940, PRM_GENERAL_ID},      /* header rewrite */
+    {0x817, PRM_OP_ALLOC_TRANSPORT_DOMAIN, PRM_IN_NUMBER},
+    {0x902, PRM_OP_CREATE_TIR, PRM_IN_NUMBER},
+    {0x931, PRM_OP_CREATE_FLOW_TABLE, PRM_FIELD(0xa8, 24)},
+    {0x934, PRM_OP_CREATE_FLOW_GROUP, PRM_FIELD(0xc0, 32)},
+    {0x93a, PRM_OP_ALLOC_FLOW_COUNTER, PRM_GENERAL_ID},
+    {0x93e, PRM_OP_ALLOC_PACKET_REFORMAT, PRM_GENERAL_ID},
     {PRM_OP_DESTROY_GENERAL_OBJECT, PRM_OP_CREATE_GENERAL_OBJECT, PRM_GENERAL_ID},
     {PRM_OP_DESTROY_UMEM, PRM_OP_CREATE_UMEM, PRM_IN_NUMBER},
 };

@@ -164,8 +164,7 @@ static int serve(struct call *call)
     }
 }
 
-/* The kernel resets a device when its file is opened and closed, which brings dead firmware back.
- */
+/* The kernel resets a device when its file is opened and closed, which revives dead firmware. */
 static void reset(struct device *device)
 {
     if (device->state == DEVICE_FATAL)
