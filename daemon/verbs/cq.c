@@ -150,7 +150,7 @@ static int create(struct rd_call *call)
     if (r == 0 && is_moderated(p))
         r = moderate(call, p->cq_count, p->cq_period);
     if (r < 0)
-        ibv_destroy_cq(object->hw);
+        ibv_destroy_cq(g_steal_pointer(&object->hw));
     else
         report(object);
     return r;

@@ -97,7 +97,7 @@ static int create(struct rd_call *call)
         r = rd_status(
             ibv_modify_srq(srq, &(struct ibv_srq_attr){.srq_limit = p->srq_limit}, IBV_SRQ_LIMIT));
     if (r < 0)
-        ibv_destroy_srq(srq);
+        ibv_destroy_srq(g_steal_pointer(&call->object->hw));
     return r;
 }
 

@@ -177,6 +177,15 @@ def test_a_destroyed_key_leaves_no_error_behind(client, peer):
     assert client.call("cq.poll", id=peer.cq)["completions"] == []
 
 
+def test_undoing_a_signed_key_passes_over_a_cq_that_failed_half_way(client, emulator, peer):
+    emulator.inject("fail", "mlx5_0", "modify_cq")
+    error = client.fails("ENOMEM", "txn.run", steps=[
+        {"method": "mkey.create", "params": {"pd": peer.pd, "create_flags": ["block_signature"]}},
+        {"method": "cq.create",
+         "params": {"device": "mlx5_0", "cq_count": 2, "flags": ["ignore_overrun"]}}])
+    assert (error.data["step"], error.data["completed"]) == (1, [])
+
+
 def test_a_half_destroyed_key_is_refused(client, emulator, peer):
     key = write_bad_block(peer)
     emulator.inject("fail", "mlx5_0", "destroy_mkey", "--errno", "EBUSY")
