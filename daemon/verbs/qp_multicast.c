@@ -92,9 +92,15 @@ static int detach(struct rd_call *call)
     return leave(call->object, group);
 }
 
+static int undo_attach(struct rd_call *call)
+{
+    /* The transaction is about to destroy one that it made, which may have left the group. */
+    return call->object->phase == RD_PLANNED ? 0 : detach(call);
+}
+
 static const struct rd_method methods[] = {
     {"qp.attach_mcast", "Attach a QP to a multicast group", membership_record,
-     .effect = RD_UNDOABLE, .check = check, .run = attach, .undo = detach},
+     .effect = RD_UNDOABLE, .check = check, .run = attach, .undo = undo_attach},
     {"qp.detach_mcast", "Detach a QP from a multicast group", membership_record,
      .effect = RD_CHANGES_TARGET, .check = check, .run = detach},
     {0},

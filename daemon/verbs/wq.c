@@ -50,8 +50,11 @@ static int check(struct rd_call *call)
         return rd_unsupported(call, "receive work queues");
     if (!changes && p->wq_state == IBV_WQS_ERR)
         return rd_fail_param(call->error, "wq_state", "A WQ starts in reset or rdy.");
-    /* Leaving rdy loses the posted requests. */
-    if (changes && changes->has_wq_state)
+    /*
+     * Leaving rdy loses the posted requests. And a transaction destroys one that it made, which may
+     * be in err by then and take no change.
+     */
+    if (changes && (changes->has_wq_state || call->object->phase == RD_PLANNED))
         call->effect = RD_CHANGES_TARGET;
     call->cost.pinned_bytes = rd_queue_bytes(p->max_wr, p->max_sge, 0);
 

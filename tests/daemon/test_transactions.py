@@ -50,6 +50,27 @@ def test_a_failure_at_the_last_step_leaves_nothing(client, backend, last, errno)
     client.call("txn.run", steps=set_up_steps(backend.device))
 
 
+GROUP = {"gid": "ff0e::1234", "lid": 0xc001}
+DATAGRAM_QP = step("qp.create", pd="p", send_cq="c", qp_type="ud", name="u")
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("changes", [
+    [DATAGRAM_QP, step("qp.attach_mcast", id="u", **GROUP),
+     step("qp.detach_mcast", id="u", **GROUP)],
+    [DATAGRAM_QP, step("cq.modify", id="c", cqe=256), step("qp.connect", id="u"),
+     step("qp.post_recv", id="u", wrs=[{}] * 64), step("qp.modify", id="u", qp_state="err")],
+    [step("wq.create", pd="p", cq="c", wq_state="rdy", name="w"),
+     step("wq.modify", id="w", flags=["cvlan_stripping"]),
+     step("wq.modify", id="w", wq_state="err")],
+], ids=["a group that was left", "a CQ that has filled", "a WQ in err"])
+def test_a_new_object_goes_even_if_its_changes_cannot_be_taken_back(client, device, changes):
+    error = client.fails("ENOTCONN", "txn.run",
+                         steps=[*set_up_steps(device), *changes, failing_step()])
+    assert error.data["completed"] == []
+    assert not any(listing(client).values())
+
+
 def test_a_modify_is_rolled_back(client, device):
     client.call("txn.run", steps=set_up_steps(device))
     before = client.call("cq.get", id="c")
