@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* Devices take millions, and every reply that shows the QP lists them all. */
+#define MOST_GROUPS 64
+
 #define MEMBERSHIP(X) \
     RD_QP_TARGET(X) \
     X(INLINE(rd_multicast_group), group, "")
@@ -65,6 +68,9 @@ static int attach(struct rd_call *call)
     if (find(state, group))
         return rd_fail(call->error, EEXIST, "%s is in the group %s already.", call->object->id,
                        rd_spell_gid(&group->gid).text);
+    if (state->multicast_groups.count == MOST_GROUPS)
+        return rd_fail(call->error, ENOSPC, "%s is in %d groups, and can join no more.",
+                       call->object->id, MOST_GROUPS);
 
     int r = rd_status(ibv_attach_mcast(call->object->hw, &gid, group->lid));
 

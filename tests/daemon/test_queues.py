@@ -142,6 +142,16 @@ def test_a_multicast_datagram_reaches_every_member(client, emulator):
         assert member.read(6, offset=GRH_BYTES) == b"to all"
 
 
+@pytest.mark.emulator
+def test_a_qp_is_in_no_more_than_64_groups(client, device):
+    qp = datagram_peer(client, device).qp
+    for number in range(64):
+        client.call("qp.attach_mcast", id=qp, gid=f"ff0e::{number:x}", lid=0xc001)
+    client.fails("ENOSPC", "qp.attach_mcast", id=qp, gid="ff0e::ffff", lid=0xc001)
+    client.call("qp.detach_mcast", id=qp, gid="ff0e::1")
+    client.call("qp.attach_mcast", id=qp, gid="ff0e::ffff", lid=0xc001)
+
+
 def test_requests_that_would_crash_a_provider_are_refused(client, device, pair):
     ud, rc = datagram_peer(client, device), pair[0]
     for peer, field, wr in (
