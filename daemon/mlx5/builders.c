@@ -40,9 +40,7 @@ struct mlx5dv_qp_ex *rd_batch_start(struct rd_call *call, const struct rd_object
     if (rd_qp_check_ready_to_send(qp, call->error) < 0)
         return NULL;
     if (!rd_qp_has_room(extended, requests)) {
-        rd_fail(call->error, ENOMEM, "The send queue of %s has no room for %zu more.", qp->id,
-                requests);
-        rd_error_hint(call->error, "Polling signaled completions makes room.");
+        rd_qp_refuse_full(qp, requests, call->error);
         return NULL;
     }
     ibv_wr_start(extended);

@@ -194,12 +194,12 @@ static int put_back(struct rd_call *call)
 
 static int pass_descriptor(struct rd_call *call)
 {
-    const struct rd_memory *memory = &((const struct rd_mr *)call->object->extra)->memory;
+    const struct rd_mr *mr = call->object->extra;
     struct mr_mapping *result = call->result;
 
-    RD_SET(result, fd, fcntl(memory->fd, F_DUPFD_CLOEXEC, 0));
-    result->offset = memory->offset;
-    result->length = memory->length;
+    RD_SET(result, fd, fcntl(mr->memory.fd, F_DUPFD_CLOEXEC, 0));
+    result->offset = mr->memory.offset;
+    result->length = mr->length;
     return result->fd < 0 ? rd_errno() : 0;
 }
 

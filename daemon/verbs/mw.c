@@ -111,6 +111,8 @@ static int bind_window(struct rd_call *call)
     if (r == 0)
         r = post_bind(p, (struct ibv_mw_bind_info){mr, rd_sge_iova(&range), rd_sge_length(&range),
                                                    p->access});
+    if (r == -ENOMEM || r == -ENOSPC)
+        return rd_qp_refuse_full(p->qp, 1, call->error);
     if (r == 0)
         *state = (struct state){.rkey = mw->rkey, .mr = p->mr};
     return r;

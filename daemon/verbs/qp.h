@@ -120,5 +120,8 @@ int rd_check_qkey(struct rd_call *call, uint32_t qkey);
 
 int rd_qp_check_ready_to_send(const struct rd_object *qp, struct rd_error *error);
 
+/* ENOMEM, for a send queue that cannot take so many more. */
+int rd_qp_refuse_full(const struct rd_object *qp, size_t requests, struct rd_error *error);
+
 /* The kernel will not destroy a QP that is in a group. */
 int rd_qp_leave_all_groups(struct rd_object *qp);

@@ -55,6 +55,12 @@ int rd_qp_check_ready_to_send(const struct rd_object *qp, struct rd_error *error
     return rd_error_hint(error, "Take it to rts with qp.connect.");
 }
 
+int rd_qp_refuse_full(const struct rd_object *qp, size_t requests, struct rd_error *error)
+{
+    rd_fail(error, ENOMEM, "The send queue of %s has no room for %zu more.", qp->id, requests);
+    return rd_error_hint(error, "Polling signaled completions makes room.");
+}
+
 static uint64_t total_length(const struct rd_send_wr *wr)
 {
     uint64_t total = 0;

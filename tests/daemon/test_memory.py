@@ -72,6 +72,13 @@ def test_the_descriptor_of_an_mr_maps_its_bytes_and_cannot_shrink(client, device
         os.ftruncate(fd, 0)
 
 
+def test_the_descriptor_of_an_mr_on_a_region_comes_with_its_exact_length(client, device, pd):
+    region = client.call("region.create", size=8192, devices=[device])["id"]
+    mr = client.call("mr.create", pd=pd, region=region, offset=4096, length=100)["id"]
+    result = client.call("mr.fd", id=mr)
+    assert (result["offset"], result["length"]) == (4096, 100)
+
+
 def test_a_passed_memfd_is_registered_in_place(client, device, memfd):
     local, remote = connected_pair(client, device)
     fd = memfd(b"a" * PAGE + b"b" * PAGE)
@@ -192,6 +199,17 @@ def test_a_window_opens_part_of_an_mr_under_its_own_key(client, device, mw_type)
     local.completion("rem_access_err")
     destroyed = client.call("qp.destroy", id=remote.qp, cascade=True)["destroyed"]
     assert destroyed == ([mw["id"], remote.qp] if mw_type == 2 else [remote.qp])
+
+
+@pytest.mark.emulator
+def test_a_bind_says_that_the_send_queue_is_full(client, device):
+    end, _ = connected_pair(client, device)
+    room = client.call("qp.get", id=end.qp)["cap"]["max_send_wr"]
+    client.call("qp.post_send", id=end.qp,
+                wrs=[{"opcode": "rdma_write", "rkey": 0, "send_flags": []}] * room)
+    window = client.call("mw.create", pd=end.pd)["id"]
+    error = client.fails("ENOMEM", "mw.bind", id=window, qp=end.qp, mr=end.mr)
+    assert f"send queue of {end.qp}" in error.message
 
 
 @pytest.mark.emulator  # the rxe of Linux 6.1 holds a request to the MR's bounds only
