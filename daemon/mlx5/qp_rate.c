@@ -32,7 +32,10 @@ static int check(struct rd_call *call)
     if (!p->rate_limit && (p->max_burst_sz || p->typical_pkt_sz))
         return rd_fail_param(call->error, p->max_burst_sz ? "max_burst_sz" : "typical_pkt_sz",
                              "Burst and packet sizes need a \"rate_limit\" above 0.");
-    return rd_check_pacing(call, p->rate_limit);
+
+    int r = rd_qp_check_role(call);
+
+    return r < 0 ? r : rd_check_pacing(call, p->rate_limit);
 }
 
 static int refuse_type(struct rd_call *call)

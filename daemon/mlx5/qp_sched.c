@@ -20,6 +20,8 @@ static int check(struct rd_call *call)
     enum ibv_qp_type type = rd_qp_type(call->object);
     int r = rd_need_devx(call, SCHEDULING);
 
+    if (r == 0)
+        r = rd_qp_check_role(call);
     if (r < 0 || type == IBV_QPT_RC)
         return r;
     if (type != IBV_QPT_UC && type != IBV_QPT_UD && type != IBV_QPT_RAW_PACKET)

@@ -219,17 +219,21 @@ int rd_send_post(struct ibv_qp *qp, const struct rd_send_wr *wr, struct ibv_sge 
     return rd_status(ibv_post_send(qp, &request, &refused));
 }
 
+static bool needs_header_copy(const struct rd_object *qp, const struct rd_send_wr *wr)
+{
+    return rd_qp_type(qp) == IBV_QPT_RAW_PACKET && wr->opcode == IBV_WR_SEND &&
+           !(wr->send_flags & IBV_SEND_INLINE);
+}
+
 static int post_send(struct rd_object *qp, const struct rd_send_wr *wr)
 {
-    bool is_inline = wr->send_flags & IBV_SEND_INLINE;
-
     if (rd_qp_type(qp) == RD_QPT_DCI)
         return rd_send_build(qp->hw, wr);
-    if (rd_qp_type(qp) == IBV_QPT_RAW_PACKET && wr->opcode == IBV_WR_SEND && !is_inline)
+    if (needs_header_copy(qp, wr))
         return rd_send_frame(qp, wr);
 
     g_autofree struct ibv_sge *list =
-        rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, is_inline);
+        rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, wr->send_flags & IBV_SEND_INLINE);
 
     return rd_send_post(qp->hw, wr, list, wr->sg_list.count);
 }
@@ -239,8 +243,11 @@ static int send_all(struct rd_call *call)
     const struct sending *p = call->params;
     int r = rd_qp_check_ready_to_send(call->object, call->error);
 
-    for (size_t i = 0; i < p->wrs.count && r == 0; i++)
+    for (size_t i = 0; i < p->wrs.count && r == 0; i++) {
         r = check_fit(call, &p->wrs.items[i], i);
+        if (r == 0 && needs_header_copy(call->object, &p->wrs.items[i]))
+            r = rd_frame_headers_register(call->object, call->error);
+    }
     for (size_t i = 0; i < p->wrs.count && r == 0; i++) {
         r = post_send(call->object, &p->wrs.items[i]);
         if (r < 0)

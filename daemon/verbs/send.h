@@ -54,7 +54,7 @@ int rd_send_post(struct ibv_qp *qp, const struct rd_send_wr *wr, struct ibv_sge 
 /* Through the ibv_wr_*() builders, on an mlx5 QP that was created with them. */
 int rd_send_build(struct ibv_qp *qp, const struct rd_send_wr *wr);
 
-/* A frame, on a raw-packet QP. */
+/* A frame, on a raw-packet QP whose headers are registered. */
 int rd_send_frame(struct rd_object *qp, const struct rd_send_wr *wr);
 
 /* A QP's `extra`: copies of the headers of the frames under way. Empty until one is sent. */
@@ -67,5 +67,8 @@ struct rd_frame_headers {
 /* How many scatter entries of each request the daemon keeps for itself. */
 uint32_t rd_frame_extra_sges(const struct rd_object *qp);
 
+/* Each does nothing the second time. */
+int rd_frame_headers_register(struct rd_object *qp, struct rd_error *error);
 int rd_frame_headers_deregister(struct rd_object *qp);
+
 void rd_frame_headers_free(struct rd_object *qp);

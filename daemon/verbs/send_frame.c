@@ -21,7 +21,7 @@ static size_t slot_count(const struct rd_object *qp)
     return ((const struct rd_qp_state *)qp->state)->cap.max_send_wr + 1;
 }
 
-static int register_headers(struct rd_object *qp)
+int rd_frame_headers_register(struct rd_object *qp, struct rd_error *error)
 {
     const struct rd_qp_params *p = qp->params;
     struct rd_frame_headers *headers = qp->extra;
@@ -31,7 +31,13 @@ static int register_headers(struct rd_object *qp)
         headers->slots = g_malloc0(bytes);
     if (!headers->mr)
         headers->mr = ibv_reg_mr(p->pd->hw, headers->slots, bytes, 0);
-    return headers->mr ? 0 : rd_errno();
+    if (headers->mr)
+        return 0;
+
+    int r = rd_errno();
+
+    return rd_fail(error, -r, "The frame headers of %s cannot be registered: %s.", qp->id,
+                   g_strerror(-r));
 }
 
 int rd_frame_headers_deregister(struct rd_object *qp)
@@ -52,11 +58,6 @@ void rd_frame_headers_free(struct rd_object *qp)
 int rd_send_frame(struct rd_object *qp, const struct rd_send_wr *wr)
 {
     struct rd_frame_headers *headers = qp->extra;
-    int r = register_headers(qp);
-
-    if (r < 0)
-        return r;
-
     g_autofree struct ibv_sge *whole =
         rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, false);
     g_autofree struct ibv_sge *list = g_new(struct ibv_sge, wr->sg_list.count + 1);
@@ -74,7 +75,9 @@ int rd_send_frame(struct rd_object *qp, const struct rd_send_wr *wr)
             list[count++] =
                 (struct ibv_sge){whole[i].addr + part, whole[i].length - part, whole[i].lkey};
     }
-    r = rd_send_post(qp->hw, wr, list, count);
+
+    int r = rd_send_post(qp->hw, wr, list, count);
+
     if (r == 0)
         headers->next = (headers->next + 1) % slot_count(qp);
     return r;

@@ -112,6 +112,15 @@ def test_frames_arrive_whole_however_they_are_scattered(client, emulator):
     assert [mr["device"] for mr in emulator.objects("mr")] == ["mlx5_1"]
 
 
+def test_a_failure_to_register_the_headers_is_not_taken_for_a_full_queue(client, emulator):
+    sender = raw_peer(client, "mlx5_0")
+    emulator.inject("fail", "mlx5_0", "reg_mr")
+    error = client.fails("ENOMEM", "qp.post_send", id=sender.qp,
+                         wrs=[{"sg_list": [sender.span(60)]}])
+    assert "frame headers" in error.message
+    send_frame(sender, frame())
+
+
 def test_tso_cuts_a_payload_into_segments(client):
     headers = frame(protocol=TCP)
     sender = raw_peer(client, "mlx5_0", max_tso_header=len(headers))
@@ -221,6 +230,8 @@ def test_ethernet_is_for_admins_even_if_a_user_owns_it(daemon):
     user.fails("EPERM", "qp.post_send", id=raw.qp, wrs=[{"sg_list": [raw.span(60)]}])
     user.fails("EPERM", "qp.post_recv", id=raw.qp, wrs=[{}])
     user.fails("EPERM", "qp.modify", id=raw.qp, qp_state="reset")
+    user.fails("EPERM", "qp.set_rate_limit", id=raw.qp, rate_limit=0)
+    user.fails("EPERM", "qp.set_sched", id=raw.qp)
     user.fails("EPERM", "wq.post_recv", id=wq, wrs=[{}])
 
 
