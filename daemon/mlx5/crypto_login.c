@@ -2,6 +2,7 @@
 /* The crypto_login kind, through either of libmlx5's two interfaces. */
 #include "daemon/core/secret.h"
 #include "daemon/device/device.h"
+#include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/crypto.h"
 #include "prm/crypto.h"
 

@@ -2,6 +2,7 @@
 /* The dek kind. */
 #include "daemon/core/secret.h"
 #include "daemon/device/device.h"
+#include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/crypto.h"
 #include "prm/crypto.h"
 

@@ -2,6 +2,8 @@
 /* The mailboxes of a command about an object, and what its failure means. */
 #include "daemon/mlx5/exchange.h"
 
+#include "daemon/mlx5/abandon.h"
+
 rd_exchange rd_exchange_new(uint16_t opcode, size_t inlen, size_t outlen)
 {
     rd_exchange exchange = {.in = {g_malloc0(inlen), inlen}, .out = {g_malloc0(outlen), outlen}};

@@ -2,6 +2,7 @@
 /* The mkey kind, and reading its signature errors. */
 #include "daemon/mlx5/mkey.h"
 
+#include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/crypto.h"
 #include "daemon/verbs/cq.h"
 

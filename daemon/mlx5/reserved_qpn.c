@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The reserved_qpn kind. */
+#include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/support.h"
 
 #define FEATURE "reserved QP numbers"

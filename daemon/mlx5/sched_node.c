@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The sched_node kind: the root or an inner node of a transmit scheduling tree. */
+#include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/sched_devx.h"
 #include "daemon/region/membership.h"
 

@@ -5,20 +5,6 @@
 #include "daemon/device/device.h"
 #include "daemon/verbs/context.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#define ABANDON(pointer) __lsan_ignore_object(pointer)
-#define WATCH_LEAKS(on) ((on) ? __lsan_enable() : __lsan_disable())
-#else
-#define ABANDON(pointer) (void)(pointer)
-#define WATCH_LEAKS(on) (void)(on)
-#endif
-
-void rd_abandon(const void *allocation)
-{
-    ABANDON(allocation);
-}
-
 int rd_need_mlx5(struct rd_call *call, const char *feature)
 {
     if (call->device->is_mlx5)
@@ -59,21 +45,5 @@ int rd_query_offloads(struct rd_call *call, const char *feature, struct mlx5dv_c
                                                    MLX5DV_CONTEXT_MASK_CRYPTO_OFFLOAD};
     if (r == 0)
         r = rd_name_feature(call, rd_status(mlx5dv_query_device(call->verbs, device)), feature);
-    return r;
-}
-
-void rd_mlx5_watch_leaks(bool on)
-{
-    WATCH_LEAKS(on);
-}
-
-int rd_mlx5_destroyed(struct rd_call *call, int r)
-{
-    /*
-     * libmlx5 frees its few bytes for a DevX object only if the kernel takes the command, which it
-     * never will once the device has gone, and offers no other way to free them.
-     */
-    if (r < 0 && call->context->is_lost)
-        rd_abandon(call->object->hw);
     return r;
 }

@@ -2,6 +2,7 @@
 /* The umem kind: pinned memory that firmware commands name by number. */
 #include "daemon/mlx5/umem.h"
 
+#include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/wrapper.h"
 #include "daemon/region/importable.h"
 #include "daemon/verbs/mr.h"

@@ -2,6 +2,8 @@
 /* Finding the handle behind a libmlx5 object, and destroying one whose library call cannot fail. */
 #include "daemon/mlx5/wrapper.h"
 
+#include "daemon/mlx5/abandon.h"
+
 #include <malloc.h>
 #include <stdalign.h>
 

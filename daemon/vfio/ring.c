@@ -2,7 +2,7 @@
 /* Making, reading and arming an event queue. */
 #include "daemon/vfio/ring.h"
 
-#include "daemon/mlx5/support.h"
+#include "daemon/mlx5/abandon.h"
 
 #include <endian.h>
 #include <stdatomic.h>

@@ -2,6 +2,8 @@
 /* Helpers of the direct-rule kinds. */
 #include "daemon/mlx5/steering/dr.h"
 
+#include "daemon/mlx5/abandon.h"
+
 enum mlx5dv_flow_table_type rd_dr_ft_type(const struct rd_object *domain)
 {
     const struct rd_dr_domain_params *p = domain->params;
