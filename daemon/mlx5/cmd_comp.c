@@ -64,7 +64,7 @@ static void relay(const struct rd_object *channel, struct mlx5dv_devx_async_cmd_
     };
 
     if (reply.status != PRM_STATUS_OK) {
-        RD_SET(&reply, status_name, (char *)rd_status_name(reply.status));
+        RD_SET(&reply, status_name, (char *)rd_firmware_status_name(reply.status));
         RD_SET(&reply, syndrome, prm_get(answer->out_data, PRM_OUT_SYNDROME));
     }
     rd_event_emit(&(struct rd_event){&reply_event, .object = channel, .details = &reply},

@@ -46,7 +46,7 @@ static int check(struct rd_call *call)
 {
     const struct rd_object *object = call->object;
 
-    if ((is_of_kind(object, "qp") && strcmp(rd_qp_type_name(object), "dct") == 0) ||
+    if ((is_of_kind(object, "qp") && rd_qp_type(object) == RD_QPT_DCT) ||
         (is_of_kind(object, "devx_obj") && rd_devx_obj_opcode(object) == PRM_OP_CREATE_DCT))
         return rd_need_devx(call, FEATURE);
     return rd_fail_param(call->error, "id", "%s is not a DC target.", object->id);

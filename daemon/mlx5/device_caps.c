@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* mlx5.query_device and mlx5.query_port: what only the direct verbs tell about a device. */
 #include "daemon/device/queries.h"
+#include "daemon/mlx5/mlx5_cq.h"
 #include "daemon/mlx5/support.h"
 
 #define BIT(n) (UINT64_C(1) << (n))
@@ -15,13 +16,6 @@ static const struct rd_name context_flags[] = {
     {"packet_based_credit_mode", MLX5DV_CONTEXT_FLAGS_PACKET_BASED_CREDIT_MODE},
     {"real_time_ts", MLX5DV_CONTEXT_FLAGS_REAL_TIME_TS},
     {"blueflame", BIT(8)},
-    {0},
-};
-
-static const struct rd_name compression_formats[] = {
-    {"hash", MLX5DV_CQE_RES_FORMAT_HASH},
-    {"csum", MLX5DV_CQE_RES_FORMAT_CSUM},
-    {"csum_stridx", MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX},
     {0},
 };
 
@@ -99,7 +93,7 @@ static const struct rd_name crypto_flags[] = {
 
 #define COMPRESSION(X) \
     X(U32, max_num, "Most completions in one compressed block") \
-    X(FLAGS(compression_formats), supported_format, "What a compressed completion may carry")
+    X(FLAGS(rd_cqe_compression_formats), supported_format, "What a compressed completion may carry")
 RD_VIEW(mlx5dv_cqe_comp_caps, COMPRESSION);
 
 #define PARSING(X) \

@@ -23,7 +23,7 @@ static const struct rd_name statuses[] = {
     {0},
 };
 
-const char *rd_status_name(uint8_t status)
+const char *rd_firmware_status_name(uint8_t status)
 {
     const char *name = rd_name_of(statuses, status);
 
@@ -39,7 +39,7 @@ int rd_explain_outbox(struct rd_call *call, int r, const void *inbox, const void
     struct rd_error_data *data = &call->error->data;
     unsigned int opcode = prm_get(inbox, PRM_IN_OPCODE), status = prm_get(outbox, PRM_OUT_STATUS);
     uint32_t syndrome = prm_get(outbox, PRM_OUT_SYNDROME);
-    const char *name = rd_status_name(status);
+    const char *name = rd_firmware_status_name(status);
 
     rd_fail(call->error, EREMOTEIO,
             "The firmware of %s refused command 0x%x with status 0x%x (%s) and syndrome 0x%x.",

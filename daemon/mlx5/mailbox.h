@@ -8,7 +8,7 @@
 /* The kernel's interface carries a mailbox's length in 16 bits. */
 #define RD_MAILBOX_LIMITS .min = PRM_HEADER_BYTES, .max = UINT16_MAX
 
-const char *rd_status_name(uint8_t status);
+const char *rd_firmware_status_name(uint8_t status);
 
 /*
  * Passes on `r`, the negative errno of a DevX call. If that says that the firmware refused the

@@ -67,7 +67,7 @@ static bool has_doorbell(const struct rd_object *object)
 {
     const struct ibv_qp *qp = object->hw;
 
-    return qp->send_cq && strcmp(rd_qp_type_name(object), "dct") != 0;
+    return qp->send_cq && rd_qp_type(object) != RD_QPT_DCT;
 }
 
 /* The kernel reports these only to a context with DevX, and 0 stands for none. */

@@ -115,8 +115,7 @@ static int cancel(struct rd_call *call)
     if (r == 0 && state->qp_state != IBV_QPS_SQD)
         return rd_fail(call->error, EINVAL, "%s is in state %s, and cancels sends only in sqd.",
                        p->id->id, rd_name_of(rd_qp_states, state->qp_state));
-    /* Once a queue has wrapped, libmlx5 cannot tell that it is empty, and may search it for ever.
-     */
+    /* libmlx5 cannot tell that a queue is empty once it has wrapped, and may search for ever. */
     if (r == 0)
         r = has_waiting_requests(call);
     if (r > 0)

@@ -42,7 +42,7 @@ struct mlx5dv_sched_attr rd_sched_attr(const struct rd_object *parent,
 
 static bool lacks_weights(struct ibv_context *verbs)
 {
-    uint8_t in[16] = {0}, out[PRM_CAP_OUT_BYTES] = {0};
+    uint8_t in[PRM_HEADER_BYTES] = {0}, out[PRM_CAP_OUT_BYTES] = {0};
 
     prm_set(in, PRM_IN_OPCODE, PRM_OP_QUERY_HCA_CAP);
     prm_set(in, PRM_IN_OP_MOD, PRM_CAP_OP_MOD(PRM_PAGE_QOS));

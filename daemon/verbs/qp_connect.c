@@ -83,6 +83,7 @@ static int find_own_gid(struct rd_call *call, uint8_t *index)
         if (entry->port != state->port_num ||
             memcmp(&entry->gid, &state->endpoint.gid, sizeof(entry->gid)) != 0)
             continue;
+        /* Its old index if that still has the GID, and else the newest version of RoCE. */
         if (!found || entry->index == state->gid_index ||
             (found->index != state->gid_index && entry->type > found->type))
             found = entry;

@@ -57,8 +57,7 @@ static int check_vlan(const struct rd_vlan *vlan, struct rd_error *error)
             : !vlan->has_vlan_id)
         return rd_fail_param(error, "vlan_id",
                              "push_vlan takes either \"vlan_id\", with \"vlan_priority\", "
-                             "\"vlan_cfi\" and \"tpid\", "
-                             "or \"vlan_hdr\".");
+                             "\"vlan_cfi\" and \"tpid\", or \"vlan_hdr\".");
     if (!rd_name_of(rd_vlan_protocols, rd_vlan_header(vlan) >> 16))
         return rd_fail_param(error, "vlan_hdr", "\"vlan_hdr\" must start with 0x8100 or 0x88a8.");
     return 0;
