@@ -57,7 +57,7 @@ def pytest_runtest_call():
 
     if threading.current_thread() is threading.main_thread():  # xdist does not promise it
         signal.signal(signal.SIGALRM, give_up)
-        signal.alarm(int(30 * TIMEOUT))
+        signal.alarm(int(15 * TIMEOUT))
     yield
     signal.alarm(0)
 

@@ -204,7 +204,7 @@ def test_a_late_reply_and_its_descriptors_are_dropped(rd, emulator):
         with pytest.raises(TimeoutError):
             call()
     rd.timeout = TIMEOUT
-    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the stall")
+    emulator.wait_for_stall()
     emulator.inject("release", DEVICE)
     assert rd.pd.get("late").name == "late"
     assert rd.mr.read(mr, offset=mr.length - 1, length=1).data == b"x"

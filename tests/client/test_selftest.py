@@ -182,7 +182,7 @@ def start_and_stall(daemon, emulator, checks):
     emulator.inject("stall", DEVICE, "create_qp")
     process = subprocess.Popen([program("rdmactl"), "--socket", daemon.socket, "--json", "selftest",
                                 "--only", checks], stdout=subprocess.PIPE)
-    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the check to be under way")
+    emulator.wait_for_stall()
     return process
 
 

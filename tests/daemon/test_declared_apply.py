@@ -156,7 +156,7 @@ def test_the_daemon_stops_cleanly_in_the_middle_of_applies(daemon, emulator):
     emulator.inject("stall", "mlx5_0", "create_sched_element")
     for weight, client in enumerate(clients[1:]):
         client.start("config.apply", name="qos", objects=qos(backup={"bw_share": weight}))
-    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the stall")
+    emulator.wait_for_stall()
     daemon.process.terminate()
     wait_for(lambda: not daemon.socket.exists(), "the daemon to start stopping")
     emulator.inject("release", "mlx5_0")
@@ -327,7 +327,8 @@ def test_applies_of_one_set_take_turns_and_others_pass(daemon, emulator):
     first, second, third = daemon.connect(), daemon.connect(), daemon.connect()
     emulator.inject("stall", "mlx5_0", "create_sched_element")
     first.start("config.apply", name="qos", objects=qos())
-    wait_for_state(third, "qos", "applying")
+    emulator.wait_for_stall()
+    assert statuses(third)["qos"]["state"] == "applying"
     second.start("config.apply", name="qos", objects=qos(backup={"bw_share": 5}))
     assert actions(apply(third, [{"kind": "pd", "name": "p", "device": "mlx5_1"}], name="p"))
 
@@ -336,13 +337,14 @@ def test_applies_of_one_set_take_turns_and_others_pass(daemon, emulator):
     assert actions(second.finish()) == {"backup": "modify"}
 
 
-def test_an_apply_that_times_out_is_undone(start_daemon, emulator):
-    client = start_daemon({"job_timeout_ms": 2000}).connect()
+def test_an_apply_that_times_out_is_undone(daemon, client, emulator):
     apply(client, qos())
     before = ids(client)
     emulator.inject("stall", "mlx5_0", "create_sched_element")
-    refused(client, "ETIMEDOUT", qos(backup={"parent": "mid"},
-                                     mid={"kind": "sched_node", "parent": "root"}))
+    with daemon.short_deadline():
+        refused(client, "ETIMEDOUT", qos(backup={"parent": "mid"},
+                                         mid={"kind": "sched_node", "parent": "root"}))
+    emulator.wait_for_stall()
     refused(client, "ETIMEDOUT", qos())
     emulator.inject("release", "mlx5_0")
     wait_for_state(client, "qos", "applied")

@@ -169,16 +169,10 @@ def test_objects_survive_a_rename_and_the_new_name_is_served(start_daemon, backe
     assert before.send_to(after, b"still here") == b"still here"
 
 
-def stall(emulator, command):
-    """Holds the next such command on mlx5_0; the result waits until that has happened."""
-    emulator.inject("stall", "mlx5_0", command)
-    return lambda: wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the stall")
-
-
 def test_a_stalled_device_delays_only_those_who_need_it(daemon, client, emulator):
-    wait_for_stall = stall(emulator, "alloc_pd")
+    emulator.inject("stall", "mlx5_0", "alloc_pd")
     client.start("pd.create", device="mlx5_0")
-    wait_for_stall()
+    emulator.wait_for_stall()
     other = daemon.connect()
     assert other.call("pd.create", device="mlx5_1")["device"] == "mlx5_1"
     assert names(other) == ["mlx5_0", "mlx5_1"]
@@ -186,12 +180,14 @@ def test_a_stalled_device_delays_only_those_who_need_it(daemon, client, emulator
     assert client.finish()["device"] == "mlx5_0"
 
 
-def test_a_call_past_its_deadline_times_out_and_what_it_makes_is_destroyed(start_daemon, emulator):
-    client = start_daemon({"job_timeout_ms": 2000}).connect()
+def test_a_call_past_its_deadline_times_out_and_what_it_makes_is_destroyed(daemon, client,
+                                                                           emulator):
     client.call("event.subscribe")
-    stall(emulator, "alloc_pd")
-    client.fails("ETIMEDOUT", "pd.create", device="mlx5_0")
+    emulator.inject("stall", "mlx5_0", "alloc_pd")
+    with daemon.short_deadline():
+        client.fails("ETIMEDOUT", "pd.create", device="mlx5_0")
     client.event("device_hung", device="mlx5_0")
+    emulator.wait_for_stall()
     emulator.inject("release", "mlx5_0")
     wait_for(lambda: emulator.dump()["devices"][0]["commands"].get("dealloc_pd"), "the clean-up")
     assert not emulator.objects("pd") and not client.list("pd")

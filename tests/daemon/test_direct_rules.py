@@ -365,7 +365,7 @@ def test_a_device_that_goes_amid_writes_does_not_leave_a_worker_spinning(leaky_c
         {"method": "dr_domain.sync", "params": {"id": domain}},
         *({"method": "dr_rule.create", "params": {**rule, "match": {**ROCE, "udp_dport": port}}}
           for port in range(900))])
-    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the sync")
+    emulator.wait_for_stall()
     emulator.inject("release", DEVICE)
     emulator.inject("unplug", DEVICE)
     with contextlib.suppress(RpcError):

@@ -20,24 +20,15 @@ class Stall:
         self.client, self.onlooker = daemon.connect(), daemon.connect()
         self.onlooker.call("event.subscribe")
         self.peer = Peer(self.client, DEVICE)
-        self.reconfigure()
-
-    def reconfigure(self, **settings):
-        reloads = self.daemon.log.count("Reloaded")
-        self.daemon.write_settings({"rescan_interval_ms": 50, **settings})
-        self.daemon.reload()
-        self.daemon.wait_until(lambda: self.daemon.log.count("Reloaded") > reloads, "the reload")
 
     def begin(self, command, method, /, **params):
         self.emulator.inject("stall", DEVICE, command)
         self.client.start(method, **params)
-        wait_for(lambda: self.emulator.dump()["devices"][0]["stalled"], "the stall")
+        self.emulator.wait_for_stall()
 
     def time_out(self, command, method, /, **params):
-        """Only this call gets the short deadline, so that a slow machine fails no other."""
-        self.reconfigure(job_timeout_ms=1000)
-        self.begin(command, method, **params)
-        self.reconfigure()
+        with self.daemon.short_deadline():
+            self.begin(command, method, **params)
         with pytest.raises(RpcError) as caught:
             self.client.finish()
         assert caught.value.errno == "ETIMEDOUT" and DEVICE in caught.value.message
@@ -55,6 +46,11 @@ class Stall:
 
         self.release()
         wait_for(answers, "the context")
+
+
+@pytest.fixture
+def daemon(emulator, start_daemon):
+    return start_daemon({"rescan_interval_ms": 50})
 
 
 @pytest.fixture
@@ -79,8 +75,8 @@ def test_only_the_stalled_context_is_held_up(stall, emulator):
 
 def test_those_queued_behind_a_stall_time_out_with_it(daemon, stall):
     queued = daemon.connect()
-    stall.reconfigure(job_timeout_ms=2000)
-    stall.begin("alloc_pd", "pd.create", device=DEVICE)
+    with daemon.short_deadline():
+        stall.begin("alloc_pd", "pd.create", device=DEVICE)
     for waiter in (queued, stall.client):
         waiter.start("cq.create", device=DEVICE)
     for waiter in (queued, stall.client, stall.client):
@@ -164,11 +160,12 @@ def test_a_client_that_leaves_meanwhile_leaves_nothing(stall, emulator, how):
     assert not emulator.resources() and len(emulator.dump()["contexts"]) == 2
 
 
-def test_a_teardown_that_stalls_is_reported_and_completed(stall, emulator):
+def test_a_teardown_that_stalls_is_reported_and_completed(daemon, stall, emulator):
     Peer(stall.client, OTHER)
-    stall.reconfigure(job_timeout_ms=500)
     emulator.inject("stall", DEVICE, "destroy_cq")
-    stall.client.close()
+    with daemon.short_deadline():
+        stall.client.close()
+        emulator.wait_for_stall()
     stall.onlooker.event("device_hung", device=DEVICE)
     wait_for(lambda: not stall.onlooker.list("object", device=OTHER), "the other device's teardown")
     stall.release()
@@ -210,13 +207,13 @@ def test_a_device_that_dies_meanwhile_is_served_again_when_it_is_back(stall, emu
     assert near.send_to(far, b"back") == b"back"
 
 
-def test_a_stalled_port_query_holds_up_neither_events_nor_the_inventory(stall, emulator):
-    stall.reconfigure(job_timeout_ms=500)
+def test_a_stalled_port_query_holds_up_neither_events_nor_the_inventory(daemon, stall, emulator):
     emulator.inject("stall", DEVICE, "query_port")
-    emulator.port_down()
+    with daemon.short_deadline():
+        emulator.port_down()
+        emulator.wait_for_stall()
     stall.onlooker.event("device_hung", device=DEVICE)
     stall.client.fails("ETIMEDOUT", "port.get", device=DEVICE)
-    stall.reconfigure()
     emulator.inject("gid", DEVICE, 4, "10.0.0.4")
     emulator.port_up()
     stall.onlooker.event("port_active", device=DEVICE)

@@ -81,7 +81,7 @@ def test_a_reload_applies_new_settings_and_keeps_connections_and_objects(daemon,
     pd = client.call("pd.create", device=device)
     daemon.write_settings({"limits": {"objects": 7, "message_bytes": "2KiB"}})
     daemon.reload()
-    daemon.wait_until(lambda: limits(client)["objects"] == 7, "the reload")
+    assert limits(client)["objects"] == 7
     assert client.call("pd.get", id=pd["id"]) == pd
     assert client.fails("EMSGSIZE", "pd.get", id="x" * 4096).data["limit"] == "message_bytes"
 
@@ -90,7 +90,7 @@ def test_a_reload_of_faulty_settings_changes_nothing(start_daemon):
     daemon = start_daemon({"limits": {"objects": 7}})
     daemon.write_settings({"limits": {"objects": 8, "obejcts": 9}})
     daemon.reload()
-    daemon.wait_until(lambda: "obejcts" in daemon.log, "the complaint")
+    assert "obejcts" in daemon.log
     assert limits(daemon.connect())["objects"] == 7
 
 
@@ -102,4 +102,4 @@ def test_a_reload_changes_who_is_an_admin(daemon):
     assert role() == "user"
     daemon.write_settings({"admin_group": users.USER_GROUP})
     daemon.reload()
-    daemon.wait_until(lambda: role() == "admin", "the reload")
+    assert role() == "admin"

@@ -7,10 +7,10 @@ import signal
 
 import pytest
 
+from harness.daemon import SHORT_DEADLINE
 from harness.programs import wait_for
 from harness.sets import write_set
-from harness.vfio import (ADDRESS, GENERAL_PAGE, ON_VFIO, OPTION, QOS_PAGE, capabilities, seen,
-                          with_vfio)
+from harness.vfio import ADDRESS, GENERAL_PAGE, ON_VFIO, OPTION, QOS_PAGE, capabilities, with_vfio
 
 pytestmark = with_vfio()
 
@@ -26,7 +26,7 @@ def signal_every_thread(daemon, number):
 def stall_next_query(emulator, client, context):
     emulator.inject("stall", ADDRESS, "query_hca_cap")
     client.start("devx.command", id=context, **capabilities(QOS_PAGE))
-    wait_for(lambda: seen(emulator)["stalled"], "the command")
+    emulator.wait_for_stall(ADDRESS)
 
 
 def test_signals_during_commands_never_mix_up_replies(start_daemon, emulator):
@@ -91,9 +91,8 @@ def test_a_stalled_command_is_answered_and_ends_the_daemon(start_daemon, emulato
     daemon = start_daemon(arguments=ALONE)
     client = daemon.connect()
     context = client.call("context.create", **ON_VFIO)["id"]
-    daemon.write_settings({"job_timeout_ms": 200})
+    daemon.write_settings(SHORT_DEADLINE)
     daemon.reload()
-    wait_for(lambda: "Reloaded." in daemon.log, "the new deadline")
     emulator.inject("stall", ADDRESS, "alloc_pd")
     client.fails("ETIMEDOUT", "pd.create", context=context)
     assert daemon.wait_for_exit() == 1 and ENDING + "its firmware does not answer" in daemon.log

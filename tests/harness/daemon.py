@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: MIT
 """A private rdmad."""
 
+import contextlib
 import json
 import signal
 import socket
 
 from harness.client import Client
-from harness.programs import Service, program, run
+from harness.programs import TIMEOUT, Service, program, run
 from harness.users import ADMIN_GROUP, USER_GROUP
+
+# For a call that is meant to time out: even on a busy machine, it reaches its stall before this.
+SHORT_DEADLINE = {"job_timeout_ms": 5000}
 
 
 def accepts(path):
@@ -59,14 +63,36 @@ class Daemon(Endpoint, Service):
         self.wait_until(lambda: accepts(self.socket), "rdmad")
         probe = Client(self.socket)
         probe.call("daemon.ping")
+        # So that no test counts this connection or its descriptor.
+        probe.socket.shutdown(socket.SHUT_WR)
+        assert probe.receive() is None
         probe.close()
 
     def write_settings(self, settings):
-        defaults = {"user_group": USER_GROUP, "admin_group": ADMIN_GROUP}
-        self.config.write_text(json.dumps({**defaults, **(settings or {})}))
+        """Unless a test says otherwise, a slow reading of the counters is no stall."""
+        self._settings = settings or {}
+        health = {"read_timeout_ms": int(1000 * TIMEOUT), **self._settings.get("health", {})}
+        self.config.write_text(json.dumps({"user_group": USER_GROUP, "admin_group": ADMIN_GROUP,
+                                           **self._settings, "health": health}))
 
     def reload(self):
+        """Returns once the daemon has read its files again, or has failed to."""
+        def count():
+            return self.log.count("Reloaded.") + self.log.count("The settings stay")
+
+        before = count()
         self.process.send_signal(signal.SIGHUP)
+        self.wait_until(lambda: count() > before, "the reload")
+
+    @contextlib.contextmanager
+    def short_deadline(self):
+        """Only the calls that start inside get it, so that a slow machine fails no other."""
+        usual = self._settings
+        self.write_settings({**usual, **SHORT_DEADLINE})
+        self.reload()
+        yield
+        self.write_settings(usual)
+        self.reload()
 
     def stop(self):
         """Clients stay connected until the end, so the daemon has their objects to tear down."""

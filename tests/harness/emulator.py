@@ -39,6 +39,11 @@ class Emulator(Service):
     def objects(self, object_type):
         return [item for item in self.dump()["objects"] if item["type"] == object_type]
 
+    def wait_for_stall(self, device=device):
+        """A release that comes before the command leaves it stalled for good."""
+        self.wait_until(lambda: any(item["stalled"] for item in self.dump()["devices"]
+                                    if device in (item["name"], item["pci_address"])), "the stall")
+
     def port_down(self):
         self.inject("port-down", self.device)
 

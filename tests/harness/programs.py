@@ -12,7 +12,7 @@ import pytest
 SOURCE_DIR = Path(__file__).resolve().parents[2]
 
 # Seconds after which a wait counts as a hang. No test asserts that something is fast.
-TIMEOUT = float(os.environ.get("RDMAD_TEST_TIMEOUT", 60))
+TIMEOUT = float(os.environ.get("RDMAD_TEST_TIMEOUT", 120))
 
 SANITIZER_REPORTS = ("AddressSanitizer", "LeakSanitizer", "ThreadSanitizer", "runtime error:",
                      "-CRITICAL **")

@@ -54,12 +54,7 @@ def wait_for_state(client, name, state):
 
 def reload(daemon, client):
     """Reloads, and waits for all that follows from it."""
-    def count():
-        return daemon.log.count("Reloaded.") + daemon.log.count("The settings stay")
-
-    before = count()
     daemon.reload()
-    daemon.wait_until(lambda: count() > before, "the reload")
     wait_for(lambda: all(item["state"] != "applying" for item in client.list("config")), "the sets")
     return statuses(client)
 

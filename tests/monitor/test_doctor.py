@@ -176,7 +176,7 @@ def test_a_probe_that_dies_is_a_finding(emulator, doctor):
     emulator.inject("stall", "mlx5_0", "query_port")
     with subprocess.Popen(doctor.command("--json"), env={**os.environ, **doctor.env},
                           stdout=subprocess.PIPE) as process:
-        wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the stall")
+        emulator.wait_for_stall()
         (pid,) = [context["pid"] for context in emulator.dump()["contexts"]
                   if context["device"] == "mlx5_0"]
         os.kill(pid, signal.SIGKILL)

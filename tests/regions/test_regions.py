@@ -83,7 +83,7 @@ def test_devices_are_registered_at_the_same_time(emulator, client):
     emulator.inject("stall", "mlx5_0", "reg_mr")
     client.start("region.create", name="r", size=MIB)
     wait_for(lambda: [mr["device"] for mr in emulator.objects("mr")] == ["mlx5_1"], "mlx5_1's MR")
-    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the stall")
+    emulator.wait_for_stall()
     emulator.inject("release", "mlx5_0")
     assert len(client.finish()["devices"]) == 2
 
@@ -183,10 +183,11 @@ def test_transactions_roll_a_region_back_and_dry_runs_make_none(emulator, daemon
     assert not emulator.resources() and not memfds(daemon) and client.list("region") == []
 
 
-def test_a_region_made_too_late_is_undone(emulator, start_daemon):
-    daemon = start_daemon({"job_timeout_ms": 1500})
+def test_a_region_made_too_late_is_undone(emulator, daemon, client):
     emulator.inject("stall", "mlx5_0", "reg_mr")
-    daemon.connect().fails("ETIMEDOUT", "region.create", name="r", size=MIB)
+    with daemon.short_deadline():
+        client.fails("ETIMEDOUT", "region.create", name="r", size=MIB)
+    emulator.wait_for_stall()
     emulator.inject("release", "mlx5_0")
     wait_for(lambda: not emulator.resources() and not memfds(daemon), "the undoing")
 

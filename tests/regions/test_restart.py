@@ -90,7 +90,7 @@ def test_a_crash_during_registration_or_deregistration_leaks_nothing(emulator, m
     def crash_during(command, method, **params):
         emulator.inject("stall", "mlx5_1", command)
         manager.connect().start(method, **params)
-        wait_for(lambda: emulator.dump()["devices"][1]["stalled"], "the stall")
+        emulator.wait_for_stall("mlx5_1")
         manager.crash(meanwhile=lambda: emulator.inject("release", "mlx5_1"))
         assert_nothing_left(manager, emulator)
 

@@ -296,7 +296,7 @@ def test_a_declared_tree_waits_for_its_region_and_returns_with_it(
 
     emulator.inject("stall", "mlx5_0", "reg_mr")
     emulator.inject("plug", "mlx5_0")
-    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the registration")
+    emulator.wait_for_stall()
     wait_for_state(client, "qos", "waiting")
     emulator.inject("release", "mlx5_0")
     wait_for(lambda: not client.call("config.get", name="qos")["missing"], "the tree")

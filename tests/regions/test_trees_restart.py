@@ -132,7 +132,7 @@ def test_a_crash_while_a_set_replaces_a_leaf_leaves_one(emulator, manager, qpn):
     write_set(manager.folder, "qos", moved)
     emulator.inject("stall", "mlx5_0", "destroy_sched_element")
     manager.daemon.reload()
-    wait_for(lambda: emulator.dump()["devices"][0]["stalled"], "the stall")
+    emulator.wait_for_stall()
     assert len(leaves(emulator)) == 3
     manager.crash(meanwhile=lambda: emulator.inject("release", "mlx5_0"))
     wait_for(lambda: len(elements(manager)) == 4, "the old leaf to go")
