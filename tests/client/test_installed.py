@@ -14,8 +14,10 @@ from harness.programs import SOURCE_DIR, Service, run
 class Installation:
     def __init__(self, stage):
         build = Path(os.environ["RDMAD_BUILD_DIR"])
-        run("make", "-C", build, f"DESTDIR={stage}", "install-libLTLIBRARIES",
-            "install-includeHEADERS", "install-pkgconfigDATA", timeout=600)
+        # Installing librdmad-verbs would relink it in the build tree, where other tests read it.
+        run("make", "-C", build, f"DESTDIR={stage}", "lib_LTLIBRARIES=librdmad.la",
+            "install-libLTLIBRARIES", "install-includeHEADERS", "install-pkgconfigDATA",
+            timeout=600)
         self.library = next(stage.rglob("librdmad.so"))
         self.header = next(stage.rglob("rdmad.h"))
         self.env = {"LD_LIBRARY_PATH": str(self.library.parent)}

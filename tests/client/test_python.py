@@ -4,6 +4,7 @@
 import concurrent.futures
 import errno
 import fcntl
+import gc
 import inspect
 import ipaddress
 import json
@@ -40,6 +41,12 @@ def sealed_memory(content):
 
 def open_descriptors():
     return len(os.listdir("/proc/self/fd"))
+
+
+def descriptors_before():
+    """Without those in the garbage of earlier tests, which could be collected at any time."""
+    gc.collect()
+    return open_descriptors()
 
 
 def test_every_method_is_there_with_its_help(rd):
@@ -180,7 +187,7 @@ def test_a_transaction_that_fails_or_is_left_makes_nothing(rd, emulator):
 
 def test_a_received_descriptor_is_closed_with_its_holder(rd):
     mr = rd.mr.create(pd=rd.pd.create(device=DEVICE), length=4096)
-    before = open_descriptors()
+    before = descriptors_before()
     with rd.mr.fd(mr).fd as fd, mmap.mmap(fd, 4096) as memory:
         memory[:2] = b"hi"
         assert not os.get_inheritable(fd)
@@ -196,7 +203,7 @@ def test_a_received_descriptor_is_closed_with_its_holder(rd):
 
 def test_a_late_reply_and_its_descriptors_are_dropped(rd, emulator):
     mr = rd.mr.create(pd=rd.pd.create(device=DEVICE), length="8MiB")
-    before = open_descriptors()
+    before = descriptors_before()
     emulator.inject("stall", DEVICE, "alloc_pd")
     rd.timeout = 0.05
     for call in (lambda: rd.pd.create(device=DEVICE, name="late"), lambda: rd.mr.fd(mr),

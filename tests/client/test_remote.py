@@ -48,7 +48,8 @@ def test_files_are_local_and_large_messages_pass_both_ways(remote, client, emula
     remote("mr", "write", "m", "--data", "@-", input=text)
     assert remote("mr", "read", "m", "--length", len(text), "--raw").stdout == text
     assert "EBUSY" in remote("pd", "destroy", "p", status=1).stderr
-    assert remote("--complete", "mr", "get", "").stdout.split()[0] == "m"
+    # Completion gives up on a login that takes seconds.
+    wait_for(lambda: remote("--complete", "mr", "get", "").stdout.split()[:1] == ["m"], "the offer")
 
 
 def test_the_self_test_does_without_descriptors(remote, client, emulator):

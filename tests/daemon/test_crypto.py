@@ -16,7 +16,7 @@ from harness import sets
 from harness.client import request
 from harness.crypto import CREDENTIAL, WRAPPED, wrap, xts_encrypt
 from harness.mkeys import READ_WRITE, KeyPeer, assert_bad_param, b64
-from harness.programs import SOURCE_DIR
+from harness.programs import SOURCE_DIR, wait_for
 from harness.users import FIRST_USER
 
 pytestmark = pytest.mark.emulator(devices=1)
@@ -307,8 +307,11 @@ def test_no_secret_is_shown_or_left_in_memory(start_daemon, credentials, emulato
         call("crypto_login.create", **{**LOGIN, "device": "mlx5_1", "global": is_global}, name="in")
         call("dek.create", pd="wrapping", key_size=256, login="in", key=b64(wrap(KEY)))
         client.call("crypto_login.destroy", id="in", cascade=True)
-    call("txn.run", steps=[{"method": "mr.read", "params": {"id": "mr"}}] * 3000
-         + [{"method": "dek.create", "params": dek}])
+    # So large a message is freed and wiped on a worker, after its reply.
+    replies.append(client.call("txn.run", steps=[
+        *[{"method": "mr.read", "params": {"id": "mr"}}] * 3000,
+        {"method": "dek.create", "params": dek}]))
+    wait_for(lambda: not traces(KEY, memory_of(daemon.pid)), "the key in a large message to go")
     call("dek.create", "EINVAL", **{**dek, "key_size": 128})
     call("dek.create", "EINVAL", pd="pd", kye=b64(KEY))
     call("config.apply", "EINVAL", name="keys", version=1,

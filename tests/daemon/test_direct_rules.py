@@ -383,7 +383,7 @@ def test_a_pipeline_can_be_destroyed_after_its_device(leaky_client, emulator, fa
     action = new.flow_action(device=DEVICE, type="modify_header", set={"ip_ttl": 1})
     new.flow(DEVICE, ROCE, actions=[action], drop=True)
     emulator.inject(fault, DEVICE)
-    client.event("device_fatal")
+    client.event("device_fatal" if fault == "fatal" else "device_removed")
     client.fails("ENODEV", "dr_domain.sync", id=domain)
     client.call("context.destroy", id=client.call("dr_domain.get", id=domain)["context"],
                 cascade=True)

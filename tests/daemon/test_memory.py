@@ -136,9 +136,8 @@ def test_the_daemon_does_not_keep_a_descriptor_that_it_has_no_use_for(client, me
 
 def test_destroying_an_mr_gives_back_its_memory_and_descriptor(daemon, client, pd):
     def holds_memory():
-        process = Path(f"/proc/{daemon.pid}")
-        targets = [os.readlink(link) for link in (process / "fd").iterdir()]
-        return ["memfd:rdmad " in text for text in (str(targets), (process / "maps").read_text())]
+        maps = Path(f"/proc/{daemon.pid}/maps").read_text()
+        return ["memfd:rdmad " in text for text in (str(daemon.open_files()), maps)]
 
     mr = client.call("mr.create", pd=pd, length="5MiB")
     assert holds_memory() == [True, True]

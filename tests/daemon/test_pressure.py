@@ -167,6 +167,12 @@ def test_a_full_state_directory_is_told_and_spoils_no_record(start_daemon, new_f
     def declare(name):
         return {"name": "set", "objects": [{"kind": "pd", "name": name, "device": DEVICE}]}
 
+    def has_stored_both_ports():
+        with contextlib.suppress(FileNotFoundError):
+            ports = json.loads((state / "port-health.json").read_text())["body"]["ports"]
+            return [bool(port.get("counter_scope")) for port in ports] == [True, True]
+
+    wait_for(has_stored_both_ports, "the last write of the start")
     client.call("config.apply", **declare("old"))
     records = {path: path.read_bytes() for path in state.rglob("*") if path.is_file()}
     with pytest.raises(OSError, match="No space"):

@@ -57,7 +57,8 @@ def test_dead_firmware_restarts_the_instance_with_its_declared_state_and_nothing
     main, client = service.connect(), instance.connect()
     wait_for_state(main, "kernel", "applied")
     wait_for_state(client, "vfio", "applied")
-    assert list(statuses(client)) == ["vfio"] and statuses(main)["vfio"]["state"] == "waiting"
+    wait_for_state(main, "vfio", "waiting")
+    assert list(statuses(client)) == ["vfio"]
     client.call("config.apply", name="by-hand", objects=[{"kind": "pd", "name": "kept", **ON_VFIO}])
     client.call("pd.create", **ON_VFIO, name="undeclared", persist=True)
     client.call("event.subscribe")

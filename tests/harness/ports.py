@@ -37,8 +37,8 @@ def stalled_counter(emulator, device="mlx5_0"):
             put(emulator, "counters/symbol_error", 0, device)
 
 
-def health(client, device="mlx5_0"):
-    (port,) = client.call("port.health", device=device)["items"]
+def health(client, device="mlx5_0", **params):
+    (port,) = client.call("port.health", device=device, **params)["items"]
     return port
 
 
@@ -54,6 +54,7 @@ def flap(backend, client, times=1):
     """Takes the port down and up, each time waiting until the daemon knows."""
     for _ in range(times):
         backend.port_down()
-        health_when(client, backend.device, up=False)
+        # Without a reading: a counter that is read long before its event would count twice.
+        wait_for(lambda: not health(client, backend.device, cached=True)["up"], "the down")
         backend.port_up()
         health_when(client, backend.device, up=True)

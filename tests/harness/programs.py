@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Finds and runs the programs under test, and waits for conditions."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -80,6 +81,14 @@ class Service:
     @property
     def log(self):
         return self._log_path.read_text(errors="replace")
+
+    def open_files(self):
+        """What each of its descriptors stands for. One may be closed while we look."""
+        targets = []
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                targets.append(os.readlink(link))
+        return targets
 
     def wait_until(self, condition, what):
         """Like wait_for(), but fails at once if the process dies."""

@@ -3,8 +3,11 @@
 
 import collections
 import json
+from pathlib import Path
 
-from harness.programs import run
+from harness.programs import run, wait_for
+
+DEVICES = Path("/sys/class/infiniband")
 
 
 class SoftRoce:
@@ -46,7 +49,12 @@ class SoftRoce:
                                     for kind in ("pd", "mr", "cq", "qp", "srq")})
 
     def stop(self):
+        """The kernel follows its links in the background, and the next test must not see that."""
         if self._is_down:
             self.port_up()
         for netdev in self._netdevs:
             run("ip", "link", "delete", netdev)
+        wait_for(lambda: "ACTIVE" in (DEVICES / self.device / "ports/1/state").read_text(),
+                 "the port to be up")
+        wait_for(lambda: [path.name for path in DEVICES.iterdir()] == [self.device],
+                 "the added devices to go")

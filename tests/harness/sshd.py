@@ -15,8 +15,11 @@ class Sshd(Service):
     def __init__(self, folder, remote_env):
         for name in ("host_key", "user_key"):
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        # Bound but not listening, it keeps the port from everybody who asks for a free one.
+        self._claim = socket.socket()
+        self._claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        self._claim.bind(("127.0.0.1", 0))
+        self.port = self._claim.getsockname()[1]
         self.host = f"127.0.0.1:{self.port}"
         self._configure_server(folder, remote_env)
         self._configure_client(folder)
@@ -58,3 +61,7 @@ class Sshd(Service):
 
     def wait_until_ready(self):
         self.wait_until(lambda: "Server listening" in self.log, "sshd")
+
+    def kill(self):
+        super().kill()
+        self._claim.close()

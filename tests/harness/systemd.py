@@ -36,6 +36,7 @@ def journal(*matches, unit="rdmad.service"):
 def crash():
     """Kills the daemon, and waits until systemd has started another."""
     crashed = show("MainPID")
+    assert crashed != "0", "the daemon is not running"
     os.kill(int(crashed), signal.SIGKILL)
     wait_for(lambda: show("MainPID") not in ("0", crashed), "the restart")
 

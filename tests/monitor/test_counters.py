@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness.ports import device_folder, put, stalled_counter
+from harness.ports import NO_POLL, device_folder, put, stalled_counter
 from harness.programs import program, wait_for
 from harness.users import OBSERVER
 from harness.verbs import connected_pair
@@ -61,7 +61,8 @@ def test_a_bad_counter_spoils_no_other(emulator, daemon, client):
     assert "no PMA" in rows["port_rcv_data"] and "full" in rows["link_downed"]
 
 
-def test_a_counter_that_goes_back_is_marked_as_reset(emulator, client):
+def test_a_counter_that_goes_back_is_marked_as_reset(emulator, start_daemon):
+    client = start_daemon({"health": NO_POLL}).connect()
     put(emulator, "counters/symbol_error", 9)
     assert counters(client)["reset"] == {}
     put(emulator, "counters/symbol_error", 2)

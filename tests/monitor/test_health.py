@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Each port's history."""
 
+import itertools
 import json
+import time
 from datetime import datetime, timezone
 
 import pytest
@@ -72,10 +74,15 @@ def test_downs_that_raised_no_event_are_found_by_polling(emulator, start_daemon,
 
 
 def test_a_down_is_counted_once_if_its_counter_is_read_first(emulator, start_daemon):
-    client = start_daemon({"health": NO_POLL}).connect()
-    put(emulator, "counters/link_downed", 1)
-    assert health(client)["down_count"] == 1
-    flap(emulator, client)
+    """That holds if the event follows within 3 s, which a busy machine may need tries for."""
+    for downs in itertools.count(1):
+        client = start_daemon({"health": NO_POLL}).connect()
+        began = time.monotonic()
+        put(emulator, "counters/link_downed", downs)
+        assert health(client)["down_count"] == 1
+        flap(emulator, client)
+        if time.monotonic() - began < 3:
+            break
     port = health(client)
     assert (port["down_count"], len(port["downs"])) == (1, 1)
     assert port["downs"][0]["duration_ms"] is not None

@@ -112,16 +112,12 @@ def test_the_textfile_says_when_the_daemon_is_down(daemon, tmp_path):
 
 
 def test_there_is_no_server_unless_it_is_asked_for(daemon, serving):
-    def tcp_sockets(pid):
+    def tcp_sockets(service):
         inodes = {f"socket:[{line.split()[9]}]" for table in ("tcp", "tcp6")
                   if os.path.exists(f"/proc/net/{table}") for line in open(f"/proc/net/{table}")}
-        found = 0
-        for fd in os.scandir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(FileNotFoundError):
-                found += os.readlink(fd) in inodes
-        return found
+        return len(inodes.intersection(service.open_files()))
 
-    assert (tcp_sockets(daemon.pid), tcp_sockets(serving().pid)) == (0, 1)
+    assert (tcp_sockets(daemon), tcp_sockets(serving())) == (0, 1)
 
 
 def test_a_bad_or_taken_address_stops_the_start(serving, tmp_path):
@@ -144,13 +140,16 @@ def test_the_server_only_reads_and_refuses_what_is_too_large(serving):
 
 
 def test_idle_connections_are_bounded_and_do_not_shut_a_scraper_out(serving):
-    daemon = serving()
-    before = len(os.listdir(f"/proc/{daemon.pid}/fd"))
+    def sockets():
+        return sum(target.startswith("socket:") for target in daemon.open_files())
+
+    daemon = serving({"rescan_interval_ms": 3600000})
+    before = sockets()
     with contextlib.ExitStack() as stack:
         idle = [stack.enter_context(socket.create_connection(("127.0.0.1", daemon.port), TIMEOUT))
                 for _ in range(60)]
         assert fetch(daemon.port)[0] == 200
-        assert len(os.listdir(f"/proc/{daemon.pid}/fd")) <= before + 32 + 1  # and a passing file
+        assert sockets() <= before + 32
         assert idle[0].recv(1) == b""
         daemon.stop()
 

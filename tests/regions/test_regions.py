@@ -24,8 +24,7 @@ def attach(client, region="r", **params):
 
 
 def memfds(daemon):
-    return [fd for fd in Path(f"/proc/{daemon.pid}/fd").iterdir()
-            if "memfd:rdmad-" in os.path.realpath(fd)]
+    return [target for target in daemon.open_files() if "memfd:rdmad-" in target]
 
 
 def test_a_region_is_sealed_resident_and_outlives_its_connection(device, daemon):
@@ -280,8 +279,8 @@ def test_a_region_keeps_its_bytes_while_its_device_is_away(emulator, daemon, cli
     assert attach(client)[0]["device"] == "mlx5_1"
     assert attach(client, memory_only=True)[1][:4] == b"kept"
 
-    emulator.inject("plug", "mlx5_0")
     emulator.inject("fail", "mlx5_0", "reg_mr")
+    emulator.inject("plug", "mlx5_0")
     daemon.reload()
     rkey = client.event("region_registered", device="mlx5_0")["rkey"]
     reply, memory = attach(client, device="mlx5_0")

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Regions in the real descriptor store and the real sandbox, in the guest."""
 
+import contextlib
+
 import pytest
 
 from harness import systemd
+from harness.client import RpcError
 from harness.programs import wait_for
 from harness.sets import ids, leaves, shaping, shared_qos, write_set
 from harness.systemd import show, systemctl
@@ -109,6 +112,10 @@ def test_two_applications_stay_under_their_declared_weights_across_a_crash_and_a
 
 
 def test_the_slice_bounds_regions_also_those_of_an_earlier_run(service, request):
+    def has_room():
+        with contextlib.suppress(RpcError):
+            return client.call("region.create", size="200MiB", devices=[])
+
     request.addfinalizer(lambda: systemctl("revert", "rdmad.slice"))
     systemctl("set-property", "--runtime", "rdmad.slice", "MemoryMax=400M")
     service.connect().call("region.create", name="r", size="200MiB", devices=[], numa_node=0)
@@ -118,4 +125,4 @@ def test_the_slice_bounds_regions_also_those_of_an_earlier_run(service, request)
     assert "rdmad.slice" in error.message and error.data["limit"] == "MemoryMax"
     client.call("region.destroy", id="r")
     assert show("NFileDescriptorStore") == "0"
-    client.call("region.create", size="200MiB", devices=[])
+    wait_for(has_room, "the memory, which systemd closes in the background")
