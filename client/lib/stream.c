@@ -37,6 +37,17 @@ static void close_all(const int *fds, size_t *count)
         close(fds[--*count]);
 }
 
+/* connect() waits this long for room in a full backlog. Negative: for ever. */
+static void limit_waiting(int fd, int timeout_ms)
+{
+    struct timeval limit = {0};
+
+    /* The microsecond keeps a limit of 0 from meaning for ever too. */
+    if (timeout_ms >= 0)
+        limit = (struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000 + 1};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+}
+
 int rdc_stream_dial(const char *path, int timeout_ms)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -52,18 +63,15 @@ int rdc_stream_dial(const char *path, int timeout_ms)
 
     if (fd < 0)
         return -errno;
-    if (timeout_ms >= 0) {
-        /* connect() waits this long for room in a full backlog. All zeros would mean for ever. */
-        struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000 + 1};
-
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
-    }
+    limit_waiting(fd, timeout_ms);
     if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0) {
         int error = errno == EAGAIN ? ETIMEDOUT : errno;
 
         close(fd);
         return -error;
     }
+    /* The limit would also cut short a blocking write by whoever borrows the descriptor. */
+    limit_waiting(fd, -1);
     return fd;
 }
 

@@ -446,6 +446,17 @@ START_TEST(adopted_socket_works_but_cannot_reconnect)
 }
 END_TEST
 
+/* rdmactl bridge writes to it with blocking calls, for as long as the daemon holds them up. */
+START_TEST(socket_keeps_no_time_limit_from_connecting)
+{
+    struct timeval limit;
+    socklen_t size = sizeof(limit);
+
+    ck_assert_int_eq(getsockopt(rdmad_get_fd(client), SOL_SOCKET, SO_SNDTIMEO, &limit, &size), 0);
+    ck_assert(limit.tv_sec == 0 && limit.tv_usec == 0);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("librdmad");
@@ -467,6 +478,7 @@ int main(void)
     tcase_add_loop_test(tests, reconnect_resumes_the_subscription, 0, COUNT(resumptions));
     tcase_add_test(tests, reconnect_forgets_an_ended_subscription);
     tcase_add_test(tests, adopted_socket_works_but_cannot_reconnect);
+    tcase_add_test(tests, socket_keeps_no_time_limit_from_connecting);
     suite_add_tcase(suite, tests);
 
     SRunner *runner = srunner_create(suite);
