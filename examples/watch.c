@@ -4,6 +4,7 @@
  *
  *     cc watch.c -o watch $(pkg-config --cflags --libs librdmad)
  */
+#include <errno.h>
 #include <rdmad.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,7 +57,8 @@ static int follow_events(struct rdmad *client)
     puts("Waiting for events");
     for (;;) {
         fflush(stdout);
-        if (rdmad_wait(client, -1) < 0)
+        status = rdmad_wait(client, -1);
+        if (status < 0 && status != -EINTR)
             while (rdmad_reconnect(client) < 0)
                 sleep(1);
     }
