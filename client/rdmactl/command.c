@@ -74,15 +74,24 @@ static json_object *extra_fields_of(const char *method)
     return options ? json_tokener_parse(options) : NULL;
 }
 
+static bool is_paged(const char *method)
+{
+    return field_member(schema_result(method), "next") != NULL;
+}
+
 struct syntax method_syntax(json_object *method)
 {
     const char *name = member_text(method, "name");
     g_autoptr(json_object) extra_fields = extra_fields_of(name);
     json_object *record = schema_params(method);
     json_object *persist = field_member(record, "persist");
+    json_object *limit = is_paged(name) ? field_member(record, "limit") : NULL;
 
+    /* Unlike the protocol, rdmactl keeps what it creates, and follows a list to its end. */
     if (persist)
         json_object_object_add(persist, "default", json_object_new_boolean(true));
+    if (limit)
+        json_object_object_del(limit, "default");
     EACH_MEMBER (extra, extra_fields)
         json_object_object_add(field_members(record), extra.key, json_object_get(extra.value));
     return (struct syntax){
@@ -94,7 +103,7 @@ static json_object *take_extras(json_object *params, json_object *extra_fields)
     json_object *extras = json_object_new_object();
 
     EACH_MEMBER (extra, extra_fields) {
-        json_object_object_add(extras, extra.key, json_object_get(member(params, extra.key)));
+        copy_member(extras, params, extra.key);
         json_object_object_del(params, extra.key);
     }
     return extras;
@@ -105,7 +114,7 @@ static int call_and_print(struct session *session, const char *name, json_object
 {
     const struct method_view *view = find_view(name);
     g_autoptr(json_object) result = NULL;
-    bool paged = field_member(schema_result(name), "next");
+    bool paged = is_paged(name);
     int status = (paged ? session_list : session_call)(session, name, params, &result);
 
     if (status != EXIT_OK)
@@ -123,6 +132,8 @@ static int call_and_print(struct session *session, const char *name, json_object
     if (paged && member(result, "next"))
         hint("There are more: continue with --%s %s.", session_cursor_name(name),
              member_text(result, "next"));
+    if (member_number(result, "omitted") > 0)
+        hint("%s more did not fit in the reply.", member_text(result, "omitted"));
     return status;
 }
 
@@ -134,7 +145,7 @@ static int run_method(struct session *session, json_object *method, char **words
     struct syntax syntax = method_syntax(method);
     g_autoptr(json_object) record = syntax.record;
     g_autoptr(json_object) params = json_object_new_object();
-    g_autofree char *typed = g_strdelimit(dashed_name(name), ".", ' ');
+    g_autofree char *typed = typed_method(name);
 
     syntax.command = typed;
     if (args_want_help(words))
@@ -143,6 +154,7 @@ static int run_method(struct session *session, json_object *method, char **words
         return EXIT_USAGE;
     if (field_member(record, "persist"))
         method_default_persist(name, params);
+    session->has_cascade_option = field_member(record, "cascade") != NULL;
 
     g_autoptr(json_object) extras = take_extras(params, extra_fields);
     int status = view->prepare ? view->prepare(session, params, extras) : EXIT_OK;
@@ -155,7 +167,7 @@ static int run_method(struct session *session, json_object *method, char **words
 static int wrong_verb(const char *group, const char *verb)
 {
     g_autofree char *prefix = g_strconcat(group, ".", NULL);
-    g_autofree char *typed = g_strdelimit(dashed_name(prefix), ".", ' ');
+    g_autofree char *typed = typed_method(prefix);
     g_autoptr(GPtrArray) verbs = schema_names(SCHEMA_METHODS, prefix);
 
     if (verb)

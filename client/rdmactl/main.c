@@ -9,21 +9,50 @@
 #include "client/rdmactl/names.h"
 #include "client/rdmactl/schema.h"
 
-static int unknown_word(const char *word)
+/* For "qp.create", and for "create qp". */
+static bool suggest_method(char **words)
 {
-    bool is_option = *word == '-';
-    g_autoptr(GPtrArray) names = is_option ? g_ptr_array_new() : schema_names(SCHEMA_GROUPS, "");
-    g_autofree char *method = wire_name(word);
+    g_autofree char *swapped = words[1] ? g_strconcat(words[1], ".", words[0], NULL) : NULL;
+    g_autofree char *method = wire_name(swapped && !strchr(*words, '.') ? swapped : *words);
+    g_autofree char *typed = typed_method(method);
 
-    for (const struct command *const *command = commands; !is_option && *command; command++)
+    if (!schema_find(SCHEMA_METHODS, method))
+        return false;
+    hint("Did you mean '%s'?", typed);
+    return true;
+}
+
+static bool suggest_command(const char *word)
+{
+    g_autoptr(GPtrArray) names = schema_names(SCHEMA_GROUPS, "");
+
+    for (const struct command *const *command = commands; *command; command++)
         g_ptr_array_add(names, (char *)(*command)->name);
-    for (const struct global_option *option = global_options; is_option && option->name; option++)
-        g_ptr_array_add(names, (char *)option->name);
+    return suggest(word, names, "", true);
+}
 
-    fail(EXIT_USAGE, "Unknown %s '%s'.", is_option ? "option" : "kind or command", word);
-    if (schema_find(SCHEMA_METHODS, method))
-        hint("Did you mean '%s'?", g_strdelimit(g_strdelimit(method, "_", '-'), ".", ' '));
-    else if (!suggest(word + strspn(word, "-"), names, is_option ? "--" : "", true))
+static bool suggest_option(const char *word)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+    for (const struct global_option *option = global_options; option->name; option++)
+        g_ptr_array_add(names, (char *)option->name);
+    g_ptr_array_add(names, "help");
+    g_ptr_array_add(names, "version");
+    return suggest(word + strspn(word, "-"), names, "--", true);
+}
+
+static int unknown_word(char **words)
+{
+    bool is_option = **words == '-';
+    bool means_option = is_option || strcmp(*words, "version") == 0;
+
+    fail(EXIT_USAGE, "Unknown %s '%s'.", is_option ? "option" : "kind or command", *words);
+
+    bool has_suggested =
+        means_option ? suggest_option(*words) : suggest_method(words) || suggest_command(*words);
+
+    if (!has_suggested)
         hint("See 'rdmactl --help'.");
     return EXIT_USAGE;
 }
@@ -45,17 +74,19 @@ static int dispatch(struct session *session, char **words)
         return command_run(session, command_find(name), words + 1);
     if (schema_find(SCHEMA_GROUPS, name))
         return method_run(session, name, words + 1);
-    return unknown_word(*words);
+    return unknown_word(words);
 }
 
 /* Turns "help WORD..." into "WORD... --help". */
 static void move_help_last(char **words)
 {
-    if (!*words || strcmp(*words, "help") != 0)
-        return;
-    for (; words[1]; words++)
-        words[0] = words[1];
-    *words = "--help";
+    while (g_strcmp0(*words, "help") == 0) {
+        char **word = words;
+
+        for (; word[1]; word++)
+            word[0] = word[1];
+        *word = "--help";
+    }
 }
 
 int main(int argc, char **argv)

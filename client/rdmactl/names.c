@@ -17,6 +17,11 @@ char *dashed_name(const char *name)
     return g_strdelimit(g_strdup(name), "_", '-');
 }
 
+char *typed_method(const char *name)
+{
+    return g_strdelimit(dashed_name(name), ".", ' ');
+}
+
 GPtrArray *names_of(json_object *container)
 {
     GPtrArray *names = g_ptr_array_new();

@@ -8,6 +8,9 @@
 char *wire_name(const char *typed);
 char *dashed_name(const char *name);
 
+/* A new string: "qp post-send" for "qp.post_send". */
+char *typed_method(const char *name);
+
 /* An object's keys, or an array's strings. The caller frees the array; the names are borrowed. */
 GPtrArray *names_of(json_object *container);
 

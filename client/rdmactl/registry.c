@@ -30,8 +30,10 @@
     X(port_health_view) \
     X(qp_connect_view) \
     X(region_create_view) \
+    X(region_list_view) \
     X(rpc_discover_view) \
-    X(txn_run_view)
+    X(txn_run_view) \
+    X(umem_read_view)
 /* clang-format on */
 
 #define DECLARE_COMMAND(name) extern const struct command name;

@@ -193,6 +193,18 @@ static void render_list(const char *method, json_object *field, json_object *ite
     }
 }
 
+static void render_text(const char *text)
+{
+    while (*text) {
+        size_t length = strcspn(text, "\n");
+        g_autofree char *line = g_strndup(text, length);
+
+        term_print(stdout, STYLE_PLAIN, line);
+        putchar('\n');
+        text += length + (text[length] == '\n');
+    }
+}
+
 void render_result(const char *method, json_object *result)
 {
     json_object *field = schema_result(method);
@@ -207,6 +219,8 @@ void render_result(const char *method, json_object *result)
     } else if (member(result, "id") && member(result, "kind")) {
         render_object(g_str_has_suffix(method, ".create") ? "Created " : "", field, result,
                       !g_str_has_suffix(method, ".get") && !g_str_has_suffix(method, ".query"));
+    } else if (member(result, "text") && json_object_object_length(result) == 1) {
+        render_text(member_text(result, "text"));
     } else if (is_object(result)) {
         render_record(field, result, 0);
     } else {

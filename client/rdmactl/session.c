@@ -96,20 +96,40 @@ void session_reconnect(struct session *session)
     } while (!try_again(session));
 }
 
-static void explain_data(const char *method, const char *message, json_object *data)
+/* Whether the message has this string, or each string of this list. */
+static bool is_said(const char *message, json_object *value)
 {
+    EACH_ITEM (item, value)
+        if (!is_said(message, item.value))
+            return false;
+    return is_array(value) || (json_object_is_type(value, json_type_string) &&
+                               strstr(message, json_object_get_string(value)));
+}
+
+static bool is_worth_a_line(const char *message, json_object *data, const char *key)
+{
+    /* The message names that object, which may be one that rdmactl looked up for itself. */
+    if (strcmp(key, "field") == 0 && member_is(data, key, "id"))
+        return false;
+    return strcmp(key, "errno") != 0 && strcmp(key, "hint") != 0 &&
+           !is_said(message, member(data, key));
+}
+
+static void explain_data(const struct session *session, const char *message, json_object *data)
+{
+    const char *advice = member_text(data, "hint");
+
     EACH_MEMBER (entry, data) {
         g_autofree char *text = format_value(NULL, entry.value);
-        bool said =
-            json_object_is_type(entry.value, json_type_string) && text && strstr(message, text);
 
-        if (text && !said && strcmp(entry.key, "errno") != 0 && strcmp(entry.key, "hint") != 0)
+        if (text && is_worth_a_line(message, data, entry.key))
             hint("%s: %s", entry.key, text);
     }
-    if (member(data, "hint"))
-        hint("%s", member_text(data, "hint"));
-    if (length_of(member(data, "users")) > 0 && g_str_has_suffix(method, ".destroy"))
-        hint("Add --cascade to destroy those too.");
+    /* The daemon's advice is for every client, so it does not name the option. */
+    if (advice && session->has_cascade_option && strstr(advice, "cascade"))
+        advice = "Destroy those first, or add --cascade.";
+    if (advice)
+        hint("%s", advice);
 }
 
 /* A new string: the message, after the file and line of its field if there are such. */
@@ -123,7 +143,7 @@ static char *locate(const struct session *session, const char *message, json_obj
     return g_strconcat(place, ": ", message, NULL);
 }
 
-static int explain_refusal(const struct session *session, const char *method, int status,
+static int explain_refusal(const struct session *session, int status,
                            const struct rdmad_reply *reply)
 {
     json_object *error = rdmad_reply_error(reply);
@@ -139,7 +159,7 @@ static int explain_refusal(const struct session *session, const char *method, in
         fail(EXIT_REFUSED, "%s (%s)", message, member_text(data, "errno"));
     else
         fail(EXIT_REFUSED, "%s", message);
-    explain_data(method, message, data);
+    explain_data(session, message, data);
     return EXIT_REFUSED;
 }
 
@@ -184,8 +204,7 @@ int session_call(struct session *session, const char *method, json_object *param
     if (result)
         *result = json_object_get(rdmad_reply_result(reply));
     if (r < 0)
-        status = reply ? explain_refusal(session, method, r, reply)
-                       : explain_silence(session, method, r);
+        status = reply ? explain_refusal(session, r, reply) : explain_silence(session, method, r);
     rdmad_reply_free(reply);
     return status;
 }

@@ -19,6 +19,7 @@ struct session {
     pid_t ssh;          /* the process that leads there, or 0 */
     bool is_unattended; /* ssh must not ask for a password */
     bool json;
+    bool has_cascade_option; /* the command that was typed takes --cascade */
     int timeout_ms;
     struct rdmad *client;   /* NULL until the first call */
     int fds[RDMAD_MAX_FDS]; /* go with the next call */

@@ -2,10 +2,15 @@
 /* Output that more than one command or method shows. */
 #pragma once
 
+#include <stdio.h>
+
 #include "client/rdmactl/jsonutil.h"
 
-/* The items of device.list, one row for each port. */
-void view_devices(json_object *devices);
+/* The result of device.list: one row for each port, and the devices that cannot be used. */
+void view_devices(json_object *listing);
+
+/* Only the latter, a line each with its reason. */
+void view_unusable_devices(FILE *stream, json_object *listing);
 
 /* One event on one line. */
 void view_event(json_object *event);

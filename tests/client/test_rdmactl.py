@@ -105,6 +105,14 @@ def test_help_covers_the_schema_without_a_daemon(server, group):
     assert not server.requests
 
 
+def test_help_on_help_is_the_overview(server):
+    assert server.ctl("help help").stdout == server.ctl("--help").stdout
+
+
+def test_help_gives_no_default_for_the_limit_since_lists_go_to_their_end(server):
+    assert "Default" not in server.ctl("pd list --help").stdout
+
+
 CAP = {"max_send_wr": 64, "max_recv_wr": 8}
 QP = "qp create --pd p --qp-type rc --send-cq c --recv-cq c"
 WRS = [{"opcode": "send", "sg_list": [{"mr": "m", "length": 5}]}, {"opcode": "rdma_read"}]
@@ -172,6 +180,10 @@ def test_descriptors_by_path_and_by_number(server, tmp_path):
     ("devcie list", "Did you mean 'device'?"),
     ("stauts", "Did you mean 'status'?"),
     ("qp.post_send", "Did you mean 'qp post-send'?"),
+    ("list sched-leaf", "Did you mean 'sched-leaf list'?"),
+    ("list", "See 'rdmactl --help'."),
+    ("version", "Did you mean '--version'?"),
+    ("--hlep", "Did you mean '--help'?"),
     ("--sockte x status", "Did you mean '--socket'?"),
     ("pd craete", "Did you mean 'pd create'?"),
     ("pd delete p", "Did you mean 'pd destroy'?"),
@@ -201,6 +213,7 @@ def test_descriptors_by_path_and_by_number(server, tmp_path):
     ("mr create --pd p --fd 99", "Bad file descriptor"),
     ("call a.b '{\"a\": 1, \"a\": 2}'", "twice"),
     ("--reply-timeout soon status", "number of seconds"),
+    ("selftest --only [null]", "Unknown check"),
 ])
 def test_wrong_usage_sends_nothing(server, tmp_path, line, message):
     result = server.ctl(line, status=2, cwd=tmp_path)
@@ -226,6 +239,23 @@ def test_refusal(server):
     assert json.loads(result.stderr) == error and not result.stdout
 
 
+def test_a_refusal_for_a_busy_object_says_each_thing_once(server):
+    error = {"code": -32000, "message": "pd:1 is in use by mr:2.",
+             "data": {"errno": "EBUSY", "users": ["mr:2"], "hint": "Ask for a cascade."}}
+    server.replies = [{"error": error}] * 2
+    complaint = "rdmactl: pd:1 is in use by mr:2. (EBUSY)"
+    assert server.ctl("pd destroy p", status=1).stderr.splitlines() == [
+        complaint, "  Destroy those first, or add --cascade."]
+    assert server.ctl("call pd.destroy", status=1).stderr.splitlines() == [
+        complaint, "  Ask for a cascade."]
+
+
+def test_a_peer_that_is_not_found_is_not_blamed_on_the_id(server):
+    server.replies = [{"error": {"code": -32000, "message": "No such QP.",
+                                 "data": {"errno": "ENOENT", "field": "id"}}}]
+    assert server.ctl("qp connect a --peer b", status=1).stderr == "rdmactl: No such QP. (ENOENT)\n"
+
+
 def test_lists_follow_pages(server):
     server.results(page(thing("pd:1"), next="a"), page(next="b"), page(thing("pd:2")))
     assert json.loads(server.ctl("--json pd list").stdout) == page(thing("pd:1"), thing("pd:2"))
@@ -247,6 +277,33 @@ def test_tables_align_and_use_human_units(server):
     end = titles.index("LENGTH") + len("LENGTH")
     assert first[:end].endswith("64 MiB") and second[:end].endswith("1.5 KiB")
     assert "0xff" in first and titles.endswith("LOST") and second.endswith("yes")
+
+
+def test_a_list_that_was_cut_short_says_so(server):
+    server.results({"items": [{"qp_num": 1}], "omitted": 7})
+    assert "7 more" in server.ctl("region qps r").stderr
+
+
+def test_a_region_takes_one_short_line_of_its_list(server):
+    devices = [{"device": "d0", "lkey": 1, "lost": False}, {"device": "d1", "lost": True}]
+    server.results(page(thing("region:1", "r", size=4096, devices=devices,
+                              attachers=[{"pid": 7}, {"pid": 8}])))
+    assert server.ctl("region list").stdout.splitlines() == [
+        "ID        NAME  OWNER   SIZE  DEVICES       ATTACHERS",
+        "region:1  r     u      4 KiB  d0,d1 (lost)          2"]
+
+
+@pytest.mark.parametrize("kind", ["mr", "dm", "umem"])
+def test_a_hex_dump_counts_from_the_offset(server, kind):
+    server.results({"data": "aGk="})
+    assert server.ctl(f"{kind} read m --length 2 --offset 4KiB").stdout.startswith(
+        "00001000  68 69")
+
+
+@pytest.mark.parametrize("line", ["daemon metrics", "dr-domain dump d"])
+def test_a_result_that_is_text_keeps_its_lines(server, line):
+    server.results({"text": "one\n\x1btwo\n"})
+    assert server.ctl(line).stdout == "one\n\\x1btwo\n"
 
 
 def test_unknown_fields_show_and_control_characters_do_not(server):
@@ -285,3 +342,15 @@ def test_tree(server):
         "d1",
         "gone",
         "└─ pd:5  owner u  transient  lost"]
+
+
+def test_tree_shows_regions_after_the_devices(server):
+    server.results(page(thing("region:1", "r", device=None),
+                        thing("sched_node:2", None, ["region:1"]),
+                        thing("sched_leaf:3", None, ["sched_node:2"])),
+                   page({"name": "d0"}))
+    assert server.ctl("tree", env={"LC_ALL": "C"}).stdout.splitlines() == [
+        "d0",
+        "region:1 (r)  owner u",
+        "`- sched_node:2  on d0",
+        "   `- sched_leaf:3"]

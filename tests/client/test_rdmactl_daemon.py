@@ -26,6 +26,17 @@ def test_device_views(daemon, client, device):
     assert re.search(rf"(?m)^node_guid: +{guid}$", daemon.ctl("device", "get", device).stdout)
 
 
+@pytest.mark.emulator(devices=1)
+def test_a_device_that_cannot_be_opened_is_shown_with_its_problem(emulator, start_daemon):
+    emulator.inject("fail", emulator.device, "open", "--count", 0, "--errno", "EBUSY")
+    daemon = start_daemon()
+    complaint = f"{emulator.device} is unusable. Opening it failed: Device or resource busy."
+    for words in ["device", "list"], ["status"], ["tree"]:
+        output = daemon.ctl(*words).stdout
+        assert complaint in output and "No RDMA devices" not in output
+    assert complaint in daemon.ctl("selftest", status=1).stderr
+
+
 def test_the_manual_example(daemon, client, device):
     manual = (SOURCE_DIR / "docs/rdmactl.md").read_text()
     script = re.search(r"(?s)```sh\n(.*?)```", manual)[1].replace("mlx5_0", device)

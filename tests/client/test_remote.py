@@ -40,6 +40,11 @@ def test_it_reaches_the_hosts_daemon_as_the_user_who_logs_in(daemon, sshd):
     assert "Accepted publickey" in sshd.log
 
 
+def test_status_names_the_host_and_not_this_ones_socket(remote, sshd):
+    output = remote("status").stdout
+    assert f"Host: {sshd.host}" in output and "Socket" not in output
+
+
 def test_files_are_local_and_large_messages_pass_both_ways(remote, client, emulator):
     objects = [{"kind": "pd", "name": "p", "device": emulator.device},
                {"kind": "mr", "name": "m", "pd": "p", "length": "2MiB"}]

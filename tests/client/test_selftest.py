@@ -234,6 +234,11 @@ def test_what_cannot_be_tested_is_said_before_anything_runs(daemon, emulator):
         assert complaint in outcome.stderr and outcome.stdout == ""
 
 
+@emulated
+def test_a_check_may_be_spelled_as_any_other_choice(daemon, emulator):
+    assert list(selftest(daemon, "--only", "RDMA_write")) == ["rdma-write"]
+
+
 @pytest.mark.root
 def test_an_observer_is_told_why_not(daemon):
     assert "observer" in daemon.ctl("selftest", status=1, **OBSERVER.popen_options).stderr

@@ -28,7 +28,7 @@ static int run(struct session *session, json_object *options)
 /* clang-format off */
 static const char fields[] = JSON_TEXT({
     "properties": {
-        "output": {"x-type": "string",
+        "output": {"x-type": "string", "x-complete": "file",
                    "description": "Replace this file in one step, and print nothing"}
     }
 });

@@ -5,6 +5,7 @@
 #include "client/rdmactl/render.h"
 #include "client/rdmactl/selftest/check.h"
 #include "client/rdmactl/table.h"
+#include "client/rdmactl/views.h"
 
 enum {
     DEFAULT_WAIT_SECONDS = 10,
@@ -31,6 +32,7 @@ struct report {
     unsigned counts[G_N_ELEMENTS(outcomes)];
 };
 
+/* Also spells each of them as the checks do. */
 static int check_names(json_object *wanted)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
@@ -39,11 +41,14 @@ static int check_names(json_object *wanted)
         for (const struct check *check = groups[i]; check->name; check++)
             g_ptr_array_add(names, (char *)check->name);
     EACH_ITEM (item, wanted) {
-        const char *name = json_object_get_string(item.value);
+        const char *typed = item.value ? json_object_get_string(item.value) : "null";
+        g_autofree char *name = g_strdelimit(g_ascii_strdown(typed, -1), "_", '-');
 
-        if (!name || g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
+        if (g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL)) {
+            json_object_set_string(item.value, name);
             continue;
-        fail(EXIT_USAGE, "Unknown check '%s'.", name);
+        }
+        fail(EXIT_USAGE, "Unknown check '%s'.", typed);
         if (!suggest(name, names, "", true))
             list_choices(names, true);
         return EXIT_USAGE;
@@ -136,6 +141,7 @@ static int find_devices(struct session *session, json_object *options, json_obje
         json_object_array_add(names, json_object_get(member(options, "device")));
     else
         status = session_list(session, "device.list", NULL, &listed);
+    view_unusable_devices(stderr, listed);
     EACH_ITEM (device, member(listed, "items"))
         json_object_array_add(names, json_object_get(member(device.value, "name")));
     if (status != EXIT_OK)

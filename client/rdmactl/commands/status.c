@@ -28,7 +28,11 @@ static void print_daemon(const struct session *session, json_object *status)
     term_print(stdout, STYLE_GOOD, " running");
     term_printf(STYLE_PLAIN, " for %s, pid %s", uptime, member_text(status, "pid"));
     putchar('\n');
-    print_line("Socket", g_strdup(session->socket));
+    if (session->host)
+        print_line("Host", g_strdup(session->host));
+    /* Another host has a default of its own. */
+    if (!session->host || session->has_socket)
+        print_line("Socket", g_strdup(session->socket));
     print_line("You", g_strdup_printf("%s (%s)", member_text(status, "user"),
                                       member_text(status, "role")));
     print_line("Serving", g_strdup_printf("%s, %s, %s", devices, objects, connections));
@@ -82,7 +86,7 @@ static int run(struct session *session, json_object *options G_GNUC_UNUSED)
         return status;
     print_daemon(session, daemon);
     putchar('\n');
-    view_devices(member(devices, "items"));
+    view_devices(devices);
     if (length_of(member(daemon, "usage")) > 0)
         print_usage(daemon);
     return EXIT_OK;

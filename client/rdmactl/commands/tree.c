@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* rdmactl tree: every visible object, under its device and under what it depends on. */
+/* rdmactl tree: every visible object, under its device or region and under what it depends on. */
 #include <string.h>
 
 #include "client/rdmactl/command.h"
@@ -55,8 +55,11 @@ static void print_notes(GHashTable *nodes, const struct node *node)
 {
     g_autoptr(GString) notes = g_string_new(NULL);
     const char *owner = member_text(node->object, "owner");
+    const char *device = member_text(node->object, "device");
     const char *lead = "  uses ";
 
+    if (device && node->parent && !member_is(node->parent->object, "device", device))
+        g_string_append_printf(notes, "  on %s", device);
     if (owner && !(node->parent && member_is(node->parent->object, "owner", owner)))
         g_string_append_printf(notes, "  owner %s", owner);
     EACH_ITEM (id, member(node->object, "uses")) {
@@ -140,12 +143,25 @@ static gboolean print_root(void *device, void *root, void *nodes)
     return false;
 }
 
+/* A region may be on any number of devices, so it is a root beside them. */
+static void print_region(void *region, void *nodes)
+{
+    const struct node *node = region;
+    g_autofree char *label = format_label(node->object);
+
+    term_print(stdout, STYLE_BOLD, label);
+    print_notes(nodes, node);
+    putchar('\n');
+    print_children(nodes, node, "");
+}
+
 static void print_tree(json_object *devices, json_object *objects)
 {
     g_autoptr(GHashTable) nodes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_node);
     g_autoptr(GTree) roots = g_tree_new_full(compare_names, NULL, NULL, free_node);
+    g_autoptr(GPtrArray) regions = g_ptr_array_new();
 
-    EACH_ITEM (device, devices)
+    EACH_ITEM (device, member(devices, "items"))
         root_for(roots, member_text(device.value, "name"));
     EACH_ITEM (object, objects) {
         struct node *node = g_new0(struct node, 1);
@@ -158,15 +174,19 @@ static void print_tree(json_object *devices, json_object *objects)
         const char *device = member_text(object.value, "device");
 
         node->parent = choose_parent(nodes, node);
-
-        struct node *above =
-            node->parent ? node->parent : root_for(roots, device ? device : "(no device)");
-
-        g_queue_push_tail(&above->children, node);
+        if (node->parent)
+            g_queue_push_tail(&node->parent->children, node);
+        else if (device)
+            g_queue_push_tail(&root_for(roots, device)->children, node);
+        else
+            g_ptr_array_add(regions, node);
     }
     g_tree_foreach(roots, print_root, nodes);
     if (g_tree_nnodes(roots) == 0)
         view_devices(devices);
+    else
+        view_unusable_devices(stdout, devices);
+    g_ptr_array_foreach(regions, print_region, nodes);
 }
 
 static int run(struct session *session, json_object *options G_GNUC_UNUSED)
@@ -182,7 +202,7 @@ static int run(struct session *session, json_object *options G_GNUC_UNUSED)
     if (status == EXIT_OK)
         status = session_list(session, "device.list", NULL, &devices);
     if (status == EXIT_OK)
-        print_tree(member(devices, "items"), member(objects, "items"));
+        print_tree(devices, member(objects, "items"));
     return status;
 }
 

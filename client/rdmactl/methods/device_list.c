@@ -14,16 +14,12 @@ static const struct {
     {"pci_address", false}, {"node_guid", false},
 };
 
-void view_devices(json_object *devices)
+static void print_ports(json_object *devices)
 {
     json_object *device_field = field_item(field_member(schema_result("device.list"), "items"));
     json_object *fields[] = {device_field, field_item(field_member(device_field, "ports"))};
     g_autoptr(Table) table = table_new();
 
-    if (length_of(devices) == 0) {
-        puts("No RDMA devices.");
-        return;
-    }
     for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
         render_column(table, fields[columns[i].of_port], columns[i].name);
     EACH_ITEM (device, devices) {
@@ -41,9 +37,30 @@ void view_devices(json_object *devices)
     table_print(table, 0);
 }
 
+void view_unusable_devices(FILE *stream, json_object *listing)
+{
+    EACH_ITEM (device, member(listing, "unusable")) {
+        g_autofree char *line =
+            g_strdup_printf("%s is unusable. %s", member_text(device.value, "name"),
+                            member_text(device.value, "problem"));
+
+        term_print(stream, STYLE_BAD, line);
+        fputc('\n', stream);
+    }
+}
+
+void view_devices(json_object *listing)
+{
+    if (length_of(member(listing, "items")) > 0)
+        print_ports(member(listing, "items"));
+    else if (length_of(member(listing, "unusable")) == 0)
+        puts("No RDMA devices.");
+    view_unusable_devices(stdout, listing);
+}
+
 static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
 {
-    view_devices(member(result, "items"));
+    view_devices(result);
     return EXIT_OK;
 }
 

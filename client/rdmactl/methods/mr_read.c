@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* rdmactl mr read and dm read: a hex dump, or the bytes themselves. */
+/* rdmactl mr read, dm read and umem read: a hex dump, or the bytes themselves. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "client/rdmactl/command.h"
+#include "protocol/spelling.h"
 
 enum {
     ROW = 16
@@ -13,7 +14,7 @@ static int prepare(struct session *session, json_object *params, json_object *ex
 {
     if (session->json && member_true(extras, "raw"))
         return usage_error("Give --raw or --json, not both.");
-    json_object_object_add(extras, "offset", json_object_get(member(params, "offset")));
+    copy_member(extras, params, "offset");
     return EXIT_OK;
 }
 
@@ -55,13 +56,15 @@ static int render(json_object *result, json_object *extras)
 {
     size_t length = 0;
     g_autofree guchar *bytes = g_base64_decode(member_text(result, "data"), &length);
-    json_object *offset = member(extras, "offset");
+    uint64_t offset = 0;
 
+    /* The daemon has taken it, so it is a size. */
+    if (member(extras, "offset"))
+        rd_parse_size(member_text(extras, "offset"), &offset);
     if (member_true(extras, "raw"))
         fwrite(bytes, 1, length, stdout);
     else
-        dump(json_object_is_type(offset, json_type_int) ? json_object_get_uint64(offset) : 0, bytes,
-             length);
+        dump(offset, bytes, length);
     return EXIT_OK;
 }
 
@@ -71,16 +74,8 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct method_view mr_read_view = {
-    .method = "mr.read",
-    .options = fields,
-    .prepare = prepare,
-    .render = render,
-};
+#define READS_BYTES .options = fields, .prepare = prepare, .render = render
 
-const struct method_view dm_read_view = {
-    .method = "dm.read",
-    .options = fields,
-    .prepare = prepare,
-    .render = render,
-};
+const struct method_view mr_read_view = {.method = "mr.read", READS_BYTES};
+const struct method_view dm_read_view = {.method = "dm.read", READS_BYTES};
+const struct method_view umem_read_view = {.method = "umem.read", READS_BYTES};
