@@ -20,16 +20,6 @@ static const struct {
     {"mw_bind", IBV_ACCESS_MW_BIND},         {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING},
 };
 
-static struct json_object *member(const struct rdmad_reply *reply, const char *name)
-{
-    return json_object_object_get(rdmad_reply_result(reply), name);
-}
-
-static uint32_t member_number(const struct rdmad_reply *reply, const char *name)
-{
-    return json_object_get_uint64(member(reply, name));
-}
-
 static int take_fd(struct rdmad_reply *reply, const char *name)
 {
     return member(reply, name) ? rdmad_reply_take_fd(reply, member_number(reply, name)) : -EPROTO;
@@ -45,15 +35,15 @@ static void *map_shared(int fd, size_t size)
 static int map_memory(struct rdmad_region *region, struct rdmad_reply *reply,
                       struct rdmad_attach_error *error)
 {
-    const char *id = json_object_get_string(member(reply, "id"));
+    const char *id = member_text(reply, "id");
 
     region->liveness_fd = take_fd(reply, "liveness_fd");
     region->memory_fd = take_fd(reply, "memory_fd");
-    if (!id || region->liveness_fd < 0 || region->memory_fd < 0)
+    if (!*id || region->liveness_fd < 0 || region->memory_fd < 0)
         return explain_failure(error, -EPROTO, "Reading the daemon's reply", NULL);
     region->id = strdup(id);
-    region->attachment = json_object_get_uint64(member(reply, "attachment"));
-    region->size = json_object_get_uint64(member(reply, "size"));
+    region->attachment = member_number(reply, "attachment");
+    region->size = member_number(reply, "size");
     region->address = region->id ? map_shared(region->memory_fd, region->size) : NULL;
     if (!region->address)
         return explain_failure(error, last_error(), "Mapping the region", NULL);
@@ -124,14 +114,14 @@ static bool has_guid(struct ibv_device *device, const char *text)
 
     snprintf(spelled, sizeof(spelled), "%04llx:%04llx:%04llx:%04llx", guid >> 48,
              guid >> 32 & 0xffff, guid >> 16 & 0xffff, guid & 0xffff);
-    return text && strcmp(spelled, text) == 0;
+    return strcmp(spelled, text) == 0;
 }
 
 /* By GUID too, since libibverbs keeps the old name of a device that has been renamed. */
 static int open_device(struct rdmad_region *region, const struct rdmad_reply *reply)
 {
-    const char *name = json_object_get_string(member(reply, "device"));
-    const char *guid = json_object_get_string(member(reply, "node_guid"));
+    const char *name = member_text(reply, "device");
+    const char *guid = member_text(reply, "node_guid");
     struct ibv_device **list = ibv_get_device_list(NULL), *found = NULL;
 
     for (struct ibv_device **device = list; device && *device; device++) {
@@ -185,15 +175,8 @@ static int register_here(struct rdmad_region *region, const struct rdmad_reply *
                                         : NULL);
 }
 
-static const char *member_text(const struct rdmad_reply *reply, const char *name)
-{
-    const char *text = json_object_get_string(member(reply, name));
-
-    return text ? text : "";
-}
-
-static int found_domain(struct rdmad_region *region, const struct rdmad_reply *reply,
-                        struct rdmad_attach_error *error)
+static int create_domain(struct rdmad_region *region, const struct rdmad_reply *reply,
+                         struct rdmad_attach_error *error)
 {
     struct domain *domain = region->domain = malloc(sizeof(*domain));
 
@@ -233,7 +216,7 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
         return r;
     if (!member(reply, "device"))
         return explain_failure(error, -ENODEV, "Attaching", "The region is on no device.");
-    r = other ? join_domain(region, reply, other, error) : found_domain(region, reply, error);
+    r = other ? join_domain(region, reply, other, error) : create_domain(region, reply, error);
     if (r < 0)
         return r;
     if (member(reply, "context_fd"))

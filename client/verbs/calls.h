@@ -16,3 +16,20 @@ bool add_param(struct json_object *params, const char *name, struct json_object 
  */
 int call_daemon(struct rdmad *client, const char *method, struct json_object *params,
                 struct rdmad_reply **reply, struct rdmad_attach_error *error);
+
+/* A member of the reply's result: NULL, "" or 0 if it is absent. */
+
+static inline struct json_object *member(const struct rdmad_reply *reply, const char *name)
+{
+    return json_object_object_get(rdmad_reply_result(reply), name);
+}
+
+static inline const char *member_text(const struct rdmad_reply *reply, const char *name)
+{
+    return member(reply, name) ? json_object_get_string(member(reply, name)) : "";
+}
+
+static inline uint64_t member_number(const struct rdmad_reply *reply, const char *name)
+{
+    return json_object_get_uint64(member(reply, name));
+}

@@ -29,18 +29,6 @@ static struct json_object *request(const struct rdmad_region *region, const char
     return NULL;
 }
 
-static const char *text_of(struct json_object *result, const char *name)
-{
-    const char *text = json_object_get_string(json_object_object_get(result, name));
-
-    return text ? text : "";
-}
-
-static uint64_t number_of(struct json_object *result, const char *name)
-{
-    return json_object_get_uint64(json_object_object_get(result, name));
-}
-
 /* Returns how many bytes it wrote. It stops at the padding, and at LONGEST_EXPORT. */
 static size_t decode_base64(const char *text, uint8_t *bytes)
 {
@@ -61,18 +49,18 @@ static size_t decode_base64(const char *text, uint8_t *bytes)
 }
 
 static int add_import(struct rdmad_region *region, enum rd_export_kind kind,
-                      struct json_object *result, struct rdmad_attach_error *error)
+                      const struct rdmad_reply *reply, struct rdmad_attach_error *error)
 {
     _Alignas(max_align_t) uint8_t exported[LONGEST_EXPORT];
 
-    if (decode_base64(text_of(result, "export"), exported) != rd_export_size(kind))
+    if (decode_base64(member_text(reply, "export"), exported) != rd_export_size(kind))
         return explain_failure(error, -EPROTO, DOING,
                                "The daemon's libmlx5 exports in another form than this one.");
 
     struct import *import = malloc(sizeof(*import));
-    char *id = import ? strdup(text_of(result, "id")) : NULL;
+    char *id = import ? strdup(member_text(reply, "id")) : NULL;
     void *object =
-        id ? rd_import(kind, region->context, number_of(result, "handle"), exported) : NULL;
+        id ? rd_import(kind, region->context, member_number(reply, "handle"), exported) : NULL;
 
     if (!object) {
         int r = last_error();
@@ -96,22 +84,22 @@ static void *find_import(const struct rdmad_region *region, const char *id)
 }
 
 static int take_over(struct rdmad_region *region, enum rd_export_kind kind,
-                     struct json_object *result, struct rdmad_import *ret,
+                     const struct rdmad_reply *reply, struct rdmad_import *ret,
                      struct rdmad_attach_error *error)
 {
-    const char *id = text_of(result, "id");
+    const char *id = member_text(reply, "id");
 
-    if (strcmp(text_of(result, "kind"), rd_export_name(kind)) != 0)
+    if (strcmp(member_text(reply, "kind"), rd_export_name(kind)) != 0)
         return explain_failure(error, -EINVAL, DOING, "The object is of another kind.");
     pthread_mutex_lock(&region->lock);
 
-    int r = find_import(region, id) ? 0 : add_import(region, kind, result, error);
+    int r = find_import(region, id) ? 0 : add_import(region, kind, reply, error);
 
     if (r == 0)
         *ret = (struct rdmad_import){.object = find_import(region, id),
-                                     .offset = number_of(result, "offset"),
-                                     .length = number_of(result, "length"),
-                                     .number = number_of(result, "number")};
+                                     .offset = member_number(reply, "offset"),
+                                     .length = member_number(reply, "length"),
+                                     .number = member_number(reply, "number")};
     pthread_mutex_unlock(&region->lock);
     return r;
 }
@@ -136,7 +124,7 @@ int rdmad_region_import(struct rdmad *client, struct rdmad_region *region,
     int r = call_daemon(client, "region.export", request(region, name), &reply, error);
 
     if (r == 0)
-        r = take_over(region, wanted, rdmad_reply_result(reply), ret, error);
+        r = take_over(region, wanted, reply, ret, error);
     rdmad_reply_free(reply);
     return r;
 }
