@@ -96,8 +96,7 @@ int rdmad_region_destroy_qp(struct rdmad_region *region, struct ibv_qp *qp);
 int rdmad_region_join_leaf(struct rdmad *client, struct rdmad_region *region, struct ibv_qp *qp,
                            const char *leaf, struct rdmad_attach_error *error);
 
-/* Also call this, or join again, after a reset: until then the daemon counts the QP as in its leaf.
- */
+/* After a reset, call this or join again: until then the daemon counts the QP as in its leaf. */
 int rdmad_region_leave_leaf(struct rdmad *client, struct rdmad_region *region, struct ibv_qp *qp,
                             struct rdmad_attach_error *error);
 

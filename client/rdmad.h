@@ -54,8 +54,7 @@ int rdmad_connect_fd(int fd, struct rdmad **ret);
  */
 int rdmad_reconnect(struct rdmad *client);
 
-/* The same with a connected socket, which it takes over: the way for rdmad_connect_fd()'s callers.
- */
+/* The same with a connected socket, which it takes over; for callers of rdmad_connect_fd(). */
 int rdmad_reconnect_fd(struct rdmad *client, int fd);
 
 /* Unanswered asynchronous calls get -ECANCELED. Accepts NULL. */

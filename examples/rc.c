@@ -8,9 +8,9 @@
 
 enum {
     PORT = 1,
-    TIMEOUT_CODE = 20 /* about 4 s */,
+    TIMEOUT_CODE = 20, /* about 4 s */
     RETRIES = 7,
-    HOP_LIMIT = 64
+    HOP_LIMIT = 64,
 };
 
 struct ibv_qp_init_attr rc_init_attr(struct ibv_cq *cq)

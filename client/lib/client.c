@@ -76,8 +76,7 @@ static void fail_connection(struct rdmad *client, int error)
         finish_call(client, STAILQ_FIRST(&client->unanswered), client->failure, NULL);
 }
 
-/* An error without an id is about a request that could not be read: the oldest, as order is kept.
- */
+/* An error without an id is about a request that could not be read. Order makes it the oldest. */
 static struct item *find_call(struct rdmad *client, const struct rdmad_reply *reply)
 {
     struct json_object *id = rdc_member(reply->message, "id");

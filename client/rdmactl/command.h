@@ -14,8 +14,7 @@
 struct command {
     const char *name;
     const char *summary;
-    /* The options, as the JSON of a record in the protocol's schema; a switch may have "x-short".
-     */
+    /* The JSON of a record, as in the protocol's schema. A switch may have "x-short". */
     const char *options;
     const char *positional[2];
     int (*run)(struct session *session, json_object *options);

@@ -35,6 +35,11 @@ char *format_bit_rate(double bits_per_second)
     return format_scaled(bits_per_second, 1000, rates);
 }
 
+char *format_link_rate(uint64_t mbps)
+{
+    return format_bit_rate((double)mbps * 1e6);
+}
+
 char *format_duration(uint64_t seconds)
 {
     unsigned minutes = seconds / 60 % 60;

@@ -13,6 +13,7 @@ char *format_member(json_object *field, json_object *object, const char *name);
 
 char *format_size(uint64_t bytes);
 char *format_bit_rate(double bits_per_second);
+char *format_link_rate(uint64_t mbps);
 char *format_duration(uint64_t seconds);
 
 /* An RFC 3339 time in the local zone, to the millisecond. */

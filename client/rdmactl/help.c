@@ -242,8 +242,6 @@ int help_syntax(const struct syntax *syntax, json_object *method)
     print_usage(syntax);
     putchar('\n');
     term_wrap(0, syntax->summary);
-    if (member(method, "description"))
-        term_wrap(0, member_text(method, "description"));
     if (first_member(field_members(syntax->record))) {
         putchar('\n');
         list_fields(syntax, syntax->record, 1);

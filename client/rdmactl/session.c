@@ -219,7 +219,7 @@ int session_list(struct session *session, const char *method, json_object *param
 {
     g_autoptr(json_object) request = json_object_new_object();
     g_autoptr(json_object) items = json_object_new_array();
-    int64_t limit = json_object_get_int64(member(params, "limit"));
+    int64_t limit = member_number(params, "limit");
 
     EACH_MEMBER (entry, params)
         json_object_object_add(request, entry.key, json_object_get(entry.value));

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* The result of config.apply and config.remove: a line for each object, and a summary. */
-#include "client/rdmactl/set_plan.h"
-
 #include <string.h>
 
 #include "client/rdmactl/format.h"
 #include "client/rdmactl/schema.h"
+#include "client/rdmactl/views.h"
 
 struct action {
     const char *name;

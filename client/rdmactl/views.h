@@ -14,3 +14,6 @@ void view_unusable_devices(FILE *stream, json_object *listing);
 
 /* One event on one line. */
 void view_event(json_object *event);
+
+/* The result of config.apply and config.remove. */
+void view_set_plan(json_object *plan);

@@ -5,7 +5,7 @@
 
 #include "client/rdmactl/command.h"
 #include "client/rdmactl/render.h"
-#include "client/rdmactl/set_plan.h"
+#include "client/rdmactl/views.h"
 #include "protocol/document.h"
 
 static int refuse(struct rd_error *error)

@@ -40,7 +40,7 @@ static int print_log(struct session *session, json_object *filter, size_t lines,
     json_object *events = member(log, "items");
 
     EACH_ITEM (event, events) {
-        int64_t seq = json_object_get_int64(member(event.value, "seq"));
+        int64_t seq = member_number(event.value, "seq");
 
         if (length_of(events) - event.index <= lines)
             print_event(session, event.value);
@@ -55,7 +55,7 @@ static int find_newest(struct session *session, int64_t *newest)
     g_autoptr(json_object) result = NULL;
     int status = session_call(session, "event.subscribe", NULL, &result);
 
-    *newest = json_object_get_int64(member(result, "seq"));
+    *newest = member_number(result, "seq");
     return status == EXIT_OK ? session_call(session, "event.unsubscribe", NULL, NULL) : status;
 }
 
@@ -89,7 +89,7 @@ static int run(struct session *session, json_object *filter)
     size_t lines = following && !member(filter, "since") ? BACKLOG : SIZE_MAX;
     int64_t newest = -1;
 
-    if (json_object_get_int64(member(filter, "lines")) < 0)
+    if (member_number(filter, "lines") < 0)
         return usage_error("--lines cannot be negative.");
     if (member(filter, "lines"))
         lines = json_object_get_uint64(member(filter, "lines"));

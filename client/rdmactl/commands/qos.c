@@ -40,7 +40,7 @@ static json_object *copy_members(json_object *from, const char *const *keys)
     json_object *copy = json_object_new_object();
 
     for (; *keys; keys++)
-        json_object_object_add(copy, *keys, json_object_get(member(from, *keys)));
+        copy_member(copy, from, *keys);
     return copy;
 }
 

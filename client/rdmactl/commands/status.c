@@ -50,7 +50,7 @@ static void print_usage(json_object *status)
             render_column(table, row, column.key);
     }
     EACH_ITEM (user, member(status, "usage")) {
-        bool is_exempt = json_object_get_boolean(member(user.value, "exempt"));
+        bool is_exempt = member_true(user.value, "exempt");
 
         EACH_MEMBER (column, field_members(row)) {
             if (!member(column.value, "x-column"))

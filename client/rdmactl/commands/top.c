@@ -154,7 +154,7 @@ static void add_row(Table *table, json_object *row)
     add_word(table, row, "port");
     add_word(table, row, "state");
     add_word(table, row, "status");
-    add_cell(table, STYLE_PLAIN, rate ? format_bit_rate(json_object_get_double(rate) * 1e6) : NULL);
+    add_cell(table, STYLE_PLAIN, rate ? format_link_rate(json_object_get_uint64(rate)) : NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(rates); i++)
         add_cell(table, STYLE_PLAIN, format_speed(member(row, rates[i].key), rates[i].is_bytes));
     add_word(table, row, "down_count");
@@ -201,7 +201,7 @@ static int run(struct session *session, json_object *options)
     g_autoptr(json_object) last = json_object_new_object();
     json_object *given = member(options, "interval");
     double interval = given ? json_object_get_double(given) : 1;
-    int64_t count = json_object_get_int64(member(options, "count"));
+    int64_t count = member_number(options, "count");
     bool redraws = isatty(STDOUT_FILENO) && count == 0;
 
     if (!(interval >= SHORTEST_INTERVAL && interval <= LONGEST_INTERVAL))

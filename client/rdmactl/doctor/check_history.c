@@ -83,8 +83,8 @@ static void check_speed(struct exam *exam, json_object *port, json_object *healt
     if (!member_true(health, "degraded") || !member(health, "rate_mbps"))
         return;
 
-    g_autofree char *rate = format_bit_rate((double)member_number(health, "rate_mbps") * 1e6);
-    g_autofree char *best = format_bit_rate((double)member_number(health, "best_rate_mbps") * 1e6);
+    g_autofree char *rate = format_link_rate(member_number(health, "rate_mbps"));
+    g_autofree char *best = format_link_rate(member_number(health, "best_rate_mbps"));
 
     findings_add(&exam->findings, FINDING_port_degraded, subject_of(port),
                  SAY("It runs at %s (%dX), and has had %s (%dX).", rate,

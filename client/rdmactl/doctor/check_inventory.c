@@ -72,14 +72,14 @@ static bool is_fast_enough(const struct exam *exam, json_object *port)
 
 static void check_rates(struct exam *exam)
 {
-    g_autofree char *expected = format_bit_rate((double)exam->expected_mbps * 1e6);
+    g_autofree char *expected = format_link_rate(exam->expected_mbps);
 
     EACH_ITEM (port, exam->ports) {
         if (!is_active(port.value) || is_fast_enough(exam, port.value))
             continue;
 
         int64_t mbps = member_number(port.value, "rate_mbps");
-        g_autofree char *rate = format_bit_rate((double)mbps * 1e6);
+        g_autofree char *rate = format_link_rate(mbps);
 
         findings_add(
             &exam->findings, FINDING_rate_too_low, subject_of(port.value),
@@ -92,7 +92,7 @@ static void check_rates(struct exam *exam)
 static void explain_shortage(struct exam *exam, size_t count)
 {
     g_autofree char *cards = describe_idle_cards();
-    g_autofree char *rate = format_bit_rate((double)exam->expected_mbps * 1e6);
+    g_autofree char *rate = format_link_rate(exam->expected_mbps);
     g_autofree char *expected = format_count(exam->expected_ports, "working port");
 
     findings_add(

@@ -102,8 +102,8 @@ static void check_pcie(struct exam *exam, json_object *port, json_object *pcie)
     if (mbps == 0 || mbps >= member_number(port, "rate_mbps"))
         return;
 
-    g_autofree char *carried = format_bit_rate((double)mbps * 1e6);
-    g_autofree char *rate = format_bit_rate((double)member_number(port, "rate_mbps") * 1e6);
+    g_autofree char *carried = format_link_rate(mbps);
+    g_autofree char *rate = format_link_rate(member_number(port, "rate_mbps"));
 
     findings_add(
         &exam->findings, FINDING_pcie_too_slow, subject_of(port),

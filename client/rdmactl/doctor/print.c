@@ -30,7 +30,7 @@ static const struct {
 static char *format_cell(json_object *port, const char *key)
 {
     if (member(port, key) && g_str_equal(key, "rate_mbps"))
-        return format_bit_rate((double)member_number(port, key) * 1e6);
+        return format_link_rate(member_number(port, key));
     return g_strdup(member_text(port, key));
 }
 

@@ -2,8 +2,8 @@
 /* rdmactl config: plans as apply shows them, and a list that leaves room for its errors. */
 #include "client/rdmactl/command.h"
 #include "client/rdmactl/format.h"
-#include "client/rdmactl/set_plan.h"
 #include "client/rdmactl/table.h"
+#include "client/rdmactl/views.h"
 
 static int render_plan(json_object *result, json_object *extras G_GNUC_UNUSED)
 {
