@@ -68,7 +68,8 @@ struct rd_kind {
 
     /*
      * On the loop, before create and modify, and in a dry run. Objects it refers to may be only
-     * planned, so it may read their parameters but not their state or `hw`.
+     * planned, so it may read their parameters, and what their `check` left in `extra`, but not
+     * their state or `hw`.
      */
     rd_call_fn check;
 

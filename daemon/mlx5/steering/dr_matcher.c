@@ -22,7 +22,7 @@ static int check(struct rd_call *call)
     if (has_layout(p) && !in_software(p))
         return rd_fail_param(call->error, p->resizable ? "log_num_of_rules_hint" : "resizable",
                              "The kernel lays out the matchers of a table of level 0.");
-    return rd_build_mask(&p->pattern, in_software(p), NULL, call->error);
+    return rd_build_mask(&p->pattern, in_software(p), call->object->extra, call->error);
 }
 
 static int set_layout(struct rd_call *call)
@@ -58,14 +58,12 @@ static int create(struct rd_call *call)
 {
     const struct rd_dr_matcher_params *p = call->params;
     struct state *state = call->object->state;
-    g_autofree struct mlx5dv_flow_match_parameters *mask = NULL;
-    int r = rd_build_mask(&p->pattern, in_software(p), &mask, call->error);
+    const struct rd_mask *mask = call->object->extra;
+    g_autofree struct mlx5dv_flow_match_parameters *bits = rd_mask_parameters(mask);
+    int r =
+        rd_created(call, mlx5dv_dr_matcher_create(p->table->hw, p->priority, mask->sections, bits));
 
-    if (r < 0)
-        return r;
-    state->match_criteria_enable = rd_match_criteria(mask);
-    r = rd_created(call, mlx5dv_dr_matcher_create(p->table->hw, p->priority,
-                                                  state->match_criteria_enable, mask));
+    state->match_criteria_enable = mask->sections;
     if (r < 0)
         return explain(call, r);
     r = has_layout(p) ? set_layout(call) : 0;
@@ -89,6 +87,7 @@ static const struct rd_kind kind = {
     .doc = "The header fields that a group of direct rules compares (mlx5)",
     .params = rd_dr_matcher_params_record,
     .state = state_record,
+    .extra_size = sizeof(struct rd_mask),
     .role = RD_ADMIN,
     .check = check,
     .create = create,

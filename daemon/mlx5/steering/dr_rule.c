@@ -22,7 +22,7 @@ static int check(struct rd_call *call)
     const struct params *p = call->params;
     const struct rd_dr_matcher_params *matcher = p->matcher->params;
     struct mlx5dv_flow_match_parameters *value;
-    int r = rd_build_value(&p->values, &matcher->pattern, in_software(p), &value, call->error);
+    int r = rd_build_value(&p->values, p->matcher->extra, &value, call->error);
 
     if (r < 0)
         return r;

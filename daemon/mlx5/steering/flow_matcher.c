@@ -10,31 +10,27 @@ static int check(struct rd_call *call)
     const struct rd_flow_matcher_params *p = call->params;
     int r = rd_need_mlx5(call, RD_STEERING);
 
-    return r < 0 ? r : rd_build_mask(&p->pattern, false, NULL, call->error);
+    return r < 0 ? r : rd_build_mask(&p->pattern, false, call->object->extra, call->error);
 }
 
 static int create(struct rd_call *call)
 {
     const struct rd_flow_matcher_params *p = call->params;
     struct state *state = call->object->state;
-    g_autofree struct mlx5dv_flow_match_parameters *mask = NULL;
-    int r = rd_build_mask(&p->pattern, false, &mask, call->error);
-
-    if (r < 0)
-        return r;
-
+    const struct rd_mask *mask = call->object->extra;
+    g_autofree struct mlx5dv_flow_match_parameters *bits = rd_mask_parameters(mask);
     struct mlx5dv_flow_matcher_attr attr = {
         .type = IBV_FLOW_ATTR_NORMAL,
         .priority = p->priority,
-        .match_criteria_enable = rd_match_criteria(mask),
-        .match_mask = mask,
+        .match_criteria_enable = mask->sections,
+        .match_mask = bits,
         .comp_mask = MLX5DV_FLOW_MATCHER_MASK_FT_TYPE,
         .ft_type = p->ft_type,
     };
 
-    state->match_criteria_enable = attr.match_criteria_enable;
-    r = rd_created(call, mlx5dv_create_flow_matcher(call->verbs, &attr));
-    return rd_explain_root_matcher(call, r);
+    state->match_criteria_enable = mask->sections;
+    return rd_explain_root_matcher(
+        call, rd_created(call, mlx5dv_create_flow_matcher(call->verbs, &attr)));
 }
 
 static int destroy(struct rd_call *call)
@@ -47,6 +43,7 @@ static const struct rd_kind kind = {
     .doc = "The header fields that a group of mlx5 flows compares (mlx5)",
     .params = rd_flow_matcher_params_record,
     .state = state_record,
+    .extra_size = sizeof(struct rd_mask),
     .role = RD_ADMIN,
     .check = check,
     .create = create,

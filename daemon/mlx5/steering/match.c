@@ -23,24 +23,27 @@ struct place {
 static const struct place header_places[] = {RD_HEADER_FIELDS(PLACE, )};
 static const struct place misc_places[] = {RD_MISC_FIELDS(PLACE, )};
 
-#define TERM_COUNT (2 * G_N_ELEMENTS(header_places) + G_N_ELEMENTS(misc_places))
-
-/* One field of a match, be it given or not. */
+/* One field that a match can have. */
 struct term {
     const struct rd_field *row;
-    const void *values; /* the struct that the row describes */
+    size_t part; /* where the struct that the row describes lies in an rd_match */
     unsigned base;
     prm_field field;
     enum need need;
-    bool has_prefix;
 };
 
+static struct term terms[RD_MATCH_FIELD_COUNT];
+static const uint8_t no_bits[PRM_MATCH_BYTES];
+
+#define EACH_TERM(term) \
+    for (const struct term *term = terms; term < terms + G_N_ELEMENTS(terms); term++)
+
 struct layout {
+    const struct rd_match *match;
     const char *parameter;
     bool is_rule; /* a matcher's values do not count, and so cannot contradict each other */
     struct rd_error *error;
 
-    struct term terms[TERM_COUNT];
     uint8_t value[PRM_MATCH_BYTES];
     uint8_t given[PRM_MATCH_BYTES];   /* the bits that a field was written for */
     uint8_t implied[PRM_MATCH_BYTES]; /* and those that follow from them */
@@ -75,22 +78,47 @@ static void fill(uint8_t *bits, unsigned offset, unsigned width)
         bits[byte] |= bits_within(byte, offset, offset + width);
 }
 
-/* Whether `bits` has a one within the field that `except`, which may be NULL, lacks. */
-static bool has_bits(const uint8_t *bits, const uint8_t *except, prm_field field)
+/* Whether `bits` has a one within the field that `except` lacks. */
+static bool has_bits_beyond(const uint8_t *bits, const uint8_t *except, prm_field field)
 {
     unsigned start = prm_offset(field), end = start + prm_width(field);
 
     for (unsigned byte = start / 8; 8 * byte < end; byte++) {
-        if (bits[byte] &&
-            (bits[byte] & ~(except ? except[byte] : 0) & bits_within(byte, start, end)))
+        if (bits[byte] && (bits[byte] & ~except[byte] & bits_within(byte, start, end)))
             return true;
     }
     return false;
 }
 
-static bool is_given(const struct term *term)
+static bool has_bits(const uint8_t *bits, prm_field field)
 {
-    return rd_field_given(term->row, term->values);
+    return has_bits_beyond(bits, no_bits, field);
+}
+
+static const void *part_of(const struct layout *layout, const struct term *term)
+{
+    return (const char *)layout->match + term->part;
+}
+
+static const void *slot_of(const struct layout *layout, const struct term *term)
+{
+    return rd_field_slot(term->row, part_of(layout, term));
+}
+
+static bool is_given(const struct layout *layout, const struct term *term)
+{
+    return rd_field_given(term->row, part_of(layout, term));
+}
+
+static bool is_address(const struct term *term)
+{
+    return term->row->type == RD_TYPE_STRING;
+}
+
+/* Of a term that is given. */
+static bool has_prefix(const struct layout *layout, const struct term *term)
+{
+    return is_address(term) && strchr(*(char *const *)slot_of(layout, term), '/');
 }
 
 static char *path_of(const struct layout *layout, const struct term *term)
@@ -106,26 +134,35 @@ static int refuse(const struct layout *layout, const struct term *term, const ch
     return rd_fail_param(layout->error, path, "\"%s\" %s.", path, fault);
 }
 
-static struct term *list_terms(struct term *term, const struct rd_record *record,
-                               const void *values, const struct place *place, unsigned base)
+static struct term *list_part(struct term *term, const struct rd_record *record, size_t part,
+                              const struct place *place, unsigned base)
 {
     RD_EACH_FIELD (row, record) {
-        *term++ = (struct term){row, values, base, PRM_AT(base, place->field), place->need, false};
+        *term++ = (struct term){row, part, base, PRM_AT(base, place->field), place->need};
         place++;
     }
     return term;
 }
 
-static int lay_address(struct layout *layout, struct term *term, struct rd_ip *ip)
+static void list_terms(void)
+{
+    const struct rd_record *headers = rd_match_headers_record();
+    struct term *end = terms;
+
+    end = list_part(end, headers, offsetof(struct rd_match, outer), header_places, PRM_MATCH_OUTER);
+    end = list_part(end, headers, offsetof(struct rd_match, inner), header_places, PRM_MATCH_INNER);
+    list_part(end, rd_match_misc_record(), offsetof(struct rd_match, misc), misc_places, 0);
+}
+
+static int lay_address(struct layout *layout, const struct term *term, struct rd_ip *ip)
 {
     g_autofree char *path = path_of(layout, term);
-    int r = rd_parse_ip(*(char **)rd_field_slot(term->row, term->values), path, ip, layout->error);
+    int r = rd_parse_ip(*(char *const *)slot_of(layout, term), path, ip, layout->error);
 
     if (r < 0)
         return r;
     memcpy(layout->value + prm_byte(term->field), ip->bytes, sizeof(ip->bytes));
     fill(layout->given, prm_offset(term->field) + prm_width(term->field) - ip->bits, ip->prefix);
-    term->has_prefix = ip->has_prefix;
     return 0;
 }
 
@@ -134,7 +171,7 @@ static int imply(struct layout *layout, const struct term *cause, prm_field in_s
                  unsigned value)
 {
     prm_field field = PRM_AT(cause->base, in_section);
-    bool is_known = has_bits(layout->given, NULL, field) || has_bits(layout->implied, NULL, field);
+    bool is_known = has_bits(layout->given, field) || has_bits(layout->implied, field);
 
     if (is_known && prm_get(layout->value, field) != value) {
         if (in_section == PRM_MATCH_IP_VERSION)
@@ -149,7 +186,7 @@ static int imply(struct layout *layout, const struct term *cause, prm_field in_s
 
 static int meet_need(struct layout *layout, const struct term *term)
 {
-    const struct rd_match_headers *headers = term->values;
+    const struct rd_match_headers *headers = part_of(layout, term);
 
     switch (term->need) {
     case NEEDS_TCP:
@@ -166,11 +203,11 @@ static int meet_need(struct layout *layout, const struct term *term)
 }
 
 /* The tables list a field before those that imply it. */
-static int lay_term(struct layout *layout, struct term *term)
+static int lay_term(struct layout *layout, const struct term *term)
 {
-    const void *slot = rd_field_slot(term->row, term->values);
+    const void *slot = slot_of(layout, term);
 
-    if (term->row->type == RD_TYPE_STRING) {
+    if (is_address(term)) {
         struct rd_ip ip;
         int r = lay_address(layout, term, &ip);
 
@@ -189,32 +226,30 @@ static bool is_version(const struct term *term)
     return term->field == PRM_AT(term->base, PRM_MATCH_IP_VERSION);
 }
 
-static int lay_out(struct layout *layout, const struct rd_match *match)
+static int lay_out(struct layout *layout)
 {
-    struct term *end = layout->terms;
-    int r = 0;
-
-    end = list_terms(end, rd_match_headers_record(), &match->outer, header_places, PRM_MATCH_OUTER);
-    end = list_terms(end, rd_match_headers_record(), &match->inner, header_places, PRM_MATCH_INNER);
-    end = list_terms(end, rd_match_misc_record(), &match->misc, misc_places, 0);
-    for (struct term *term = layout->terms; r == 0 && term < end; term++) {
-        if (!is_given(term))
+    EACH_TERM (term) {
+        if (!is_given(layout, term))
             continue;
-        r = lay_term(layout, term);
-        if (r == 0 && is_version(term) && prm_get(layout->value, term->field) != 4 &&
+
+        int r = lay_term(layout, term);
+
+        if (r < 0)
+            return r;
+        if (is_version(term) && prm_get(layout->value, term->field) != 4 &&
             prm_get(layout->value, term->field) != 6)
-            r = refuse(layout, term, "must be 4 or 6");
+            return refuse(layout, term, "must be 4 or 6");
     }
-    return r;
+    return 0;
 }
 
-static int lay_out_match(struct layout *layout, const struct rd_match *match)
+static int lay_out_with_needs(struct layout *layout)
 {
-    int r = lay_out(layout, match);
+    int r = lay_out(layout);
 
-    for (size_t i = 0; r == 0 && i < TERM_COUNT; i++) {
-        if (is_given(&layout->terms[i]))
-            r = meet_need(layout, &layout->terms[i]);
+    EACH_TERM (term) {
+        if (r == 0 && term->need != NEEDS_NOTHING && is_given(layout, term))
+            r = meet_need(layout, term);
     }
     return r;
 }
@@ -231,139 +266,151 @@ static int add_raw(uint8_t *bits, const struct rd_bytes *raw, const char *field,
 
 static int narrow(uint8_t *mask, const struct layout *named, const struct rd_match *bits)
 {
-    struct layout parts = {.parameter = "mask", .error = named->error};
-    int r = lay_out(&parts, bits);
+    struct layout parts = {.match = bits, .parameter = "mask", .error = named->error};
+    int r = lay_out(&parts);
 
-    for (size_t i = 0; r == 0 && i < TERM_COUNT; i++) {
-        const struct term *term = &parts.terms[i];
-
-        if (!is_given(term))
+    EACH_TERM (term) {
+        if (r < 0 || !is_given(&parts, term))
             continue;
-        if (!is_given(&named->terms[i]))
+        if (!is_given(named, term))
             r = refuse(&parts, term, "narrows a field that \"match\" does not have");
-        else if (is_version(term) || term->has_prefix)
+        else if (is_version(term) || has_prefix(&parts, term))
             r = refuse(&parts, term, "cannot be a version or a prefix: those go in \"match\"");
-        else
-            r = has_bits(parts.value, named->given, term->field)
-                    ? refuse(&parts, term, "has bits outside the prefix in \"match\"")
-                    : 0;
+        else if (has_bits_beyond(parts.value, named->given, term->field))
+            r = refuse(&parts, term, "has bits outside the prefix in \"match\"");
     }
     for (size_t i = 0; i < PRM_MATCH_BYTES; i++)
         mask[i] &= parts.value[i] | ~parts.given[i];
     return r;
 }
 
-static int lay_out_mask(const struct rd_pattern *pattern, bool in_software, uint8_t *mask,
-                        struct rd_error *error)
+static uint8_t sections_of(const uint8_t *bits)
 {
-    struct layout named = {.parameter = "match", .error = error};
-    int r = lay_out_match(&named, &pattern->match);
+    const size_t size = PRM_MATCH_SECTION_BYTES;
+    uint8_t sections = 0;
+
+    for (size_t i = 0; i < PRM_MATCH_BYTES / size; i++)
+        sections |= (memcmp(bits + i * size, no_bits, size) != 0) << i;
+    return sections;
+}
+
+int rd_build_mask(const struct rd_pattern *pattern, bool in_software, struct rd_mask *mask,
+                  struct rd_error *error)
+{
+    struct layout named = {.match = &pattern->match, .parameter = "match", .error = error};
+
+    if (!terms[0].row)
+        list_terms();
+
+    int r = lay_out_with_needs(&named);
 
     if (r < 0)
         return r;
     for (size_t i = 0; i < PRM_MATCH_BYTES; i++)
-        mask[i] = named.given[i] | named.implied[i];
+        mask->bits[i] = named.given[i] | named.implied[i];
     /* Software steering picks its lookups by the IP version, and wants that in place of a mask. */
-    for (size_t i = 0; in_software && i < TERM_COUNT; i++) {
-        if (is_version(&named.terms[i]))
-            prm_set(mask, named.terms[i].field, prm_get(named.value, named.terms[i].field));
+    EACH_TERM (term) {
+        if (in_software && is_version(term))
+            prm_set(mask->bits, term->field, prm_get(named.value, term->field));
     }
-    r = narrow(mask, &named, &pattern->mask);
-    return r < 0 ? r : add_raw(mask, &pattern->raw_mask, "raw_mask", error);
-}
-
-static uint8_t sections_of(const uint8_t *mask, size_t size)
-{
-    static const uint8_t empty[PRM_MATCH_SECTION_BYTES];
-    uint8_t sections = 0;
-
-    for (size_t i = 0; i < size / sizeof(empty); i++)
-        sections |= (memcmp(mask + i * sizeof(empty), empty, sizeof(empty)) != 0) << i;
-    return sections;
+    r = narrow(mask->bits, &named, &pattern->mask);
+    if (r == 0)
+        r = add_raw(mask->bits, &pattern->raw_mask, "raw_mask", error);
+    EACH_TERM (term)
+        mask->compares[term - terms] = has_bits(mask->bits, term->field);
+    mask->sections = sections_of(mask->bits);
+    mask->in_software = in_software;
+    return r;
 }
 
 /* Only as long as the mask needs, since a kernel refuses more sections than it knows. */
-static void hand_over(const uint8_t *bits, const uint8_t *mask,
-                      struct mlx5dv_flow_match_parameters **result)
+static struct mlx5dv_flow_match_parameters *new_parameters(const struct rd_mask *mask)
 {
-    size_t size =
-        (size_t)g_bit_storage(sections_of(mask, PRM_MATCH_BYTES)) * PRM_MATCH_SECTION_BYTES;
+    struct mlx5dv_flow_match_parameters *parameters =
+        g_malloc0(sizeof(*parameters) + PRM_MATCH_BYTES);
 
-    if (!result)
-        return;
-    *result = g_malloc0(sizeof(**result) + PRM_MATCH_BYTES);
-    (*result)->match_sz = size;
-    memcpy((*result)->match_buf, bits, size);
+    parameters->match_sz = (size_t)g_bit_storage(mask->sections) * PRM_MATCH_SECTION_BYTES;
+    return parameters;
 }
 
-uint8_t rd_match_criteria(const struct mlx5dv_flow_match_parameters *mask)
+struct mlx5dv_flow_match_parameters *rd_mask_parameters(const struct rd_mask *mask)
 {
-    return sections_of((const uint8_t *)mask->match_buf, mask->match_sz);
+    struct mlx5dv_flow_match_parameters *parameters = new_parameters(mask);
+
+    memcpy(parameters->match_buf, mask->bits, parameters->match_sz);
+    return parameters;
 }
 
-int rd_build_mask(const struct rd_pattern *pattern, bool in_software,
-                  struct mlx5dv_flow_match_parameters **mask, struct rd_error *error)
+static const char *find_fault_in_value(const struct layout *rule, const struct term *term,
+                                       const struct rd_mask *mask)
 {
-    uint8_t bits[PRM_MATCH_BYTES];
-    int r = lay_out_mask(pattern, in_software, bits, error);
+    bool is_prefix = has_prefix(rule, term);
 
-    if (r == 0)
-        hand_over(bits, bits, mask);
-    return r;
+    if (!mask->compares[term - terms]) {
+        bool matches_all =
+            is_prefix && !has_bits(rule->given, term->field) && !has_bits(rule->value, term->field);
+
+        return matches_all ? NULL : "is not compared by its matcher";
+    }
+    if (is_prefix && (has_bits_beyond(rule->given, mask->bits, term->field) ||
+                      has_bits_beyond(mask->bits, rule->given, term->field)))
+        return "must have the prefix length of its matcher";
+    if (has_bits_beyond(rule->value, mask->bits, term->field))
+        return "has bits that its matcher does not compare";
+    return NULL;
 }
 
 /* The device would take each of these without a word, and match something else. */
 static const char *find_fault(const struct layout *rule, const struct term *term,
-                              const uint8_t *mask, bool in_software, bool has_raw)
+                              const struct rd_mask *mask, bool has_raw)
 {
-    bool is_compared = has_bits(mask, NULL, term->field);
-    bool is_known = is_given(term) || has_bits(rule->implied, NULL, term->field);
+    if (mask->compares[term - terms]) {
+        bool is_known = is_given(rule, term) || has_bits(rule->implied, term->field);
 
-    if (is_compared && !is_known && !has_raw)
-        return "is compared by its matcher, and needs a value";
-    if (in_software && is_compared && is_known && is_version(term) &&
-        prm_get(rule->value, term->field) != prm_get(mask, term->field))
-        return "must be that of its matcher, in a table above level 0";
-    if (!is_given(term) ||
-        (term->has_prefix && !is_compared && !has_bits(rule->given, NULL, term->field) &&
-         !has_bits(rule->value, NULL, term->field)))
-        return NULL;
-    if (!is_compared)
-        return "is not compared by its matcher";
-    if (term->has_prefix &&
-        (has_bits(rule->given, mask, term->field) || has_bits(mask, rule->given, term->field)))
-        return "must have the prefix length of its matcher";
-    return has_bits(rule->value, mask, term->field) ? "has bits that its matcher does not compare"
-                                                    : NULL;
+        if (!is_known && !has_raw)
+            return "is compared by its matcher, and needs a value";
+        if (mask->in_software && is_known && is_version(term) &&
+            prm_get(rule->value, term->field) != prm_get(mask->bits, term->field))
+            return "must be that of its matcher, in a table above level 0";
+    }
+    return is_given(rule, term) ? find_fault_in_value(rule, term, mask) : NULL;
 }
 
-int rd_build_value(const struct rd_match_values *values, const struct rd_pattern *pattern,
-                   bool in_software, struct mlx5dv_flow_match_parameters **value,
-                   struct rd_error *error)
+static int add_raw_value(uint8_t *bits, const struct rd_bytes *raw, const struct rd_mask *mask,
+                         struct rd_error *error)
 {
-    struct layout rule = {.parameter = "match", .is_rule = true, .error = error};
-    uint8_t mask[PRM_MATCH_BYTES] = {0}, bits[PRM_MATCH_BYTES] = {0};
-    int r = lay_out_mask(pattern, in_software, mask, error);
+    int r = add_raw(bits, raw, "raw_value", error);
 
-    if (r == 0)
-        r = lay_out_match(&rule, &values->match);
-    for (size_t i = 0; r == 0 && i < TERM_COUNT; i++) {
-        const char *fault =
-            find_fault(&rule, &rule.terms[i], mask, in_software, values->has_raw_value);
-
-        r = fault ? refuse(&rule, &rule.terms[i], fault) : 0;
-    }
-    if (r == 0)
-        r = add_raw(bits, &values->raw_value, "raw_value", error);
-    for (size_t i = 0; r == 0 && i < values->raw_value.length; i++) {
-        if (bits[i] & ~mask[i])
+    for (size_t i = 0; r == 0 && i < raw->length; i++) {
+        if (raw->data[i] & ~mask->bits[i])
             r = rd_fail_param(
                 error, "raw_value",
                 "Byte %zu of \"raw_value\" has bits that its matcher does not compare.", i);
     }
-    for (size_t i = 0; i < PRM_MATCH_BYTES; i++)
-        bits[i] |= rule.value[i] & mask[i];
-    if (r == 0)
-        hand_over(bits, mask, value);
     return r;
+}
+
+int rd_build_value(const struct rd_match_values *values, const struct rd_mask *mask,
+                   struct mlx5dv_flow_match_parameters **value, struct rd_error *error)
+{
+    struct layout rule = {
+        .match = &values->match, .parameter = "match", .is_rule = true, .error = error};
+    int r = lay_out_with_needs(&rule);
+
+    if (r < 0)
+        return r;
+    EACH_TERM (term) {
+        const char *fault = find_fault(&rule, term, mask, values->has_raw_value);
+
+        if (fault)
+            return refuse(&rule, term, fault);
+    }
+    for (size_t i = 0; i < PRM_MATCH_BYTES; i++)
+        rule.value[i] &= mask->bits[i];
+    r = add_raw_value(rule.value, &values->raw_value, mask, error);
+    if (r < 0)
+        return r;
+    *value = new_parameters(mask);
+    memcpy((*value)->match_buf, rule.value, (*value)->match_sz);
+    return 0;
 }

@@ -94,15 +94,26 @@ struct rd_ip {
 /* Reads ADDRESS or ADDRESS/PREFIX. */
 int rd_parse_ip(const char *text, const char *field, struct rd_ip *ip, struct rd_error *error);
 
-/*
- * `in_software` is for a table above level 0. On success the caller frees the result with
- * g_free(); a check passes NULL for it.
- */
-int rd_build_mask(const struct rd_pattern *pattern, bool in_software,
-                  struct mlx5dv_flow_match_parameters **mask, struct rd_error *error);
-int rd_build_value(const struct rd_match_values *values, const struct rd_pattern *pattern,
-                   bool in_software, struct mlx5dv_flow_match_parameters **value,
-                   struct rd_error *error);
+/* Outer and inner headers, and the rest. */
+#define RD_COUNT_ROW(...) +1 /* NOLINT(bugprone-macro-parentheses): one term of a sum */
+enum {
+    RD_MATCH_FIELD_COUNT = 2 * (RD_HEADER_FIELDS(RD_COUNT_ROW, ))RD_MISC_FIELDS(RD_COUNT_ROW, )
+};
 
-/* The match_criteria_enable that goes with a mask. */
-uint8_t rd_match_criteria(const struct mlx5dv_flow_match_parameters *mask);
+/* A matcher's pattern, laid out once for all its rules. Both kinds of matcher have it as `extra`.
+ */
+struct rd_mask {
+    uint8_t bits[PRM_MATCH_BYTES];
+    uint8_t sections; /* its match_criteria_enable */
+    bool in_software; /* its table is above level 0 */
+    bool compares[RD_MATCH_FIELD_COUNT];
+};
+
+/* On the loop. */
+int rd_build_mask(const struct rd_pattern *pattern, bool in_software, struct rd_mask *mask,
+                  struct rd_error *error);
+
+/* The caller frees what these two give with g_free(). */
+struct mlx5dv_flow_match_parameters *rd_mask_parameters(const struct rd_mask *mask);
+int rd_build_value(const struct rd_match_values *values, const struct rd_mask *mask,
+                   struct mlx5dv_flow_match_parameters **value, struct rd_error *error);

@@ -49,7 +49,12 @@ static int check(struct rd_call *call)
                                  (*action)->id, rd_name_of(rd_flow_table_types, made->ft_type),
                                  p->matcher->id, rd_name_of(rd_flow_table_types, matcher->ft_type));
     }
-    return rd_build_value(&p->values, &matcher->pattern, false, NULL, call->error);
+
+    struct mlx5dv_flow_match_parameters *value = NULL;
+
+    r = rd_build_value(&p->values, p->matcher->extra, &value, call->error);
+    call->saved = value;
+    return r;
 }
 
 static size_t list_actions(const struct params *p, struct mlx5dv_flow_action_attr *list)
@@ -76,15 +81,10 @@ static size_t list_actions(const struct params *p, struct mlx5dv_flow_action_att
 static int create(struct rd_call *call)
 {
     const struct params *p = call->params;
-    const struct rd_flow_matcher_params *matcher = p->matcher->params;
     struct mlx5dv_flow_action_attr actions[MAX_ACTIONS + 3]; /* a tag, a counter, a destination */
     size_t count = list_actions(p, actions);
-    g_autofree struct mlx5dv_flow_match_parameters *value = NULL;
-    int r = rd_build_value(&p->values, &matcher->pattern, false, &value, call->error);
+    int r = rd_created(call, mlx5dv_create_flow(p->matcher->hw, call->saved, count, actions));
 
-    if (r < 0)
-        return r;
-    r = rd_created(call, mlx5dv_create_flow(p->matcher->hw, value, count, actions));
     return rd_explain_root_rule(call, r);
 }
 
