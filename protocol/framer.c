@@ -3,6 +3,7 @@
 #include "protocol/framer.h"
 
 #include "protocol/spelling.h"
+#include "protocol/writer.h"
 
 #include <string.h>
 
@@ -302,40 +303,42 @@ static enum rd_scan refuse_excess(struct rd_framer *framer, bool too_deep, struc
 }
 
 /* Most of a large message is plain text inside a string. */
-static size_t plain_run(const uint8_t *data, size_t length)
+static size_t plain_run(const char *data, const char *end)
 {
-    size_t run = 0;
+    const char *at = data;
 
-    while (run < length && data[run] >= ' ' && data[run] < 0x80 && data[run] != '"' &&
-           data[run] != '\\')
-        run++;
-    return run;
+    while (at < end && rd_is_plain(*at))
+        at++;
+    return at - data;
+}
+
+/* Goes past white space between frames, and past the rest of a refused frame. */
+static const char *find_frame(struct rd_framer *framer, const char *at, const char *end)
+{
+    while (at < end && framer->state >= SKIP_LINE)
+        skip(framer, *at++);
+    while (at < end && framer->state == BETWEEN_FRAMES && is_space(*at))
+        at++;
+    return at;
 }
 
 enum rd_scan rd_framer_scan(struct rd_framer *framer, const char *data, size_t length, size_t *used,
                             struct rd_error *error)
 {
-    const uint8_t *bytes = (const uint8_t *)data;
+    const char *end = data + length;
     struct rd_frame *frame = &framer->frame;
 
     if (framer->is_complete)
         reset(framer, BETWEEN_FRAMES);
-    for (*used = 0; *used < length;) {
-        uint8_t c = bytes[*used];
-
-        if (framer->state >= SKIP_LINE || (framer->state == BETWEEN_FRAMES && is_space(c))) {
-            if (framer->state != BETWEEN_FRAMES)
-                skip(framer, c);
-            ++*used;
-            continue;
-        }
-
-        size_t taken = framer->state == STRING ? plain_run(bytes + *used, length - *used) : 0;
+    for (const char *at = find_frame(framer, data, end); at < end;) {
+        uint8_t c = *at;
+        size_t taken = framer->state == STRING ? plain_run(at, end) : 0;
         enum step outcome = taken ? TAKEN : step(framer, c);
 
         if (!taken && outcome != AGAIN)
             taken = 1;
-        *used += taken;
+        at += taken;
+        *used = at - data;
         if (outcome == REFUSED)
             return refuse_byte(framer, c, error);
         frame->length += taken;
@@ -346,6 +349,7 @@ enum rd_scan rd_framer_scan(struct rd_framer *framer, const char *data, size_t l
         if (framer->is_complete)
             return RD_SCAN_FRAME;
     }
+    *used = length;
     return RD_SCAN_MORE;
 }
 

@@ -73,19 +73,32 @@ static gunichar take_escape(const char **at)
     return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
 }
 
+/* The length of the string that is due, if it has no escape; else of what precedes the first. */
+static size_t plain_length(const struct builder *builder)
+{
+    const char *end = builder->at + 1;
+
+    while (*end != '"' && *end != '\\')
+        end++;
+    return end - builder->at - 1;
+}
+
 static void take_text(struct builder *builder, struct text *text)
 {
-    const char *at = builder->at + 1, *end = at;
+    size_t plain = plain_length(builder);
+    const char *start = builder->at + 1, *end = start + plain;
 
     while (*end != '"')
         end += *end == '\\' ? 2 : 1;
     builder->at = end + 1;
 
     /* No escape is shorter than what it stands for. */
-    char *out = (size_t)(end - at) < sizeof(text->room) ? text->room : g_malloc(end - at + 1);
+    text->bytes =
+        (size_t)(end - start) < sizeof(text->room) ? text->room : g_malloc(end - start + 1);
 
-    text->bytes = out;
-    while (at < end) {
+    char *out = mempcpy(text->bytes, start, plain);
+
+    for (const char *at = start + plain; at < end;) {
         if (*at == '\\')
             out += g_unichar_to_utf8(take_escape(&at), out);
         else
@@ -117,8 +130,14 @@ static struct json_object *new_string(const char *bytes, size_t length)
 
 static struct json_object *build_string(struct builder *builder)
 {
+    const char *start = builder->at + 1;
+    size_t plain = plain_length(builder);
     struct text text;
 
+    if (start[plain] == '"') {
+        builder->at = start + plain + 1;
+        return new_string(start, plain);
+    }
     take_text(builder, &text);
 
     struct json_object *json = new_string(text.bytes, text.length);

@@ -8,6 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Whether the byte is ASCII that stands for itself inside a JSON string. */
+static inline bool rd_is_plain(char c)
+{
+    return (uint8_t)(c - ' ') < 0x80 - ' ' && c != '"' && c != '\\';
+}
+
 void rd_write_open(GString *out, char bracket);
 void rd_write_close(GString *out, char bracket);
 
