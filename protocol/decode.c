@@ -5,12 +5,14 @@
 #include "protocol/spelling.h"
 #include "protocol/suggest.h"
 #include "protocol/value.h"
+#include "protocol/writer.h"
 
 #include <inttypes.h>
 #include <json.h>
 #include <string.h>
 
 #define LONGEST_STRING 4096
+#define LONGEST_KEY_SHOWN 100
 
 /* Where in the parameters the decoder is. It becomes text only when somebody needs it. */
 struct place {
@@ -20,21 +22,29 @@ struct place {
     size_t index;
 };
 
+static void append_index(GString *path, size_t index)
+{
+    g_string_append_c(path, '[');
+    rd_write_uint(path, index);
+    g_string_append_c(path, ']');
+}
+
 static void append_path(GString *path, const struct place *place)
 {
     if (!place->outer)
         return;
     append_path(path, place->outer);
     if (!place->key)
-        g_string_append_printf(path, "[%zu]", place->index);
-    else
-        g_string_append_printf(path, "%s%.100s", path->len ? "." : "", place->key);
+        return append_index(path, place->index);
+    if (path->len)
+        g_string_append_c(path, '.');
+    g_string_append_len(path, place->key, (gssize)strnlen(place->key, LONGEST_KEY_SHOWN));
 }
 
 static char *path_of(const struct place *place)
 {
     if (place->outer && !place->outer->outer)
-        return g_strndup(place->key, 100);
+        return g_strndup(place->key, strnlen(place->key, LONGEST_KEY_SHOWN));
 
     GString *path = g_string_new(NULL);
 
@@ -367,11 +377,18 @@ static int decode_member(const struct place *place, const struct rd_record *reco
     return decode_item(place, field, json, rd_field_slot(field, value));
 }
 
+/* Most are optional, have no default, and apply whatever the tag. */
+static bool needs_settling(const struct rd_field *field, const void *value)
+{
+    return field->required || field->initial || field->always ||
+           (field->when && rd_field_given(field, value));
+}
+
 /* Demands, refuses or fills in one field, now that the tag is known. */
 static int settle(const struct place *outer, const struct rd_record *record,
                   const struct rd_field *field, void *value)
 {
-    const struct rd_field *tag = field->when ? rd_record_tag(record) : NULL;
+    const struct rd_field *tag = field->when ? record->tag : NULL;
     const char *variant = tag ? rd_value_variant(record, value) : NULL;
     struct place place = {outer->decoder, outer, field->name, 0};
     bool given = rd_field_given(field, value);
@@ -397,7 +414,7 @@ static int settle(const struct place *outer, const struct rd_record *record,
 static int decode_record(const struct place *place, const struct rd_record *record,
                          struct json_object *json, void *value)
 {
-    const struct rd_field *tag = rd_record_tag(record);
+    const struct rd_field *tag = record->tag;
     int r = 0;
 
     if (json && !json_object_is_type(json, json_type_object))
@@ -413,7 +430,7 @@ static int decode_record(const struct place *place, const struct rd_record *reco
     if (tag)
         r = settle(place, record, tag, value);
     RD_EACH_FIELD (field, record) {
-        if (r == 0)
+        if (r == 0 && needs_settling(field, value))
             r = settle(place, record, field, value);
     }
     return r;

@@ -155,9 +155,9 @@ void rd_encode_members(const struct rd_encoder *encoder, const struct rd_record 
     RD_EACH_FIELD (field, record) {
         bool present = field->always || has_value(field, value);
 
-        if (!rd_field_readable(field) || !rd_field_applies(field, variant))
-            continue;
         if (!present && !field->nullable)
+            continue;
+        if (!rd_field_readable(field) || !rd_field_applies(field, variant))
             continue;
         rd_write_key(encoder->out, field->name);
         if (present)

@@ -29,10 +29,36 @@ static bool shown_when_absent(const struct rd_record *record, const struct rd_fi
     return row->always || row->required || row->type == RD_TYPE_BOOL || row->type == RD_TYPE_FLAGS;
 }
 
+static bool is_holder(const struct rd_field *field)
+{
+    switch (field->type) {
+    case RD_TYPE_STRING:
+    case RD_TYPE_DEVICE:
+    case RD_TYPE_BYTES:
+    case RD_TYPE_OWNED_FD:
+    case RD_TYPE_JSON:
+    case RD_TYPE_RAW:
+    case RD_TYPE_STRUCT:
+        return true;
+    default:
+        return field->is_list || field->secret;
+    }
+}
+
 static void take_fields(struct rd_record *record, GArray *fields)
 {
+    GPtrArray *holders = g_ptr_array_new();
+
     record->count = fields->len;
     record->fields = (struct rd_field *)g_array_free(fields, FALSE);
+    RD_EACH_FIELD (field, record) {
+        if (field->tag && !record->tag)
+            record->tag = field;
+        if (is_holder(field))
+            g_ptr_array_add(holders, (void *)field);
+    }
+    record->holder_count = holders->len;
+    record->holders = (const struct rd_field **)g_ptr_array_free(holders, FALSE);
 }
 
 static GArray *new_fields(void)
@@ -126,15 +152,6 @@ const struct rd_field *rd_record_find(const struct rd_record *record, const char
 {
     RD_EACH_FIELD (field, record) {
         if (strcmp(field->name, name) == 0)
-            return field;
-    }
-    return NULL;
-}
-
-const struct rd_field *rd_record_tag(const struct rd_record *record)
-{
-    RD_EACH_FIELD (field, record) {
-        if (field->tag)
             return field;
     }
     return NULL;

@@ -124,6 +124,11 @@ struct rd_record {
     _Atomic bool prepared;
     struct rd_field *fields;
     size_t count;
+    const struct rd_field *tag; /* NULL unless it is a tagged union */
+    /* The few that a copy or a free must visit: those that can hold memory, a descriptor or a
+     * secret. */
+    const struct rd_field **holders;
+    size_t holder_count;
 };
 
 #define RD_EACH_FIELD(field, of) \
@@ -177,7 +182,6 @@ const struct rd_record *rd_record_derive(const char *name, const struct rd_recor
                                          const void *data);
 
 const struct rd_field *rd_record_find(const struct rd_record *record, const char *name);
-const struct rd_field *rd_record_tag(const struct rd_record *record);
 
 /* Whether `field` applies when the record's tag has the value called `variant`. */
 bool rd_field_applies(const struct rd_field *field, const char *variant);

@@ -210,7 +210,7 @@ static struct json_object *describe_field(const struct writer *writer,
                                           const struct rd_record *record,
                                           const struct rd_field *field)
 {
-    const struct rd_field *tag = rd_record_tag(record);
+    const struct rd_field *tag = record->tag;
     bool nullable = field->nullable && writer->direction == RD_OUTPUT;
     struct json_object *schema = field->is_list ? describe_list(writer, field, nullable)
                                                 : describe_item(writer, field, nullable);

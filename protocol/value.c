@@ -37,17 +37,6 @@ void rd_store_uint(void *slot, size_t size, uint64_t number)
     }
 }
 
-bool rd_field_given(const struct rd_field *field, const void *value)
-{
-    return field->flag_offset == RD_NO_FLAG || ((const bool *)value)[field->flag_offset];
-}
-
-void rd_field_mark(const struct rd_field *field, void *value, bool given)
-{
-    if (field->flag_offset != RD_NO_FLAG)
-        ((bool *)value)[field->flag_offset] = given;
-}
-
 static bool is_text(enum rd_type type)
 {
     return type == RD_TYPE_STRING || type == RD_TYPE_DEVICE || type == RD_TYPE_RAW;
@@ -68,7 +57,9 @@ static void release(void *memory, size_t length, bool secret)
     g_free(memory);
 }
 
-static void clear_item(const struct rd_field *field, void *slot, bool given)
+static void release_fields(const struct rd_record *record, void *value);
+
+static void release_item(const struct rd_field *field, void *slot, bool given)
 {
     if (is_text(field->type)) {
         char *text = *(char **)slot;
@@ -81,34 +72,47 @@ static void clear_item(const struct rd_field *field, void *slot, bool given)
     } else if (field->type == RD_TYPE_JSON) {
         json_object_put(*(struct json_object **)slot);
     } else if (field->type == RD_TYPE_STRUCT) {
-        rd_value_clear(field->record(), slot);
+        release_fields(field->record(), slot);
     } else if (field->type == RD_TYPE_OWNED_FD && given && *(int *)slot >= 0) {
         close(*(int *)slot);
     }
 }
 
-static void clear_field(const struct rd_field *field, void *value)
+static void release_field(const struct rd_field *field, void *value)
 {
     struct rd_list list = items_of(field, value);
 
     for (size_t i = 0; i < list.count; i++)
-        clear_item(field, rd_list_item(field, &list, i), rd_field_given(field, value));
+        release_item(field, rd_list_item(field, &list, i), rd_field_given(field, value));
     if (field->is_list)
-        g_free(list.items);
-    explicit_bzero(rd_field_slot(field, value), field->size);
+        release(list.items, list.count * field->item_size, field->secret);
+    else if (field->secret)
+        explicit_bzero(list.items, field->size);
+}
+
+static void release_fields(const struct rd_record *record, void *value)
+{
+    for (size_t i = 0; i < record->holder_count; i++)
+        release_field(record->holders[i], value);
+}
+
+static void zero_field(const struct rd_field *field, void *value)
+{
+    memset(rd_field_slot(field, value), 0, field->size);
     rd_field_mark(field, value, false);
 }
 
 void rd_value_clear(const struct rd_record *record, void *value)
 {
+    release_fields(record, value);
     RD_EACH_FIELD (field, record)
-        clear_field(field, value);
+        zero_field(field, value);
 }
 
 void rd_value_free(const struct rd_record *record, void *value)
 {
     if (value)
-        rd_value_clear(record, value);
+        release_fields(record, value);
     g_free(value);
 }
 
@@ -117,7 +121,7 @@ void *rd_value_new(const struct rd_record *record)
     return g_malloc0(record->size);
 }
 
-static void deepen_field(const struct rd_field *field, void *value);
+static void deepen_fields(const struct rd_record *record, void *value);
 
 /* Turns a shallow copy's borrowed pointers into its own. */
 static void deepen_item(const struct rd_field *field, void *slot)
@@ -133,10 +137,7 @@ static void deepen_item(const struct rd_field *field, void *slot)
     } else if (field->type == RD_TYPE_OWNED_FD) {
         *(int *)slot = -1;
     } else if (field->type == RD_TYPE_STRUCT) {
-        const struct rd_record *record = field->record();
-
-        RD_EACH_FIELD (inner, record)
-            deepen_field(inner, slot);
+        deepen_fields(field->record(), slot);
     }
 }
 
@@ -154,12 +155,17 @@ static void deepen_field(const struct rd_field *field, void *value)
         deepen_item(field, rd_list_item(field, &list, i));
 }
 
+static void deepen_fields(const struct rd_record *record, void *value)
+{
+    for (size_t i = 0; i < record->holder_count; i++)
+        deepen_field(record->holders[i], value);
+}
+
 void *rd_value_copy(const struct rd_record *record, const void *value)
 {
     void *copy = g_memdup2(value, record->size);
 
-    RD_EACH_FIELD (field, record)
-        deepen_field(field, copy);
+    deepen_fields(record, copy);
     return copy;
 }
 
@@ -168,7 +174,7 @@ void rd_value_overlay(const struct rd_record *record, void *value, const void *c
     RD_EACH_FIELD (field, record) {
         if (!rd_field_given(field, changes))
             continue;
-        clear_field(field, value);
+        release_field(field, value);
         memcpy(rd_field_slot(field, value), rd_field_slot(field, changes), field->size);
         deepen_field(field, value);
         rd_field_mark(field, value, true);
@@ -214,7 +220,7 @@ bool rd_field_equal(const struct rd_field *field, const void *a, const void *b)
 
 const char *rd_value_variant(const struct rd_record *record, const void *value)
 {
-    const struct rd_field *tag = rd_record_tag(record);
+    const struct rd_field *tag = record->tag;
 
     if (!tag || !(tag->always || rd_field_given(tag, value)))
         return NULL;

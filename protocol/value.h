@@ -24,8 +24,16 @@ const char *rd_value_variant(const struct rd_record *record, const void *value);
 /* Whether the field is the same in both; an absent one equals its zero value, unless .optional. */
 bool rd_field_equal(const struct rd_field *field, const void *a, const void *b);
 
-bool rd_field_given(const struct rd_field *field, const void *value);
-void rd_field_mark(const struct rd_field *field, void *value, bool given);
+static inline bool rd_field_given(const struct rd_field *field, const void *value)
+{
+    return field->flag_offset == RD_NO_FLAG || ((const bool *)value)[field->flag_offset];
+}
+
+static inline void rd_field_mark(const struct rd_field *field, void *value, bool given)
+{
+    if (field->flag_offset != RD_NO_FLAG)
+        ((bool *)value)[field->flag_offset] = given;
+}
 
 static inline void *rd_field_slot(const struct rd_field *field, const void *value)
 {

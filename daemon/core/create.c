@@ -220,7 +220,7 @@ static int check_lifetime(struct rd_txn *txn, const struct rd_kind *kind, bool i
 int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
 {
     const struct rd_kind *kind = step->method->kind;
-    const struct rd_creation *creation =
+    struct rd_creation *creation =
         (void *)((char *)step->params + rd_kind_layout(kind)->creation_offset);
     struct rd_context *context = NULL;
     int r = choose_context(txn, step, creation->device, &context);
@@ -234,6 +234,9 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
         r = check_room(txn);
     if (r != 0)
         return r;
-    return plan_object(txn, step->method, context, creation,
-                       rd_value_copy(kind->params(), step->params), step->references);
+    /* The object takes the kind's part, which comes first, where it lies. */
+    r = plan_object(txn, step->method, context, creation, g_steal_pointer(&step->params),
+                    step->references);
+    rd_value_clear(rd_creation_record(), creation);
+    return r;
 }

@@ -13,7 +13,7 @@
 static void check_condition(const char *where, const struct rd_record *record,
                             const struct rd_field *field)
 {
-    const struct rd_field *tag = rd_record_tag(record);
+    const struct rd_field *tag = record->tag;
     g_auto(GStrv) variants = g_strsplit(field->when, " ", -1);
 
     RULE(tag != NULL, "has .when, but its record has no tag");
