@@ -3,6 +3,7 @@
 
 import contextlib
 
+from harness.attacher import INIT
 from harness.client import RpcError
 from harness.devx import mailbox
 from harness.mkeys import READ_WRITE, KeyPeer, b64
@@ -148,10 +149,15 @@ def stopped_queue(client):
 
 def shared_objects(client):
     region = client.call("region.create", size=4096, devices=[DEVICE])["id"]
-    client.call("sched_leaf.create", parent=client.call("sched_node.create", region=region)["id"])
+    root = client.call("sched_node.create", region=region)["id"]
+    leaf = client.call("sched_leaf.create", parent=root)["id"]
     client.call("region.export", id=region,
                 object=client.call("dm.create", region=region, length=64)["id"],
                 attachment=client.call("region.attach", id=region)["attachment"])
+    worker = client.start_worker(region)
+    qpn = worker.new_qp()
+    worker.do("state", INIT)
+    client.call("region.set_sched", id=region, qp_num=qpn, requestor=leaf, responder=leaf)
 
 
 def vfio_queues(client):

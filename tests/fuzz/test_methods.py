@@ -18,6 +18,7 @@ from fuzz.furniture import furnish
 from fuzz.generator import Generator, params_of
 from fuzz.knobs import SCALE, SEED
 from harness import schema
+from harness.attacher import Worker
 from harness.client import RpcError
 from harness.programs import wait_for
 from harness.recipes import DEVICE, LIBRARYS_OWN
@@ -59,11 +60,23 @@ def check_refusal(error):
 
 
 class Game:
-    """A client that shows the generator every call that was taken."""
+    """A client that shows the generator every call that was taken.
 
-    def __init__(self, client, device, seed, files, journal):
+    `env` leads its workers to the same socket. close() ends them, and the connection."""
+
+    def __init__(self, client, env, device, seed, files, journal):
+        self.env, self.workers = env, []
         self.client, self.files, self.journal = client, files, journal
         self.generator = Generator(random.Random(seed), [device] * 8 + OTHER_DEVICES, len(files))
+
+    def start_worker(self, region):
+        self.workers.append(Worker(self.env, region))
+        return self.workers[-1]
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+        self.client.close()
 
     def call(self, method, /, **params):
         text = json.dumps(params)
@@ -136,9 +149,12 @@ def test_no_parameters_harm_the_daemon(emulator, start_daemon, files, journal, n
     daemon = start_daemon(env={"ASAN_OPTIONS": "hard_rss_limit_mb=2048"}, arguments=arguments)
     idle = held(emulator)
     admin, never_taken = daemon.connect(), set(schema.methods())
+    capped = name == "user"
+    env = {**emulator.env, "RDMAD_SOCKET": str(daemon.capped_socket if capped else daemon.socket)}
     for number in range(games * SCALE):
-        with contextlib.closing(daemon.connect(capped=name == "user")) as client:
-            game = Game(client, device, f"{SEED} {name} {number}", files, journal)
+        game = Game(daemon.connect(capped=capped), env, device, f"{SEED} {name} {number}", files,
+                    journal)
+        with contextlib.closing(game):
             furnish(game, device, is_complete=name in ("admin", "vfio"))
             game.play()
             destroy_everything(admin)
