@@ -161,7 +161,8 @@ def test_the_daemon_stops_cleanly_in_the_middle_of_applies(daemon, emulator):
     wait_for(lambda: not daemon.socket.exists(), "the daemon to start stopping")
     emulator.inject("release", "mlx5_0")
     daemon.stop()
-    assert emulator.objects("sched_element") == []
+    commands = emulator.dump()["devices"][0]["commands"]
+    assert commands["destroy_sched_element"] == commands["create_sched_element"]
 
 
 def test_a_dry_run_tells_the_plan_and_touches_nothing(client, emulator):

@@ -3,20 +3,16 @@
 
 import base64
 import contextlib
-import struct
 
 import pytest
 
 from harness.client import RpcError
+from harness.devx import mailbox
 from harness.users import FIRST_USER
 
 QUERY_HCA_CAP = 0x100
 CAPABILITIES_BYTES = 16 + 4096
 RTS2RTS_QP = 0x505
-
-
-def mailbox(opcode, length=16):
-    return base64.b64encode(struct.pack(">H", opcode).ljust(length, b"\0")).decode()
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import socket
 
 import pytest
 
-from harness.queues import Receiver, frame, make_ready, send_frame
+from harness.queues import Receiver, frame, send_frame
+from harness.steering import raw_peer
 from harness.users import ADMIN, USER_GROUP
 from harness.verbs import Peer
 
@@ -32,10 +33,6 @@ MATCHES = [
     ({"dst_ip": "10.0.1.0/24", "udp_dport": 4791}, {}, [{"dport": 4792}, {"protocol": TCP}]),
     ({"tcp_sport": 1000}, {"protocol": TCP}, [{}, {"protocol": TCP, "sport": 0xe803}]),
 ]
-
-
-def raw_peer(client, device, **options):
-    return make_ready(Peer(client, device, qp_type="raw_packet", **options))
 
 
 def received(end):

@@ -140,3 +140,6 @@ def test_stopping_the_daemon_tears_everything_down(daemon, client, backend):
     Peer(client, backend.device).connect(Peer(client, backend.device, persist=True))
     daemon.stop()
     wait_for(lambda: backend.resources() == before, "the device to be as before")
+    if backend.name == "emulator":  # an exit alone would free them too, with no command
+        commands = backend.dump()["devices"][0]["commands"]
+        assert [commands[name] for name in ("destroy_qp", "dereg_mr", "dealloc_pd")] == [2] * 3

@@ -98,6 +98,7 @@ def run_script(script, folder, env):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_work_and_print_what_the_page_shows(page, emulator, daemon, new_folder):
     script, shown = script_of((SOURCE_DIR / page).read_text())
+    assert script != PRELUDE, "the page has no example"
     folder = new_folder()
     run_script(script, folder, {
         **emulator.env, "RDMAD_SOCKET": str(daemon.socket),
