@@ -34,9 +34,9 @@ static bool wants_to_stop;
 
 static void report(struct rd_error *error)
 {
-    const char *hint = error->data.hint;
+    g_autofree char *text = rd_error_text(error);
 
-    rd_log(LOG_ERR, "%s%s%s", error->message, hint ? " " : "", hint ? hint : "");
+    rd_log(LOG_ERR, "%s", text);
     rd_error_clear(error);
 }
 

@@ -93,6 +93,11 @@ int rd_error_limit(struct rd_error *error, const char *limit)
     return -error->number;
 }
 
+char *rd_error_text(const struct rd_error *error)
+{
+    return g_strjoin(" ", error->message, error->data.hint, NULL);
+}
+
 void rd_error_encode(const struct rd_error *error, GString *out)
 {
     rd_write_open(out, '{');

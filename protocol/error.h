@@ -54,6 +54,9 @@ int rd_error_limit(struct rd_error *error, const char *limit);
 
 void rd_error_clear(struct rd_error *error);
 
+/* The message with its hint, as one text. The caller frees it. */
+char *rd_error_text(const struct rd_error *error);
+
 /* Appends the JSON-RPC error object. */
 void rd_error_encode(const struct rd_error *error, GString *out);
 

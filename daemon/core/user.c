@@ -89,6 +89,14 @@ char *rd_login_of(uid_t uid)
     return found ? g_strdup(found->pw_name) : NULL;
 }
 
+struct rd_user *rd_user_of(uid_t uid, bool is_capped)
+{
+    struct rd_user *user = rd_user_find(uid, is_capped);
+    g_autofree char *login = user ? NULL : rd_login_of(uid);
+
+    return user ? user : rd_user_add(uid, is_capped, login);
+}
+
 GList *rd_users(void)
 {
     return by_identity ? g_list_sort(g_hash_table_get_keys(by_identity), compare_identity) : NULL;

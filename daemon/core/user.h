@@ -49,6 +49,9 @@ struct rd_user *rd_user_add(uid_t uid, bool is_capped, const char *login);
 /* Asks the name service, which can block. The caller frees it; NULL if there is none. */
 char *rd_login_of(uid_t uid);
 
+/* Finds or adds, and asks the name service about one who is new. */
+struct rd_user *rd_user_of(uid_t uid, bool is_capped);
+
 /* All of them, by uid. The caller frees the list. */
 GList *rd_users(void);
 

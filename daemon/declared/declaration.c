@@ -14,10 +14,7 @@
 
 struct rd_user *rd_declaring_user(void)
 {
-    struct rd_user *user = rd_user_find(geteuid(), false);
-    g_autofree char *login = user ? NULL : rd_login_of(geteuid());
-
-    return user ? user : rd_user_add(geteuid(), false, login);
+    return rd_user_of(geteuid(), false);
 }
 
 struct rd_object *rd_declared_object(const char *name)

@@ -145,8 +145,3 @@ const char *rd_set_problem(const struct rd_set *set)
         return set->file_problem;
     return set->problem || set->declaration ? set->problem : set->record_problem;
 }
-
-char *rd_error_text(const struct rd_error *error)
-{
-    return g_strjoin(" ", error->message, error->data.hint, NULL);
-}

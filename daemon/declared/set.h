@@ -62,6 +62,3 @@ struct rd_object *rd_entry_object(const struct rd_entry *entry);
 
 /* The first device that the entry itself needs and that cannot be used now, or NULL. */
 const char *rd_entry_absent_device(const struct rd_entry *entry);
-
-/* The message with its hint, as one text. The caller frees it. */
-char *rd_error_text(const struct rd_error *error);

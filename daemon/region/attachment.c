@@ -404,7 +404,7 @@ static void inherit(struct rd_region *region, const char *name, const guint64 *p
     *attachment = (struct rd_attachment){
         .region = region,
         .number = parts[NUMBER],
-        .user = rd_record_user(parts[UID], parts[IS_CAPPED]),
+        .user = rd_user_of(parts[UID], parts[IS_CAPPED]),
         .pid = (pid_t)parts[PID],
         .since = (int64_t)parts[SINCE],
         .registration = parts[DEVICE] ? region->registrations->pdata[parts[DEVICE] - 1] : NULL,

@@ -162,14 +162,6 @@ void rd_record_drop_descriptors(const struct rd_region *region)
     drop_descriptors(region->object->number);
 }
 
-struct rd_user *rd_record_user(uid_t uid, bool is_capped)
-{
-    struct rd_user *user = rd_user_find(uid, is_capped);
-    g_autofree char *login = user ? NULL : rd_login_of(uid);
-
-    return user ? user : rd_user_add(uid, is_capped, login);
-}
-
 /* A crash between storing a new context and recording it leaves one that nothing refers to. */
 static void drop_unclaimed_contexts(const struct rd_region *region)
 {
@@ -287,7 +279,7 @@ static int restore_stored(uint64_t number, struct stored_region *stored, const G
                           struct rd_error *error)
 {
     g_autofree char *name = record_name(number);
-    struct rd_user *owner = rd_record_user(stored->owner_uid, stored->owner_is_capped);
+    struct rd_user *owner = rd_user_of(stored->owner_uid, stored->owner_is_capped);
     int fd = take_memory(number);
     struct stat status;
 

@@ -35,6 +35,3 @@ void rd_record_drop_descriptors(const struct rd_region *region);
 
 /* At start. */
 void rd_records_restore(void);
-
-/* On the loop: finds or adds the user whom a record names. */
-struct rd_user *rd_record_user(uid_t uid, bool is_capped);

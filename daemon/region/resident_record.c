@@ -168,7 +168,7 @@ static const char *claim_name(const struct rd_registration *home, const struct r
 static void enter(struct rd_registration *home, const struct rd_kind *kind, uint64_t number,
                   const struct resident_header *header, void *params, void *state)
 {
-    struct rd_user *owner = rd_record_user(header->owner_uid, header->owner_is_capped);
+    struct rd_user *owner = rd_user_of(header->owner_uid, header->owner_is_capped);
     struct rd_object *object = rd_object_adopt(kind, number, home->context, owner,
                                                claim_name(home, owner, header->name), params);
     struct rd_resident resident = {
