@@ -9,10 +9,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/mempolicy.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define MEMFD_PREFIX "rdmad-region-"
 #define HUGE_POOL "hugepages/hugepages-%" PRIu64 "kB"
 #define NUMA_NODE "/sys/devices/system/node/node%u"
 
@@ -149,7 +151,7 @@ static int promise_room(const struct rd_region *region, struct faulting *faultin
 
 static int make_memfd(struct rd_region *region, struct rd_error *error)
 {
-    g_autofree char *name = g_strconcat("rdmad-region-", rd_region_label(region), NULL);
+    g_autofree char *name = g_strconcat(MEMFD_PREFIX, rd_region_label(region), NULL);
     unsigned int flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
 
     if (rd_region_params(region)->huge_pages)
@@ -162,6 +164,21 @@ static int make_memfd(struct rd_region *region, struct rd_error *error)
     int r = rd_errno();
 
     return rd_fail(error, -r, "The region's memory cannot be made: %s.", g_strerror(-r));
+}
+
+char *rd_pages_label(int memory_fd)
+{
+    static const char before[] = "/memfd:" MEMFD_PREFIX;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", memory_fd);
+    g_autofree char *target = g_file_read_link(path, NULL);
+
+    if (!target || !g_str_has_prefix(target, before))
+        return NULL;
+
+    const char *label = target + strlen(before);
+
+    /* The kernel appends " (deleted)". */
+    return g_strndup(label, strcspn(label, " "));
 }
 
 int rd_pages_map(const struct rd_region *region, struct rd_memory *mapping, struct rd_error *error)

@@ -18,3 +18,6 @@ int rd_pages_choose(const struct rd_region_params *params, uint64_t *page_size,
 int rd_pages_allocate(struct rd_region *region, struct rd_memory *mapping, struct rd_error *error);
 
 int rd_pages_map(const struct rd_region *region, struct rd_memory *mapping, struct rd_error *error);
+
+/* The rd_region_label() that this memory was made under, or NULL. The caller frees it. */
+char *rd_pages_label(int memory_fd);

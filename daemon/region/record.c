@@ -7,6 +7,7 @@
 #include "daemon/log.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/companion.h"
+#include "daemon/region/pages.h"
 #include "daemon/region/resident_record.h"
 #include "daemon/store.h"
 #include "protocol/decode.h"
@@ -44,6 +45,9 @@ RD_RESULT(stored_region, STORED_REGION);
 const struct rd_event_type rd_region_not_restored_event = {
     "region_not_restored", "A stored region cannot be brought back, and is left as it is", LOG_ERR,
     NULL};
+
+/* Name -> number, of each region that is not restored while its bytes are still in the store. */
+static GHashTable *reserved_names;
 
 bool rd_regions_are_kept(void)
 {
@@ -275,34 +279,65 @@ static void warn_primary(uint64_t number)
         ((struct rd_region *)primary->extra)->has_unrestored_companion = true;
 }
 
+/* The record may be unreadable, so the name is taken from the memory. */
+static void reserve_name(uint64_t number, int memory_fd)
+{
+    char *name = rd_pages_label(memory_fd);
+
+    if (!reserved_names)
+        reserved_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    if (name)
+        g_hash_table_insert(reserved_names, name, g_memdup2(&number, sizeof(number)));
+}
+
+int rd_record_check_name(const char *name, struct rd_error *error)
+{
+    const uint64_t *number =
+        name && reserved_names ? g_hash_table_lookup(reserved_names, name) : NULL;
+
+    if (!number)
+        return 0;
+
+    g_autofree char *record = record_name(*number);
+
+    /* Not EEXIST, after which a set would destroy its old objects and try again. */
+    rd_fail(error, ESTALE,
+            "The name \"%s\" is kept for region:%" PRIu64
+            ", which is not restored and still has its bytes.",
+            name, *number);
+    rd_error_hint(error,
+                  "Mend what the daemon's log says of it, or give it up by deleting %s.json in the "
+                  "state directory. Then restart the daemon.",
+                  record);
+    return rd_error_field(error, "name");
+}
+
+/* Takes over *memory_fd if the region comes back. */
 static int restore_stored(uint64_t number, struct stored_region *stored, const GArray *references,
-                          struct rd_error *error)
+                          int *memory_fd, struct rd_error *error)
 {
     g_autofree char *name = record_name(number);
     struct rd_user *owner = rd_user_of(stored->owner_uid, stored->owner_is_capped);
-    int fd = take_memory(number);
     struct stat status;
 
-    if (fd < 0) {
+    if (*memory_fd < 0) {
         rd_log(LOG_NOTICE, "Region %s of %s ended when the service or the host was stopped.",
                stored->name ? stored->name : "without a name", owner->name);
         drop_descriptors(number);
         return rd_store_remove(name, error);
     }
-    if (fstat(fd, &status) < 0 || (uint64_t)status.st_size != stored->size) {
-        close(fd);
+    if (fstat(*memory_fd, &status) < 0 || (uint64_t)status.st_size != stored->size) {
         rd_fail(error, EBADMSG, "Its size is not that of the stored memory.");
         return rd_store_explain_damage(name, error);
     }
 
     int r = find_primary(name, stored, references, error);
 
-    if (r < 0) {
-        close(fd);
+    if (r < 0)
         return r;
-    }
     claim_name(stored->name, owner);
-    adopt(number, stored, owner, fd);
+    adopt(number, stored, owner, *memory_fd);
+    *memory_fd = -1;
     return 0;
 }
 
@@ -314,6 +349,7 @@ static void restore(uint64_t number)
     g_autoptr(GArray) references = rd_references_new();
     struct rd_decoder decoder = {.references = references, .error = &error};
     struct json_object *body;
+    int memory_fd = take_memory(number);
     int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
 
     /* Also one that stays unreadable keeps its number, and with it its names in both stores. */
@@ -321,14 +357,18 @@ static void restore(uint64_t number)
     if (r == 0 && rd_decode(&decoder, stored_region_record(), body, &stored) < 0)
         r = rd_store_explain_damage(name, &error);
     if (r == 0)
-        r = restore_stored(number, &stored, references, &error);
+        r = restore_stored(number, &stored, references, &memory_fd, &error);
     if (r == -ENOENT) {
         drop_descriptors(number);
     } else if (r < 0) {
         warn_primary(number);
+        if (memory_fd >= 0)
+            reserve_name(number, memory_fd);
         rd_event_emit(&(struct rd_event){.type = &rd_region_not_restored_event},
                       "region:%" PRIu64 " is not restored. %s", number, error.message);
     }
+    if (memory_fd >= 0)
+        close(memory_fd);
     json_object_put(body);
     rd_value_clear(stored_region_record(), &stored);
     rd_error_clear(&error);

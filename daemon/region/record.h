@@ -26,6 +26,13 @@ char *rd_record_context_name(uint64_t number, uint32_t epoch);
 /* Whether the descriptor store has that context. */
 bool rd_record_has_context(uint64_t number, uint32_t epoch);
 
+/*
+ * On the loop: ESTALE if a region that is not restored has this name, which may be NULL. A new one
+ * would give applications zeroes in place of their data. Whose it was is not known, so this holds
+ * for every user.
+ */
+int rd_record_check_name(const char *name, struct rd_error *error);
+
 /* On a worker. */
 int rd_record_create(struct rd_region *region, struct rd_error *error);
 int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,

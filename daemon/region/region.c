@@ -131,7 +131,9 @@ static int check(struct rd_call *call)
 
     if (r < 0 || call->changes)
         return r;
-    r = rd_check_access(params->access, call->error);
+    r = rd_record_check_name(call->object->name, call->error);
+    if (r == 0)
+        r = rd_check_access(params->access, call->error);
     if (r == 0)
         r = rd_pages_choose(params, &page_size, call->error);
     if (r < 0)

@@ -138,10 +138,31 @@ def test_a_damaged_or_newer_record_is_reported_and_left_alone(manager, spoil, co
     assert client.list("region") == [healthy]
     event, = client.call("event.list", types=["region_not_restored"])["items"]
     assert complaint in event["message"] and str(record) in manager.daemon.log
+    assert before["id"] in client.fails("ESTALE", "region.create", name="r", size=1).message
     assert (record.read_text(), manager.stored()) == (spoil(good), stored)
 
     manager.crash(meanwhile=lambda: record.write_text(good))
     assert get(manager) == before
+
+
+@pytest.mark.parametrize("way_out", ["repair", "delete", "stop"])
+def test_a_set_puts_no_zeroes_in_place_of_a_region_that_is_not_restored(manager, way_out):
+    manager.connect().call("config.apply", objects=[{"kind": "region", "name": "r", "size": 1}])
+    before = get(manager)
+    record, = manager.records()
+    good = record.read_text()
+    manager.crash(meanwhile=lambda: record.write_text("{"))
+    client = manager.connect()
+    assert client.list("region") == []
+    assert f"regions/{record.name}" in client.call("config.list")["items"][0]["error"]
+
+    if way_out == "stop":
+        manager.stop()
+        manager.start()
+    else:
+        manager.crash(meanwhile=record.unlink if way_out == "delete"
+                      else lambda: record.write_text(good))
+    assert (get(manager)["id"] == before["id"]) == (way_out == "repair")
 
 
 def test_of_two_records_with_one_name_the_older_comes_back_without_it(manager):
