@@ -4,6 +4,7 @@
 
 #include "daemon/core/job.h"
 #include "daemon/log.h"
+#include "daemon/loop.h"
 #include "daemon/settings.h"
 #include "daemon/store.h"
 #include "protocol/decode.h"
@@ -15,6 +16,8 @@
 
 #define RECORD_NAME "port-health"
 #define RECORD_VERSION 1
+#define FIRST_RETRY_MS 500
+#define MOST_DOUBLINGS 7
 
 /* Virtual functions can come and go without end, each time under a new GUID. */
 #define MOST_MISSING_PORTS 256
@@ -35,8 +38,9 @@ static struct {
     GString *body; /* NULL unless a write is under way */
     struct rd_error error;
     bool is_wanted_again;
-    bool is_forbidden; /* the record could not be read, and so is left alone */
-    bool has_failed;
+    bool is_forbidden;     /* the record could not be read, and so is left alone */
+    unsigned int failures; /* in a row */
+    struct event *retry_timer;
 } saving;
 
 static GPtrArray *table;
@@ -209,11 +213,28 @@ static void write_record(struct rd_job *job G_GNUC_UNUSED)
     rd_store_write(RECORD_NAME, RECORD_VERSION, saving.body->str, &saving.error);
 }
 
+static void on_retry(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    if (saving.failures > 0)
+        rd_histories_save();
+}
+
+static void note_failure(void)
+{
+    if (saving.failures == 0)
+        rd_log(LOG_WARNING, "%s", saving.error.message);
+    if (!saving.retry_timer)
+        saving.retry_timer = rd_event_new(-1, 0, on_retry, NULL);
+    rd_timer_start(saving.retry_timer, FIRST_RETRY_MS << MIN(saving.failures, MOST_DOUBLINGS));
+    saving.failures++;
+}
+
 static void on_written(struct rd_job *job G_GNUC_UNUSED)
 {
-    if (saving.error.code && !saving.has_failed)
-        rd_log(LOG_WARNING, "%s", saving.error.message);
-    saving.has_failed = saving.error.code != 0;
+    if (saving.error.code)
+        note_failure();
+    else
+        saving.failures = 0;
     rd_error_clear(&saving.error);
     g_string_free(g_steal_pointer(&saving.body), TRUE);
     if (saving.is_wanted_again)

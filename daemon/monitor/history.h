@@ -85,5 +85,5 @@ void rd_history_remove_down(struct rd_history *history, struct rd_down *down);
 
 void rd_histories_load(void);
 
-/* Writes the record on a worker. Changes that come meanwhile share the next write. */
+/* Writes the record on a worker, and retries. Changes that come meanwhile share the next write. */
 void rd_histories_save(void);

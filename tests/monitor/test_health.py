@@ -241,6 +241,17 @@ def test_a_record_that_cannot_be_read_is_left_alone(emulator, start_daemon, new_
     assert complaint in daemon.log and record_of(daemon).read_text() == text
 
 
+def test_a_record_that_cannot_be_written_is_tried_again(emulator, start_daemon, new_folder):
+    folder = new_folder()
+    obstacle = folder / "state/port-health.json.new"
+    obstacle.mkdir(parents=True)
+    daemon = start_daemon({"health": NO_POLL}, folder=folder)
+    wait_for(lambda: "port-health.json cannot be written" in daemon.log, "the failure")
+    assert health(daemon.connect())["status"] == "healthy"
+    obstacle.rmdir()
+    wait_for(record_of(daemon).exists, "the record")
+
+
 def test_the_history_is_bounded_and_its_count_is_not(emulator, start_daemon):
     client = start_daemon({"health": NO_POLL}).connect()
     for count in range(1, 121):
