@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 /* Workers share the mmap lock with the loop, so no single call may cover much. */
@@ -30,11 +31,21 @@ int rd_memory_fault_in(uint8_t *address, size_t length)
     return 0;
 }
 
+/* mmap() rounds a length up to whole huge pages, but munmap() and madvise() refuse a part. */
+static uint64_t in_whole_pages(int fd, uint64_t length)
+{
+    struct statfs status;
+    uint64_t page = fstatfs(fd, &status) == 0 ? status.f_bsize : 1;
+
+    return (length + page - 1) / page * page;
+}
+
 /* Takes over `fd`. */
 static int map_lazily(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
                       struct rd_error *error)
 {
-    void *address = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    size_t mapped = in_whole_pages(fd, length);
+    void *address = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     int r = address == MAP_FAILED ? rd_errno() : 0;
 
     if (r < 0) {
@@ -42,8 +53,8 @@ static int map_lazily(struct rd_memory *memory, int fd, uint64_t offset, uint64_
         return rd_fail(error, -r, "The memory cannot be mapped for reading and writing: %s.",
                        g_strerror(-r));
     }
-    *memory = (struct rd_memory){address, length, fd, offset};
-    madvise(address, length, MADV_DONTDUMP);
+    *memory = (struct rd_memory){address, mapped, fd, offset};
+    madvise(address, mapped, MADV_DONTDUMP);
     return 0;
 }
 

@@ -7,7 +7,7 @@
 /* All zeroes is no memory. Every function here can block, so it is for workers. */
 struct rd_memory {
     uint8_t *address;
-    size_t length;
+    size_t length;   /* of the mapping, which can be more than was asked for */
     int fd;          /* its own, if there is an address */
     uint64_t offset; /* of the mapping in it */
 };

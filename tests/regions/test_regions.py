@@ -151,6 +151,20 @@ def test_huge_pages_round_the_size_up_and_say_so(device, client, request):
     wait_for(lambda: (POOL / "free_hugepages").read_text() == "3\n", "the pages' return")
 
 
+@pytest.mark.soft_roce
+def test_an_mr_on_part_of_a_passed_huge_page_gives_it_back(device, client, request):
+    request.addfinalizer(lambda: (POOL / "nr_hugepages").write_text("0"))
+    (POOL / "nr_hugepages").write_text("1")
+    client.call("pd.create", device=device, name="pd")
+    with os.fdopen(os.memfd_create("huge", os.MFD_ALLOW_SEALING | os.MFD_HUGETLB)) as file:
+        os.ftruncate(file.fileno(), 2 * MIB)
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        mr = client.call("mr.create", pd="pd", fd=0, length=MIB, fds=[file.fileno()])
+    assert (POOL / "free_hugepages").read_text() == "0\n"
+    client.call("mr.destroy", id=mr["id"])
+    wait_for(lambda: (POOL / "free_hugepages").read_text() == "1\n", "the page's return")
+
+
 def test_pages_are_bound_to_the_numa_node(client):
     if not Path("/sys/devices/system/node/node0").exists():
         pytest.skip("this kernel has no NUMA support")
