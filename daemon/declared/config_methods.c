@@ -67,7 +67,7 @@ static void submit(struct rd_request *request, struct rd_set *set,
     rd_declaration_unref(declaration);
     rd_fail(&request->error, EEXIST, "This would discard the stored set \"%s\". %s", set->name,
             set->record_problem);
-    rd_error_hint(&request->error, "If that is what you want, use --force.");
+    rd_error_hint(&request->error, "If that is what you want, force it.");
     refuse(request);
 }
 

@@ -144,7 +144,7 @@ static int allow_replacement(const struct search *search, struct rd_change *chan
     rd_fail(search->error, EEXIST,
             "The name is taken by %s, which no set declares and which would have to be replaced.",
             change->old->id);
-    rd_error_hint(search->error, "Choose another name, or replace it with --force.");
+    rd_error_hint(search->error, "Choose another name, or force it, which replaces that one.");
     rd_error_field(search->error, "name");
     return rd_entry_blame(change->entry, search->error);
 }

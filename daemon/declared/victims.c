@@ -93,7 +93,7 @@ static int refuse_busy(const struct hunt *hunt, const struct rd_change *change,
     if (others->len > MOST_USERS_NAMED)
         g_string_append_printf(names, " and %u more", others->len - MOST_USERS_NAMED);
     rd_fail(hunt->error, EBUSY, "%s is in use by %s.", subject, names->str);
-    rd_error_hint(hunt->error, "Move or destroy those first, or destroy them with --force.");
+    rd_error_hint(hunt->error, "Move or destroy those first, or force it, which destroys them.");
     data->has_users = true;
     RD_LIST_ALLOCATE(data->users, others->len);
     for (guint i = 0; i < others->len; i++)
@@ -117,7 +117,7 @@ static int check_unforced(const struct hunt *hunt, const struct rd_change *chang
         g_autofree char *subject = subject_of(change);
 
         rd_fail(hunt->error, EBUSY, "%s holds data, which would be lost.", subject);
-        rd_error_hint(hunt->error, "If that is what you want, use --force.");
+        rd_error_hint(hunt->error, "If that is what you want, force it.");
         return blame(hunt, change);
     }
     for (const GList *link = change->old->users.head; link; link = link->next) {
