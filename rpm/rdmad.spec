@@ -5,6 +5,8 @@ Summary:        RDMA control plane of a host
 License:        MIT
 # "make dist" writes it.
 Source0:        %{name}-%{version}.tar.xz
+# The emulator needs a 64-bit host.
+ExcludeArch:    %{ix86} %{arm}
 
 BuildRequires:  gcc
 BuildRequires:  make
