@@ -77,6 +77,7 @@ static int set_timeout(struct session *session, char ***words)
     if (!text || !g_ascii_string_to_unsigned(text, 10, 0, G_MAXINT / 1000, &seconds, NULL))
         return usage_error("--reply-timeout needs a number of seconds, or 0 for no limit.");
     session->timeout_ms = seconds > 0 ? (int)seconds * 1000 : -1;
+    session->has_timeout = true;
     return EXIT_OK;
 }
 

@@ -178,6 +178,7 @@ int complete(struct session *session, char **words)
 
     session->is_unattended = true;
     session->timeout_ms = PATIENCE_MS;
+    session->has_timeout = true;
     for (char **word = words; word < cursor && !line.is_lost; word++) {
         if (**word == '-' && (*word)[1])
             word = take_option(session, &line, word, cursor);

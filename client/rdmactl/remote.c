@@ -81,7 +81,7 @@ static char *remote_command(const struct session *session, const char *command, 
         g_string_append_printf(line, " --vfio=%s", session->vfio);
     if (session->json)
         g_string_append(line, " --json");
-    if (session->timeout_ms != RDMAD_DEFAULT_TIMEOUT_MS)
+    if (session->has_timeout)
         g_string_append_printf(line, " --reply-timeout=%d", MAX(session->timeout_ms, 0) / 1000);
     append_quoted(line, command);
     for (; words && *words; words++)

@@ -21,6 +21,7 @@ struct session {
     bool json;
     bool has_cascade_option; /* the command that was typed takes --cascade */
     int timeout_ms;
+    bool has_timeout;       /* it was chosen, even if it equals the default */
     struct rdmad *client;   /* NULL until the first call */
     int fds[RDMAD_MAX_FDS]; /* go with the next call */
     size_t n_fds;

@@ -37,6 +37,14 @@ def test_a_device_that_cannot_be_opened_is_shown_with_its_problem(emulator, star
     assert complaint in daemon.ctl("selftest", status=1).stderr
 
 
+def test_a_device_that_cannot_be_opened_fails_the_selftest_of_all(emulator, start_daemon):
+    emulator.inject("fail", "mlx5_1", "open", "--count", 0)
+    daemon = start_daemon()
+    result = daemon.ctl("selftest", "--only", "send", status=1)
+    assert "mlx5_1 is unusable" in result.stderr and "1 passed, 0 failed" in result.stdout
+    daemon.ctl("selftest", "mlx5_0", "--only", "send")
+
+
 def test_the_manual_example(daemon, client, device):
     manual = (SOURCE_DIR / "docs/rdmactl.md").read_text()
     script = re.search(r"(?s)```sh\n(.*?)```", manual)[1].replace("mlx5_0", device)

@@ -108,6 +108,12 @@ def test_the_forms_of_a_host(host, expected):
                                     else "rdmactl: --host needs")
 
 
+def test_a_reply_timeout_that_equals_the_default_still_counts_as_given():
+    result = run(program("rdmactl"), "--host=node1", "--reply-timeout=120", "status", status=3,
+                 env={"RDMAD_SSH": "sh -c 'echo \"$*\" >&2' ssh"})
+    assert "rdmactl --reply-timeout=120 'bridge'" in result.stderr
+
+
 def test_events_resume_without_loss_after_ssh_dies(sshd, client, emulator, tmp_path):
     follower = Service([program("rdmactl"), "-H", sshd.host, "events", "-f", "--types",
                         "port_err,port_active"], tmp_path / "events.log", sshd.env)

@@ -130,8 +130,9 @@ static json_object *choose_port(json_object *device, json_object *options)
     return first;
 }
 
-/* Appends what device.get says of each device to test. */
-static int find_devices(struct session *session, json_object *options, json_object *devices)
+/* Appends what device.get says of each device to test, and names those that are unusable. */
+static int find_devices(struct session *session, json_object *options, json_object *devices,
+                        bool *has_unusable)
 {
     g_autoptr(json_object) listed = NULL;
     g_autoptr(json_object) names = json_object_new_array();
@@ -142,6 +143,7 @@ static int find_devices(struct session *session, json_object *options, json_obje
     else
         status = session_list(session, "device.list", NULL, &listed);
     view_unusable_devices(stderr, listed);
+    *has_unusable = length_of(member(listed, "unusable")) > 0;
     EACH_ITEM (device, member(listed, "items"))
         json_object_array_add(names, json_object_get(member(device.value, "name")));
     if (status != EXIT_OK)
@@ -216,6 +218,7 @@ static int run(struct session *session, json_object *options)
     g_autoptr(json_object) daemon = NULL;
     g_autoptr(json_object) devices = json_object_new_array();
     uint64_t seconds = member(options, "wait") ? number_of(options, "wait") : DEFAULT_WAIT_SECONDS;
+    bool has_unusable = false;
     int status = check_names(member(options, "only"));
 
     if (status == EXIT_OK && (seconds < 1 || seconds > LONGEST_WAIT_SECONDS))
@@ -225,7 +228,7 @@ static int run(struct session *session, json_object *options)
     if (status == EXIT_OK && member_is(daemon, "role", "observer"))
         status = fail(EXIT_REFUSED, "The self-test creates objects, which an observer may not.");
     if (status == EXIT_OK)
-        status = find_devices(session, options, devices);
+        status = find_devices(session, options, devices, &has_unusable);
     if (status != EXIT_OK)
         return status;
 
@@ -235,7 +238,8 @@ static int run(struct session *session, json_object *options)
         .wait_seconds = (int)seconds,
     };
 
-    return test_devices(&target, devices, options);
+    status = test_devices(&target, devices, options);
+    return has_unusable && status != EXIT_UNREACHABLE ? EXIT_REFUSED : status;
 }
 
 const struct command selftest_command = {

@@ -52,7 +52,7 @@ static int prepare(struct session *session, json_object *params, json_object *ex
     if (!session->client)
         return status;
     /* The daemon has a deadline of its own, which grows with the size. */
-    if (session->timeout_ms == RDMAD_DEFAULT_TIMEOUT_MS)
+    if (!session->has_timeout)
         rdmad_set_timeout(session->client, -1);
     if (session->json || !isatty(STDERR_FILENO) || g_strcmp0(g_getenv("TERM"), "dumb") == 0)
         return EXIT_OK;
