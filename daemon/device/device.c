@@ -6,6 +6,7 @@
 #include "daemon/vfio/vfio.h"
 #include "protocol/spelling.h"
 #include "protocol/value.h"
+#include "sysfs/sample.h"
 
 #include <infiniband/mlx5dv.h>
 #include <string.h>
@@ -250,11 +251,13 @@ char *rd_device_path(const struct rd_device *device, const char *format, ...)
     return g_build_filename(class, device->name, rest, NULL);
 }
 
-char *rd_sysfs_read(char *path)
+char *rd_device_text(const struct rd_device *device, const char *format, ...)
 {
-    char *text = NULL;
+    g_autofree char *folder = rd_device_path(device, ".");
+    va_list args;
 
-    g_file_get_contents(path, &text, NULL, NULL);
-    g_free(path);
-    return text ? g_strstrip(text) : NULL;
+    va_start(args, format);
+    g_autofree char *file = g_strdup_vprintf(format, args);
+    va_end(args);
+    return rd_file_text(folder, file);
 }

@@ -94,5 +94,5 @@ void rd_device_report_hang(const struct rd_device *device, const char *during);
 /* A path under the device's folder in sysfs. The caller frees it. */
 char *rd_device_path(const struct rd_device *device, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* The trimmed text of a sysfs file, or NULL. It takes over `path`; the caller frees the text. */
-char *rd_sysfs_read(char *path);
+/* The trimmed text of a file under that folder, or NULL. The caller frees it. */
+char *rd_device_text(const struct rd_device *device, const char *format, ...) G_GNUC_PRINTF(2, 3);

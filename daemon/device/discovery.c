@@ -4,14 +4,15 @@
 
 #include "daemon/core/job.h"
 #include "daemon/device/events.h"
+#include "daemon/device/hit.h"
 #include "daemon/device/monitor.h"
 #include "daemon/device/netlink.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
-#include "daemon/monitor/hit.h"
 #include "daemon/options.h"
 #include "daemon/settings.h"
 #include "daemon/vfio/vfio.h"
+#include "sysfs/sample.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +40,7 @@ static void list_devices(struct rd_job *job G_GNUC_UNUSED)
     scan.names = g_ptr_array_new_with_free_func(g_free);
     for (struct ibv_device **device = scan.list; device && *device; device++) {
         /* The library keeps the name that it saw first. */
-        char *name = rd_sysfs_read(g_build_filename((*device)->dev_path, "ibdev", NULL));
+        char *name = rd_file_text((*device)->dev_path, "ibdev");
 
         g_ptr_array_add(scan.names, name);
     }

@@ -9,9 +9,9 @@
 #include "daemon/device/device.h"
 #include "daemon/device/discovery.h"
 #include "daemon/device/event_watch.h"
+#include "daemon/device/hit.h"
 #include "daemon/device/monitor.h"
 #include "daemon/log.h"
-#include "daemon/monitor/hit.h"
 #include "daemon/vfio/vfio.h"
 
 /* Newer than rdma-core 44. */

@@ -58,7 +58,7 @@ static uint32_t extended_speed(const struct rd_device *device, const struct rd_p
         return port->attr.active_speed;
 
     /* The old field stops at NDR, but sysfs does not. */
-    g_autofree char *rate = rd_sysfs_read(rd_device_path(device, "ports/%u/rate", port->port));
+    g_autofree char *rate = rd_device_text(device, "ports/%u/rate", port->port);
 
     return rate && strstr(rate, "XDR") ? SPEED_XDR : RD_SPEED_NDR;
 }
@@ -116,8 +116,8 @@ static int read_gids(const struct rd_device *device, struct ibv_context *verbs,
         memcpy(entry->gid.raw, raw->gid.raw, sizeof(entry->gid.raw));
         entry->address = address_of(entry);
         /* By name, since the index may be that of another network namespace. */
-        entry->netdev = rd_sysfs_read(
-            rd_device_path(device, "ports/%u/gid_attrs/ndevs/%u", entry->port, entry->index));
+        entry->netdev =
+            rd_device_text(device, "ports/%u/gid_attrs/ndevs/%u", entry->port, entry->index);
     }
     return 0;
 }

@@ -167,8 +167,7 @@ static int read_pkey(const struct rd_call *call, uint8_t port, int index, uint16
     }
 
     /* After a rename, the library looks under the old name. */
-    g_autofree char *text =
-        rd_sysfs_read(rd_device_path(call->device, "ports/%u/pkeys/%d", port, index));
+    g_autofree char *text = rd_device_text(call->device, "ports/%u/pkeys/%d", port, index);
 
     *pkey = text ? g_ascii_strtoull(text, NULL, 16) : 0;
     return text ? 0 : -EIO;

@@ -8,7 +8,7 @@
  */
 #include "daemon/monitor/health.h"
 
-#include "daemon/monitor/hit.h"
+#include "daemon/device/hit.h"
 #include "daemon/settings.h"
 #include "protocol/spelling.h"
 

@@ -74,8 +74,8 @@ static void read_device(struct rd_job *job)
     struct sampler *sampler = RD_CONTAINER(job, struct sampler, job);
     const struct rd_device *device = sampler->shown.device;
 
-    sampler->board_id = rd_sysfs_read(rd_device_path(device, "board_id"));
-    sampler->hca_type = rd_sysfs_read(rd_device_path(device, "hca_type"));
+    sampler->board_id = rd_device_text(device, "board_id");
+    sampler->hca_type = rd_device_text(device, "hca_type");
     for (uint32_t i = 0; i < sampler->shown.port_count; i++) {
         g_autofree char *path = rd_device_path(device, "ports/%u", i + 1);
 

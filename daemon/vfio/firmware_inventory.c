@@ -111,7 +111,7 @@ int rd_vfio_read_info(const struct rd_device *device, struct ibv_context *verbs,
                       struct rd_device_info *info)
 {
     struct inquiry inquiry = {.device = device, .verbs = verbs};
-    g_autofree char *part = rd_sysfs_read(rd_device_path(device, "device"));
+    g_autofree char *part = rd_device_text(device, "device");
     int r = query_capabilities(&inquiry);
 
     if (r < 0)

@@ -6,9 +6,9 @@
 #include "daemon/vfio/vfio.h"
 
 #include "daemon/device/events.h"
+#include "daemon/device/hit.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
-#include "daemon/monitor/hit.h"
 
 #include <infiniband/mlx5dv.h>
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The objects that the loss of a port or a device hits. */
-#include "daemon/monitor/hit.h"
+#include "daemon/device/hit.h"
 
 #include "daemon/core/kind.h"
 #include "protocol/value.h"
