@@ -13,7 +13,7 @@
 #define ESCAPE_LENGTH (sizeof("\\u0000") - 1)
 
 struct builder {
-    const char *at, *end;
+    struct rd_json_text text;
     struct rd_error *error; /* the first fault stays */
 };
 
@@ -31,14 +31,6 @@ static struct json_object *allocated(struct json_object *json)
     if (!json)
         g_error("out of memory");
     return json;
-}
-
-/* Goes to the next value or closing bracket, and returns its first byte. */
-static char skip_separators(struct builder *builder)
-{
-    while (*builder->at <= ' ' || *builder->at == ',' || *builder->at == ':')
-        builder->at++;
-    return *builder->at;
 }
 
 static gunichar code_unit_at(const char *escape)
@@ -76,21 +68,21 @@ static gunichar take_escape(const char **at)
 /* The length of the string that is due, if it has no escape; else of what precedes the first. */
 static size_t plain_length(const struct builder *builder)
 {
-    const char *end = builder->at + 1;
+    const char *end = builder->text.at + 1;
 
     while (*end != '"' && *end != '\\')
         end++;
-    return end - builder->at - 1;
+    return end - builder->text.at - 1;
 }
 
 static void take_text(struct builder *builder, struct text *text)
 {
     size_t plain = plain_length(builder);
-    const char *start = builder->at + 1, *end = start + plain;
+    const char *start = builder->text.at + 1, *end = start + plain;
 
     while (*end != '"')
         end += *end == '\\' ? 2 : 1;
-    builder->at = end + 1;
+    builder->text.at = end + 1;
 
     /* No escape is shorter than what it stands for. */
     text->bytes =
@@ -130,12 +122,12 @@ static struct json_object *new_string(const char *bytes, size_t length)
 
 static struct json_object *build_string(struct builder *builder)
 {
-    const char *start = builder->at + 1;
+    const char *start = builder->text.at + 1;
     size_t plain = plain_length(builder);
     struct text text;
 
     if (start[plain] == '"') {
-        builder->at = start + plain + 1;
+        builder->text.at = start + plain + 1;
         return new_string(start, plain);
     }
     take_text(builder, &text);
@@ -164,11 +156,11 @@ static struct json_object *build_integer(const char *at, const char *end)
 
 static struct json_object *build_number(struct builder *builder)
 {
-    const char *start = builder->at;
+    const char *start = builder->text.at;
     bool is_integer = true;
 
-    for (; builder->at < builder->end; builder->at++) {
-        char c = *builder->at;
+    for (; builder->text.at < builder->text.end; builder->text.at++) {
+        char c = *builder->text.at;
 
         if (c == '.' || c == 'e' || c == 'E')
             is_integer = false;
@@ -176,10 +168,10 @@ static struct json_object *build_number(struct builder *builder)
             break;
     }
     if (is_integer)
-        return build_integer(start, builder->at);
+        return build_integer(start, builder->text.at);
 
     /* It keeps its spelling, so that an id goes back as it came. */
-    g_autofree char *spelling = g_strndup(start, builder->at - start);
+    g_autofree char *spelling = g_strndup(start, builder->text.at - start);
 
     return json_object_new_double_s(g_ascii_strtod(spelling, NULL), spelling);
 }
@@ -203,14 +195,14 @@ static struct json_object *build_object(struct builder *builder)
 {
     struct json_object *object = allocated(json_object_new_object());
 
-    for (builder->at++; skip_separators(builder) != '}';) {
+    for (builder->text.at++; rd_skip_separators(&builder->text) != '}';) {
         struct text key;
 
         take_text(builder, &key);
         add_member(builder, object, &key);
         clear_text(&key);
     }
-    builder->at++;
+    builder->text.at++;
     return object;
 }
 
@@ -219,17 +211,17 @@ static struct json_object *build_array(struct builder *builder)
     /* The default has room for 32, which would cost more than the framer counts. */
     struct json_object *array = allocated(json_object_new_array_ext(2));
 
-    for (builder->at++; skip_separators(builder) != ']';) {
+    for (builder->text.at++; rd_skip_separators(&builder->text) != ']';) {
         if (json_object_array_add(array, build_value(builder)) < 0)
             g_error("out of memory");
     }
-    builder->at++;
+    builder->text.at++;
     return array;
 }
 
 static struct json_object *build_value(struct builder *builder)
 {
-    char first = skip_separators(builder);
+    char first = rd_skip_separators(&builder->text);
 
     switch (first) {
     case '{':
@@ -239,22 +231,30 @@ static struct json_object *build_value(struct builder *builder)
     case '"':
         return build_string(builder);
     case 'n':
-        builder->at += strlen("null");
+        builder->text.at += strlen("null");
         return NULL;
     case 't':
     case 'f':
-        builder->at += strlen(first == 't' ? "true" : "false");
+        builder->text.at += strlen(first == 't' ? "true" : "false");
         return allocated(json_object_new_boolean(first == 't'));
     default:
         return allocated(build_number(builder));
     }
 }
 
+int rd_parse_value(struct rd_json_text *text, struct json_object **json, struct rd_error *error)
+{
+    struct builder builder = {*text, error};
+
+    *json = build_value(&builder);
+    *text = builder.text;
+    return error->code ? -error->number : 0;
+}
+
 int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_object **json,
                    struct rd_error *error)
 {
-    *json = build_value(&(struct builder){text, text + frame->length, error});
-    return error->code ? -error->number : 0;
+    return rd_parse_value(&(struct rd_json_text){text, text + frame->length}, json, error);
 }
 
 static int copy_node(struct json_object *from, struct json_object *parent, const char *key,

@@ -15,7 +15,25 @@ struct json_object;
 int rd_parse_frame(const char *text, const struct rd_frame *frame, struct json_object **json,
                    struct rd_error *error);
 
-/* The same for a text that must hold exactly one value. *json is NULL after any failure. */
+/* What is left to read of a frame that the framer accepted. */
+struct rd_json_text {
+    const char *at, *end;
+};
+
+/* Inside an object or an array: goes to the next key, value or closing bracket, and returns its
+ * first byte. */
+static inline char rd_skip_separators(struct rd_json_text *text)
+{
+    while (*text->at <= ' ' || *text->at == ',' || *text->at == ':')
+        text->at++;
+    return *text->at;
+}
+
+/* As rd_parse_frame(), for the value that is due in `text`. It goes past that value. */
+int rd_parse_value(struct rd_json_text *text, struct json_object **json, struct rd_error *error);
+
+/* As rd_parse_frame(), for a text that must hold exactly one value. *json is NULL after any
+ * failure. */
 int rd_parse_document(const char *text, size_t length, struct json_object **json,
                       struct rd_error *error);
 

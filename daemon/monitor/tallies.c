@@ -44,9 +44,13 @@ static GHashTable *new_tally(void)
 /* Zeroed on first use. */
 static void *entry_for(GHashTable *table, const void *key, size_t size)
 {
-    if (!g_hash_table_contains(table, key))
-        g_hash_table_insert(table, (void *)key, g_malloc0(size));
-    return g_hash_table_lookup(table, key);
+    void *entry = g_hash_table_lookup(table, key);
+
+    if (!entry) {
+        entry = g_malloc0(size);
+        g_hash_table_insert(table, (void *)key, entry);
+    }
+    return entry;
 }
 
 static uint64_t *count_for(GHashTable *table, const void *key)

@@ -12,8 +12,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A connection's share of one turn of the loop. A request takes three steps. */
-#define STEPS_PER_TURN 256
+/*
+ * A connection's share of one turn of the loop. A request takes three steps. Replies go out after
+ * each share, so a client that pipelines reads the first while the next are served.
+ */
+#define STEPS_PER_TURN 96
 #define BYTES_PER_TURN (256 * RD_KIB)
 
 /* Events wait in the log, where they cost nothing, and not in the output. */

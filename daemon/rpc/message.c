@@ -39,7 +39,9 @@ struct rd_message *rd_message_parse(struct rd_session *session, const char *text
 
     *message = (struct rd_message){.references = 1, .user = session->user, .is_parsed = true};
     if (frame->length <= SMALL_LENGTH && frame->memory <= SMALL_MEMORY) {
-        rd_parse_frame(text, frame, &message->json, &message->error);
+        message->is_skimmed = rd_skim_request(text, frame, &message->skimmed);
+        if (!message->is_skimmed)
+            rd_parse_frame(text, frame, &message->json, &message->error);
         return message;
     }
     if (rd_user_charge(session->user, session->role, RD_MESSAGE_MEMORY, frame->memory,
@@ -72,6 +74,7 @@ static void free_rest(struct rd_job *job)
     struct rd_message *message = message_of(job);
 
     rd_user_refund(message->user, RD_MESSAGE_MEMORY, message->charged);
+    rd_skimmed_clear(&message->skimmed);
     rd_error_clear(&message->error);
     g_free(message);
 }

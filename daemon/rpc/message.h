@@ -4,9 +4,11 @@
 
 #include "daemon/core/job.h"
 #include "daemon/core/session.h"
-#include "protocol/framer.h"
+#include "protocol/skim.h"
 
 struct rd_message {
+    bool is_skimmed; /* then it is the one request in `skimmed`, and has no `json` */
+    struct rd_skimmed skimmed;
     struct json_object *json;
     struct rd_error error; /* set if it cannot be served */
     bool is_parsed;

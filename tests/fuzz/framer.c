@@ -2,6 +2,7 @@
 /* Fuzzes a request's way from the socket to its decoded parameters. */
 #include "protocol/jsonrpc.h"
 #include "protocol/parse.h"
+#include "protocol/skim.h"
 #include "tests/fuzz/checks.h"
 
 #include <string.h>
@@ -22,6 +23,22 @@ static void compare_with_json_c(const char *text, size_t length, struct json_obj
     json_tokener_free(tokener);
 }
 
+/* `envelope` is NULL for a frame that the long way refuses. */
+static void compare_with_short_cut(const char *text, const struct rd_frame *frame,
+                                   const struct rd_envelope *envelope)
+{
+    struct rd_skimmed skimmed;
+    const struct rd_envelope *short_cut = &skimmed.envelope;
+
+    if (!rd_skim_request(text, frame, &skimmed))
+        return;
+    REQUIRE(envelope && envelope->fd_count == 0 && envelope->has_id == short_cut->has_id);
+    REQUIRE(strcmp(envelope->method, short_cut->method) == 0);
+    REQUIRE(json_object_equal(envelope->id, short_cut->id));
+    REQUIRE(json_object_equal(envelope->params, short_cut->params));
+    rd_skimmed_clear(&skimmed);
+}
+
 static void check_frame(const char *end, const struct rd_frame *frame)
 {
     /* A copy of its exact size, so that ASan sees a read beyond it. */
@@ -35,6 +52,7 @@ static void check_frame(const char *end, const struct rd_frame *frame)
         compare_with_json_c(text, frame->length, json);
         r = rd_envelope_read(json, &envelope, &error);
     }
+    compare_with_short_cut(text, frame, r == 0 ? &envelope : NULL);
     if (r == 0)
         r = check_decoding(envelope.params, false, &error);
     if (r < 0)

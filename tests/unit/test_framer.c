@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The framer and the parser behind it. */
 #include "protocol/parse.h"
+#include "protocol/skim.h"
 #include "tests/unit/suites.h"
 
 #include <json.h>
@@ -261,6 +262,50 @@ START_TEST(refuses_keys_that_json_c_would_merge)
 }
 END_TEST
 
+#define CALL "\"jsonrpc\":\"2.0\",\"method\":\"m\""
+
+/* A request, and the id and parameters that skimming finds; NULL if it must take the long way. */
+static const char *const skimmed[][2] = {
+    {"{" CALL "}", "none null"},
+    {"{" CALL ",\"id\":null}", "null null"},
+    {"{ \"params\" : {\"a\":1} ,\n\"id\" : \"x\" , " CALL " }", "\"x\" {\"a\":1}"},
+    {"[{" CALL "}]", NULL},
+    {"{}", NULL},
+    {"7", NULL},
+    {"{\"method\":\"m\"}", NULL},
+    {"{\"jsonrpc\":\"2.0\",\"id\":1}", NULL},
+    {"{\"jsonrpc\":\"2.00\",\"method\":\"m\"}", NULL},
+    {"{\"jsonrpc\":\"2.0\",\"method\":1}", NULL},
+    {"{\"jsonrpc\":\"2.0\",\"method\":\"\\u006d\"}", NULL},
+    {"{\"jsonrpc\":\"2.0\",\"method\":\"a name of 48 bytes, which leaves no room for NUL\"}", NULL},
+    {"{" CALL ",\"jsonrpc\":\"2.0\"}", NULL},
+    {"{" CALL ",\"method\":\"m\"}", NULL},
+    {"{" CALL ",\"id\":1,\"id\":1}", NULL},
+    {"{" CALL ",\"id\":[]}", NULL},
+    {"{" CALL ",\"params\":{},\"params\":{}}", NULL},
+    {"{" CALL ",\"params\":{\"a\":1,\"a\":1}}", NULL},
+    {"{" CALL ",\"params\":null}", NULL},
+    {"{" CALL ",\"fds\":1}", NULL},
+};
+
+START_TEST(skims_only_the_usual_request)
+{
+    struct rd_frame frame = {.length = strlen(skimmed[_i][0])};
+    g_autofree char *text = g_memdup2(skimmed[_i][0], frame.length);
+    g_autofree char *found = NULL;
+    struct rd_skimmed request;
+    const struct rd_envelope *envelope = &request.envelope;
+
+    if (rd_skim_request(text, &frame, &request)) {
+        ck_assert_str_eq(envelope->method, "m");
+        found = g_strjoin(" ", envelope->has_id ? json_object_to_json_string(envelope->id) : "none",
+                          json_object_to_json_string_ext(envelope->params, 0), NULL);
+        rd_skimmed_clear(&request);
+    }
+    ck_assert_pstr_eq(found, skimmed[_i][1]);
+}
+END_TEST
+
 Suite *framer_suite(void)
 {
     Suite *suite = suite_create("framer");
@@ -273,5 +318,6 @@ Suite *framer_suite(void)
     tcase_add_loop_test(tests, builds_the_tree_that_json_c_builds, 0, 4);
     tcase_add_loop_test(tests, damage_is_judged_alike_in_any_split_and_never_let_through, 0, 10);
     tcase_add_loop_test(tests, refuses_keys_that_json_c_would_merge, 0, G_N_ELEMENTS(merged_keys));
+    tcase_add_loop_test(tests, skims_only_the_usual_request, 0, G_N_ELEMENTS(skimmed));
     return suite;
 }
