@@ -61,8 +61,9 @@ static bool is_meant(const struct rd_registration *registration, const char *tex
 {
     const struct rd_device *device = rd_device_find(text, NULL);
 
-    return device ? rd_registration_is_on(registration, device)
-                  : g_str_equal(text, registration->keys.device);
+    if (device && device->is_usable)
+        return rd_registration_is_on(registration, device);
+    return g_str_equal(device ? device->name : text, registration->keys.device);
 }
 
 static int choose_registration(struct rd_call *call, struct rd_registration **chosen)

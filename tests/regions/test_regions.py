@@ -302,6 +302,14 @@ def test_a_region_keeps_its_bytes_while_its_device_is_away(emulator, daemon, cli
     assert [mr["rkey"] for mr in emulator.objects("mr") if mr["device"] == "mlx5_0"] == [rkey]
 
 
+def test_a_device_that_has_failed_is_still_one_of_the_regions(emulator, client):
+    client.call("event.subscribe")
+    client.call("region.create", name="r", size=MIB)
+    emulator.inject("fatal", "mlx5_0")
+    client.event("region_unregistered", device="mlx5_0")
+    client.fails("ENODEV", "region.attach", id="r", device="mlx5_0")
+
+
 def test_a_second_daemon_reads_a_region_from_a_qp_under_a_leaf(emulator, start_daemon):
     server, reader = start_daemon().connect(), start_daemon().connect()
     server.call("region.create", name="r", size=MIB, devices=["mlx5_0"])
