@@ -16,7 +16,7 @@ struct rd_device {
     uint64_t node_guid;
     struct ibv_device *verbs;
     void *listing;    /* a reference that keeps `verbs` valid */
-    ino_t sysfs_node; /* when it was last listed */
+    ino_t sysfs_node; /* when it was first listed */
     bool is_mlx5;
     struct rd_vfio *vfio; /* NULL for a device with a kernel driver */
 

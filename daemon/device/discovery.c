@@ -123,16 +123,15 @@ static void take_in(void *listing)
     for (guint i = 0; scan.list && i < scan.names->len; i++) {
         struct rd_device *device = find_known(scan.list[i]);
         const char *name = scan.names->pdata[i];
-        bool is_new = !device;
 
-        if (is_new)
+        if (!device) {
             device = rd_device_add(scan.list[i], listing,
                                    name ? name : ibv_get_device_name(scan.list[i]));
-        device->sysfs_node = rd_sysfs_node(scan.list[i]);
-        if (is_new)
+            device->sysfs_node = rd_sysfs_node(scan.list[i]);
             rd_monitor_start(device);
-        else if (name && strcmp(device->name, name) != 0)
+        } else if (name && strcmp(device->name, name) != 0) {
             rename_device(device, name);
+        }
     }
 }
 

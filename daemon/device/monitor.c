@@ -48,6 +48,12 @@ static void read_ports(struct rd_task *task)
     reading->outcome = rd_ports_read(task->context->device, task->context->verbs, &reading->ports);
 }
 
+/* What has taken its place is for the next scan to find, which would take this one away. */
+static bool is_replaced(const struct rd_device *device)
+{
+    return device->sysfs_node && device->sysfs_node != rd_sysfs_node(device->verbs);
+}
+
 static void open_device(struct rd_task *task)
 {
     struct monitor_task *opening = (struct monitor_task *)task;
@@ -60,6 +66,8 @@ static void open_device(struct rd_task *task)
         context->verbs ? rd_device_info_read(device, context->verbs, &device->info) : rd_errno();
     if (opening->outcome == 0)
         read_ports(task);
+    if (is_replaced(device))
+        opening->outcome = -ENODEV;
     if (opening->outcome < 0) {
         rd_value_clear(rd_device_info_record(), &device->info);
         close_device(task);
@@ -105,8 +113,7 @@ static void try_to_open(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *da
 {
     struct rd_device *device = data;
 
-    /* What has taken its place is for the next scan to find, which would take this one away. */
-    if (device->sysfs_node && device->sysfs_node != rd_sysfs_node(device->verbs))
+    if (is_replaced(device))
         return retry_later(device, -ENODEV);
     start_task(device, "opening it", open_device, on_opened);
 }
