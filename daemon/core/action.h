@@ -45,6 +45,7 @@ struct rd_txn {
     bool has_final_step;
     uint64_t reply_bytes;
     size_t reply_fds;
+    GHashTable *showings; /* rd_object -> its part of reply_bytes; may be NULL */
 
     /* Running. The worker owns `error` and the next three while a job is under way. */
     size_t standing; /* actions that are done and not undone, from the first */
@@ -84,6 +85,13 @@ struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type
 
 /* Runs the check, if there is one, and holds the action to the order of a transaction. */
 int rd_plan_check(struct rd_action *action, rd_call_fn check);
+
+/* What a step's result counts as, unless its method or its check says more. */
+#define RD_USUAL_REPLY_BYTES 1024
+
+/* Counts the call's result, and fails with E2BIG once the reply could be too large. */
+int rd_reply_size_add(struct rd_txn *txn, const struct rd_call *call);
+void rd_reply_size_clear(struct rd_txn *txn);
 
 /* Refuses references into any other context than this one. */
 int rd_plan_same_context(struct rd_txn *txn, const GArray *references,

@@ -41,7 +41,7 @@ struct rd_call {
     struct rd_cost cost; /* of the object from now on; create and modify only */
     enum rd_effect effect;
     uint64_t extra_ms;    /* time that the call may take beyond the usual deadline */
-    uint64_t reply_bytes; /* a rough bound, if the reply can be large */
+    uint64_t reply_bytes; /* a rough bound of a large result, or of what the target grows by */
     /* Fields whose objects the target no longer depends on after this call; ends with NULL. */
     const char *const *ends_edges;
 };

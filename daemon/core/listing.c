@@ -11,6 +11,9 @@
 
 #include <inttypes.h>
 
+/* A page of large objects ends early, with the one that takes it this far. */
+#define PAGE_BYTES (16 * RD_MIB)
+
 #define PAGE_REQUEST(X) \
     X(DEVICE, device, "Only those on this device") \
     X(STRING, cursor, "Where to go on: the \"next\" of the page before") \
@@ -48,31 +51,43 @@ static void encode_header(const struct rd_encoder *encoder, const struct rd_obje
     rd_encode_members(encoder, rd_object_header_record(), &header);
 }
 
-static void describe(const struct rd_object *object, bool in_full, GString *out)
+static void describe(const struct rd_object *object, const void *params, const void *state,
+                     GString *out)
 {
     struct rd_encoder encoder = {.out = out, .spell = rd_object_id};
 
     rd_write_open(out, '{');
     encode_header(&encoder, object);
-    if (in_full) {
-        rd_encode_members(&encoder, rd_kind_layout(object->kind)->shown_params,
-                          object->shown_params);
-        rd_encode_members(&encoder, object->kind->state(), object->shown_state);
-    }
+    rd_encode_members(&encoder, rd_kind_layout(object->kind)->shown_params, params);
+    rd_encode_members(&encoder, object->kind->state(), state);
     rd_write_close(out, '}');
 }
 
 void rd_object_describe(const struct rd_object *object, GString *out)
 {
-    describe(object, true, out);
+    describe(object, object->shown_params, object->shown_state, out);
 }
 
-static char *describe_alone(const struct rd_object *object, bool in_full)
+size_t rd_object_measure(const struct rd_object *object)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    describe(object, object->params, object->state, text);
+    return text->len;
+}
+
+static GString *describe_item(const struct rd_object *object, bool in_full)
 {
     GString *text = g_string_new(NULL);
 
-    describe(object, in_full, text);
-    return g_string_free(text, FALSE);
+    if (in_full) {
+        rd_object_describe(object, text);
+        return text;
+    }
+    rd_write_open(text, '{');
+    encode_header(&(struct rd_encoder){.out = text, .spell = rd_object_id}, object);
+    rd_write_close(text, '}');
+    return text;
 }
 
 static bool lies_on(const struct rd_object *object, const struct rd_device *device)
@@ -95,6 +110,7 @@ static int list(struct rd_call *call)
         return -call->error->number;
 
     GPtrArray *items = g_ptr_array_new();
+    uint64_t room = MIN(PAGE_BYTES, rd_settings()->limits.message_memory);
 
     for (GTreeNode *node = rd_objects_after(kind, last); node; node = g_tree_node_next(node)) {
         const struct rd_object *object = g_tree_node_value(node);
@@ -102,11 +118,15 @@ static int list(struct rd_call *call)
         if (object->phase != RD_LIVE || !rd_object_is_visible(object, call->session) ||
             (device && !lies_on(object, device)))
             continue;
-        if (items->len == request->limit) {
+        if (items->len == request->limit || room == 0) {
             page->next = g_strdup_printf("%" PRIu64, last);
             break;
         }
-        g_ptr_array_add(items, describe_alone(object, kind != NULL));
+
+        GString *item = describe_item(object, kind != NULL);
+
+        room -= MIN(room, item->len);
+        g_ptr_array_add(items, g_string_free(item, FALSE));
         last = object->number;
     }
     page->items.count = items->len;
@@ -117,7 +137,7 @@ static int list(struct rd_call *call)
 /* An observer may ask, and sees none. */
 #define LISTING \
     .params = page_request_record, .result = page_record, .item = rd_object_header_record, \
-    .role = RD_OBSERVER, .effect = RD_READS, .reply_bytes = 16 * RD_MIB, .answer = list, \
+    .role = RD_OBSERVER, .effect = RD_READS, .reply_bytes = PAGE_BYTES, .answer = list, \
     .verb = RD_VERB_LIST
 
 const struct rd_method rd_list_method = {LISTING};

@@ -22,3 +22,6 @@ extern const struct rd_method rd_list_method;
 
 /* Appends the object as it was last shown. */
 void rd_object_describe(const struct rd_object *object, GString *out);
+
+/* For the holder of its turn: the length of that text, with the changes planned so far. */
+size_t rd_object_measure(const struct rd_object *object);

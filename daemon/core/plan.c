@@ -4,15 +4,10 @@
 
 #include "daemon/core/sweep.h"
 #include "daemon/device/device.h"
-#include "daemon/settings.h"
 #include "protocol/decode.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/spelling.h"
 #include "protocol/value.h"
 
 #include <string.h>
-
-#define USUAL_REPLY_BYTES 1024
 
 int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context)
 {
@@ -48,7 +43,7 @@ struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type
         .session = txn->order.session,
         .error = &txn->error,
         .effect = method->effect,
-        .reply_bytes = MAX(method->reply_bytes, USUAL_REPLY_BYTES),
+        .reply_bytes = MAX(method->reply_bytes, RD_USUAL_REPLY_BYTES),
     };
     if (object) {
         action->call.object = rd_object_ref(object);
@@ -58,24 +53,6 @@ struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type
     }
     g_ptr_array_add(txn->actions, action);
     return action;
-}
-
-static int check_reply_size(struct rd_txn *txn, const struct rd_call *call)
-{
-    const struct rd_record *result = call->result ? call->method->result() : rd_empty_record();
-    uint64_t limit = rd_settings()->limits.message_memory;
-
-    RD_EACH_FIELD (field, result)
-        txn->reply_fds += field->type == RD_TYPE_OWNED_FD;
-    if (txn->reply_fds > RD_MAX_MESSAGE_FDS)
-        return rd_fail(&txn->error, E2BIG, "One reply can carry no more than %d descriptors.",
-                       RD_MAX_MESSAGE_FDS);
-    txn->reply_bytes += call->reply_bytes;
-    if (txn->order.step_count == 1 || txn->reply_bytes <= limit)
-        return 0;
-    rd_fail(&txn->error, E2BIG, "The reply could pass the message_memory limit of %s.",
-            rd_spell_size(limit).text);
-    return rd_error_limit(&txn->error, "message_memory");
 }
 
 int rd_plan_check(struct rd_action *action, rd_call_fn check)
@@ -97,7 +74,7 @@ int rd_plan_check(struct rd_action *action, rd_call_fn check)
                                           "existing objects last.");
     }
     txn->has_final_step |= call->effect == RD_FINAL;
-    return check_reply_size(txn, call);
+    return rd_reply_size_add(txn, call);
 }
 
 int rd_plan_same_context(struct rd_txn *txn, const GArray *references,

@@ -76,6 +76,7 @@ struct rd_txn_order rd_request_order(struct rd_request *request)
         .session = request->session,
         .fds = request->fds,
         .fd_count = request->fd_count,
+        .writes_results = true,
         .data = request,
     };
 }

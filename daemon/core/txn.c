@@ -81,6 +81,7 @@ static void finish(struct rd_txn *txn)
     g_ptr_array_set_size(txn->actions, 0);
     g_array_set_size(txn->step_ends, 0);
     give_up_turns(txn);
+    rd_reply_size_clear(txn);
     g_clear_pointer(&txn->pause, event_free);
     rd_error_clear(&txn->error);
     if (is_small && !spare) {
@@ -139,8 +140,7 @@ static void wait_and_start_over(struct rd_txn *txn)
     g_ptr_array_set_size(txn->actions, 0);
     g_array_set_size(txn->step_ends, 0);
     txn->has_final_step = false;
-    txn->reply_bytes = 0;
-    txn->reply_fds = 0;
+    rd_reply_size_clear(txn);
     rd_context_wait(txn->blocked_on, &txn->waiter);
     give_up_turns(txn);
 }

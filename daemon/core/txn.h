@@ -43,7 +43,8 @@ struct rd_txn_order {
     size_t step_count;
     const int *fds;
     size_t fd_count;
-    bool any_case; /* of enum names */
+    bool any_case;       /* of enum names */
+    bool writes_results; /* then the plan is refused if they could not fit one reply */
 
     /* Each is called once, maybe before rd_txn_start() returns. A time-out comes between them. */
     void (*answered)(void *data, struct rd_txn *txn, const struct rd_txn_outcome *outcome);

@@ -3,6 +3,7 @@
 
 import pytest
 
+from harness.devx import mailbox
 from harness.programs import wait_for
 from harness.verbs import Peer, ids
 
@@ -151,3 +152,37 @@ def test_an_error_gives_no_result_that_needs_a_descriptor(client, device):
         step("mr.fd", id="m"), step("mr.destroy", id="m"), failing_step()])
     assert error.data["results"][0] is None and "destroyed" in error.data["results"][1]
     assert not client.fds
+
+
+def large_object(device, name):
+    """A flow counter that shows 21 KiB of output mailbox."""
+    return {"device": device, "name": name, "in": mailbox(0x939), "outlen": "16KiB"}
+
+
+def test_a_reply_counts_each_object_at_its_size(start_daemon, emulator):
+    client = start_daemon({"limits": {"message_memory": "128KiB"}}).connect()
+    client.call("devx_obj.create", **large_object(emulator.device, "old"))
+    client.call("pd.create", device=emulator.device, name="small")
+    create = step("devx_obj.create", **large_object(emulator.device, "new"))
+    for steps in ([step("devx_obj.get", id="old")] * 10,
+                  [create, *[step("devx_obj.get", id="new")] * 10]):
+        assert client.fails("E2BIG", "txn.run", steps=steps).data["limit"] == "message_memory"
+        assert len(client.call("txn.run", steps=steps[:3])["results"]) == 3
+        client.call("txn.run", steps=[step("pd.get", id="small")] * 40)
+
+
+def test_a_reply_counts_what_a_later_step_adds_to_an_object(start_daemon, emulator):
+    client = start_daemon({"limits": {"message_memory": "128KiB"}}).connect()
+    params = large_object(emulator.device, "o")
+    client.call("devx_obj.create", **{**params, "outlen": 16})
+    grow = step("devx_obj.modify", id="o", outlen=params["outlen"], **{"in": params["in"]})
+    error = client.fails("E2BIG", "txn.run", steps=[*[step("devx_obj.get", id="o")] * 10, grow])
+    assert error.data["step"] == 10
+
+
+def test_a_page_of_large_objects_ends_early(start_daemon, emulator):
+    client = start_daemon({"limits": {"message_memory": "64KiB"}}).connect()
+    made = ids(client.call("devx_obj.create", **large_object(emulator.device, f"o{i}"))
+               for i in range(5))
+    assert ids(client.call("devx_obj.list")["items"]) == made[:3]
+    assert ids(client.list("devx_obj")) == made

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* Bounding a transaction's reply while it is planned: once it has run, it is too late to refuse. */
+#include "daemon/core/action.h"
+
+#include "daemon/core/listing.h"
+#include "daemon/settings.h"
+#include "protocol/jsonrpc.h"
+#include "protocol/spelling.h"
+
+/* Every step shows its object as the last one left it, so all count as much as the largest. */
+struct showings {
+    uint64_t count;
+    uint64_t bytes_each;
+};
+
+static void count_showing(struct rd_txn *txn, struct rd_object *object, uint64_t bytes)
+{
+    if (!txn->showings)
+        txn->showings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+
+    struct showings *showings = g_hash_table_lookup(txn->showings, object);
+
+    if (!showings) {
+        showings = g_new0(struct showings, 1);
+        g_hash_table_insert(txn->showings, object, showings);
+    }
+    txn->reply_bytes -= showings->count * showings->bytes_each;
+    showings->count++;
+    showings->bytes_each = MAX(showings->bytes_each, bytes);
+    txn->reply_bytes += showings->count * showings->bytes_each;
+}
+
+static void count_bytes(struct rd_txn *txn, const struct rd_call *call)
+{
+    enum rd_verb verb = call->method->verb;
+    bool shows_object = call->object && !call->result && verb != RD_VERB_DESTROY;
+
+    /* A create is not measured: it shows its parameters, which the limits on a message bound. */
+    if (shows_object && verb != RD_VERB_CREATE)
+        count_showing(txn, call->object, rd_object_measure(call->object) + call->reply_bytes);
+    else if (shows_object && call->reply_bytes > RD_USUAL_REPLY_BYTES)
+        count_showing(txn, call->object, call->reply_bytes);
+    else
+        txn->reply_bytes += call->reply_bytes;
+}
+
+int rd_reply_size_add(struct rd_txn *txn, const struct rd_call *call)
+{
+    const struct rd_record *result = call->result ? call->method->result() : rd_empty_record();
+    uint64_t limit = rd_settings()->limits.message_memory;
+
+    if (!txn->order.writes_results || txn->order.step_count == 1)
+        return 0;
+    RD_EACH_FIELD (field, result)
+        txn->reply_fds += field->type == RD_TYPE_OWNED_FD;
+    if (txn->reply_fds > RD_MAX_MESSAGE_FDS)
+        return rd_fail(&txn->error, E2BIG, "One reply can carry no more than %d descriptors.",
+                       RD_MAX_MESSAGE_FDS);
+    count_bytes(txn, call);
+    if (txn->reply_bytes <= limit)
+        return 0;
+    rd_fail(&txn->error, E2BIG, "The reply could pass the message_memory limit of %s.",
+            rd_spell_size(limit).text);
+    return rd_error_limit(&txn->error, "message_memory");
+}
+
+void rd_reply_size_clear(struct rd_txn *txn)
+{
+    g_clear_pointer(&txn->showings, g_hash_table_unref);
+    txn->reply_bytes = 0;
+    txn->reply_fds = 0;
+}
