@@ -13,8 +13,8 @@ static int run(struct rd_action *action)
     struct rd_object *object = action->call.object;
     int r = object->kind->create(&action->call);
 
-    if (r < 0 && object->kind->release)
-        object->kind->release(object);
+    if (r < 0)
+        rd_object_release(object);
     return r;
 }
 

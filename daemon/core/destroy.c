@@ -21,7 +21,7 @@ int rd_action_dispose(struct rd_action *action)
     int r = kind->destroy(call);
 
     /* libibverbs takes EIO for a device that has gone: it frees its object and reports success. */
-    if (r == 0 && errno == EIO && !call->context->is_lost)
+    if (r == 0 && errno == EIO && call->device && !call->context->is_lost)
         rd_log(LOG_WARNING, "%s answered with EIO, and may keep %s until its context is closed.",
                call->device->name, object->id);
     if (kind->has_events)
@@ -30,9 +30,7 @@ int rd_action_dispose(struct rd_action *action)
     if (r < 0 && !call->context->is_lost)
         return r;
     rd_error_clear(call->error);
-    object->hw = NULL;
-    if (kind->release)
-        kind->release(object);
+    rd_object_release(object);
     return 0;
 }
 

@@ -74,7 +74,7 @@ struct rd_kind {
     rd_call_fn check;
 
     /* On a worker, holding the context's turn. */
-    rd_call_fn create;  /* sets object->hw and object->state; on failure leaves no `hw` behind */
+    rd_call_fn create;  /* sets object->hw and object->state; on failure frees what it made */
     rd_call_fn modify;  /* also undoes itself: it gets the old parameters and the same changes */
     rd_call_fn refresh; /* updates the state for KIND.get */
     rd_call_fn destroy; /* on failure the object stays */

@@ -169,6 +169,13 @@ void rd_object_unref(struct rd_object *object)
     g_rc_box_release_full(object, clear);
 }
 
+void rd_object_release(struct rd_object *object)
+{
+    object->hw = NULL;
+    if (object->kind->release)
+        object->kind->release(object);
+}
+
 void rd_object_show(struct rd_object *object)
 {
     rd_value_free(object->kind->state(), object->shown_state);

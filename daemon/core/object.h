@@ -84,6 +84,9 @@ void rd_object_remove(struct rd_object *object);
 struct rd_object *rd_object_ref(struct rd_object *object);
 void rd_object_unref(struct rd_object *object);
 
+/* On a worker, once its library object has gone or was never made: frees what its kind holds. */
+void rd_object_release(struct rd_object *object);
+
 /* Brings shown_state up to date. */
 void rd_object_show(struct rd_object *object);
 
