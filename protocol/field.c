@@ -125,12 +125,14 @@ const struct rd_record *rd_record_join(const char *name, const struct rd_record 
                                        const struct rd_record *second, size_t *second_offset)
 {
     const size_t align = _Alignof(max_align_t);
+    size_t offset = (first->size + align - 1) / align * align;
     GArray *fields = new_fields();
 
-    *second_offset = (first->size + align - 1) / align * align;
+    if (second_offset)
+        *second_offset = offset;
     append_shifted(fields, first, 0);
-    append_shifted(fields, second, *second_offset);
-    return new_record(name, *second_offset + second->size, fields);
+    append_shifted(fields, second, offset);
+    return new_record(name, offset + second->size, fields);
 }
 
 const struct rd_record *rd_record_derive(const char *name, const struct rd_record *from,

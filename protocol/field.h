@@ -125,8 +125,7 @@ struct rd_record {
     struct rd_field *fields;
     size_t count;
     const struct rd_field *tag; /* NULL unless it is a tagged union */
-    /* The few that a copy or a free must visit: those that can hold memory, a descriptor or a
-     * secret. */
+    /* All that a copy or a free visits: those that can hold memory, a descriptor or a secret. */
     const struct rd_field **holders;
     size_t holder_count;
 };
@@ -172,7 +171,7 @@ const struct rd_record *rd_empty_record(void);
 
 /* Derived records live as long as the process. */
 
-/* `first` at offset 0, then `second` at *second_offset. */
+/* `first` at offset 0, then `second`. `second_offset` tells where, unless it is NULL. */
 const struct rd_record *rd_record_join(const char *name, const struct rd_record *first,
                                        const struct rd_record *second, size_t *second_offset);
 

@@ -203,18 +203,25 @@ static int check_room(struct rd_txn *txn)
     return r;
 }
 
-static int check_lifetime(struct rd_txn *txn, const struct rd_kind *kind, bool is_lent,
+static int check_lifetime(struct rd_txn *txn, const struct rd_planned_step *step, bool is_lent,
                           const struct rd_creation *creation)
 {
-    if (is_lent && !kind->adopt)
+    const struct rd_kind *kind = step->method->kind;
+    const struct rd_object *anchor = is_lent ? find_anchor(step->references) : NULL;
+
+    if (anchor && !kind->adopt)
         return rd_fail_param(&txn->error, NULL,
-                             "A %s cannot lie in a region's context, where everything must be "
-                             "able to outlive the daemon.",
-                             kind->name);
-    if (!creation->has_persist || creation->persist || !(kind->always_persists || is_lent))
+                             "A %s cannot lie in the context of %s, where everything must be able "
+                             "to outlive the daemon.",
+                             kind->name, anchor->id);
+    if (!creation->has_persist || creation->persist)
         return 0;
-    return rd_fail_param(&txn->error, "persist", "A %s%s always persists.", kind->name,
-                         is_lent ? " in a region's context" : "");
+    if (anchor)
+        return rd_fail_param(&txn->error, "persist", "A %s in the context of %s always persists.",
+                             kind->name, anchor->id);
+    if (kind->always_persists)
+        return rd_fail_param(&txn->error, "persist", "A %s always persists.", kind->name);
+    return 0;
 }
 
 int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
@@ -227,14 +234,14 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
 
     if (r != 0 || !context)
         return r;
-    r = check_lifetime(txn, kind, context->within != NULL, creation);
+    r = check_lifetime(txn, step, context->within != NULL, creation);
     if (r == 0 && creation->name)
         r = check_name(txn, creation->name);
     if (r == 0)
         r = check_room(txn);
     if (r != 0)
         return r;
-    /* The object takes the kind's part, which comes first, where it lies. */
+    /* The object takes the whole block over, but will free only the kind's part, which is first. */
     r = plan_object(txn, step->method, context, creation, g_steal_pointer(&step->params),
                     step->references);
     rd_value_clear(rd_creation_record(), creation);

@@ -110,8 +110,7 @@ struct rd_object *rd_object_with_id(const char *id);
 /* By id, own name or USER/NAME. NULL if there is none that the session may see. */
 struct rd_object *rd_object_find(const struct rd_session *session, const char *reference);
 
-/* In order of creation, planned ones too: the first after `number`, of one kind or, with NULL, any.
- */
+/* The first after `number`, planned or live, of one kind or, with NULL, of any. */
 GTreeNode *rd_objects_after(const struct rd_kind *kind, uint64_t number);
 size_t rd_object_count(void);
 

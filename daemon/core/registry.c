@@ -104,7 +104,7 @@ static struct rd_layout *derive_layout(const struct rd_kind *kind)
         &layout->creation_offset);
     layout->get = rd_record_derive(name, rd_target_record(), aim_at_kind, kind);
     layout->modify = rd_record_join(name, rd_record_derive(name, params, make_optional, NULL),
-                                    layout->get, &layout->target_offset);
+                                    layout->get, NULL);
     layout->destroy = rd_record_derive(name, rd_destruction_record(), keep_for_destroy, kind);
     layout->shown_params = rd_record_derive(name, params, is_not_in, kind->state());
     return layout;

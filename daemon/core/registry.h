@@ -32,7 +32,6 @@ struct rd_layout {
     const struct rd_record *create; /* the kind's parameters, then an rd_creation */
     size_t creation_offset;
     const struct rd_record *modify; /* the kind's parameters, all optional, then an rd_target */
-    size_t target_offset;
     const struct rd_record *get;
     const struct rd_record *destroy;
     const struct rd_record *shown_params; /* those that the state does not hide */

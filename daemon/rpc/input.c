@@ -16,8 +16,7 @@
 /* A request may hold a secret. Copying and wiping more than this would hold up the loop. */
 #define MOST_WIPED (2 * RD_MIB)
 
-/* The descriptors of one read. They came with one of its bytes, so with a frame that it overlaps.
- */
+/* The descriptors of one read. They belong to one of the frames that it overlaps. */
 struct arrival {
     uint64_t end;
     GArray *fds;

@@ -11,20 +11,13 @@
 #include <json.h>
 #include <string.h>
 
-/* Only for its schema: the offsets mean nothing. */
-static const struct rd_record *joined(const char *name, const struct rd_record *first,
-                                      const struct rd_record *second)
-{
-    size_t unused;
-
-    return rd_record_join(name, first, second, &unused);
-}
-
 static const struct rd_record *object_record(const struct rd_kind *kind)
 {
     const struct rd_record *params = rd_kind_layout(kind)->shown_params;
+    const struct rd_record *head =
+        rd_record_join(kind->name, rd_object_header_record(), params, NULL);
 
-    return joined(kind->name, joined(kind->name, rd_object_header_record(), params), kind->state());
+    return rd_record_join(kind->name, head, kind->state(), NULL);
 }
 
 static struct json_object *refer_to(struct json_object *components, const struct rd_record *record)
@@ -120,7 +113,7 @@ static void add_events(struct json_object *list, struct json_object *components)
         g_autofree char *name = g_strconcat(type->name, "_event", NULL);
 
         if (type->details)
-            record = joined(name, record, type->details());
+            record = rd_record_join(name, record, type->details(), NULL);
         json_object_object_add(add_entry(list, type->name, type->doc), "schema",
                                refer_to(components, record));
     }
