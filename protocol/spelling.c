@@ -91,7 +91,8 @@ struct rd_spelled rd_spell_size(uint64_t bytes)
 {
     static const char prefixes[] = "KMGTPE";
     struct rd_spelled spelled;
-    int length = g_snprintf(spelled.text, sizeof(spelled.text), "%" PRIu64 " bytes", bytes);
+    int length = g_snprintf(spelled.text, sizeof(spelled.text), "%" PRIu64 " byte%s", bytes,
+                            rd_plural(bytes));
     double scaled = (double)bytes / 1024;
     size_t prefix = 0;
 

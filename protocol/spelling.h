@@ -14,6 +14,12 @@ struct rd_spelled rd_spell_gid(const struct rd_gid *gid);
 struct rd_spelled rd_spell_mac(const struct rd_mac *mac);
 struct rd_spelled rd_spell_time(int64_t microseconds);
 
+/* For messages: what follows a noun that is counted. */
+static inline const char *rd_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* For messages: "16777216 bytes (16 MiB)". */
 struct rd_spelled rd_spell_size(uint64_t bytes);
 

@@ -6,6 +6,7 @@
 #include "daemon/mlx5/wrapper.h"
 #include "daemon/region/importable.h"
 #include "daemon/verbs/mr.h"
+#include "protocol/spelling.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -48,7 +49,7 @@ static int take_range(struct rd_call *call, struct rd_umem *umem, uint64_t size)
 
     if (p->offset >= size || p->length > size - p->offset)
         return rd_fail_param(call->error, p->offset >= size ? "offset" : "length",
-                             "The source has only %" PRIu64 " bytes.", size);
+                             "The source has only %" PRIu64 " byte%s.", size, rd_plural(size));
     umem->length = p->has_length ? p->length : size - p->offset;
     return 0;
 }

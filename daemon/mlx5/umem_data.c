@@ -2,6 +2,7 @@
 /* The bytes of a UMEM: umem.read, umem.write and umem.fd. */
 #include "daemon/mlx5/umem.h"
 #include "daemon/settings.h"
+#include "protocol/spelling.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -52,7 +53,8 @@ int rd_umem_check_range(struct rd_call *call, uint64_t offset, uint64_t length,
     if (offset <= size && length <= size - offset)
         return check_mapped(call);
     return rd_fail_param(call->error, offset > size ? "offset" : length_field,
-                         "%s has only %" PRIu64 " bytes.", call->object->id, size);
+                         "%s has only %" PRIu64 " byte%s.", call->object->id, size,
+                         rd_plural(size));
 }
 
 static int check_read(struct rd_call *call)

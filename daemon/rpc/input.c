@@ -5,6 +5,7 @@
 #include "daemon/core/job.h"
 #include "daemon/settings.h"
 #include "protocol/jsonrpc.h"
+#include "protocol/spelling.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -241,8 +242,8 @@ int rd_input_take_fds(struct rd_input *input, size_t count, GArray *fds, struct 
     if (fds->len == count)
         return 0;
     return rd_error_set(error, RD_INVALID_REQUEST, EBADF,
-                        "The request announces %zu descriptors, and %u came with it.", count,
-                        fds->len);
+                        "The request announces %zu descriptor%s, and %u came with it.", count,
+                        rd_plural(count), fds->len);
 }
 
 void rd_input_init(struct rd_input *input, struct rd_session *session)

@@ -6,6 +6,7 @@
 #include "daemon/device/device.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/settings.h"
+#include "protocol/spelling.h"
 
 #include <unistd.h>
 
@@ -39,18 +40,14 @@ static void start_clock(void)
     started = g_get_monotonic_time();
 }
 
-static const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 char *rd_status_line(void)
 {
     size_t devices = rd_usable_device_count(), objects = rd_object_count();
     size_t connections = rd_connection_count();
 
-    return g_strdup_printf("%zu device%s, %zu connection%s, %zu object%s", devices, plural(devices),
-                           connections, plural(connections), objects, plural(objects));
+    return g_strdup_printf("%zu device%s, %zu connection%s, %zu object%s", devices,
+                           rd_plural(devices), connections, rd_plural(connections), objects,
+                           rd_plural(objects));
 }
 
 static bool is_worth_showing(const struct rd_session *session, const struct rd_user *user)

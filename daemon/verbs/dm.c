@@ -178,8 +178,8 @@ int rd_dm_check_range(struct rd_call *call, uint64_t offset, uint64_t length,
                              call->object->id);
     if (offset > dm->length || length > dm->length - offset)
         return rd_fail_param(call->error, offset > dm->length ? "offset" : length_field,
-                             "The range does not lie within the %" PRIu64 " bytes of %s.",
-                             dm->length, call->object->id);
+                             "The range does not lie within the %" PRIu64 " byte%s of %s.",
+                             dm->length, rd_plural(dm->length), call->object->id);
 
     int r = check_multiple(call, "offset", offset, unit);
 

@@ -3,6 +3,7 @@
 #include "daemon/mlx5/mkey.h"
 #include "daemon/settings.h"
 #include "daemon/verbs/mr_source.h"
+#include "protocol/spelling.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -61,9 +62,10 @@ static int check_range(const struct rd_sge *sge, const char *field, struct rd_er
     if (sge->offset <= size && sge->length <= size - sge->offset)
         return 0;
     return rd_fail_param(error, field,
-                         "%" PRIu64 " bytes at offset %" PRIu64
-                         " do not lie within %s, which has %" PRIu64 ".",
-                         sge->length, sge->offset, (sge->mr ? sge->mr : sge->mkey)->id, size);
+                         "A range of %" PRIu64 " byte%s at offset %" PRIu64
+                         " does not lie within %s, which has %" PRIu64 ".",
+                         sge->length, rd_plural(sge->length), sge->offset,
+                         (sge->mr ? sge->mr : sge->mkey)->id, size);
 }
 
 int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error)

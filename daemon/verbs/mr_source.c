@@ -5,6 +5,7 @@
 #include "daemon/device/device.h"
 #include "daemon/region/region.h"
 #include "daemon/verbs/dm.h"
+#include "protocol/spelling.h"
 #include "protocol/value.h"
 
 #include <inttypes.h>
@@ -38,8 +39,8 @@ static int take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size)
 
     if (p->offset >= size || p->length > size - p->offset)
         return rd_fail_param(call->error, p->offset >= size ? "offset" : "length",
-                             "The range does not lie within the %" PRIu64 " bytes of \"%s\".", size,
-                             mr->source->field);
+                             "The range does not lie within the %" PRIu64 " byte%s of \"%s\".",
+                             size, rd_plural(size), mr->source->field);
     mr->length = p->has_length ? p->length : size - p->offset;
     return 0;
 }

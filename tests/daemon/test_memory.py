@@ -220,3 +220,9 @@ def test_a_window_ends_where_it_was_bound_to(client, device):
     local.perform(local.span(6), opcode="rdma_read", rkey=bound["rkey"])
     local.post_send(local.span(7), opcode="rdma_read", rkey=bound["rkey"])
     local.completion("rem_access_err")
+
+
+def test_one_byte_is_not_called_bytes(client, device):
+    client.call("pd.create", device=device, name="p")
+    client.call("mr.create", pd="p", length=8, name="m")
+    assert " 1 byte at " in client.fails("EINVAL", "mr.read", id="m", offset=8, length=1).message
