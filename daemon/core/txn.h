@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Transactions. Every request is one, most of them of a single step.
+ * Transactions. Nearly every request is one, most of them of a single step.
  *
  * A transaction first plans: it takes the turn of each context it needs, checks every step, and
  * enters and charges the objects it will create. Then it runs the plan as jobs, undoing it if a
