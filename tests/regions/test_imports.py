@@ -159,6 +159,12 @@ def test_only_what_lies_in_the_attached_context_is_imported(client, env, start_w
     refused(client, "type", "dm.create", region="r", length=4096, type="steering_sw_icm")
 
 
+def test_all_that_lies_in_the_context_outlives_the_daemon(client):
+    dm = share_dm(client)
+    message = refused(client, "persist", "dm.create", region="r", length=64, persist=False)
+    assert dm["region"] in message
+
+
 @pytest.mark.root
 def test_guests_import_through_their_own_attachments_and_put_nothing_there(daemon, client):
     share_dm(client)
