@@ -103,11 +103,12 @@ static bool has_passed_final(const struct rd_txn *txn, size_t actions)
 static void answer_with_timeout(struct rd_txn *txn, size_t index)
 {
     const struct rd_action *action = rd_txn_action(txn, index);
+    bool stands = has_passed_final(txn, index);
     struct rd_error error = {0};
     struct rd_txn_outcome outcome = {
         .error = &error,
         .failed_step = action->step,
-        .completed_steps = has_passed_final(txn, index) ? action->step : 0,
+        .completed_steps = stands ? action->step : 0,
         .is_time_out = true,
     };
 
@@ -115,9 +116,10 @@ static void answer_with_timeout(struct rd_txn *txn, size_t index)
     rd_fail(&error, ETIMEDOUT, "%s did not answer %s within %g s.",
             action->call.device ? action->call.device->name : "A device", action->call.method->name,
             (double)(txn->job.timeout_ms + action->call.extra_ms) / 1000);
-    rd_error_hint(&error, action->call.effect == RD_FINAL
-                              ? "It may still take effect when the device answers."
-                              : "It will be undone when the device answers.");
+    if (action->call.effect == RD_FINAL)
+        rd_error_hint(&error, "It may still take effect when the device answers.");
+    else if (!stands)
+        rd_error_hint(&error, "It will be undone when the device answers.");
     rd_txn_answer(txn, &outcome);
     rd_error_clear(&error);
 }

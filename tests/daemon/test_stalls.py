@@ -141,6 +141,13 @@ def test_an_undo_that_stalls_times_out_and_still_happens(stall, emulator):
     assert emulator.resources() == before and ids(stall.client.list("pd")) == [stall.peer.pd]
 
 
+def test_a_time_out_after_a_step_that_stands_promises_no_undo(stall):
+    error = stall.time_out("query_qp", "txn.run", steps=[
+        {"method": "event.unsubscribe"}, {"method": "qp.get", "params": {"id": stall.peer.qp}}])
+    assert error.data["completed"] == [0] and "hint" not in error.data
+    stall.recover()
+
+
 def test_a_destroy_that_times_out_takes_effect_later_and_holds_up_no_port_event(stall, emulator):
     error = stall.time_out("destroy_qp", "qp.destroy", id=stall.peer.qp)
     assert "may still take effect" in error.data["hint"]
