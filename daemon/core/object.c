@@ -288,6 +288,7 @@ struct rd_edge *rd_edge_add(struct rd_object *user, struct rd_object *used, cons
     struct rd_edge *edge = g_new(struct rd_edge, 1);
 
     *edge = (struct rd_edge){.user = user, .used = used, .label = label, .link.data = edge};
+    user->depth = MAX(user->depth, used->depth + 1);
     user->uses = g_slist_prepend(user->uses, edge);
     g_queue_push_tail_link(&used->users, &edge->link);
     return edge;

@@ -44,6 +44,7 @@ struct rd_object {
     bool is_released; /* its device went, and all it held has been freed */
     bool is_attached;
     bool was_declared; /* a set made it, in this run or an earlier one */
+    uint32_t depth;    /* of the longest chain of objects that it has depended on */
     struct rd_cost cost;
     GSList *uses; /* rd_edge */
     GQueue users; /* rd_edge, oldest first */

@@ -9,6 +9,9 @@
 
 #include <string.h>
 
+/* Cascades and other walks of the graph recurse. */
+#define LONGEST_CHAIN 1000
+
 int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context)
 {
     if (context->holder == txn)
@@ -105,6 +108,10 @@ int rd_plan_edge(struct rd_action *action, struct rd_object *used, const char *l
 {
     struct rd_object *user = action->call.object;
 
+    if (used->depth >= LONGEST_CHAIN)
+        return rd_fail_param(action->call.error, path,
+                             "%s already ends a chain of %d dependencies, the longest allowed.",
+                             used->id, LONGEST_CHAIN);
     if (used->session && used->session != user->session) {
         rd_fail_param(action->call.error, path,
                       "%s lasts only as long as its connection, and %s would outlive it.", used->id,

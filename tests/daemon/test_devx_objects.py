@@ -40,6 +40,17 @@ def test_a_bulk_has_one_of_the_firmwares_sizes(client):
         refused(client, "count", "flow_counter.create", device=DEVICE, count=count)
 
 
+def test_a_chain_of_dependencies_is_bounded(client, emulator):
+    client.call("txn.run", steps=[
+        {"method": "devx_obj.create",
+         "params": {**RAW_COUNTER, "name": f"n{n}", "depends_on": [f"n{n - 1}"] if n else []}}
+        for n in range(1000)])
+    assert "chain" in refused(client, "depends_on[0]", "devx_obj.create", **RAW_COUNTER,
+                              depends_on=["n999"])
+    assert len(client.call("devx_obj.destroy", id="n0", cascade=True)["destroyed"]) == 1000
+    assert emulator.objects("flow_counter") == []
+
+
 def test_a_raw_object_is_created_modified_and_destroyed(client, emulator):
     root = client.call("devx_obj.create", device=DEVICE, name="root",
                        **sched_element(CREATE_GENERAL_OBJECT))
