@@ -10,6 +10,7 @@
 #include "daemon/modules.h"
 #include "daemon/settings.h"
 #include "protocol/encode.h"
+#include "protocol/spelling.h"
 #include "protocol/writer.h"
 
 #include <inttypes.h>
@@ -187,7 +188,7 @@ void rd_event_write(const struct rd_logged_event *event, const struct rd_session
 void rd_gap_write(uint64_t seq, uint64_t missed, GString *out)
 {
     g_autofree char *message =
-        g_strdup_printf("%" PRIu64 " events left the log before you read them.", missed);
+        g_strdup_printf("%" PRIu64 " event%s left the log unread.", missed, rd_plural(missed));
     struct rd_event_header header = {.seq = seq, .message = message};
 
     write_members(&rd_gap_event, &header, &(struct gap){.missed = missed}, out);

@@ -11,9 +11,6 @@
 
 #include <inttypes.h>
 
-/* A page of large objects ends early, with the one that takes it this far. */
-#define PAGE_BYTES (16 * RD_MIB)
-
 #define PAGE_REQUEST(X) \
     X(DEVICE, device, "Only those on this device") \
     X(STRING, cursor, "Where to go on: the \"next\" of the page before") \
@@ -96,6 +93,11 @@ static bool lies_on(const struct rd_object *object, const struct rd_device *devi
                                      : object->context->device == device;
 }
 
+uint64_t rd_page_room(void)
+{
+    return MIN(RD_PAGE_BYTES, rd_settings()->limits.message_memory);
+}
+
 static int list(struct rd_call *call)
 {
     const struct page_request *request = call->params;
@@ -110,7 +112,7 @@ static int list(struct rd_call *call)
         return -call->error->number;
 
     GPtrArray *items = g_ptr_array_new();
-    uint64_t room = MIN(PAGE_BYTES, rd_settings()->limits.message_memory);
+    uint64_t room = rd_page_room();
 
     for (GTreeNode *node = rd_objects_after(kind, last); node; node = g_tree_node_next(node)) {
         const struct rd_object *object = g_tree_node_value(node);
@@ -137,7 +139,7 @@ static int list(struct rd_call *call)
 /* An observer may ask, and sees none. */
 #define LISTING \
     .params = page_request_record, .result = page_record, .item = rd_object_header_record, \
-    .role = RD_OBSERVER, .effect = RD_READS, .reply_bytes = PAGE_BYTES, .answer = list, \
+    .role = RD_OBSERVER, .effect = RD_READS, .reply_bytes = RD_PAGE_BYTES, .answer = list, \
     .verb = RD_VERB_LIST
 
 const struct rd_method rd_list_method = {LISTING};

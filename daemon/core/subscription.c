@@ -2,6 +2,7 @@
 /* Subscriptions, and the event.* methods. */
 #include "daemon/core/subscription.h"
 
+#include "daemon/core/listing.h"
 #include "daemon/core/registry.h"
 #include "daemon/device/device.h"
 #include "daemon/settings.h"
@@ -186,9 +187,12 @@ static int list(struct rd_call *call)
     g_autoptr(GPtrArray) items = g_ptr_array_new();
     g_autoptr(GString) text = g_string_new(NULL);
     struct event_page *page = call->result;
+    uint64_t room = rd_page_room();
 
-    while (items->len < query->limit && write_next(reader, g_string_truncate(text, 0)))
+    while (items->len < query->limit && room && write_next(reader, g_string_truncate(text, 0))) {
+        room -= MIN(room, text->len);
         g_ptr_array_add(items, g_strdup(text->str));
+    }
     page->next = reader->cursor;
     page->has_next = write_next(reader, text);
     page->items.items = (char **)g_ptr_array_steal(items, &page->items.count);
@@ -220,7 +224,7 @@ static const struct rd_method methods[] = {
         .item = rd_event_header_record,
         .role = RD_OBSERVER,
         .effect = RD_READS,
-        .reply_bytes = 16 * RD_MIB,
+        .reply_bytes = RD_PAGE_BYTES,
         .check = check_filter,
         .answer = list,
     },

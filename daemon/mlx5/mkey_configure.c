@@ -216,7 +216,8 @@ static int configure(struct rd_call *call)
 
 static const struct rd_method methods[] = {
     {"mkey.configure", "Post a request that changes an mkey's rights, layout, signatures or cipher",
-     mkey_configuring_record, .check = check, .run = configure, .makes_edge = makes_edge},
+     mkey_configuring_record, .reply_bytes = 8192, .check = check, .run = configure,
+     .makes_edge = makes_edge},
     {0},
 };
 

@@ -106,7 +106,8 @@ static int undo_attach(struct rd_call *call)
 
 static const struct rd_method methods[] = {
     {"qp.attach_mcast", "Attach a QP to a multicast group", membership_record,
-     .effect = RD_UNDOABLE, .check = check, .run = attach, .undo = undo_attach},
+     .effect = RD_UNDOABLE, .reply_bytes = 8192, .check = check, .run = attach,
+     .undo = undo_attach},
     {"qp.detach_mcast", "Detach a QP from a multicast group", membership_record,
      .effect = RD_CHANGES_TARGET, .check = check, .run = detach},
     {0},

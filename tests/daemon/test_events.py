@@ -163,6 +163,16 @@ def test_an_event_never_names_the_successor_of_its_object(client, device):
     assert {message["params"]["object"] for message in client.notifications} <= old
 
 
+def test_a_page_of_events_ends_early_and_loses_none(start_daemon, emulator):
+    client = start_daemon({"limits": {"message_memory": "64KiB"}}).connect()
+    since = client.call("event.subscribe")["seq"]
+    emulator.inject("event", emulator.device, "lid_change,count=600", "sm_change")
+    sent = events_until(client, "sm_change")
+    first = client.call("event.list", since=since)
+    second = client.call("event.list", since=first["next"])
+    assert len(first["items"]) < 600 and first["items"] + second["items"] == sent
+
+
 def test_a_burst_arrives_whole_and_in_order(client, subscriber, emulator):
     qpn = Peer(client, emulator.device).endpoint["qpn"]
     emulator.inject("event", emulator.device, f"comm_est,qp={qpn},count=100", "port_err")
