@@ -39,7 +39,8 @@ def unprivileged(new_folder):
 
 @pytest.mark.parametrize("profile, present, absent", [
     ("roce", ["Ethernet", "::ffff:192.0.2.1, RoCE v2", "ODP_SUPPORT", "max_tso:\t\t\t262144"], []),
-    ("ib", ["InfiniBand\n", "50.0 Gbps", "port_lid:\t\t2", "ATOMIC_HCA"], ["RoCE"]),
+    ("ib", ["InfiniBand\n", "50.0 Gbps", "port_lid:\t\t2", "atomic_cap"],
+     ["RoCE", "ATOMIC_NONE"]),
     ("minimal", ["Ethernet", "ATOMIC_NONE"], ["ODP_SUPPORT", "XRC", "device memory"]),
 ])
 def test_devinfo(unprivileged, profile, present, absent):
