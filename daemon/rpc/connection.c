@@ -181,7 +181,7 @@ static void on_readable(int fd, short what G_GNUC_UNUSED, void *data)
     serve(connection);
 }
 
-static void turn_away(int socket, const struct rd_error *error)
+void rd_connection_refuse(int socket, const struct rd_error *error)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     char unread[4096];
@@ -200,7 +200,7 @@ void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid
     struct rd_error error = {0};
 
     if (rd_user_charge(user, role, RD_CONNECTIONS, 1, &error) < 0) {
-        turn_away(socket, &error);
+        rd_connection_refuse(socket, &error);
         return rd_error_clear(&error);
     }
 

@@ -7,6 +7,9 @@
 /* Takes over the socket. One connection too many is told so, and closed. */
 void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid_t pid);
 
+/* Sends the error in place of any reply, and closes the socket. */
+void rd_connection_refuse(int socket, const struct rd_error *error);
+
 /* From now on each connection closes as soon as its current request has been answered. */
 void rd_connections_stop(void);
 

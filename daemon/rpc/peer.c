@@ -13,16 +13,23 @@
 
 #define NO_GROUP ((gid_t)-1)
 
-/* A peer whose login name is being looked up. */
-struct newcomer {
-    struct rd_job job;
+struct peer {
     int socket;
     struct ucred credentials;
     enum rd_role role;
     bool is_capped;
-    char *login;
 };
 
+/* The peers of one uid wait for its login name together, so a hung name service costs one thread.
+ */
+struct lookup {
+    struct rd_job job;
+    uid_t uid;
+    char *login;
+    GArray *peers;
+};
+
+static GSList *lookups;
 static gid_t user_group = NO_GROUP, admin_group = NO_GROUP;
 
 static gid_t find_group(const char *name)
@@ -79,39 +86,80 @@ static enum rd_role role_of(int socket, const struct ucred *credentials)
     return role;
 }
 
-static void look_up(struct rd_job *job)
+static void welcome(const struct peer *peer, const char *login)
 {
-    struct newcomer *newcomer = (struct newcomer *)job;
+    struct rd_user *user = rd_user_add(peer->credentials.uid, peer->is_capped, login);
 
-    newcomer->login = rd_login_of(newcomer->credentials.uid);
+    rd_connection_open(peer->socket, user, peer->role, peer->credentials.pid);
 }
 
-static void welcome(struct rd_job *job)
+static void look_up(struct rd_job *job)
 {
-    g_autofree struct newcomer *newcomer = (struct newcomer *)job;
-    g_autofree char *login = newcomer->login;
-    struct rd_user *user = rd_user_add(newcomer->credentials.uid, newcomer->is_capped, login);
+    struct lookup *lookup = RD_CONTAINER(job, struct lookup, job);
 
-    rd_connection_open(newcomer->socket, user, newcomer->role, newcomer->credentials.pid);
+    lookup->login = rd_login_of(lookup->uid);
+}
+
+static void on_looked_up(struct rd_job *job)
+{
+    g_autofree struct lookup *lookup = RD_CONTAINER(job, struct lookup, job);
+
+    lookups = g_slist_remove(lookups, lookup);
+    for (guint i = 0; i < lookup->peers->len; i++)
+        welcome(&g_array_index(lookup->peers, struct peer, i), lookup->login);
+    g_array_unref(lookup->peers);
+    g_free(lookup->login);
+}
+
+static struct lookup *lookup_of(uid_t uid)
+{
+    for (GSList *link = lookups; link; link = link->next) {
+        if (((struct lookup *)link->data)->uid == uid)
+            return link->data;
+    }
+
+    struct lookup *lookup = g_new(struct lookup, 1);
+
+    *lookup = (struct lookup){.job = {.run = look_up, .done = on_looked_up},
+                              .uid = uid,
+                              .peers = g_array_new(FALSE, FALSE, sizeof(struct peer))};
+    lookups = g_slist_prepend(lookups, lookup);
+    rd_job_start(&lookup->job);
+    return lookup;
+}
+
+static void await_login(const struct peer *peer)
+{
+    struct lookup *lookup = lookup_of(peer->credentials.uid);
+    struct rd_error error = {0};
+
+    if (peer->role == RD_ADMIN || lookup->peers->len < rd_settings()->limits.connections) {
+        g_array_append_val(lookup->peers, *peer);
+        return;
+    }
+    rd_fail(&error, EDQUOT,
+            "As many connections of uid %u as its limit allows already wait for the name service.",
+            lookup->uid);
+    rd_error_limit(&error, "connections");
+    rd_connection_refuse(peer->socket, &error);
+    rd_error_clear(&error);
 }
 
 void rd_peer_admit(int socket, bool is_capped)
 {
-    struct newcomer *newcomer = g_new0(struct newcomer, 1);
-    socklen_t size = sizeof(newcomer->credentials);
+    struct peer peer = {.socket = socket};
+    socklen_t size = sizeof(peer.credentials);
 
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &newcomer->credentials, &size) < 0) {
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer.credentials, &size) < 0) {
         close(socket);
-        return g_free(newcomer);
+        return;
     }
-    newcomer->job = (struct rd_job){.run = look_up, .done = welcome};
-    newcomer->socket = socket;
-    newcomer->role = role_of(socket, &newcomer->credentials);
-    newcomer->is_capped = is_capped && newcomer->role == RD_ADMIN;
-    if (newcomer->is_capped)
-        newcomer->role = RD_USER;
-    if (rd_user_find(newcomer->credentials.uid, newcomer->is_capped))
-        welcome(&newcomer->job);
+    peer.role = role_of(socket, &peer.credentials);
+    peer.is_capped = is_capped && peer.role == RD_ADMIN;
+    if (peer.is_capped)
+        peer.role = RD_USER;
+    if (rd_user_find(peer.credentials.uid, peer.is_capped))
+        welcome(&peer, NULL);
     else
-        rd_job_start(&newcomer->job);
+        await_login(&peer);
 }

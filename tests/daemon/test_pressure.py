@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.client import request
-from harness.programs import wait_for
+from harness.programs import run, wait_for
 from harness.users import FIRST_USER, SECOND_USER
 
 pytestmark = pytest.mark.usefixtures("emulator")
@@ -219,3 +219,21 @@ def test_passing_every_limit_at_once_takes_little_memory(start_daemon):
         assert bystander.is_served()
     assert bystander.connections() <= 1 + limits["connections"]
     assert bystander.peak_bytes() - before < 64 * MIB
+
+
+@pytest.mark.root
+def test_a_hung_name_service_holds_up_only_the_newcomers(start_daemon, new_folder):
+    folder = new_folder()
+    stall, library = folder / "stall", folder / "names.so"
+    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("stalled-names.c"))
+    daemon = start_daemon({"limits": {"connections": 50}}, env={"STALL": str(stall)},
+                          prefix=["sh", "-c", 'LD_PRELOAD="$LD_PRELOAD:$0" exec "$@"', library])
+    bystander = Bystander(daemon)
+    stall.touch()
+    try:
+        *waiting, excess = [daemon.connect(FIRST_USER) for _ in range(51)]
+        assert "name service" in excess.receive()["error"]["message"]
+        assert len(os.listdir(bystander.proc / "task")) < 25 and bystander.is_served()
+    finally:
+        stall.unlink()
+    assert {client.call("daemon.status")["user"] for client in waiting} == {str(FIRST_USER.uid)}
