@@ -24,11 +24,24 @@ const char *rd_settings_path(void)
     return rd_options()->config ? rd_options()->config : RD_CONFIG_DIR "/rdmad.json";
 }
 
+/* One user alone can have all of each quota: a pool gives three quarters even to the greedy. */
+static void derive_totals(struct rd_limits *limits)
+{
+    uint64_t memory =
+        MIN(limits->input_bytes, UINT64_MAX / 8) + 2 * MIN(limits->message_memory, UINT64_MAX / 8);
+
+    if (!limits->has_total_connections)
+        RD_SET(limits, total_connections, MIN(UINT64_C(16) * limits->connections, UINT32_MAX));
+    if (!limits->has_total_message_memory)
+        RD_SET(limits, total_message_memory, memory + memory / 3);
+}
+
 static int decode(struct json_object *json, struct rd_settings *settings, struct rd_error *error)
 {
     struct rd_decoder decoder = {.any_case = true, .error = error};
     int r = rd_decode(&decoder, rd_settings_record(), json, settings);
 
+    derive_totals(&settings->limits);
     if (!settings->user_group)
         settings->user_group = g_strdup("rdmad");
     if (!settings->admin_group)

@@ -18,7 +18,7 @@ extern const struct rd_name rd_log_levels[];
       .max = RD_GIB) \
     X(U32, message_depth, "Levels of nesting in one message", .initial = 32, .min = 4, \
       .max = RD_FRAMER_MAX_DEPTH) \
-    X(SIZE, message_memory, "Memory for one user's parsed messages, or for one reply", \
+    X(SIZE, message_memory, "Memory for one user's parsed messages, and as much for replies", \
       .initial = 256 * RD_MIB, .min = 64 * RD_KIB) \
     X(SIZE, output_bytes, "Unread replies at which a connection's requests start to wait", \
       .initial = 4 * RD_MIB, .min = RD_KIB) \
@@ -26,7 +26,14 @@ extern const struct rd_name rd_log_levels[];
     X(SIZE, input_bytes, "Unfinished messages of one user", .initial = 64 * RD_MIB) \
     X(U32, objects, "Objects of one user", .initial = 65536) \
     X(U32, descriptors, "Descriptors that the daemon holds for one user", .initial = 1024) \
-    X(SIZE, pinned_bytes, "Registered memory and queues of one user", .initial = 4 * RD_GIB)
+    X(SIZE, pinned_bytes, "Registered memory and queues of one user", .initial = 4 * RD_GIB) \
+    X(SIZE, device_memory, "One user's part of each device's memory; by default a quarter", \
+      .min = 1) \
+    X(U32, total_connections, "Connections of all users; by default 16 times one user's", \
+      .min = 1) \
+    X(SIZE, total_message_memory, \
+      "Memory for all users' messages and replies; by default a third more than one user's", \
+      .min = 1)
 RD_PARAMS(rd_limits, RD_LIMITS);
 
 #define RD_EXPECTED_PORT(X) \

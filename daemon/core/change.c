@@ -156,7 +156,7 @@ int rd_plan_modify(struct rd_txn *txn, struct rd_planned_step *step)
     struct rd_call *call = &action->call;
 
     call->changes = action->decoded = g_steal_pointer(&step->params);
-    call->cost = action->old_cost = object->cost;
+    call->cost = action->old_cost = rd_object_cost(object);
     call->effect = RD_UNDOABLE;
     action->old_params = object->params;
     call->params = object->params = rd_value_copy(record, object->params);

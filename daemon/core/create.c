@@ -195,12 +195,9 @@ static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step
 static int check_room(struct rd_txn *txn)
 {
     struct rd_session *session = txn->order.session;
-    int r = rd_user_charge(session->user, session->role, RD_OBJECTS, 1, &txn->error);
+    struct rd_charge charge = rd_charge_for(session->user, RD_OBJECTS);
 
-    /* The graph counts objects itself. */
-    if (r == 0)
-        rd_user_refund(session->user, RD_OBJECTS, 1);
-    return r;
+    return rd_charge_check(&charge, session->role, 1, &txn->error);
 }
 
 static int check_lifetime(struct rd_txn *txn, const struct rd_planned_step *step, bool is_lent,

@@ -156,7 +156,7 @@ int rd_plan_destroy(struct rd_txn *txn, struct rd_object *object, bool cascade)
 
     object->is_doomed = true;
     action->needs_device = !object->is_released;
-    action->call.extra_ms = rd_pinning_time_ms(object->cost.pinned_bytes);
+    action->call.extra_ms = rd_pinning_time_ms(rd_object_cost(object).pinned_bytes);
     action->call.reply_bytes = 0;
     return rd_plan_check(action, NULL);
 }

@@ -27,3 +27,12 @@ int rd_check_limit(struct rd_call *call, const char *field, uint64_t value, cons
                   field, value, limit_name, call->device->name, limit);
     return rd_error_limit(call->error, limit_name);
 }
+
+int rd_call_reserve(struct rd_call *call, struct rd_charge charge, uint64_t amount)
+{
+    int r = rd_charge_set(&charge, call->session->role, amount, call->error);
+
+    if (r == 0)
+        call->reserved = g_slist_prepend(call->reserved, g_memdup2(&charge, sizeof(charge)));
+    return r;
+}

@@ -44,7 +44,15 @@ struct rd_call {
     uint64_t reply_bytes; /* a rough bound of a large result, or of what the target grows by */
     /* Fields whose objects the target no longer depends on after this call; ends with NULL. */
     const char *const *ends_edges;
+
+    GSList *reserved; /* rd_charge; see rd_call_reserve() */
 };
+
+/*
+ * From `check`: charges the caller for what the call will take, until its transaction has ended.
+ * By then whatever keeps it, such as a `publish` function, must have a charge of its own.
+ */
+int rd_call_reserve(struct rd_call *call, struct rd_charge charge, uint64_t amount);
 
 typedef int (*rd_call_fn)(struct rd_call *call);
 

@@ -63,7 +63,11 @@ static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
         owner->default_contexts = g_slist_prepend(owner->default_contexts, object);
     g_tree_insert(index_of(NULL), &object->number, object);
     g_tree_insert(index_of(kind), &object->number, object);
-    owner->usage[RD_OBJECTS] += counts_as(object);
+    object->charges[RD_CHARGE_OBJECT] = rd_charge_for(owner, RD_OBJECTS);
+    object->charges[RD_CHARGE_PINNED] = rd_charge_for(owner, RD_PINNED_BYTES);
+    object->charges[RD_CHARGE_DESCRIPTORS] = rd_charge_for(owner, RD_DESCRIPTORS);
+    object->charges[RD_CHARGE_POOL] = rd_charge_in(owner, NULL);
+    rd_charge_force(&object->charges[RD_CHARGE_OBJECT], counts_as(object));
     return object;
 }
 
@@ -138,8 +142,8 @@ void rd_object_remove(struct rd_object *object)
     }
     g_tree_remove(index_of(NULL), &object->number);
     g_tree_remove(index_of(object->kind), &object->number);
-    rd_user_refund(owner, RD_OBJECTS, counts_as(object));
-    rd_object_set_cost(object, (struct rd_cost){0}, RD_ADMIN, NULL);
+    for (size_t i = 0; i < RD_OBJECT_CHARGES; i++)
+        rd_charge_release(&object->charges[i]);
     object->phase = RD_GONE;
     rd_object_unref(object);
 }
@@ -193,30 +197,38 @@ void rd_object_set_attached(struct rd_object *object, bool attached)
         hook(object);
 }
 
-static uint64_t excess(uint64_t a, uint64_t over_b)
+struct rd_cost rd_object_cost(const struct rd_object *object)
 {
-    return a > over_b ? a - over_b : 0;
+    return (struct rd_cost){
+        .pinned_bytes = object->charges[RD_CHARGE_PINNED].amount,
+        .descriptors = object->charges[RD_CHARGE_DESCRIPTORS].amount,
+        .pool = object->charges[RD_CHARGE_POOL].pool,
+        .pool_amount = object->charges[RD_CHARGE_POOL].amount,
+    };
 }
 
 int rd_object_set_cost(struct rd_object *object, struct rd_cost cost, enum rd_role role,
                        struct rd_error *error)
 {
-    struct rd_user *owner = object->owner;
-    struct rd_cost old = object->cost;
-    uint64_t more_pinned = excess(cost.pinned_bytes, old.pinned_bytes);
-    int r = rd_user_charge(owner, role, RD_PINNED_BYTES, more_pinned, error);
+    struct rd_charge *charges = object->charges;
+    const uint64_t amounts[RD_OBJECT_CHARGES] = {
+        [RD_CHARGE_OBJECT] = charges[RD_CHARGE_OBJECT].amount,
+        [RD_CHARGE_PINNED] = cost.pinned_bytes,
+        [RD_CHARGE_DESCRIPTORS] = cost.descriptors,
+        [RD_CHARGE_POOL] = cost.pool_amount,
+    };
 
-    if (r < 0)
-        return r;
-    r = rd_user_charge(owner, role, RD_DESCRIPTORS, excess(cost.descriptors, old.descriptors),
-                       error);
-    if (r < 0) {
-        rd_user_refund(owner, RD_PINNED_BYTES, more_pinned);
-        return r;
+    if (cost.pool)
+        charges[RD_CHARGE_POOL].pool = cost.pool;
+    for (size_t i = 0; i < RD_OBJECT_CHARGES; i++) {
+        uint64_t more = amounts[i] - MIN(amounts[i], charges[i].amount);
+        int r = rd_charge_check(&charges[i], role, more, error);
+
+        if (r < 0)
+            return r;
     }
-    rd_user_refund(owner, RD_PINNED_BYTES, excess(old.pinned_bytes, cost.pinned_bytes));
-    rd_user_refund(owner, RD_DESCRIPTORS, excess(old.descriptors, cost.descriptors));
-    object->cost = cost;
+    for (size_t i = 0; i < RD_OBJECT_CHARGES; i++)
+        rd_charge_force(&charges[i], amounts[i]);
     return 0;
 }
 

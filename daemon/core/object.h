@@ -11,6 +11,17 @@ struct rd_kind;
 struct rd_cost {
     uint64_t pinned_bytes;
     uint32_t descriptors;
+    struct rd_pool *pool; /* such as its device's memory; never changes once it is set */
+    uint64_t pool_amount;
+};
+
+/* An object's charges: for itself, and for each part of its rd_cost. */
+enum {
+    RD_CHARGE_OBJECT,
+    RD_CHARGE_PINNED,
+    RD_CHARGE_DESCRIPTORS,
+    RD_CHARGE_POOL,
+    RD_OBJECT_CHARGES,
 };
 
 enum rd_phase {
@@ -45,7 +56,7 @@ struct rd_object {
     bool is_attached;
     bool was_declared; /* a set made it, in this run or an earlier one */
     uint32_t depth;    /* of the longest chain of objects that it has depended on */
-    struct rd_cost cost;
+    struct rd_charge charges[RD_OBJECT_CHARGES];
     GSList *uses; /* rd_edge */
     GQueue users; /* rd_edge, oldest first */
     GList session_link;
@@ -93,6 +104,8 @@ void rd_object_show(struct rd_object *object);
 
 /* Runs the kind's attach or detach hook, if that changes anything. */
 void rd_object_set_attached(struct rd_object *object, bool attached);
+
+struct rd_cost rd_object_cost(const struct rd_object *object);
 
 /* Charges or refunds the difference. On failure nothing changes. */
 int rd_object_set_cost(struct rd_object *object, struct rd_cost cost, enum rd_role role,

@@ -15,6 +15,12 @@
 /* The last one to end, with its empty arrays, which spares each request their allocation. */
 static struct rd_txn *spare;
 
+static void free_charge(void *charge)
+{
+    rd_charge_release(charge);
+    g_free(charge);
+}
+
 static void free_action(void *data)
 {
     struct rd_action *action = data;
@@ -26,6 +32,7 @@ static void free_action(void *data)
     if (action->call.object)
         rd_object_unref(action->call.object);
     g_free(action->call.saved);
+    g_slist_free_full(action->call.reserved, free_charge);
     g_slist_free(action->added_edges);
     g_slist_free(action->dropped_edges);
     g_free(action);

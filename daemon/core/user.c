@@ -1,21 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Users and quotas. */
+/* Users. */
 #include "daemon/core/user.h"
 
-#include "daemon/settings.h"
-#include "protocol/spelling.h"
-#include "protocol/value.h"
-
-#include <inttypes.h>
 #include <pwd.h>
-#include <string.h>
-
-/* Each resource's row in the table of limits. */
-static const char *const limit_names[RD_RESOURCE_COUNT] = {
-    [RD_CONNECTIONS] = "connections",       [RD_INPUT_BYTES] = "input_bytes",
-    [RD_MESSAGE_MEMORY] = "message_memory", [RD_OBJECTS] = "objects",
-    [RD_DESCRIPTORS] = "descriptors",       [RD_PINNED_BYTES] = "pinned_bytes",
-};
 
 static GHashTable *by_identity, *by_name;
 
@@ -100,47 +87,4 @@ struct rd_user *rd_user_of(uid_t uid, bool is_capped)
 GList *rd_users(void)
 {
     return by_identity ? g_list_sort(g_hash_table_get_keys(by_identity), compare_identity) : NULL;
-}
-
-static struct rd_spelled spell_amount(const struct rd_field *limit, uint64_t amount)
-{
-    struct rd_spelled spelled;
-
-    if (limit->type == RD_TYPE_SIZE)
-        return rd_spell_size(amount);
-    g_snprintf(spelled.text, sizeof(spelled.text), "%" PRIu64, amount);
-    return spelled;
-}
-
-static int check_quota(const struct rd_user *user, enum rd_resource resource, uint64_t amount,
-                       struct rd_error *error)
-{
-    const struct rd_field *field = rd_record_find(rd_limits_record(), limit_names[resource]);
-    uint64_t limit = rd_load_uint(rd_field_slot(field, &rd_settings()->limits), field->size);
-    uint64_t used = user->usage[resource];
-
-    if (used <= limit && amount <= limit - used)
-        return 0;
-    rd_fail(error, EDQUOT, "User %s would pass the %s quota of %s: %s in use, %s more asked for.",
-            user->name, field->name, spell_amount(field, limit).text,
-            spell_amount(field, used).text, spell_amount(field, amount).text);
-    rd_error_hint(error, "Free some, or have limits.%s raised in the daemon's settings.",
-                  field->name);
-    return rd_error_limit(error, field->name);
-}
-
-int rd_user_charge(struct rd_user *user, enum rd_role role, enum rd_resource resource,
-                   uint64_t amount, struct rd_error *error)
-{
-    int r = role == RD_ADMIN || amount == 0 ? 0 : check_quota(user, resource, amount, error);
-
-    if (r == 0)
-        user->usage[resource] += amount;
-    return r;
-}
-
-void rd_user_refund(struct rd_user *user, enum rd_resource resource, uint64_t amount)
-{
-    g_assert(user->usage[resource] >= amount);
-    user->usage[resource] -= amount;
 }

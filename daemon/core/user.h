@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Users, their roles, and what is charged to them. */
+/* Users and their roles. */
 #pragma once
 
 #include "protocol/error.h"
@@ -17,10 +17,12 @@ enum rd_resource {
     RD_CONNECTIONS,
     RD_INPUT_BYTES,
     RD_MESSAGE_MEMORY,
+    RD_REPLY_BYTES,
     RD_OBJECTS,
     RD_DESCRIPTORS,
     RD_PINNED_BYTES,
     RD_RESOURCE_COUNT,
+    RD_NO_QUOTA = RD_RESOURCE_COUNT,
 };
 
 /* Never freed, so events and objects may point to one without a reference. */
@@ -29,10 +31,10 @@ struct rd_user {
     /* An admin on the capped socket is somebody else, and inherits nothing made with privilege. */
     bool is_capped;
     char *name;
-    bool is_exempt; /* from quotas: its latest session was an admin's */
-    uint64_t usage[RD_RESOURCE_COUNT];
-    GHashTable *names;        /* name -> rd_object */
-    GSList *default_contexts; /* rd_object */
+    bool is_exempt;                    /* from quotas: its latest session was an admin's */
+    uint64_t usage[RD_RESOURCE_COUNT]; /* the sums of its charges */
+    GHashTable *names;                 /* name -> rd_object */
+    GSList *default_contexts;          /* rd_object */
 };
 
 const char *rd_role_name(enum rd_role role);
@@ -54,8 +56,3 @@ struct rd_user *rd_user_of(uid_t uid, bool is_capped);
 
 /* All of them, by uid. The caller frees the list. */
 GList *rd_users(void);
-
-/* Fails with EDQUOT and names the limit. Admins are counted but never refused. */
-int rd_user_charge(struct rd_user *user, enum rd_role role, enum rd_resource resource,
-                   uint64_t amount, struct rd_error *error);
-void rd_user_refund(struct rd_user *user, enum rd_resource resource, uint64_t amount);

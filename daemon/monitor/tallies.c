@@ -108,16 +108,6 @@ static void expose_methods_and_kinds(struct rd_exposition *out)
     }
 }
 
-static uint64_t total_use(enum rd_resource resource)
-{
-    g_autoptr(GList) users = rd_users();
-    uint64_t total = 0;
-
-    for (GList *link = users; link; link = link->next)
-        total += ((const struct rd_user *)link->data)->usage[resource];
-    return total;
-}
-
 void rd_tallies_expose(struct rd_exposition *out)
 {
     const GPtrArray *types = rd_all_event_types();
@@ -125,8 +115,8 @@ void rd_tallies_expose(struct rd_exposition *out)
     rd_expose(out, &up, NULL, 1);
     rd_expose(out, &build_info, RD_LABELS("version", PACKAGE_VERSION), 1);
     rd_expose(out, &start_time, NULL, started / G_USEC_PER_SEC);
-    rd_expose(out, &pinned_bytes, NULL, total_use(RD_PINNED_BYTES));
-    rd_expose(out, &connections, NULL, total_use(RD_CONNECTIONS));
+    rd_expose(out, &pinned_bytes, NULL, rd_resource_total(RD_PINNED_BYTES));
+    rd_expose(out, &connections, NULL, rd_resource_total(RD_CONNECTIONS));
     /* Also those at 0, so that increase() sees the first one. */
     for (guint i = 0; i < types->len; i++) {
         const struct rd_event_type *type = types->pdata[i];

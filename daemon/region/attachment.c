@@ -331,8 +331,9 @@ static void watch(struct rd_attachment *attachment)
         return;
     attachment->watch = rd_watch_readable(attachment->pipe_fd, on_pipe, attachment);
     /* The quota was checked when it attached. */
+    attachment->descriptors = rd_charge_for(attachment->user, RD_DESCRIPTORS);
     if (attachment->watch)
-        rd_user_charge(attachment->user, RD_ADMIN, RD_DESCRIPTORS, RD_ATTACHMENT_DESCRIPTORS, NULL);
+        rd_charge_force(&attachment->descriptors, RD_ATTACHMENT_DESCRIPTORS);
 }
 
 static void unwatch(struct rd_attachment *attachment)
@@ -340,7 +341,7 @@ static void unwatch(struct rd_attachment *attachment)
     if (!attachment->watch)
         return;
     g_clear_pointer(&attachment->watch, event_free);
-    rd_user_refund(attachment->user, RD_DESCRIPTORS, RD_ATTACHMENT_DESCRIPTORS);
+    rd_charge_release(&attachment->descriptors);
 }
 
 static void announce(const struct rd_attachment *attachment, bool has_ended)

@@ -27,6 +27,7 @@ struct rd_attachment {
 
     /* The loop's. */
     struct event *watch;
+    struct rd_charge descriptors;
     bool is_announced;
 };
 

@@ -99,13 +99,11 @@ static int check_attach(struct rd_call *call)
 {
     struct rd_session *session = call->session;
     struct rd_attachment *who = call->saved = g_new0(struct rd_attachment, 1);
-    int r = rd_user_charge(session->user, session->role, RD_DESCRIPTORS, RD_ATTACHMENT_DESCRIPTORS,
-                           call->error);
+    int r = rd_call_reserve(call, rd_charge_for(session->user, RD_DESCRIPTORS),
+                            RD_ATTACHMENT_DESCRIPTORS);
 
     if (r < 0)
         return r;
-    /* It is charged for good once it is published. */
-    rd_user_refund(session->user, RD_DESCRIPTORS, RD_ATTACHMENT_DESCRIPTORS);
     *who = (struct rd_attachment){
         .region = call->object->extra,
         .number = rd_counter_next(RD_OBJECT_NUMBERS),

@@ -25,6 +25,7 @@
 struct connection {
     int socket;
     struct rd_session *session;
+    struct rd_charge charge;
     struct rd_input input;
     struct rd_output output;
     struct rd_dispatch dispatch;
@@ -44,8 +45,6 @@ static bool is_stopping;
 
 static void close_connection(struct connection *connection)
 {
-    struct rd_user *user = connection->session->user;
-
     g_queue_unlink(&connections, &connection->link);
     event_free(connection->reader);
     event_free(connection->writer);
@@ -54,7 +53,7 @@ static void close_connection(struct connection *connection)
     rd_input_clear(&connection->input);
     rd_output_clear(&connection->output);
     rd_session_close(connection->session);
-    rd_user_refund(user, RD_CONNECTIONS, 1);
+    rd_charge_release(&connection->charge);
     close(connection->socket);
     g_free(connection);
 }
@@ -198,8 +197,9 @@ void rd_connection_refuse(int socket, const struct rd_error *error)
 void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid_t pid)
 {
     struct rd_error error = {0};
+    struct rd_charge charge = rd_charge_for(user, RD_CONNECTIONS);
 
-    if (rd_user_charge(user, role, RD_CONNECTIONS, 1, &error) < 0) {
+    if (rd_charge_set(&charge, role, 1, &error) < 0) {
         rd_connection_refuse(socket, &error);
         return rd_error_clear(&error);
     }
@@ -207,6 +207,7 @@ void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid
     struct connection *connection = g_new0(struct connection, 1);
 
     connection->socket = socket;
+    connection->charge = charge;
     connection->session = rd_session_new(user, role, pid);
     connection->session->groups = rd_peer_groups(socket);
     connection->session->on_event = resume;

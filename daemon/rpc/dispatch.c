@@ -16,7 +16,7 @@ struct exchange {
     struct rd_dispatch *dispatch; /* until it is answered */
     struct rd_message *message;
     struct rd_envelope envelope;
-    GArray *fds; /* NULL unless it announced some */
+    struct rd_client_fds passed; /* zeroed unless it announced some */
     int64_t started;
 };
 
@@ -87,8 +87,7 @@ static void on_finish(struct rd_request *request)
 {
     struct exchange *exchange = (struct exchange *)request;
 
-    if (exchange->fds)
-        rd_close_client_fds(exchange->message->user, exchange->fds);
+    rd_client_fds_close(&exchange->passed);
     rd_message_unref(exchange->message);
     g_free(exchange);
 }
@@ -100,9 +99,9 @@ static void start(struct exchange *exchange)
 
     request->session = dispatch->input->session;
     request->params = exchange->envelope.params;
-    if (exchange->fds) {
-        request->fds = (const int *)exchange->fds->data;
-        request->fd_count = exchange->fds->len;
+    if (exchange->passed.fds) {
+        request->fds = (const int *)exchange->passed.fds->data;
+        request->fd_count = exchange->passed.fds->len;
     }
     request->answered = on_answer;
     request->finished = on_finish;
@@ -137,8 +136,8 @@ static void serve(struct rd_dispatch *dispatch, size_t index)
 
     /* Even an invalid request's descriptors are its own, and not the next one's. */
     if (envelope->fd_count) {
-        exchange->fds = g_array_new(FALSE, FALSE, sizeof(int));
-        rd_input_take_fds(dispatch->input, envelope->fd_count, exchange->fds, &fd_error);
+        exchange->passed = rd_client_fds_new(dispatch->input->session->user);
+        rd_input_take_fds(dispatch->input, envelope->fd_count, &exchange->passed, &fd_error);
     }
     if (is_valid)
         exchange->request.method = rd_method_find(envelope->method, &error);

@@ -2,14 +2,12 @@
 /* What a connection receives. */
 #include "daemon/rpc/input.h"
 
-#include "daemon/core/job.h"
 #include "daemon/settings.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/spelling.h"
 
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #define READ_SIZE (64 * RD_KIB)
 #define IDLE_BUFFER_SIZE (4 * RD_KIB)
@@ -20,46 +18,13 @@
 /* The descriptors of one read. They belong to one of the frames that it overlaps. */
 struct arrival {
     uint64_t end;
-    GArray *fds;
+    struct rd_client_fds set;
     struct rd_error refusal; /* why there are none, or too few */
 };
 
-struct closing {
-    struct rd_job job;
-    struct rd_user *user;
-    GArray *fds;
-};
-
-static void close_all(struct rd_job *job)
+static void free_arrival(struct arrival *arrival)
 {
-    const GArray *fds = ((struct closing *)job)->fds;
-
-    for (guint i = 0; i < fds->len; i++)
-        close(g_array_index(fds, int, i));
-}
-
-static void refund_closed(struct rd_job *job)
-{
-    g_autofree struct closing *closing = (struct closing *)job;
-
-    rd_user_refund(closing->user, RD_DESCRIPTORS, closing->fds->len);
-    g_array_unref(closing->fds);
-}
-
-void rd_close_client_fds(struct rd_user *user, GArray *fds)
-{
-    if (fds->len == 0)
-        return g_array_unref(fds);
-
-    struct closing *closing = g_new(struct closing, 1);
-
-    *closing = (struct closing){{.run = close_all, .done = refund_closed}, user, fds};
-    rd_job_start(&closing->job);
-}
-
-static void free_arrival(struct rd_input *input, struct arrival *arrival)
-{
-    rd_close_client_fds(input->session->user, arrival->fds);
+    rd_client_fds_close(&arrival->set);
     rd_error_clear(&arrival->refusal);
     g_free(arrival);
 }
@@ -69,20 +34,20 @@ static void drop_arrivals_up_to(struct rd_input *input, uint64_t position)
     const struct arrival *arrival;
 
     while ((arrival = g_queue_peek_head(&input->arrivals)) && arrival->end <= position)
-        free_arrival(input, g_queue_pop_head(&input->arrivals));
+        free_arrival(g_queue_pop_head(&input->arrivals));
 }
 
-static void charge_arrival(struct rd_input *input, struct arrival *arrival)
+static void accept_fds(const struct rd_session *session, const struct cmsghdr *header,
+                       struct arrival *arrival)
 {
-    struct rd_session *session = input->session;
-    guint count = arrival->fds->len;
+    size_t count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+    int r = rd_charge_check(&arrival->set.charge, session->role, count, &arrival->refusal);
 
-    if (rd_user_charge(session->user, session->role, RD_DESCRIPTORS, count, &arrival->refusal) == 0)
+    rd_client_fds_add(&arrival->set, (const int *)CMSG_DATA(header), count);
+    if (r == 0)
         return;
-    /* They count until they are closed. */
-    rd_user_charge(session->user, RD_ADMIN, RD_DESCRIPTORS, count, NULL);
-    rd_close_client_fds(session->user, arrival->fds);
-    arrival->fds = g_array_new(FALSE, FALSE, sizeof(int));
+    rd_client_fds_close(&arrival->set);
+    arrival->set = rd_client_fds_new(session->user);
 }
 
 static void note_arrival(struct rd_input *input, struct msghdr *message)
@@ -91,19 +56,17 @@ static void note_arrival(struct rd_input *input, struct msghdr *message)
     struct arrival *arrival = g_new0(struct arrival, 1);
 
     arrival->end = input->position + input->buffer->len;
-    arrival->fds = g_array_new(FALSE, FALSE, sizeof(int));
-    for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c)) {
-        if (c->cmsg_level == SOL_SOCKET && c->cmsg_type == SCM_RIGHTS)
-            g_array_append_vals(arrival->fds, CMSG_DATA(c),
-                                (c->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-    }
+    arrival->set = rd_client_fds_new(input->session->user);
     if (message->msg_flags & MSG_CTRUNC)
         rd_fail(&arrival->refusal, EMFILE, "The daemon has no room for more descriptors.");
-    charge_arrival(input, arrival);
+    for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c)) {
+        if (c->cmsg_level == SOL_SOCKET && c->cmsg_type == SCM_RIGHTS)
+            accept_fds(input->session, c, arrival);
+    }
     /* A run of refusals needs only one record, or each byte sent could cost one. */
-    if (last && last->refusal.code && arrival->fds->len == 0) {
+    if (last && last->refusal.code && arrival->set.fds->len == 0) {
         last->end = arrival->end;
-        return free_arrival(input, arrival);
+        return free_arrival(arrival);
     }
     g_queue_push_tail(&input->arrivals, arrival);
 }
@@ -181,15 +144,10 @@ static void forget_all_but(struct rd_input *input, size_t length)
 
 static int charge_unfinished(struct rd_input *input, size_t length, struct rd_error *error)
 {
-    struct rd_session *session = input->session;
+    int r = rd_charge_set(&input->unfinished, input->session->role, length, error);
 
-    rd_user_refund(session->user, RD_INPUT_BYTES, input->charged);
-    input->charged = 0;
-
-    int r = rd_user_charge(session->user, session->role, RD_INPUT_BYTES, length, error);
-
-    if (r == 0)
-        input->charged = length;
+    if (r < 0)
+        rd_charge_release(&input->unfinished);
     return r;
 }
 
@@ -226,16 +184,15 @@ static int repeat_refusal(const struct rd_error *refusal, struct rd_error *error
     return refusal->data.limit ? rd_error_limit(error, refusal->data.limit) : -refusal->number;
 }
 
-int rd_input_take_fds(struct rd_input *input, size_t count, GArray *fds, struct rd_error *error)
+int rd_input_take_fds(struct rd_input *input, size_t count, struct rd_client_fds *set,
+                      struct rd_error *error)
 {
+    const GArray *fds = set->fds;
+
     for (GList *link = input->arrivals.head; link && fds->len < count; link = link->next) {
         struct arrival *arrival = link->data;
-        guint taken = MIN(arrival->fds->len, count - fds->len);
 
-        if (taken) {
-            g_array_append_vals(fds, arrival->fds->data, taken);
-            g_array_remove_range(arrival->fds, 0, taken);
-        }
+        rd_client_fds_move(&arrival->set, set, MIN(arrival->set.fds->len, count - fds->len));
         if (fds->len < count && arrival->refusal.code)
             return repeat_refusal(&arrival->refusal, error);
     }
@@ -248,12 +205,16 @@ int rd_input_take_fds(struct rd_input *input, size_t count, GArray *fds, struct 
 
 void rd_input_init(struct rd_input *input, struct rd_session *session)
 {
-    *input = (struct rd_input){.session = session, .buffer = g_string_new(NULL)};
+    *input = (struct rd_input){
+        .session = session,
+        .buffer = g_string_new(NULL),
+        .unfinished = rd_charge_for(session->user, RD_INPUT_BYTES),
+    };
 }
 
 void rd_input_clear(struct rd_input *input)
 {
     drop_arrivals_up_to(input, UINT64_MAX);
-    rd_user_refund(input->session->user, RD_INPUT_BYTES, input->charged);
+    rd_charge_release(&input->unfinished);
     free_buffer(input->buffer);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/core/session.h"
+#include "daemon/rpc/client_fds.h"
 #include "protocol/framer.h"
 
 struct rd_input {
@@ -11,7 +12,7 @@ struct rd_input {
     GString *buffer;
     size_t scanned;
     uint64_t position; /* of the buffer's first byte in the stream */
-    uint64_t charged;
+    struct rd_charge unfinished;
     GQueue arrivals;
     bool at_end;
 };
@@ -25,8 +26,6 @@ void rd_input_read(struct rd_input *input, int socket);
 /* With RD_SCAN_FRAME, *text is the frame that input->framer.frame describes. */
 enum rd_scan rd_input_next(struct rd_input *input, const char **text, struct rd_error *error);
 
-/* Moves descriptors that came with the current frame to `fds`, also those it finds on failure. */
-int rd_input_take_fds(struct rd_input *input, size_t count, GArray *fds, struct rd_error *error);
-
-/* Closes and refunds a client's descriptors off the loop, since a close can block. Takes `fds`. */
-void rd_close_client_fds(struct rd_user *user, GArray *fds);
+/* Moves descriptors that came with the current frame to `set`, also those it finds on failure. */
+int rd_input_take_fds(struct rd_input *input, size_t count, struct rd_client_fds *set,
+                      struct rd_error *error);

@@ -37,17 +37,17 @@ struct rd_message *rd_message_parse(struct rd_session *session, const char *text
 {
     struct rd_message *message = g_new(struct rd_message, 1);
 
-    *message = (struct rd_message){.references = 1, .user = session->user, .is_parsed = true};
+    *message = (struct rd_message){.references = 1,
+                                   .charge = rd_charge_for(session->user, RD_MESSAGE_MEMORY),
+                                   .is_parsed = true};
     if (frame->length <= SMALL_LENGTH && frame->memory <= SMALL_MEMORY) {
         message->is_skimmed = rd_skim_request(text, frame, &message->skimmed);
         if (!message->is_skimmed)
             rd_parse_frame(text, frame, &message->json, &message->error);
         return message;
     }
-    if (rd_user_charge(session->user, session->role, RD_MESSAGE_MEMORY, frame->memory,
-                       &message->error) < 0)
+    if (rd_charge_set(&message->charge, session->role, frame->memory, &message->error) < 0)
         return message;
-    message->charged = frame->memory;
     message->is_parsed = false;
     message->text = text;
     message->frame = *frame;
@@ -73,7 +73,7 @@ static void free_rest(struct rd_job *job)
 {
     struct rd_message *message = message_of(job);
 
-    rd_user_refund(message->user, RD_MESSAGE_MEMORY, message->charged);
+    rd_charge_release(&message->charge);
     rd_skimmed_clear(&message->skimmed);
     rd_error_clear(&message->error);
     g_free(message);
@@ -84,7 +84,7 @@ void rd_message_unref(struct rd_message *message)
     if (--message->references > 0)
         return;
     message->job = (struct rd_job){.run = free_tree, .done = free_rest};
-    if (message->charged > SMALL_MEMORY)
+    if (message->charge.amount > SMALL_MEMORY)
         return rd_job_start(&message->job);
     free_tree(&message->job);
     free_rest(&message->job);

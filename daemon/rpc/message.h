@@ -14,8 +14,7 @@ struct rd_message {
     bool is_parsed;
 
     size_t references;
-    struct rd_user *user;
-    uint64_t charged;
+    struct rd_charge charge;
     const char *text;
     struct rd_frame frame;
     struct rd_job job;

@@ -240,7 +240,7 @@ static void check_object(const struct rd_object *object)
               object->is_released == !object->hw);
     if (object->kind == &node_kind && object->hw)
         ck_assert(((struct thing *)object->hw)->weight == shown->weight &&
-                  object->cost.pinned_bytes == shown->weight);
+                  rd_object_cost(object).pinned_bytes == shown->weight);
     for (const GSList *link = object->uses; link; link = link->next) {
         const struct rd_object *used = ((struct rd_edge *)link->data)->used;
 
@@ -258,7 +258,7 @@ static void check_books(const struct rd_user *user)
         const struct rd_object *object = g_tree_node_value(at);
 
         nodes += object->owner == user;
-        pinned += object->owner == user ? object->cost.pinned_bytes : 0;
+        pinned += object->owner == user ? rd_object_cost(object).pinned_bytes : 0;
     }
     ck_assert_uint_eq(user->usage[RD_OBJECTS], nodes);
     ck_assert_uint_eq(g_hash_table_size(user->names), nodes);
