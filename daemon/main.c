@@ -28,7 +28,8 @@
 
 /* A device that takes longer to open joins later, as if it had been plugged in. */
 #define START_PATIENCE_MS 10000
-#define STOP_PATIENCE_MS 30000
+#define CALL_PATIENCE_MS 10000
+#define STOP_PATIENCE_MS 20000
 
 static bool wants_to_stop;
 
@@ -154,17 +155,25 @@ static bool must_stop(void)
     return wants_to_stop;
 }
 
+static bool are_calls_over(void)
+{
+    return rd_connection_count() == 0 && rd_txns_under_way() == 0;
+}
+
 static bool is_drained(void)
 {
-    return rd_connection_count() == 0 && rd_sweeps_under_way() == 0 && rd_jobs_under_way() == 0;
+    return are_calls_over() && rd_sweeps_under_way() == 0 && rd_jobs_under_way() == 0;
 }
 
 static int stop(void)
 {
     rd_service_stopping();
     rd_listeners_stop();
-    RD_TELL_MODULES(stop);
+    rd_txns_stop();
     rd_connections_stop();
+    /* A call that is under way must not find its device gone. */
+    run_until(are_calls_over, CALL_PATIENCE_MS);
+    RD_TELL_MODULES(stop);
     rd_discovery_stop();
     if (run_until(is_drained, STOP_PATIENCE_MS)) {
         rd_counters_close();

@@ -31,19 +31,44 @@ struct rd_action {
     GSList *added_edges, *dropped_edges;
 };
 
+/* The step that is being planned. */
+struct rd_planned_step {
+    const struct rd_method *method; /* NULL between steps */
+    void *params;                   /* a planner takes these over by setting this to NULL */
+    GArray *references;             /* rd_reference */
+    size_t resolved;                /* how many of those have been looked up */
+    struct rd_object *target;
+};
+
+typedef void (*rd_txn_stage)(struct rd_txn *txn);
+
 struct rd_txn {
     struct rd_txn_order order;
+    uint64_t number; /* an older one has a lower number */
     GPtrArray *actions;
     GArray *step_ends; /* size_t: for each planned step, the number of actions up to its end */
-    GPtrArray *turns;  /* the contexts whose turn it holds */
     struct rd_error error;
 
-    /* Planning. */
-    struct rd_context *blocked_on;
+    /* Where it goes on after a pause, a wait or a computation. */
+    rd_txn_stage stage;
+    struct rd_work work;
+    size_t units; /* of work since then */
+
+    /* Turns. */
+    GPtrArray *turns;              /* the contexts whose turn it holds */
+    struct rd_context *blocked_on; /* with a reference */
     struct rd_waiter waiter;
-    struct event *pause;
+    struct event *hold_timer;
+    uint64_t hold_ms;
+
+    /* Planning. */
+    struct rd_planned_step step;
+    GArray *visits;   /* the stack of a cascade; may be NULL */
+    GQueue evictions; /* rd_object, each with a reference */
     bool has_final_step;
     uint64_t reply_bytes;
+    uint64_t page_bytes; /* the part of those that is only the bound of a page */
+    struct rd_charge reply_charge;
     size_t reply_fds;
     GHashTable *showings; /* rd_object -> its part of reply_bytes; may be NULL */
 
@@ -56,28 +81,61 @@ struct rd_txn {
     struct rd_job job;
     atomic_size_t current; /* the action that the worker is in */
     atomic_bool is_abandoned;
+    bool has_run; /* false for a dry run, and for a plan that was refused */
+
+    /* Concluding. */
+    size_t aborted;   /* actions, from the last */
+    size_t committed; /* actions, from the first */
+    size_t written;   /* steps */
     bool is_answered;
 };
 
-/* A step that has been decoded, and whose references have been looked up. */
-struct rd_planned_step {
-    const struct rd_method *method;
-    void *params;       /* a planner takes these over by setting this to NULL */
-    GArray *references; /* rd_reference */
-    struct rd_object *target;
-};
+/* Planning functions return 0, a negative errno with txn->error set, RD_PAUSED or one of these. */
+#define RD_MUST_WAIT 2 /* for the turn of txn->blocked_on */
+#define RD_IN_JOB 3    /* after which txn->stage is called */
 
-/* Planning functions return 0, a negative errno with txn->error set, or this, with blocked_on. */
-#define RD_MUST_WAIT 1
+/* Counts a unit of work, and says whether to stop before it. */
+bool rd_txn_should_pause(struct rd_txn *txn);
+void rd_txn_pause(struct rd_txn *txn, rd_txn_stage stage);
 
+/* Has a worker call `run` with txn->job, and then goes on at txn->stage. */
+void rd_txn_compute(struct rd_txn *txn, rd_job_fn run);
+
+/* ESHUTDOWN if the daemon is stopping and this transaction is a client's. */
+int rd_txn_check_stopping(struct rd_txn *txn);
+
+/* After RD_PAUSED or RD_IN_JOB, call it again with the same step. */
 int rd_plan_step(struct rd_txn *txn, const struct rd_step *step);
+
+/* Frees what only planning needed. */
+void rd_plan_end(struct rd_txn *txn);
+
 int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step);
 int rd_plan_modify(struct rd_txn *txn, struct rd_planned_step *step);
 int rd_plan_get(struct rd_txn *txn, struct rd_planned_step *step);
 int rd_plan_call(struct rd_txn *txn, struct rd_planned_step *step);
-int rd_plan_destroy(struct rd_txn *txn, struct rd_object *object, bool cascade);
+
+/* Which of an object's users are destroyed before it. */
+enum {
+    RD_REACH_OWN = 1,    /* those that the session may touch */
+    RD_REACH_GUESTS = 2, /* other users' objects on one that admits guests */
+    RD_REACH_ALL = 4,
+};
+
+/* After RD_PAUSED, go on with rd_plan_cascade(). */
+int rd_plan_destroy(struct rd_txn *txn, struct rd_object *object, unsigned int reach);
+int rd_plan_cascade(struct rd_txn *txn);
+int rd_plan_destroy_one(struct rd_txn *txn, struct rd_object *object);
+int rd_plan_evictions(struct rd_txn *txn);
 
 int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context);
+
+/* The same for a context that others use too, which a long transaction may not hold up. */
+int rd_plan_take_shared_turn(struct rd_txn *txn, struct rd_context *context);
+
+/* Waits for txn->blocked_on, and then goes on at txn->stage. The plan must be empty. */
+void rd_txn_wait_for_turn(struct rd_txn *txn);
+void rd_txn_give_up_turns(struct rd_txn *txn);
 
 /* Appends an action, which holds a reference to the object, if there is one. */
 struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type *type,
@@ -89,9 +147,15 @@ int rd_plan_check(struct rd_action *action, rd_call_fn check);
 /* What a step's result counts as, unless its method or its check says more. */
 #define RD_USUAL_REPLY_BYTES 1024
 
-/* Counts the call's result, and fails with E2BIG once the reply could be too large. */
+/* What each object that a destroy lists counts as. */
+#define RD_ID_BYTES 32
+
+/* Counts and charges the call's result. Fails with E2BIG or EDQUOT if it could be too large. */
 int rd_reply_size_add(struct rd_txn *txn, const struct rd_call *call);
 void rd_reply_size_clear(struct rd_txn *txn);
+
+/* Writes the results of the first `steps`. Returns 0, RD_PAUSED or RD_IN_JOB. */
+int rd_results_write(struct rd_txn *txn, size_t steps);
 
 /* Refuses references into any other context than this one. */
 int rd_plan_same_context(struct rd_txn *txn, const GArray *references,
@@ -118,6 +182,11 @@ size_t rd_txn_steps_within(const struct rd_txn *txn, size_t actions);
 static inline struct rd_action *rd_txn_action(const struct rd_txn *txn, size_t index)
 {
     return txn->actions->pdata[index];
+}
+
+static inline bool rd_plan_is_cascading(const struct rd_txn *txn)
+{
+    return txn->visits && txn->visits->len > 0;
 }
 
 static inline bool rd_txn_is_sweep(const struct rd_txn *txn)

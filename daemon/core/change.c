@@ -191,7 +191,7 @@ static int place_on_device(struct rd_action *action)
     if (!call->device)
         return -call->error->number;
     call->context = call->device->monitor;
-    return rd_plan_take_turn(action->txn, call->context);
+    return rd_plan_take_shared_turn(action->txn, call->context);
 }
 
 static int link_to_target(struct rd_action *action, const struct rd_planned_step *step)

@@ -2,6 +2,7 @@
 /* Contexts, turns and tasks. */
 #include "daemon/core/context.h"
 
+#include "daemon/core/object.h"
 #include "daemon/device/device.h"
 #include "daemon/log.h"
 
@@ -58,22 +59,34 @@ static void wake(GList *link)
 
 void rd_context_give_up(struct rd_context *context)
 {
-    context->holder = NULL;
+    GList *link = g_queue_pop_head_link(&context->waiters);
+    struct rd_waiter *next = link ? link->data : NULL;
+
     context->is_hung = false;
-    /* Handing over at once keeps the order. One that gives up straight away lands in this loop. */
-    if (!context->is_waking) {
-        context->is_waking = true;
-        while (!context->holder && !g_queue_is_empty(&context->waiters))
-            wake(g_queue_pop_head_link(&context->waiters));
-        context->is_waking = false;
-    }
-    rd_context_unref(context);
+    context->holder = next ? next->holder : NULL;
+    if (!next)
+        return rd_context_unref(context);
+    /* The turn is never free in between, so no newcomer can take it. */
+    context->round = next->round;
+    next->wake(next);
+}
+
+static const struct rd_waiter *waiter_at(const GList *link)
+{
+    return link->data;
 }
 
 void rd_context_wait(struct rd_context *context, struct rd_waiter *waiter)
 {
+    GList *own = context->waiters.tail, *before = own;
+
+    while (own && waiter_at(own)->user != waiter->user)
+        own = own->prev;
+    waiter->round = (own ? waiter_at(own)->round : context->round) + 1;
+    while (before && waiter_at(before)->round > waiter->round)
+        before = before->prev;
     waiter->link = (GList){.data = waiter};
-    g_queue_push_tail_link(&context->waiters, &waiter->link);
+    g_queue_insert_after_link(&context->waiters, before, &waiter->link);
 }
 
 void rd_context_report_hang(const struct rd_context *context, const char *during)
@@ -122,21 +135,31 @@ static void report_task(struct rd_job *job)
     rd_context_hang(task->context);
 }
 
-static void try_task(struct rd_waiter *waiter)
+/* Work in a user's context is done in that user's time. */
+static struct rd_user *user_of(const struct rd_context *context)
+{
+    return context->object ? context->object->owner : NULL;
+}
+
+static void begin_task(struct rd_waiter *waiter)
 {
     struct rd_task *task = RD_CONTAINER(waiter, struct rd_task, waiter);
 
-    if (!rd_context_take(task->context, task))
-        return rd_context_wait(task->context, waiter);
     if (task->prepare)
         task->prepare(task);
-    task->job = (struct rd_job){.run = run_task, .done = finish_task, .overdue = report_task};
+    task->job = (struct rd_job){.run = run_task,
+                                .done = finish_task,
+                                .overdue = report_task,
+                                .user = user_of(task->context)};
     rd_job_start(&task->job);
 }
 
 void rd_task_start(struct rd_task *task, struct rd_context *context)
 {
     task->context = context;
-    task->waiter = (struct rd_waiter){.wake = try_task, .is_patient = true};
-    try_task(&task->waiter);
+    task->waiter = (struct rd_waiter){.wake = begin_task, .holder = task, .is_patient = true};
+    if (rd_context_take(context, task))
+        begin_task(&task->waiter);
+    else
+        rd_context_wait(context, &task->waiter);
 }

@@ -14,11 +14,16 @@
 struct ibv_context;
 struct rd_device;
 struct rd_object;
+struct rd_txn;
 
 struct rd_waiter {
-    /* The turn is free now, or, for one that is not patient, the context has hung. */
+    /* `holder` has the turn now, or, for one that is not patient, the context has hung. */
     void (*wake)(struct rd_waiter *waiter);
+    const void *holder;
+    const struct rd_user *user; /* NULL for the daemon itself */
     bool is_patient;
+
+    uint64_t round;
     GList link;
 };
 
@@ -28,6 +33,7 @@ struct rd_context {
     struct ibv_context *verbs; /* opened and closed by jobs */
     bool is_default;
     size_t holders; /* sessions that keep a default context open */
+    size_t live_objects;
     bool is_being_swept;
     atomic_bool is_lost;
     bool is_hung;
@@ -48,8 +54,9 @@ struct rd_context {
     struct rd_event_watch *async_watch;
 
     const void *holder;
-    GQueue waiters;
-    bool is_waking;
+    struct rd_txn *waiting_holder; /* the holder, while that waits for another context's turn */
+    GQueue waiters;                /* by round */
+    uint64_t round;                /* of the last waiter to get the turn */
     GList device_link;
 };
 
@@ -61,7 +68,7 @@ void rd_context_unref(struct rd_context *context);
 bool rd_context_take(struct rd_context *context, const void *holder);
 void rd_context_give_up(struct rd_context *context);
 
-/* Queues behind the holder. */
+/* Queues behind the holder. Users get the turn in rotation, however many waiters each has. */
 void rd_context_wait(struct rd_context *context, struct rd_waiter *waiter);
 
 /* Reports that a job in it has passed its deadline. */

@@ -22,8 +22,7 @@ static void commit(struct rd_action *action)
 {
     struct rd_object *object = action->call.object;
 
-    object->phase = RD_LIVE;
-    rd_object_show(object);
+    rd_object_make_live(object);
     /* Its undo failed after the caller was told of a time-out, and the caller may have left. */
     if (action->txn->is_answered)
         rd_object_make_persistent(object);

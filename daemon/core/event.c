@@ -17,6 +17,10 @@
 
 #define MOST_OBJECTS_HIT 1000
 
+/* journald drops all of a service's lines beyond its own limit, by default 10,000 in 30 s. */
+#define MAX_JOURNAL_LINES 500
+#define JOURNAL_SECONDS 30
+
 #define GAP(X) X(COUNT, missed, "How many events you missed; in a replay, the most that it can be")
 RD_RESULT(gap, GAP);
 
@@ -28,22 +32,69 @@ struct hit_object {
     const struct rd_user *owner;
 };
 
-static GTree *by_seq;
-static GQueue device_events, object_events;
+/* The object events that one user has caused. */
+struct share {
+    GQueue events;
+    int64_t journal_since;
+    size_t journal_lines;
+};
 
-static GTree *log_index(void)
+static GSequence *all_events; /* by number */
+static GHashTable *by_owner;  /* rd_user, or NULL for everybody -> GSequence */
+static GHashTable *shares;    /* rd_user -> share */
+static GQueue device_events;
+
+static int compare_events(const void *first, const void *second, void *data G_GNUC_UNUSED)
 {
-    if (!by_seq)
-        by_seq = g_tree_new(rd_compare_numbers);
-    return by_seq;
+    return rd_compare_numbers(&((const struct rd_logged_event *)first)->seq,
+                              &((const struct rd_logged_event *)second)->seq);
 }
 
-static void drop_oldest(GQueue *share)
+static void open_log(void)
 {
-    struct rd_logged_event *event = g_queue_pop_head(share);
+    if (all_events)
+        return;
+    all_events = g_sequence_new(NULL);
+    by_owner = g_hash_table_new(NULL, NULL);
+    shares = g_hash_table_new(NULL, NULL);
+}
+
+static GSequence *events_of(const struct rd_user *owner)
+{
+    if (!g_hash_table_contains(by_owner, owner))
+        g_hash_table_insert(by_owner, (void *)owner, g_sequence_new(NULL));
+    return g_hash_table_lookup(by_owner, owner);
+}
+
+static struct share *share_of(const struct rd_user *user)
+{
+    if (!g_hash_table_contains(shares, user))
+        g_hash_table_insert(shares, (void *)user, g_new0(struct share, 1));
+    return g_hash_table_lookup(shares, user);
+}
+
+static GQueue *largest_share(void)
+{
+    struct share *largest = NULL;
+    GHashTableIter iterator;
+
+    g_hash_table_iter_init(&iterator, shares);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct share *share = value;
+
+        if (!largest || share->events.length > largest->events.length)
+            largest = share;
+    }
+    return largest ? &largest->events : NULL;
+}
+
+static void drop_oldest(GQueue *queue)
+{
+    struct rd_logged_event *event = g_queue_pop_head(queue);
 
     rd_subscriptions_note_dropped(event);
-    g_tree_remove(log_index(), &event->seq);
+    g_sequence_remove(g_sequence_lookup(all_events, event, compare_events, NULL));
+    g_sequence_remove(g_sequence_lookup(events_of(event->owner), event, compare_events, NULL));
     g_clear_pointer(&event->hit, g_array_unref);
     g_free(event->text);
     g_free(event);
@@ -91,15 +142,42 @@ static void write_to_journal(int priority, const struct rd_event_header *header)
     rd_log_fields(priority, header->message, fields);
 }
 
-static void append(struct rd_logged_event *logged)
+static bool takes_journal_line(const struct rd_user *cause, int priority)
 {
-    GQueue *share = logged->owner ? &object_events : &device_events;
+    if (priority > (int)rd_settings()->log_level)
+        return false;
+    if (!cause || cause->is_exempt)
+        return true;
 
-    g_tree_insert(log_index(), &logged->seq, logged);
-    g_queue_push_tail(share, logged);
-    while (share->length > rd_settings()->event_log_size)
-        drop_oldest(share);
+    struct share *share = share_of(cause);
+    int64_t now = g_get_monotonic_time();
+
+    if (!share->journal_lines ||
+        now - share->journal_since > JOURNAL_SECONDS * (int64_t)G_USEC_PER_SEC) {
+        share->journal_since = now;
+        share->journal_lines = 0;
+    }
+    if (share->journal_lines++ == MAX_JOURNAL_LINES)
+        rd_log(
+            LOG_WARNING,
+            "User %s has caused %d events within %d s. For the rest of that time, only \"rdmactl "
+            "events\" shows that user's.",
+            cause->name, MAX_JOURNAL_LINES, JOURNAL_SECONDS);
+    return share->journal_lines <= MAX_JOURNAL_LINES;
+}
+
+static void append(struct rd_logged_event *logged, const struct rd_user *cause)
+{
+    size_t size = rd_settings()->event_log_size;
+
+    g_sequence_append(all_events, logged);
+    g_sequence_append(events_of(logged->owner), logged);
+    g_queue_push_tail(cause ? &share_of(cause)->events : &device_events, logged);
     rd_subscriptions_note_new(logged);
+    while (device_events.length > size)
+        drop_oldest(&device_events);
+    while ((size_t)g_sequence_get_length(all_events) - device_events.length > size)
+        drop_oldest(largest_share());
 }
 
 void rd_event_emit(const struct rd_event *event, const char *format, ...)
@@ -107,6 +185,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
     const struct rd_object *object = event->object;
     const struct rd_device *device =
         object && !event->device ? object->context->device : event->device;
+    const struct rd_user *cause = object && !event->cause ? object->owner : event->cause;
     struct rd_logged_event *logged = g_new(struct rd_logged_event, 1);
     GString *text = g_string_new(NULL);
     va_list args;
@@ -125,7 +204,9 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
     };
 
     write_members(event->type, &header, event->details, text);
-    write_to_journal(event->type->priority, &header);
+    open_log();
+    if (takes_journal_line(cause, event->type->priority))
+        write_to_journal(event->type->priority, &header);
     *logged = (struct rd_logged_event){
         .seq = header.seq,
         .type = event->type,
@@ -135,7 +216,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
         .hit = event->hit ? remember_hit(event->hit) : NULL,
         .text = g_string_free(text, FALSE),
     };
-    append(logged);
+    append(logged, cause);
     RD_TELL_MODULES(on_event, event);
 }
 
@@ -144,21 +225,57 @@ uint64_t rd_event_newest(void)
     return rd_counter_last(RD_EVENT_NUMBERS);
 }
 
-const struct rd_logged_event *rd_event_after(uint64_t seq)
+static GSequenceIter *position_after(GSequence *events, uint64_t seq)
 {
-    GTreeNode *node = g_tree_upper_bound(log_index(), &seq);
+    return g_sequence_search(events, &(struct rd_logged_event){.seq = seq}, compare_events, NULL);
+}
 
-    return node ? g_tree_node_value(node) : NULL;
+static const struct rd_logged_event *first_after(GSequence *events, uint64_t seq)
+{
+    GSequenceIter *position = position_after(events, seq);
+
+    return g_sequence_iter_is_end(position) ? NULL : g_sequence_get(position);
+}
+
+const struct rd_logged_event *rd_event_after(const struct rd_session *session, uint64_t seq)
+{
+    open_log();
+    if (session->role == RD_ADMIN)
+        return first_after(all_events, seq);
+
+    const struct rd_logged_event *public = first_after(events_of(NULL), seq);
+    const struct rd_logged_event *own =
+        session->role == RD_USER ? first_after(events_of(session->user), seq) : NULL;
+
+    return !public || (own && own->seq < public->seq) ? own : public;
+}
+
+/* How many from position `start` on are numbered `seq` + 1, + 2 and so on, with none missing. */
+static int count_consecutive(int start, uint64_t seq)
+{
+    int least = 0, most = g_sequence_get_length(all_events) - start;
+
+    while (least < most) {
+        int count = least + (most - least + 1) / 2;
+        const struct rd_logged_event *last =
+            g_sequence_get(g_sequence_get_iter_at_pos(all_events, start + count - 1));
+
+        if (last->seq == seq + count)
+            least = count;
+        else
+            most = count - 1;
+    }
+    return least;
 }
 
 uint64_t rd_events_dropped_after(uint64_t seq, uint64_t *first)
 {
-    uint64_t newest = rd_event_newest(), kept = 0;
+    open_log();
 
-    *first = seq + 1;
-    for (GTreeNode *node = g_tree_upper_bound(log_index(), &seq); node;
-         node = g_tree_node_next(node), kept++)
-        *first += *(uint64_t *)g_tree_node_key(node) == *first;
+    int start = g_sequence_iter_get_position(position_after(all_events, seq));
+    uint64_t newest = rd_event_newest(), kept = g_sequence_get_length(all_events) - start;
+
+    *first = seq + 1 + count_consecutive(start, seq);
     return seq < newest ? newest - seq - kept : 0;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The event log. Device events and object events each keep their own share of it, so that a user
- * whose objects make a lot of noise cannot push out the history of a port.
+ * The event log. Device events have a part of their own. When the part for object events is full,
+ * the user who has caused the most of them loses the oldest, so noise pushes out only its own kind.
  */
 #pragma once
 
@@ -55,8 +55,8 @@ struct rd_logged_event {
 
 uint64_t rd_event_newest(void);
 
-/* The first that is still in the log after `seq`, or NULL. */
-const struct rd_logged_event *rd_event_after(uint64_t seq);
+/* The first after `seq` that is still in the log and that the session may see, or NULL. */
+const struct rd_logged_event *rd_event_after(const struct rd_session *session, uint64_t seq);
 
 /* How many after `seq` have left the log, of any type, and the number of the first of them. */
 uint64_t rd_events_dropped_after(uint64_t seq, uint64_t *first);

@@ -3,10 +3,12 @@
 #include "daemon/core/job.h"
 
 #include "daemon/core/privilege.h"
+#include "daemon/core/user.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/settings.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -15,6 +17,16 @@
 #define SPARE_WORKERS 4
 #define RETRY_MS 50
 #define POSTPONE_MS 1
+
+/* A busy daemon has hundreds of workers, and by default each takes 8 MiB of address space. */
+#define STACK_BYTES (512 * RD_KIB)
+
+/* Likewise 64 MiB for each of malloc's arenas, of which it would make eight for each core. */
+#define MAX_ARENAS 4
+
+/* Left to itself, malloc learns to keep blocks of up to 32 MiB, and seldom gives them back. */
+#define MAPPED_BLOCK_BYTES RD_MIB
+#define KEPT_FREE_BYTES (4 * RD_MIB)
 
 struct note {
     void (*function)(void *data);
@@ -33,6 +45,7 @@ static struct crew plain = {.work_arrived = PTHREAD_COND_INITIALIZER};
 static struct crew privileged = {.work_arrived = PTHREAD_COND_INITIALIZER};
 static GQueue finished, notes;
 
+static pthread_attr_t worker_attributes;
 static int doorbell = -1;
 static struct event *retry_timer;
 static size_t under_way;
@@ -83,11 +96,8 @@ static void hire_for(struct crew *crew)
 
     pthread_mutex_lock(&lock);
     while (r == 0 && crew->idle_workers < crew->waiting.length) {
-        r = pthread_create(&thread, NULL, work, crew);
-        if (r == 0) {
-            pthread_detach(thread);
-            crew->idle_workers++;
-        }
+        r = pthread_create(&thread, &worker_attributes, work, crew);
+        crew->idle_workers += r == 0;
     }
     pthread_mutex_unlock(&lock);
     if (r != 0) {
@@ -100,6 +110,33 @@ static void on_retry(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data 
 {
     hire_for(&plain);
     hire_for(&privileged);
+}
+
+static void end_job(struct rd_job *job)
+{
+    under_way--;
+    job->done(job);
+}
+
+static void end_in_slice(struct rd_work *work)
+{
+    end_job(RD_CONTAINER(work, struct rd_job, ending));
+}
+
+static void hand_over(struct rd_job *job);
+
+static void on_job_ran(struct rd_job *job)
+{
+    g_clear_pointer(&job->timer, event_free);
+    if (!job->user)
+        return end_job(job);
+    if (job->is_computation) {
+        g_queue_pop_head(&job->user->computations);
+        if (job->user->computations.head)
+            hand_over(job->user->computations.head->data);
+    }
+    job->ending = (struct rd_work){.run = end_in_slice, .user = job->user};
+    rd_work_queue_first(&job->ending);
 }
 
 static void on_doorbell(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
@@ -115,13 +152,8 @@ static void on_doorbell(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUS
 
     for (struct note *note; (note = g_queue_pop_head(&posted)); g_free(note))
         note->function(note->data);
-    for (GList *link; (link = g_queue_pop_head_link(&jobs));) {
-        struct rd_job *job = link->data;
-
-        g_clear_pointer(&job->timer, event_free);
-        under_way--;
-        job->done(job);
-    }
+    for (GList *link; (link = g_queue_pop_head_link(&jobs));)
+        on_job_ran(link->data);
 }
 
 static int64_t now_ms(void)
@@ -188,6 +220,22 @@ void rd_job_start(struct rd_job *job)
     g_queue_push_tail_link(&postponed, &job->link);
 }
 
+void rd_job_compute(struct rd_job *job, bool is_large)
+{
+    if (!is_large) {
+        job->run(job);
+        return job->done(job);
+    }
+    if (job->user->is_exempt)
+        return rd_job_start(job);
+    job->is_computation = true;
+    job->link = (GList){.data = job};
+    under_way++;
+    g_queue_push_tail(&job->user->computations, job);
+    if (job->user->computations.length == 1)
+        hand_over(job);
+}
+
 void rd_job_post(void (*function)(void *data), void *data)
 {
     struct note *note = g_new(struct note, 1);
@@ -206,6 +254,12 @@ size_t rd_jobs_under_way(void)
 
 int rd_jobs_start(void)
 {
+    mallopt(M_ARENA_MAX, MAX_ARENAS);
+    mallopt(M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+    pthread_attr_init(&worker_attributes);
+    pthread_attr_setdetachstate(&worker_attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&worker_attributes, STACK_BYTES);
     doorbell = eventfd(0, EFD_CLOEXEC);
     if (doorbell < 0 || !rd_watch_readable(doorbell, on_doorbell, NULL))
         return rd_errno();

@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include <glib.h>
+#include "daemon/core/scheduler.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,15 +24,24 @@ struct rd_job {
     rd_job_fn done;    /* on the loop, afterwards */
     rd_job_fn overdue; /* on the loop, at most once, when the deadline passes; NULL: no deadline */
     bool privileged;   /* run with the daemon's capabilities */
+    struct rd_user *user; /* in whose time `done` is called; NULL: at once */
 
     uint32_t timeout_ms;
     _Atomic int64_t deadline;
     struct event *timer;
+    bool is_computation;
+    struct rd_work ending;
     GList link;
 };
 
 int rd_jobs_start(void);
 void rd_job_start(struct rd_job *job);
+
+/*
+ * For a job that only computes, and has a `user`. A large one goes to a worker, and a user other
+ * than an admin gets one core at a time for such. A small one is run and done before this returns.
+ */
+void rd_job_compute(struct rd_job *job, bool is_large);
 
 /* While this is on, a job that is started waits a moment, and leaves the cores to urgent work. */
 void rd_jobs_postpone(bool on);

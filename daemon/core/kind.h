@@ -44,6 +44,11 @@ struct rd_call {
     uint64_t reply_bytes; /* a rough bound of a large result, or of what the target grows by */
     /* Fields whose objects the target no longer depends on after this call; ends with NULL. */
     const char *const *ends_edges;
+    /*
+     * rd_object, in an array that the core takes over. After its last step the transaction destroys
+     * them and all that depends on them, whoever owns them.
+     */
+    GPtrArray *evicts;
 
     GSList *reserved; /* rd_charge; see rd_call_reserve() */
 };
@@ -53,6 +58,13 @@ struct rd_call {
  * By then whatever keeps it, such as a `publish` function, must have a charge of its own.
  */
 int rd_call_reserve(struct rd_call *call, struct rd_charge charge, uint64_t amount);
+
+/* A reply up to this long is never refused, and one beyond the second is encoded on a worker. */
+#define RD_FREE_REPLY_BYTES 65536
+#define RD_LARGE_REPLY_BYTES 131072
+
+/* From an `answer` function: the slice is over, so call it again in the next. */
+#define RD_PAUSED 1
 
 typedef int (*rd_call_fn)(struct rd_call *call);
 
@@ -101,7 +113,8 @@ struct rd_kind {
 
     /*
      * On the loop, from what is shown: whether somebody other than its owner is its guest. Guests
-     * see it, refer to it and call the methods that are `for_guests`, whatever their role.
+     * see it, refer to it and call the methods that are `for_guests`, whatever their role. Its
+     * KIND.destroy with "force" first destroys other users' objects that depend on it.
      */
     bool (*admits)(const struct rd_object *object, const struct rd_session *session);
 
@@ -146,6 +159,7 @@ struct rd_method {
     bool for_guests; /* of its target; see rd_kind.admits */
     enum rd_effect effect;
     uint64_t reply_bytes;
+    bool is_paged; /* it fills an rd_page, which is charged as it grows */
 
     rd_call_fn check; /* as a kind's */
     /* On a worker: in the target's context, or else the daemon's own on the "device" parameter. */

@@ -2,6 +2,7 @@
 /* Objects as clients see them. */
 #include "daemon/core/listing.h"
 
+#include "daemon/core/page.h"
 #include "daemon/core/registry.h"
 #include "daemon/device/device.h"
 #include "daemon/settings.h"
@@ -93,9 +94,28 @@ static bool lies_on(const struct rd_object *object, const struct rd_device *devi
                                      : object->context->device == device;
 }
 
-uint64_t rd_page_room(void)
+static const struct rd_object *older(const struct rd_object *object, GTreeNode *node)
 {
-    return MIN(RD_PAGE_BYTES, rd_settings()->limits.message_memory);
+    const struct rd_object *other = node ? g_tree_node_value(node) : NULL;
+
+    return !object || (other && other->number < object->number) ? other : object;
+}
+
+/* Of other users' objects, only those that can have guests are looked at. */
+static const struct rd_object *next_candidate(const struct rd_session *session,
+                                              const struct rd_kind *kind, uint64_t after)
+{
+    if (session->role == RD_ADMIN)
+        return older(NULL, rd_objects_after(kind, after));
+
+    const GPtrArray *shared = rd_kinds_with_guests();
+    const struct rd_object *next = older(NULL, rd_owned_objects_after(session->user, kind, after));
+
+    for (guint i = 0; i < shared->len; i++) {
+        if (!kind || kind == shared->pdata[i])
+            next = older(next, rd_objects_after(shared->pdata[i], after));
+    }
+    return next;
 }
 
 static int list(struct rd_call *call)
@@ -103,44 +123,35 @@ static int list(struct rd_call *call)
     const struct page_request *request = call->params;
     const struct rd_kind *kind = call->method->kind;
     struct rd_device *device = NULL;
-    struct page *page = call->result;
-    uint64_t last = 0;
+    struct page *result = call->result;
+    struct rd_page *page = rd_page_of(call, &result->items, request->limit);
 
-    if (request->cursor && !rd_parse_u64(request->cursor, &last))
+    if (!page->visits && request->cursor && !rd_parse_u64(request->cursor, &page->cursor))
         return rd_fail_param(call->error, "cursor", "\"cursor\" must be the \"next\" of a page.");
     if (request->device && !(device = rd_device_find(request->device, call->error)))
         return -call->error->number;
-
-    GPtrArray *items = g_ptr_array_new();
-    uint64_t room = rd_page_room();
-
-    for (GTreeNode *node = rd_objects_after(kind, last); node; node = g_tree_node_next(node)) {
-        const struct rd_object *object = g_tree_node_value(node);
-
+    for (const struct rd_object *object;
+         (object = next_candidate(call->session, kind, page->cursor));
+         page->cursor = object->number) {
+        if (rd_page_should_pause(page))
+            return RD_PAUSED;
         if (object->phase != RD_LIVE || !rd_object_is_visible(object, call->session) ||
             (device && !lies_on(object, device)))
             continue;
-        if (items->len == request->limit || room == 0) {
-            page->next = g_strdup_printf("%" PRIu64, last);
+        if (rd_page_is_full(page)) {
+            result->next = g_strdup_printf("%" PRIu64, page->cursor);
             break;
         }
-
-        GString *item = describe_item(object, kind != NULL);
-
-        room -= MIN(room, item->len);
-        g_ptr_array_add(items, g_string_free(item, FALSE));
-        last = object->number;
+        rd_page_add(page, describe_item(object, kind != NULL));
     }
-    page->items.count = items->len;
-    page->items.items = (char **)g_ptr_array_free(items, FALSE);
     return 0;
 }
 
 /* An observer may ask, and sees none. */
 #define LISTING \
     .params = page_request_record, .result = page_record, .item = rd_object_header_record, \
-    .role = RD_OBSERVER, .effect = RD_READS, .reply_bytes = RD_PAGE_BYTES, .answer = list, \
-    .verb = RD_VERB_LIST
+    .role = RD_OBSERVER, .effect = RD_READS, .reply_bytes = RD_PAGE_BYTES, .is_paged = true, \
+    .answer = list, .verb = RD_VERB_LIST
 
 const struct rd_method rd_list_method = {LISTING};
 

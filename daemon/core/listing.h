@@ -20,10 +20,6 @@ RD_RESULT(rd_object_header, RD_OBJECT_HEADER);
 /* The pattern of KIND.list. */
 extern const struct rd_method rd_list_method;
 
-/* A page of any list ends early, with the item that takes it to rd_page_room() bytes. */
-#define RD_PAGE_BYTES (16 * RD_MIB)
-uint64_t rd_page_room(void);
-
 /* Appends the object as it was last shown. */
 void rd_object_describe(const struct rd_object *object, GString *out);
 

@@ -10,8 +10,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Kind, or NULL for all -> tree of its objects by number. */
+/* No id or USER/NAME is as long. */
+#define MAX_REFERENCE_LENGTH 1024
+
+/* The objects of one kind or of all, and of one user or of all. */
+struct index {
+    GTree *by_number;
+    size_t live;
+};
+
+/* Kind, or NULL for all -> index. Each user has a table like this too. */
 static GHashTable *indices;
+static size_t lost_objects;
 
 int rd_compare_numbers(const void *first, const void *second)
 {
@@ -20,18 +30,62 @@ int rd_compare_numbers(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-static GTree *index_of(const struct rd_kind *kind)
+static struct index *index_in(GHashTable **table, const struct rd_kind *kind)
 {
-    if (!indices)
-        indices = g_hash_table_new(NULL, NULL);
+    if (!*table)
+        *table = g_hash_table_new(NULL, NULL);
 
-    GTree *index = g_hash_table_lookup(indices, kind);
+    struct index *index = g_hash_table_lookup(*table, kind);
 
     if (!index) {
-        index = g_tree_new(rd_compare_numbers);
-        g_hash_table_insert(indices, (void *)kind, index);
+        index = g_new0(struct index, 1);
+        index->by_number = g_tree_new(rd_compare_numbers);
+        g_hash_table_insert(*table, (void *)kind, index);
     }
     return index;
+}
+
+static GTree *index_of(const struct rd_kind *kind)
+{
+    return index_in(&indices, kind)->by_number;
+}
+
+static void set_indexed(struct rd_object *object, bool is_indexed)
+{
+    GHashTable **own = &object->owner->indices;
+    GTree *trees[] = {index_of(NULL), index_of(object->kind), index_in(own, NULL)->by_number,
+                      index_in(own, object->kind)->by_number};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(trees); i++) {
+        if (is_indexed)
+            g_tree_insert(trees[i], &object->number, object);
+        else
+            g_tree_remove(trees[i], &object->number);
+    }
+}
+
+static void set_phase(struct rd_object *object, enum rd_phase phase)
+{
+    int change = (phase == RD_LIVE) - (object->phase == RD_LIVE);
+
+    object->phase = phase;
+    index_in(&indices, object->kind)->live += change;
+    object->context->live_objects += change;
+    if (rd_object_is_lost(object))
+        lost_objects += change;
+}
+
+void rd_object_make_live(struct rd_object *object)
+{
+    set_phase(object, RD_LIVE);
+    rd_object_show(object);
+}
+
+void rd_objects_lose(struct rd_context *context)
+{
+    if (!context->is_lost)
+        lost_objects += context->live_objects;
+    context->is_lost = true;
 }
 
 /* A default context comes free: its user did not ask for it. */
@@ -61,8 +115,7 @@ static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
         context->object = object;
     if (!counts_as(object))
         owner->default_contexts = g_slist_prepend(owner->default_contexts, object);
-    g_tree_insert(index_of(NULL), &object->number, object);
-    g_tree_insert(index_of(kind), &object->number, object);
+    set_indexed(object, true);
     object->charges[RD_CHARGE_OBJECT] = rd_charge_for(owner, RD_OBJECTS);
     object->charges[RD_CHARGE_PINNED] = rd_charge_for(owner, RD_PINNED_BYTES);
     object->charges[RD_CHARGE_DESCRIPTORS] = rd_charge_for(owner, RD_DESCRIPTORS);
@@ -101,8 +154,7 @@ void rd_object_settle(struct rd_object *object, struct rd_cost cost)
 {
     /* A quota that has been lowered since is no reason to lose it. */
     rd_object_set_cost(object, cost, RD_ADMIN, NULL);
-    object->phase = RD_LIVE;
-    rd_object_show(object);
+    rd_object_make_live(object);
     rd_object_set_attached(object, true);
 }
 
@@ -140,11 +192,10 @@ void rd_object_remove(struct rd_object *object)
         object->context->object = NULL;
         owner->default_contexts = g_slist_remove(owner->default_contexts, object);
     }
-    g_tree_remove(index_of(NULL), &object->number);
-    g_tree_remove(index_of(object->kind), &object->number);
+    set_indexed(object, false);
     for (size_t i = 0; i < RD_OBJECT_CHARGES; i++)
         rd_charge_release(&object->charges[i]);
-    object->phase = RD_GONE;
+    set_phase(object, RD_GONE);
     rd_object_unref(object);
 }
 
@@ -277,6 +328,9 @@ static struct rd_object *find_by_path(const char *path, const char *slash)
 
 struct rd_object *rd_object_find(const struct rd_session *session, const char *reference)
 {
+    if (strnlen(reference, MAX_REFERENCE_LENGTH) == MAX_REFERENCE_LENGTH)
+        return NULL;
+
     const char *slash = strrchr(reference, '/'), *colon = strchr(reference, ':');
     struct rd_object *object = slash   ? find_by_path(reference, slash)
                                : colon ? rd_object_with_id(reference)
@@ -288,6 +342,30 @@ struct rd_object *rd_object_find(const struct rd_session *session, const char *r
 GTreeNode *rd_objects_after(const struct rd_kind *kind, uint64_t number)
 {
     return g_tree_upper_bound(index_of(kind), &number);
+}
+
+GTreeNode *rd_owned_objects_after(struct rd_user *owner, const struct rd_kind *kind,
+                                  uint64_t number)
+{
+    return g_tree_upper_bound(index_in(&owner->indices, kind)->by_number, &number);
+}
+
+GTreeNode *rd_owned_objects_before(struct rd_user *owner, uint64_t number)
+{
+    GTree *tree = index_in(&owner->indices, NULL)->by_number;
+    GTreeNode *node = g_tree_lower_bound(tree, &number);
+
+    return node ? g_tree_node_previous(node) : g_tree_node_last(tree);
+}
+
+size_t rd_live_object_count(const struct rd_kind *kind)
+{
+    return index_in(&indices, kind)->live;
+}
+
+size_t rd_lost_object_count(void)
+{
+    return lost_objects;
 }
 
 size_t rd_object_count(void)

@@ -90,6 +90,8 @@ struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
                                   const char *name, void *params);
 void rd_object_settle(struct rd_object *object, struct rd_cost cost);
 
+void rd_object_make_live(struct rd_object *object);
+
 /* Nothing may use it any more. Refunds what it was charged. */
 void rd_object_remove(struct rd_object *object);
 
@@ -114,6 +116,9 @@ int rd_object_set_cost(struct rd_object *object, struct rd_cost cost, enum rd_ro
 /* Frees it, and all it uses, from its session. */
 void rd_object_make_persistent(struct rd_object *object);
 
+/* Marks the context lost, and so all the objects in it. */
+void rd_objects_lose(struct rd_context *context);
+
 bool rd_object_is_lost(const struct rd_object *object);
 bool rd_object_is_visible(const struct rd_object *object, const struct rd_session *session);
 const char *rd_object_id(const struct rd_object *object);
@@ -126,7 +131,15 @@ struct rd_object *rd_object_find(const struct rd_session *session, const char *r
 
 /* The first after `number`, planned or live, of one kind or, with NULL, of any. */
 GTreeNode *rd_objects_after(const struct rd_kind *kind, uint64_t number);
+
+/* The same among one user's objects, at a cost that others' objects do not add to. */
+GTreeNode *rd_owned_objects_after(struct rd_user *owner, const struct rd_kind *kind,
+                                  uint64_t number);
+GTreeNode *rd_owned_objects_before(struct rd_user *owner, uint64_t number);
+
 size_t rd_object_count(void);
+size_t rd_live_object_count(const struct rd_kind *kind);
+size_t rd_lost_object_count(void);
 
 struct rd_edge *rd_edge_add(struct rd_object *user, struct rd_object *used, const char *label);
 void rd_edge_remove(struct rd_edge *edge);

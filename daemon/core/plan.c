@@ -4,35 +4,19 @@
 
 #include "daemon/core/sweep.h"
 #include "daemon/device/device.h"
+#include "daemon/settings.h"
 #include "protocol/decode.h"
 #include "protocol/value.h"
 
+#include <json.h>
 #include <string.h>
 
-/* Cascades and other walks of the graph recurse. */
+/* Some walks of the graph recurse. */
 #define LONGEST_CHAIN 1000
 
-int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context)
-{
-    if (context->holder == txn)
-        return 0;
-
-    int r = context->within ? rd_plan_take_turn(txn, context->within) : 0;
-
-    if (r != 0)
-        return r;
-    if (rd_context_take(context, txn)) {
-        g_ptr_array_add(txn->turns, context);
-        return 0;
-    }
-    if (context->is_hung && !rd_txn_is_sweep(txn))
-        return rd_fail(&txn->error, ETIMEDOUT,
-                       "An earlier call still waits for its device, and holds up this context "
-                       "on %s.",
-                       context->device ? context->device->name : "several devices");
-    txn->blocked_on = context;
-    return RD_MUST_WAIT;
-}
+/* Parameters beyond this weight are decoded on a worker. A byte of a string weighs 1. */
+#define MAX_LIGHT_WEIGHT 65536
+#define VALUE_WEIGHT 64
 
 struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type *type,
                                  const struct rd_method *method, struct rd_object *object)
@@ -58,6 +42,14 @@ struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type
     return action;
 }
 
+static void take_evictions(struct rd_txn *txn, struct rd_call *call)
+{
+    g_autoptr(GPtrArray) objects = g_steal_pointer(&call->evicts);
+
+    for (guint i = 0; objects && i < objects->len; i++)
+        g_queue_push_tail(&txn->evictions, rd_object_ref(objects->pdata[i]));
+}
+
 int rd_plan_check(struct rd_action *action, rd_call_fn check)
 {
     struct rd_txn *txn = action->txn;
@@ -66,6 +58,7 @@ int rd_plan_check(struct rd_action *action, rd_call_fn check)
 
     if (r == 0 && check)
         r = rd_action_explain(action, check(call));
+    take_evictions(txn, call);
     if (r < 0)
         return r;
     if (call->effect == RD_CHANGES_TARGET && call->object->phase != RD_PLANNED)
@@ -141,6 +134,13 @@ static bool needs_turn(const struct rd_txn *txn, const struct rd_method *method,
     return object->kind->refresh && !object->context->is_hung && !rd_object_is_lost(object);
 }
 
+static int take_turn_of(struct rd_txn *txn, const struct rd_object *object)
+{
+    return object->owner == txn->order.session->user
+               ? rd_plan_take_turn(txn, object->context)
+               : rd_plan_take_shared_turn(txn, object->context);
+}
+
 static bool is_target(const struct rd_reference *reference)
 {
     return strcmp(reference->path, "id") == 0;
@@ -163,7 +163,7 @@ static int resolve(struct rd_txn *txn, const struct rd_method *method,
         return rd_fail(&txn->error, EPERM, "%s belongs to %s, and %s is for its owner and admins.",
                        object->id, object->owner->name, method->name);
 
-    int r = needs_turn(txn, method, object) ? rd_plan_take_turn(txn, object->context) : 0;
+    int r = needs_turn(txn, method, object) ? take_turn_of(txn, object) : 0;
 
     if (r != 0)
         return r;
@@ -179,44 +179,37 @@ static int resolve(struct rd_txn *txn, const struct rd_method *method,
     return 0;
 }
 
-static int decode_and_resolve(struct rd_txn *txn, struct json_object *json,
-                              struct rd_planned_step *step)
+static int resolve_all(struct rd_txn *txn, struct rd_planned_step *step)
 {
-    struct rd_decoder decoder = {
-        .fds = txn->order.fds,
-        .fd_count = txn->order.fd_count,
-        .any_case = txn->order.any_case,
-        .references = step->references,
-        .error = &txn->error,
-    };
-    int r = rd_decode(&decoder, rd_method_params(step->method), json, step->params);
-
-    for (guint i = 0; r == 0 && i < step->references->len; i++) {
+    while (step->resolved < step->references->len) {
         const struct rd_reference *reference =
-            &g_array_index(step->references, struct rd_reference, i);
+            &g_array_index(step->references, struct rd_reference, step->resolved++);
+        int r = resolve(txn, step->method, reference);
 
-        r = resolve(txn, step->method, reference);
-        if (r == 0 && is_target(reference))
+        if (r != 0)
+            return r;
+        if (is_target(reference))
             step->target = *reference->slot;
+        /* Never after the last: a get holds no turn that would keep its object. */
+        if (step->resolved < step->references->len && rd_txn_should_pause(txn))
+            return RD_PAUSED;
     }
-    return r;
+    return 0;
 }
 
-static int plan_destruction(struct rd_txn *txn, const struct rd_planned_step *step)
+static int plan_destruction(struct rd_txn *txn, struct rd_object *object, bool cascade, bool force)
 {
-    g_assert(step->target); /* "id" is required */
-
-    const struct rd_destruction *destruction = step->params;
-    const struct rd_kind *kind = step->target->kind;
-
-    if (kind->check_unused && !destruction->force &&
-        kind->check_unused(step->target, &txn->error) < 0)
+    g_assert(object); /* "id" is required */
+    if (object->kind->check_unused && !force && object->kind->check_unused(object, &txn->error) < 0)
         return -txn->error.number;
-    return rd_plan_destroy(txn, step->target, destruction->cascade);
+    return rd_plan_destroy(txn, object,
+                           (cascade ? RD_REACH_OWN : 0) | (force ? RD_REACH_GUESTS : 0));
 }
 
 static int plan_verb(struct rd_txn *txn, struct rd_planned_step *step)
 {
+    const struct rd_destruction *destruction = step->params;
+
     switch (step->method->verb) {
     case RD_VERB_CREATE:
         return rd_plan_create(txn, step);
@@ -225,26 +218,59 @@ static int plan_verb(struct rd_txn *txn, struct rd_planned_step *step)
     case RD_VERB_MODIFY:
         return rd_plan_modify(txn, step);
     case RD_VERB_DESTROY:
-        return plan_destruction(txn, step);
+        return plan_destruction(txn, step->target, destruction->cascade, destruction->force);
     default:
         return rd_plan_call(txn, step);
     }
 }
 
-static int plan_sweep(struct rd_txn *txn, struct rd_object *object)
+static int plan_removal(struct rd_txn *txn, struct rd_object *object)
 {
     int r = rd_plan_take_turn(txn, object->context);
 
-    if (r != 0 || !rd_sweep_still_applies(txn->order.purpose, object))
+    if (r != 0 || object->phase != RD_LIVE || object->is_doomed)
         return r;
-    return rd_plan_destroy(txn, object, true);
+    if (!rd_txn_is_sweep(txn))
+        return plan_destruction(txn, object, true, txn->order.force);
+    if (!rd_sweep_still_applies(txn->order.purpose, object))
+        return 0;
+    return rd_plan_destroy(txn, object, RD_REACH_ALL);
 }
 
-int rd_plan_step(struct rd_txn *txn, const struct rd_step *step)
+/* Returns what is left of `room`, and stops looking once that is negative. */
+static int64_t weigh(struct json_object *json, int64_t room)
 {
-    if (rd_txn_is_sweep(txn))
-        return plan_sweep(txn, step->object);
+    room -= VALUE_WEIGHT + json_object_get_string_len(json);
+    if (json_object_is_type(json, json_type_array)) {
+        for (size_t i = 0; room >= 0 && i < json_object_array_length(json); i++)
+            room = weigh(json_object_array_get_idx(json, i), room);
+    } else if (json_object_is_type(json, json_type_object)) {
+        json_object_object_foreach (json, key, member) {
+            if (room < 0)
+                break;
+            room = weigh(member, room - (int64_t)strnlen(key, MAX_LIGHT_WEIGHT));
+        }
+    }
+    return room;
+}
 
+static void decode(struct rd_job *job)
+{
+    struct rd_txn *txn = RD_CONTAINER(job, struct rd_txn, job);
+    struct rd_decoder decoder = {
+        .fds = txn->order.fds,
+        .fd_count = txn->order.fd_count,
+        .any_case = txn->order.any_case,
+        .references = txn->step.references,
+        .error = &txn->error,
+    };
+
+    rd_decode(&decoder, rd_method_params(txn->step.method),
+              txn->order.steps[txn->step_ends->len].params, txn->step.params);
+}
+
+static int begin_step(struct rd_txn *txn, const struct rd_step *step)
+{
     const struct rd_method *method = step->method;
     int r = rd_session_require(txn->order.session, method->role, method->name, &txn->error);
 
@@ -253,14 +279,50 @@ int rd_plan_step(struct rd_txn *txn, const struct rd_step *step)
     if (method->start)
         return rd_fail_param(&txn->error, NULL, "%s cannot be a step of a transaction.",
                              method->name);
+    txn->step = (struct rd_planned_step){
+        .method = method,
+        .params = rd_value_new(rd_method_params(method)),
+        .references = rd_references_new(),
+    };
+    if (txn->order.is_large && weigh(step->params, MAX_LIGHT_WEIGHT) < 0) {
+        rd_txn_compute(txn, decode);
+        return RD_IN_JOB;
+    }
+    decode(&txn->job);
+    return 0;
+}
 
-    const struct rd_record *record = rd_method_params(method);
-    g_autoptr(GArray) references = rd_references_new();
-    struct rd_planned_step planned = {method, rd_value_new(record), references, NULL};
+static void end_step(struct rd_planned_step *step)
+{
+    if (!step->method)
+        return;
+    rd_value_free(rd_method_params(step->method), step->params);
+    g_array_unref(step->references);
+    *step = (struct rd_planned_step){0};
+}
 
-    r = decode_and_resolve(txn, step->params, &planned);
+int rd_plan_step(struct rd_txn *txn, const struct rd_step *step)
+{
+    if (rd_plan_is_cascading(txn))
+        return rd_plan_cascade(txn);
+    if (step->object)
+        return plan_removal(txn, step->object);
+
+    int r = txn->step.method ? 0 : begin_step(txn, step);
+
     if (r == 0)
-        r = plan_verb(txn, &planned);
-    rd_value_free(record, planned.params);
+        r = txn->error.code ? -txn->error.number : resolve_all(txn, &txn->step);
+    if (r != 0)
+        return r;
+    r = plan_verb(txn, &txn->step);
+    end_step(&txn->step);
     return r;
+}
+
+void rd_plan_end(struct rd_txn *txn)
+{
+    end_step(&txn->step);
+    g_clear_pointer(&txn->visits, g_array_unref);
+    while (txn->evictions.head)
+        rd_object_unref(g_queue_pop_head(&txn->evictions));
 }

@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+#define MAX_NAME_LENGTH 100
+
 /* Entries of all three begin with their name. */
 struct catalogue {
     GPtrArray *sorted;
@@ -16,6 +18,7 @@ struct catalogue {
 
 static struct catalogue methods, groups, event_types;
 static GHashTable *kinds_by_name, *layouts;
+static GPtrArray *kinds_with_guests;
 static const struct rd_method *context_opener;
 
 static const char *name_of(const void *entry)
@@ -133,6 +136,8 @@ static void add_kind(const struct rd_kind *kind)
 
     if (kind->opens_context)
         context_opener = create;
+    if (kind->admits)
+        g_ptr_array_add(kinds_with_guests, (void *)kind);
     add_verb(kind, "get", "Show one",
              (struct rd_method){.verb = RD_VERB_GET,
                                 .role = kind->admits ? RD_OBSERVER : RD_USER,
@@ -167,6 +172,7 @@ void rd_registry_build(const struct rd_module *const *modules)
 
     kinds_by_name = g_hash_table_new(g_str_hash, g_str_equal);
     layouts = g_hash_table_new(NULL, NULL);
+    kinds_with_guests = g_ptr_array_new();
     for (size_t i = 0; i < G_N_ELEMENTS(catalogues); i++)
         catalogue_init(catalogues[i]);
     for (; *modules; modules++)
@@ -177,14 +183,19 @@ void rd_registry_build(const struct rd_module *const *modules)
 
 const struct rd_method *rd_method_find(const char *name, struct rd_error *error)
 {
-    const struct rd_method *method = g_hash_table_lookup(methods.by_name, name);
-    struct rd_suggestion suggestion = {.wrong = name};
+    char start[MAX_NAME_LENGTH + 1];
+
+    /* The name may have megabytes, and its start is enough to tell that it is unknown. */
+    *(char *)mempcpy(start, name, strnlen(name, MAX_NAME_LENGTH)) = '\0';
+
+    const struct rd_method *method = g_hash_table_lookup(methods.by_name, start);
+    struct rd_suggestion suggestion = {.wrong = start};
 
     if (method)
         return method;
     for (guint i = 0; i < methods.sorted->len; i++)
         rd_suggestion_offer(&suggestion, name_of(methods.sorted->pdata[i]));
-    rd_error_set(error, RD_METHOD_NOT_FOUND, ENOSYS, "There is no method \"%.100s\".", name);
+    rd_error_set(error, RD_METHOD_NOT_FOUND, ENOSYS, "There is no method \"%s\".", start);
     if (suggestion.best)
         rd_error_hint(error, "Did you mean \"%s\"?", suggestion.best);
     else
@@ -216,6 +227,11 @@ const struct rd_kind *rd_kind_find(const char *name)
 const struct rd_layout *rd_kind_layout(const struct rd_kind *kind)
 {
     return g_hash_table_lookup(layouts, kind);
+}
+
+const GPtrArray *rd_kinds_with_guests(void)
+{
+    return kinds_with_guests;
 }
 
 const struct rd_method *rd_context_opener(void)

@@ -44,13 +44,11 @@ static void count_bytes(struct rd_txn *txn, const struct rd_call *call)
         txn->reply_bytes += call->reply_bytes;
 }
 
-int rd_reply_size_add(struct rd_txn *txn, const struct rd_call *call)
+static int check_one_reply(struct rd_txn *txn, const struct rd_call *call)
 {
     const struct rd_record *result = call->result ? call->method->result() : rd_empty_record();
     uint64_t limit = rd_settings()->limits.message_memory;
 
-    if (!txn->order.writes_results || txn->order.step_count == 1)
-        return 0;
     RD_EACH_FIELD (field, result)
         txn->reply_fds += field->type == RD_TYPE_OWNED_FD;
     if (txn->reply_fds > RD_MAX_MESSAGE_FDS)
@@ -64,9 +62,35 @@ int rd_reply_size_add(struct rd_txn *txn, const struct rd_call *call)
     return rd_error_limit(&txn->error, "message_memory");
 }
 
+static int charge(struct rd_txn *txn)
+{
+    /* The estimate for a lone step may pass the limit, and that is no reason to refuse it. */
+    uint64_t bytes = MIN(txn->reply_bytes - txn->page_bytes, rd_settings()->limits.message_memory);
+
+    if (bytes <= RD_FREE_REPLY_BYTES || txn->order.purpose == RD_FOR_DRY_RUN)
+        return 0;
+    return rd_charge_set(&txn->reply_charge, txn->order.session->role, bytes, &txn->error);
+}
+
+int rd_reply_size_add(struct rd_txn *txn, const struct rd_call *call)
+{
+    int r = 0;
+
+    if (!txn->order.results)
+        return 0;
+    if (call->method->is_paged)
+        txn->page_bytes += call->reply_bytes;
+    if (txn->order.step_count == 1)
+        txn->reply_bytes += call->reply_bytes;
+    else
+        r = check_one_reply(txn, call);
+    return r < 0 ? r : charge(txn);
+}
+
 void rd_reply_size_clear(struct rd_txn *txn)
 {
     g_clear_pointer(&txn->showings, g_hash_table_unref);
-    txn->reply_bytes = 0;
+    rd_charge_release(&txn->reply_charge);
+    txn->reply_bytes = txn->page_bytes = 0;
     txn->reply_fds = 0;
 }

@@ -8,44 +8,48 @@
 
 #include <unistd.h>
 
-#define LARGEST_SPARE_RESULT 4096
-
-/* From the last request to be answered, emptied for the next. */
-static GString *spare_result;
-static GArray *spare_fds;
-
-static void take_result_buffers(struct rd_request *request)
+static struct rd_request *request_of(struct rd_job *job)
 {
-    request->result = spare_result ? g_steal_pointer(&spare_result) : g_string_new(NULL);
-    request->result_fds =
-        spare_fds ? g_steal_pointer(&spare_fds) : g_array_new(FALSE, FALSE, sizeof(int));
+    return RD_CONTAINER(job, struct rd_request, job);
 }
 
-static void drop_result_buffers(GString *result, GArray *fds)
+static void compute(struct rd_request *request, rd_job_fn run, rd_job_fn done)
 {
-    if (!spare_result && result->allocated_len <= LARGEST_SPARE_RESULT) {
-        spare_result = g_string_truncate(result, 0);
-        spare_fds = g_array_set_size(fds, 0);
-    } else {
-        g_string_free(result, TRUE);
-        g_array_unref(fds);
-    }
+    request->job = (struct rd_job){.run = run, .done = done, .user = request->session->user};
+    rd_job_compute(&request->job, request->is_large && request->decoded);
 }
 
 void rd_request_answer(struct rd_request *request)
 {
+    struct rd_text rest = {.tail = g_steal_pointer(&request->result)};
+
+    if (request->error.code)
+        rd_text_clear(&rest);
+    rd_text_move(&request->text, &rest);
     request->answered(request);
     for (guint i = 0; i < request->result_fds->len; i++)
         close(g_array_index(request->result_fds, int, i));
-    drop_result_buffers(g_steal_pointer(&request->result), g_steal_pointer(&request->result_fds));
+    g_clear_pointer(&request->result_fds, g_array_unref);
+    rd_text_clear(&request->text);
     rd_error_clear(&request->error);
+}
+
+static void free_decoded(struct rd_job *job)
+{
+    rd_value_free(rd_method_params(request_of(job)->method), request_of(job)->decoded);
+}
+
+static void on_freed(struct rd_job *job)
+{
+    struct rd_request *request = request_of(job);
+
+    rd_session_unref(request->session);
+    request->finished(request);
 }
 
 void rd_request_finish(struct rd_request *request)
 {
-    rd_value_free(rd_method_params(request->method), request->decoded);
-    rd_session_unref(request->session);
-    request->finished(request);
+    compute(request, free_decoded, on_freed);
 }
 
 void rd_request_take_error(struct rd_request *request, const struct rd_txn_outcome *outcome)
@@ -54,14 +58,15 @@ void rd_request_take_error(struct rd_request *request, const struct rd_txn_outco
     *outcome->error = (struct rd_error){.code = request->error.code};
 }
 
-static void on_answer(void *data, struct rd_txn *txn, const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
+                      const struct rd_txn_outcome *outcome)
 {
     struct rd_request *request = data;
 
-    if (outcome->error)
+    if (outcome->error) {
         rd_request_take_error(request, outcome);
-    else
-        rd_txn_write_result(txn, 0, request->result, request->result_fds);
+        rd_text_clear(&request->text);
+    }
     rd_request_answer(request);
 }
 
@@ -76,34 +81,52 @@ struct rd_txn_order rd_request_order(struct rd_request *request)
         .session = request->session,
         .fds = request->fds,
         .fd_count = request->fd_count,
-        .writes_results = true,
+        .is_large = request->is_large,
+        .results = &request->text,
+        .result_fds = request->result_fds,
         .data = request,
     };
+}
+
+static void decode(struct rd_job *job)
+{
+    struct rd_request *request = request_of(job);
+    struct rd_decoder decoder = {
+        .fds = request->fds, .fd_count = request->fd_count, .error = &request->error};
+
+    rd_decode(&decoder, rd_method_params(request->method), request->params, request->decoded);
+}
+
+static void start_unless_refused(struct rd_job *job)
+{
+    struct rd_request *request = request_of(job);
+
+    if (!request->error.code && rd_check_not_stopping(&request->error) == 0)
+        return request->method->start(request, request->decoded);
+    rd_request_answer(request);
+    rd_request_finish(request);
 }
 
 static void start_own_way(struct rd_request *request)
 {
     const struct rd_method *method = request->method;
-    const struct rd_record *record = rd_method_params(method);
-    struct rd_decoder decoder = {
-        .fds = request->fds, .fd_count = request->fd_count, .error = &request->error};
 
-    request->decoded = rd_value_new(record);
-    if (rd_session_require(request->session, method->role, method->name, &request->error) == 0 &&
-        rd_decode(&decoder, record, request->params, request->decoded) == 0)
-        return method->start(request, request->decoded);
-    rd_request_answer(request);
-    rd_request_finish(request);
+    request->result = g_string_new(NULL);
+    if (rd_session_require(request->session, method->role, method->name, &request->error) < 0)
+        return start_unless_refused(&request->job);
+    request->decoded = rd_value_new(rd_method_params(method));
+    compute(request, decode, start_unless_refused);
 }
 
 void rd_request_start(struct rd_request *request)
 {
-    struct rd_txn_order order = rd_request_order(request);
-
     rd_session_ref(request->session);
-    take_result_buffers(request);
+    request->result_fds = g_array_new(FALSE, FALSE, sizeof(int));
     if (request->method->start)
         return start_own_way(request);
+
+    struct rd_txn_order order = rd_request_order(request);
+
     request->step = (struct rd_step){.method = request->method, .params = request->params};
     order.steps = &request->step;
     order.step_count = 1;

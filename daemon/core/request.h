@@ -11,16 +11,19 @@ struct rd_request {
     struct json_object *params;
     const int *fds;
     size_t fd_count;
+    bool is_large; /* the message is, so it is decoded on a worker */
     void (*answered)(struct rd_request *request);
     void (*finished)(struct rd_request *request); /* later than `answered` after a time-out */
 
     /* The outcome, valid during `answered`. */
     struct rd_error error;
-    GString *result;
-    GArray *result_fds; /* `answered` takes those it wants out; the rest are closed */
+    struct rd_text text; /* the result; with an error, its "results" if it has those */
+    GString *result;     /* for a method's `start` function: is added to the text */
+    GArray *result_fds;  /* `answered` takes those it wants out; the rest are closed */
 
     struct rd_step step;
     void *decoded;
+    struct rd_job job;
 };
 
 /* Both callbacks may come before this returns. */

@@ -6,6 +6,9 @@
 #include "daemon/device/device.h"
 #include "daemon/log.h"
 
+/* So that starting a job costs the loop little, however long the plan is. */
+#define MAX_ACTIONS_PER_JOB 4096
+
 int rd_action_explain(struct rd_action *action, int r)
 {
     struct rd_call *call = &action->call;
@@ -38,13 +41,23 @@ static int perform(struct rd_txn *txn, size_t index, int (*function)(struct rd_a
     return rd_action_explain(action, r);
 }
 
+/* A daemon that stops lets go of its devices as if they had gone. */
+static int refuse_lost(struct rd_call *call)
+{
+    int r = rd_check_not_stopping(call->error);
+
+    return r < 0 ? r : rd_fail(call->error, ENODEV, "%s has gone.", call->device->name);
+}
+
 static int run_one(struct rd_txn *txn, size_t index)
 {
     struct rd_action *action = rd_txn_action(txn, index);
     struct rd_call *call = &action->call;
 
+    if (rd_txn_check_stopping(txn) < 0)
+        return -ESHUTDOWN;
     if (call->context->is_lost && call->method->verb != RD_VERB_DESTROY)
-        return rd_fail(call->error, ENODEV, "%s has gone.", call->device->name);
+        return refuse_lost(call);
     return perform(txn, index, action->type->run);
 }
 
@@ -139,7 +152,10 @@ static void on_overdue(struct rd_job *job)
 
 static void on_job_done(struct rd_job *job)
 {
-    rd_txn_run(RD_CONTAINER(job, struct rd_txn, job));
+    struct rd_txn *txn = RD_CONTAINER(job, struct rd_txn, job);
+
+    txn->units = 0;
+    rd_txn_run(txn);
 }
 
 /*
@@ -164,6 +180,7 @@ static void start_job(struct rd_txn *txn, size_t first, rd_job_fn run)
         .done = on_job_done,
         .overdue = on_overdue,
         .privileged = needs_privilege(txn->order.session, context),
+        .user = txn->work.user,
     };
     rd_job_start(&txn->job);
 }
@@ -175,28 +192,48 @@ static bool shares_job(const struct rd_txn *txn, size_t index, const struct rd_a
     return action->needs_device && action->call.context == first->call.context;
 }
 
-/* These two return true when they have started a job, and false when there is no more to do. */
+static void start_forward_job(struct rd_txn *txn)
+{
+    const struct rd_action *first = rd_txn_action(txn, txn->standing);
+    size_t i = txn->standing, end = MIN(txn->actions->len, i + MAX_ACTIONS_PER_JOB);
+
+    for (; i < end && shares_job(txn, i, first); i++) {
+        if (rd_txn_action(txn, i)->type->prepare)
+            rd_txn_action(txn, i)->type->prepare(rd_txn_action(txn, i));
+    }
+    txn->job_bound = i;
+    start_job(txn, txn->standing, run_forward);
+}
+
+static int answer_on_loop(struct rd_action *action)
+{
+    rd_call_fn answer = action->call.method->answer;
+
+    if (!answer)
+        return 0;
+    return rd_txn_should_pause(action->txn) ? RD_PAUSED
+                                            : rd_action_explain(action, answer(&action->call));
+}
+
+/* These two return true when rd_txn_run() will be called again, and false when all is done. */
 
 static bool go_forward(struct rd_txn *txn)
 {
     for (; txn->standing < txn->actions->len; txn->standing++) {
-        struct rd_action *first = rd_txn_action(txn, txn->standing);
+        struct rd_action *action = rd_txn_action(txn, txn->standing);
 
-        if (first->needs_device) {
-            size_t i = txn->standing;
-
-            for (; i < txn->actions->len && shares_job(txn, i, first); i++) {
-                if (rd_txn_action(txn, i)->type->prepare)
-                    rd_txn_action(txn, i)->type->prepare(rd_txn_action(txn, i));
-            }
-            txn->job_bound = i;
-            start_job(txn, txn->standing, run_forward);
+        if (action->needs_device) {
+            start_forward_job(txn);
             return true;
         }
 
-        rd_call_fn answer = first->call.method->answer;
+        int r = answer_on_loop(action);
 
-        if (answer && rd_action_explain(first, answer(&first->call)) < 0) {
+        if (r == RD_PAUSED) {
+            rd_txn_pause(txn, rd_txn_run);
+            return true;
+        }
+        if (r < 0) {
             txn->failed = txn->standing;
             break;
         }

@@ -2,7 +2,7 @@
 /* Subscriptions, and the event.* methods. */
 #include "daemon/core/subscription.h"
 
-#include "daemon/core/listing.h"
+#include "daemon/core/page.h"
 #include "daemon/core/registry.h"
 #include "daemon/device/device.h"
 #include "daemon/settings.h"
@@ -45,6 +45,7 @@ static GQueue subscriptions;
 
 static void free_subscription(struct rd_subscription *subscription)
 {
+    g_queue_unlink(&subscriptions, &subscription->link);
     g_ptr_array_unref(subscription->types);
     g_free(subscription->device_name);
     g_free(subscription);
@@ -85,6 +86,7 @@ static struct rd_subscription *new_subscription(struct rd_session *session,
     if (filter->has_since)
         subscription->missed = rd_events_dropped_after(since, &subscription->first_missed);
     subscription->link.data = subscription;
+    g_queue_push_tail_link(&subscriptions, &subscription->link);
     return subscription;
 }
 
@@ -103,37 +105,34 @@ static bool wants(const struct rd_subscription *subscription, const struct rd_lo
            (!subscription->types->len || g_ptr_array_find(subscription->types, event->type, NULL));
 }
 
-static bool write_next(struct rd_subscription *subscription, GString *out)
+/* Deals with one event of the log, or with a gap before it. */
+static enum rd_relayed write_next(struct rd_subscription *subscription, GString *out)
 {
-    const struct rd_logged_event *event;
+    const struct rd_logged_event *event =
+        rd_event_after(subscription->session, subscription->cursor);
 
-    while ((event = rd_event_after(subscription->cursor))) {
-        if (subscription->missed && subscription->first_missed < event->seq)
-            break;
-        subscription->cursor = event->seq;
-        if (wants(subscription, event)) {
-            rd_event_write(event, subscription->session, out);
-            return true;
-        }
+    if (subscription->missed && (!event || subscription->first_missed < event->seq)) {
+        rd_gap_write(subscription->first_missed, subscription->missed, out);
+        subscription->cursor = event ? event->seq - 1 : rd_event_newest();
+        subscription->missed = 0;
+        return RD_EVENT_WRITTEN;
     }
-    if (!subscription->missed)
-        return false;
-    rd_gap_write(subscription->first_missed, subscription->missed, out);
-    subscription->cursor = event ? event->seq - 1 : rd_event_newest();
-    subscription->missed = 0;
-    return true;
+    if (!event)
+        return RD_NO_EVENT;
+    subscription->cursor = event->seq;
+    if (!wants(subscription, event))
+        return RD_EVENT_SKIPPED;
+    rd_event_write(event, subscription->session, out);
+    return RD_EVENT_WRITTEN;
 }
 
-bool rd_subscription_next(struct rd_session *session, GString *out)
+enum rd_relayed rd_subscription_next(struct rd_session *session, GString *out)
 {
-    return session->subscription && write_next(session->subscription, out);
+    return write_next(session->subscription, out);
 }
 
 void rd_subscription_end(struct rd_session *session)
 {
-    if (!session->subscription)
-        return;
-    g_queue_unlink(&subscriptions, &session->subscription->link);
     g_clear_pointer(&session->subscription, free_subscription);
 }
 
@@ -169,7 +168,6 @@ static int subscribe(struct rd_call *call)
     rd_subscription_end(session);
     session->subscription =
         new_subscription(session, filter, filter->has_since ? filter->since : result->seq);
-    g_queue_push_tail_link(&subscriptions, &session->subscription->link);
     return 0;
 }
 
@@ -179,24 +177,40 @@ static int unsubscribe(struct rd_call *call)
     return 0;
 }
 
+/* False if the slice ended first. */
+static bool fill(struct rd_page *page, struct rd_subscription *reader, struct event_page *result)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    while (!rd_page_should_pause(page)) {
+        enum rd_relayed step = write_next(reader, g_string_truncate(text, 0));
+
+        if (step == RD_NO_EVENT)
+            return true;
+        if (step == RD_EVENT_SKIPPED)
+            continue;
+        result->has_next = rd_page_is_full(page);
+        if (result->has_next)
+            return true;
+        rd_page_add(page, g_string_new(text->str));
+        result->next = reader->cursor;
+    }
+    return false;
+}
+
+/* Between slices the reader is among the subscriptions, so that it learns of what leaves the log.
+ */
 static int list(struct rd_call *call)
 {
     const struct event_query *query = call->params;
-    struct rd_subscription *reader =
-        new_subscription(call->session, &query->filter, query->filter.since);
-    g_autoptr(GPtrArray) items = g_ptr_array_new();
-    g_autoptr(GString) text = g_string_new(NULL);
-    struct event_page *page = call->result;
-    uint64_t room = rd_page_room();
+    struct event_page *result = call->result;
+    struct rd_page *page = rd_page_of(call, &result->items, query->limit);
 
-    while (items->len < query->limit && room && write_next(reader, g_string_truncate(text, 0))) {
-        room -= MIN(room, text->len);
-        g_ptr_array_add(items, g_strdup(text->str));
-    }
-    page->next = reader->cursor;
-    page->has_next = write_next(reader, text);
-    page->items.items = (char **)g_ptr_array_steal(items, &page->items.count);
-    free_subscription(reader);
+    if (!page->reader)
+        page->reader = new_subscription(call->session, &query->filter, query->filter.since);
+    if (!fill(page, page->reader, result))
+        return RD_PAUSED;
+    free_subscription(page->reader);
     return 0;
 }
 
@@ -225,6 +239,7 @@ static const struct rd_method methods[] = {
         .role = RD_OBSERVER,
         .effect = RD_READS,
         .reply_bytes = RD_PAGE_BYTES,
+        .is_paged = true,
         .check = check_filter,
         .answer = list,
     },

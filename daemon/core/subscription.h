@@ -7,8 +7,14 @@
 
 #include "daemon/core/event.h"
 
-/* Appends the session's next event and returns true, if it has one waiting. */
-bool rd_subscription_next(struct rd_session *session, GString *out);
+enum rd_relayed {
+    RD_NO_EVENT,
+    RD_EVENT_SKIPPED, /* the filter does not take it */
+    RD_EVENT_WRITTEN,
+};
+
+/* Deals with the next event for a session that has a subscription. */
+enum rd_relayed rd_subscription_next(struct rd_session *session, GString *out);
 
 /* Does nothing if the session has none. */
 void rd_subscription_end(struct rd_session *session);

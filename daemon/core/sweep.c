@@ -3,7 +3,6 @@
 #include "daemon/core/sweep.h"
 
 #include "daemon/log.h"
-#include "daemon/loop.h"
 
 /* Objects in one transaction: others who need the context get a turn between two of them. */
 #define BATCH 256
@@ -14,8 +13,9 @@ struct sweep {
     struct rd_context *context;
     GArray *steps; /* rd_step, each with a reference to its object */
     size_t done;
+    size_t released; /* of those, how many references are dropped */
     size_t batch;
-    struct event *timer;
+    struct rd_work work;
 };
 
 static size_t under_way;
@@ -28,8 +28,6 @@ static bool is_idle(const struct rd_context *context)
 
 bool rd_sweep_still_applies(enum rd_purpose purpose, const struct rd_object *object)
 {
-    if (object->phase != RD_LIVE || object->is_doomed)
-        return false;
     if (purpose == RD_TO_CLOSE_IF_IDLE)
         return is_idle(object->context);
     return purpose == RD_TO_RELEASE_LOST ? !object->is_released : object->session != NULL;
@@ -55,19 +53,21 @@ static void on_finish(void *data)
 {
     struct sweep *sweep = data;
 
-    if (sweep->done < sweep->steps->len)
-        return rd_timer_start(sweep->timer, 0);
     if (sweep->purpose == RD_TO_CLOSE_IF_IDLE)
         sweep->context->is_being_swept = false;
-    event_free(sweep->timer);
+    /* As it goes, since the last reference frees the object, and there may be very many. */
+    while (sweep->released < sweep->done)
+        rd_object_unref(g_array_index(sweep->steps, struct rd_step, sweep->released++).object);
+    if (sweep->done < sweep->steps->len)
+        return rd_work_queue(&sweep->work);
     g_array_unref(sweep->steps);
     g_free(sweep);
     under_way--;
 }
 
-static void start_batch(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
+static void start_batch(struct rd_work *work)
 {
-    struct sweep *sweep = data;
+    struct sweep *sweep = RD_CONTAINER(work, struct sweep, work);
 
     sweep->batch = MIN(BATCH, sweep->steps->len - sweep->done);
     rd_txn_start(&(struct rd_txn_order){
@@ -80,22 +80,16 @@ static void start_batch(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *da
     });
 }
 
-static void clear_step(void *step)
-{
-    rd_object_unref(((struct rd_step *)step)->object);
-}
-
 /* It starts from the loop, never from inside whoever noticed the need. */
-static struct sweep *new_sweep(enum rd_purpose purpose, struct rd_context *context)
+static struct sweep *new_sweep(enum rd_purpose purpose, const struct rd_object *first)
 {
     struct sweep *sweep = g_new0(struct sweep, 1);
 
     sweep->purpose = purpose;
-    sweep->context = context;
+    sweep->context = first->context;
     sweep->steps = g_array_new(FALSE, FALSE, sizeof(struct rd_step));
-    g_array_set_clear_func(sweep->steps, clear_step);
-    sweep->timer = rd_event_new(-1, 0, start_batch, sweep);
-    event_active(sweep->timer, EV_TIMEOUT, 0);
+    sweep->work = (struct rd_work){.run = start_batch, .user = first->owner};
+    rd_work_queue_first(&sweep->work);
     under_way++;
     return sweep;
 }
@@ -116,7 +110,7 @@ void rd_sweep_session(struct rd_session *session)
         struct sweep *sweep = g_hash_table_lookup(sweeps, object->context);
 
         if (!sweep) {
-            sweep = new_sweep(RD_TO_DESTROY_ABANDONED, object->context);
+            sweep = new_sweep(RD_TO_DESTROY_ABANDONED, object);
             g_hash_table_insert(sweeps, object->context, sweep);
         }
         add(sweep, object);
@@ -128,16 +122,16 @@ void rd_sweep_if_idle(struct rd_context *context)
     if (context->is_being_swept || !is_idle(context))
         return;
     context->is_being_swept = true;
-    add(new_sweep(RD_TO_CLOSE_IF_IDLE, context), context->object);
+    add(new_sweep(RD_TO_CLOSE_IF_IDLE, context->object), context->object);
 }
 
 void rd_sweep_lost(struct rd_context *context)
 {
-    context->is_lost = true;
+    rd_objects_lose(context);
     if (context->on_lost)
         context->on_lost(context->keeper);
     if (context->object)
-        add(new_sweep(RD_TO_RELEASE_LOST, context), context->object);
+        add(new_sweep(RD_TO_RELEASE_LOST, context->object), context->object);
 }
 
 size_t rd_sweeps_under_way(void)

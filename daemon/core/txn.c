@@ -1,19 +1,48 @@
 /* SPDX-License-Identifier: MIT */
-/* The life of a transaction: plan, wait and plan again, conclude, answer. */
+/*
+ * The life of a transaction: plan, wait and plan again, run, publish, answer.
+ *
+ * Each stage is a loop that can stop when the slice is over and go on where it was.
+ */
 #include "daemon/core/action.h"
 
-#include "daemon/core/listing.h"
-#include "daemon/core/sweep.h"
-#include "daemon/loop.h"
-#include "protocol/encode.h"
 #include "protocol/value.h"
-#include "protocol/writer.h"
 
-/* Steps planned before the loop's other work gets a turn. */
-#define STEPS_PER_TURN 128
+/* Units of work that are done whatever the time, so that a small transaction is never split. */
+#define MIN_UNITS 8
 
-/* The last one to end, with its empty arrays, which spares each request their allocation. */
-static struct rd_txn *spare;
+static size_t under_way;
+static atomic_bool is_stopping;
+
+static void resume(struct rd_work *work)
+{
+    struct rd_txn *txn = RD_CONTAINER(work, struct rd_txn, work);
+
+    txn->units = 0;
+    txn->stage(txn);
+}
+
+bool rd_txn_should_pause(struct rd_txn *txn)
+{
+    return ++txn->units > MIN_UNITS && rd_slice_is_over();
+}
+
+void rd_txn_pause(struct rd_txn *txn, rd_txn_stage stage)
+{
+    txn->stage = stage;
+    rd_work_queue(&txn->work);
+}
+
+static void on_computed(struct rd_job *job)
+{
+    resume(&RD_CONTAINER(job, struct rd_txn, job)->work);
+}
+
+void rd_txn_compute(struct rd_txn *txn, rd_job_fn run)
+{
+    txn->job = (struct rd_job){.run = run, .done = on_computed, .user = txn->work.user};
+    rd_job_compute(&txn->job, true);
+}
 
 static void free_charge(void *charge)
 {
@@ -21,9 +50,8 @@ static void free_charge(void *charge)
     g_free(charge);
 }
 
-static void free_action(void *data)
+static void free_action(struct rd_action *action)
 {
-    struct rd_action *action = data;
     const struct rd_method *method = action->call.method;
 
     rd_value_free(rd_method_params(method), action->decoded);
@@ -38,67 +66,73 @@ static void free_action(void *data)
     g_free(action);
 }
 
-static void abort_from(struct rd_txn *txn, size_t first)
+/* These three return false when they have stopped for the end of the slice. */
+
+static bool free_actions(struct rd_txn *txn)
 {
-    for (size_t i = txn->actions->len; i-- > first;) {
-        struct rd_action *action = rd_txn_action(txn, i);
+    while (txn->actions->len > 0) {
+        if (rd_txn_should_pause(txn))
+            return false;
+        free_action(g_ptr_array_steal_index_fast(txn->actions, txn->actions->len - 1));
+    }
+    txn->aborted = 0;
+    return true;
+}
+
+static bool abort_actions(struct rd_txn *txn)
+{
+    while (txn->standing + txn->aborted < txn->actions->len) {
+        if (rd_txn_should_pause(txn))
+            return false;
+
+        struct rd_action *action = rd_txn_action(txn, txn->actions->len - ++txn->aborted);
 
         if (action->type->abort)
             action->type->abort(action);
     }
+    return true;
 }
 
-static void give_up_turns(struct rd_txn *txn)
+static bool commit_actions(struct rd_txn *txn)
 {
-    for (guint i = 0; i < txn->turns->len; i++) {
-        struct rd_context *context = txn->turns->pdata[i];
+    while (txn->committed < txn->standing) {
+        if (rd_txn_should_pause(txn))
+            return false;
 
-        rd_sweep_if_idle(context);
-        rd_context_give_up(context);
+        struct rd_action *action = rd_txn_action(txn, txn->committed++);
+
+        if (action->type->commit)
+            action->type->commit(action);
     }
-    g_ptr_array_set_size(txn->turns, 0);
+    return true;
 }
 
 void rd_txn_answer(struct rd_txn *txn, const struct rd_txn_outcome *outcome)
 {
+    struct rd_txn_outcome told = *outcome;
+
     if (txn->is_answered)
         return;
     txn->is_answered = true;
-    txn->order.answered(txn->order.data, txn, outcome);
-}
-
-static struct rd_txn *allocate(void)
-{
-    if (spare)
-        return g_steal_pointer(&spare);
-
-    struct rd_txn *txn = g_new(struct rd_txn, 1);
-
-    txn->actions = g_ptr_array_new_with_free_func(free_action);
-    txn->step_ends = g_array_new(FALSE, FALSE, sizeof(size_t));
-    txn->turns = g_ptr_array_new();
-    return txn;
+    /* Evictions follow the last step, and a failure among them is laid to that. */
+    if (told.error)
+        told.failed_step = MIN(told.failed_step, MAX(txn->order.step_count, 1) - 1);
+    txn->order.answered(txn->order.data, txn, &told);
 }
 
 static void finish(struct rd_txn *txn)
 {
     struct rd_txn_order order = txn->order;
-    bool is_small = order.step_count == 1 && txn->actions->len <= 1;
 
-    g_ptr_array_set_size(txn->actions, 0);
-    g_array_set_size(txn->step_ends, 0);
-    give_up_turns(txn);
-    rd_reply_size_clear(txn);
-    g_clear_pointer(&txn->pause, event_free);
+    if (!free_actions(txn))
+        return rd_txn_pause(txn, finish);
+    rd_txn_give_up_turns(txn);
     rd_error_clear(&txn->error);
-    if (is_small && !spare) {
-        spare = txn;
-    } else {
-        g_ptr_array_unref(txn->actions);
-        g_array_unref(txn->step_ends);
-        g_ptr_array_unref(txn->turns);
-        g_free(txn);
-    }
+    g_ptr_array_unref(txn->actions);
+    g_array_unref(txn->step_ends);
+    g_ptr_array_unref(txn->turns);
+    g_free(txn);
+    under_way--;
     order.finished(order.data);
 }
 
@@ -107,126 +141,150 @@ size_t rd_txn_steps_within(const struct rd_txn *txn, size_t actions)
     return actions < txn->actions->len ? rd_txn_action(txn, actions)->step : txn->step_ends->len;
 }
 
-void rd_txn_conclude(struct rd_txn *txn)
-{
-    struct rd_txn_outcome outcome = {.completed_steps = rd_txn_steps_within(txn, txn->standing)};
-
-    abort_from(txn, txn->standing);
-    for (size_t i = 0; i < txn->standing; i++) {
-        struct rd_action *action = rd_txn_action(txn, i);
-
-        if (action->type->commit)
-            action->type->commit(action);
-    }
-    if (txn->error.code && !txn->is_answered) {
-        outcome.error = &txn->error;
-        outcome.failed_step = rd_txn_action(txn, txn->failed)->step;
-        outcome.failed = rd_txn_action(txn, txn->failed)->call.object;
-    }
-    rd_txn_answer(txn, &outcome);
-    finish(txn);
-}
-
-/* For a plan that was refused, or that was only a dry run. */
-static void end_without_running(struct rd_txn *txn)
+static struct rd_txn_outcome outcome_of(struct rd_txn *txn)
 {
     struct rd_txn_outcome outcome = {
         .error = txn->error.code ? &txn->error : NULL,
         .failed_step = txn->step_ends->len,
+        .completed_calls = txn->standing,
     };
 
-    abort_from(txn, 0);
+    if (txn->has_run)
+        outcome.completed_steps = rd_txn_steps_within(txn, txn->standing);
+    if (txn->has_run && outcome.error) {
+        outcome.failed_step = rd_txn_action(txn, txn->failed)->step;
+        outcome.failed = rd_txn_action(txn, txn->failed)->call.object;
+    }
+    return outcome;
+}
+
+static void write_and_answer(struct rd_txn *txn)
+{
+    struct rd_txn_outcome outcome = outcome_of(txn);
+    size_t steps = outcome.error ? outcome.completed_steps : txn->order.step_count;
+    int r = 0;
+
+    txn->stage = write_and_answer;
+    if (txn->order.results && !txn->is_answered)
+        r = rd_results_write(txn, steps);
+    if (r == RD_PAUSED)
+        return rd_txn_pause(txn, write_and_answer);
+    if (r == RD_IN_JOB)
+        return;
+    /* The connection charges the reply from here on. */
+    rd_reply_size_clear(txn);
     rd_txn_answer(txn, &outcome);
     finish(txn);
 }
 
-/* Holding one turn while waiting for another could deadlock, so the plan starts over. */
-static void wait_and_start_over(struct rd_txn *txn)
+void rd_txn_conclude(struct rd_txn *txn)
 {
-    abort_from(txn, 0);
-    g_ptr_array_set_size(txn->actions, 0);
-    g_array_set_size(txn->step_ends, 0);
-    txn->has_final_step = false;
-    rd_reply_size_clear(txn);
-    rd_context_wait(txn->blocked_on, &txn->waiter);
-    give_up_turns(txn);
+    if (abort_actions(txn) && commit_actions(txn))
+        write_and_answer(txn);
+    else
+        rd_txn_pause(txn, rd_txn_conclude);
 }
 
 static void plan(struct rd_txn *txn);
 
-static void on_pause_over(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *txn)
+static void forget_plan_and_wait(struct rd_txn *txn)
 {
-    plan(txn);
+    if (!free_actions(txn))
+        return rd_txn_pause(txn, forget_plan_and_wait);
+    g_array_set_size(txn->step_ends, 0);
+    txn->has_final_step = false;
+    rd_reply_size_clear(txn);
+    txn->stage = plan;
+    rd_txn_wait_for_turn(txn);
 }
 
-static void pause_planning(struct rd_txn *txn)
+/* It may have to let go of its turns while it waits, so the plan starts over afterwards. */
+static void start_over(struct rd_txn *txn)
 {
-    if (!txn->pause)
-        txn->pause = rd_event_new(-1, 0, on_pause_over, txn);
-    rd_timer_start(txn->pause, 0);
+    if (abort_actions(txn))
+        forget_plan_and_wait(txn);
+    else
+        rd_txn_pause(txn, start_over);
+}
+
+static int plan_steps(struct rd_txn *txn)
+{
+    int r = rd_txn_check_stopping(txn);
+
+    while (r == 0 && txn->step_ends->len < txn->order.step_count) {
+        if (rd_txn_should_pause(txn))
+            return RD_PAUSED;
+        r = rd_plan_step(txn, &txn->order.steps[txn->step_ends->len]);
+
+        size_t end = txn->actions->len;
+
+        if (r == 0)
+            g_array_append_val(txn->step_ends, end);
+    }
+    return r == 0 ? rd_plan_evictions(txn) : r;
 }
 
 static void plan(struct rd_txn *txn)
 {
-    for (size_t planned = 0; txn->step_ends->len < txn->order.step_count; planned++) {
-        if (planned == STEPS_PER_TURN)
-            return pause_planning(txn);
+    txn->stage = plan;
 
-        int r = rd_plan_step(txn, &txn->order.steps[txn->step_ends->len]);
-        size_t end = txn->actions->len;
+    int r = plan_steps(txn);
 
-        if (r == RD_MUST_WAIT)
-            return wait_and_start_over(txn);
-        if (r < 0)
-            return end_without_running(txn);
-        g_array_append_val(txn->step_ends, end);
-    }
-    if (txn->order.purpose == RD_FOR_DRY_RUN)
-        end_without_running(txn);
-    else
+    if (r == RD_PAUSED)
+        return rd_txn_pause(txn, plan);
+    if (r == RD_IN_JOB)
+        return;
+    rd_plan_end(txn);
+    if (r == RD_MUST_WAIT)
+        return start_over(txn);
+    txn->has_run = r == 0 && txn->order.purpose != RD_FOR_DRY_RUN;
+    if (txn->has_run)
         rd_txn_run(txn);
-}
-
-static void on_turn_free(struct rd_waiter *waiter)
-{
-    plan(RD_CONTAINER(waiter, struct rd_txn, waiter));
+    else
+        rd_txn_conclude(txn);
 }
 
 void rd_txn_start(const struct rd_txn_order *order)
 {
-    struct rd_txn *txn = allocate();
+    static uint64_t last_number;
+    struct rd_txn *txn = g_new(struct rd_txn, 1);
+    struct rd_user *user = order->session ? order->session->user : order->steps->object->owner;
 
     *txn = (struct rd_txn){
-        .order = *order, .actions = txn->actions, .step_ends = txn->step_ends, .turns = txn->turns};
-    txn->waiter = (struct rd_waiter){.wake = on_turn_free, .is_patient = rd_txn_is_sweep(txn)};
+        .order = *order,
+        .number = ++last_number,
+        .work = {.run = resume, .user = user},
+        .actions = g_ptr_array_new(),
+        .step_ends = g_array_new(FALSE, FALSE, sizeof(size_t)),
+        .turns = g_ptr_array_new(),
+        .reply_charge = rd_charge_for(user, RD_REPLY_BYTES),
+    };
+    under_way++;
     plan(txn);
 }
 
-static void write_destroyed(const struct rd_txn *txn, size_t first, size_t end, GString *out)
+int rd_check_not_stopping(struct rd_error *error)
 {
-    g_autofree char **ids = g_new(char *, end - first);
-
-    for (size_t i = first; i < end; i++)
-        ids[i - first] = rd_txn_action(txn, i)->call.object->id;
-    rd_encode(&(struct rd_encoder){.out = out}, rd_destroyed_record(),
-              &(struct rd_destroyed){.destroyed = {ids, end - first}});
+    if (!is_stopping)
+        return 0;
+    rd_fail(error, ESHUTDOWN, "The daemon is stopping.");
+    return rd_error_hint(error, "If it is being restarted, connect again and repeat the call.");
 }
 
-void rd_txn_write_result(struct rd_txn *txn, size_t step, GString *out, GArray *fds)
+int rd_txn_check_stopping(struct rd_txn *txn)
 {
-    size_t first = step ? g_array_index(txn->step_ends, size_t, step - 1) : 0;
-    size_t end = g_array_index(txn->step_ends, size_t, step);
-    const struct rd_call *call = &rd_txn_action(txn, end - 1)->call;
-    struct rd_encoder encoder = {.out = out, .spell = rd_object_id, .fds = fds};
+    /* An apply that has begun ends as it would have, so that its set is left whole. */
+    if (!txn->order.session || txn->order.session->applies_set || txn->error.code)
+        return 0;
+    return rd_check_not_stopping(&txn->error);
+}
 
-    if (call->method->verb == RD_VERB_DESTROY)
-        write_destroyed(txn, first, end, out);
-    else if (txn->order.purpose == RD_FOR_DRY_RUN)
-        rd_write_raw(out, "null");
-    else if (call->result)
-        rd_encode(&encoder, call->method->result(), call->result);
-    else if (call->object)
-        rd_object_describe(call->object, out);
-    else
-        rd_write_raw(out, "{}");
+void rd_txns_stop(void)
+{
+    is_stopping = true;
+}
+
+size_t rd_txns_under_way(void)
+{
+    return under_way;
 }

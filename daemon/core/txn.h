@@ -9,13 +9,15 @@
 #pragma once
 
 #include "daemon/core/kind.h"
+#include "daemon/core/text.h"
 
 struct rd_txn;
 
 struct rd_step {
     const struct rd_method *method;
     struct json_object *params;
-    struct rd_object *object; /* a sweep names its victim here, and gives no parameters */
+    struct rd_object
+        *object; /* in place of those: destroy this with its users, unless it has gone */
 };
 
 enum rd_purpose {
@@ -31,6 +33,7 @@ struct rd_txn_outcome {
     struct rd_error *error; /* NULL on success; the callback may take its contents */
     size_t failed_step;
     size_t completed_steps;   /* how many stand, from the first */
+    size_t completed_calls;   /* the same with each destroy of a cascade; 0 after a time-out */
     struct rd_object *failed; /* the object of the action that failed, if it had one */
     bool is_time_out;         /* the worker is still at it, so no result can be read */
 };
@@ -43,8 +46,16 @@ struct rd_txn_order {
     size_t step_count;
     const int *fds;
     size_t fd_count;
-    bool any_case;       /* of enum names */
-    bool writes_results; /* then the plan is refused if they could not fit one reply */
+    bool any_case; /* of enum names */
+    bool force;    /* for steps that name an object: also if processes use it */
+    bool is_large; /* then a step with large parameters is decoded on a worker */
+
+    /*
+     * Where to write the results of the steps that stand, with commas between them, or NULL. The
+     * plan is refused if they could not fit one reply. A time-out writes none.
+     */
+    struct rd_text *results;
+    GArray *result_fds;
 
     /* Each is called once, maybe before rd_txn_start() returns. A time-out comes between them. */
     void (*answered)(void *data, struct rd_txn *txn, const struct rd_txn_outcome *outcome);
@@ -54,5 +65,10 @@ struct rd_txn_order {
 
 void rd_txn_start(const struct rd_txn_order *order);
 
-/* From `answered`: appends the result of a step that stands, and moves its descriptors to `fds`. */
-void rd_txn_write_result(struct rd_txn *txn, size_t step, GString *out, GArray *fds);
+/* From now on clients' transactions fail with ESHUTDOWN, after the device call that they are in. */
+void rd_txns_stop(void);
+
+/* On any thread: ESHUTDOWN after rd_txns_stop(). */
+int rd_check_not_stopping(struct rd_error *error);
+
+size_t rd_txns_under_way(void);

@@ -2,8 +2,10 @@
 /* txn.run. */
 #include "daemon/core/registry.h"
 #include "daemon/core/request.h"
-#include "protocol/encode.h"
 #include "protocol/value.h"
+
+/* For more, the methods are looked up on a worker. */
+#define MAX_STEPS_ON_LOOP 4096
 
 #define STEP(X) \
     X(STRING, method, "Name of the method", .required = true) \
@@ -24,6 +26,8 @@ RD_RESULT(txn_result, TXN_RESULT);
 struct run {
     struct rd_request *request;
     const struct script *script;
+    struct rd_text results;
+    struct rd_job job;
     struct rd_step steps[];
 };
 
@@ -38,52 +42,30 @@ static void locate_error(struct rd_error *error, size_t step, size_t completed)
         data->completed.items[i] = i;
 }
 
-static char *result_of(struct rd_txn *txn, size_t step, GArray *fds)
+/* The results are text already, and may be very long, so the encoder does not see them. */
+static void write_results(struct run *run, const char *before, const char *after)
 {
-    GString *text = g_string_new(NULL);
+    struct rd_text *text = &run->request->text;
 
-    rd_txn_write_result(txn, step, text, fds);
-    return g_string_free(text, FALSE);
+    g_string_append(rd_text_tail(text), before);
+    rd_text_move(text, &run->results);
+    g_string_append(rd_text_tail(text), after);
 }
 
-/* Otherwise the caller would not learn the ids of what stands, or the completions that it took. */
-static void add_standing_results(struct rd_request *request, struct rd_txn *txn)
-{
-    struct rd_error_data *data = &request->error.data;
-
-    RD_LIST_ALLOCATE(data->results, data->completed.count);
-    data->has_results = true;
-    for (size_t i = 0; i < data->results.count; i++) {
-        guint fds_before = request->result_fds->len;
-
-        data->results.items[i] = result_of(txn, i, request->result_fds);
-        if (request->result_fds->len > fds_before) /* an error carries none */
-            g_clear_pointer(&data->results.items[i], g_free);
-    }
-}
-
-static void write_results(const struct run *run, struct rd_txn *txn)
-{
-    struct txn_result result = {.dry_run = run->script->dry_run};
-
-    RD_LIST_ALLOCATE(result.results, run->script->steps.count);
-    for (size_t i = 0; i < result.results.count; i++)
-        result.results.items[i] = result_of(txn, i, run->request->result_fds);
-    rd_encode(&(struct rd_encoder){.out = run->request->result}, txn_result_record(), &result);
-    rd_value_clear(txn_result_record(), &result);
-}
-
-static void on_answer(void *data, struct rd_txn *txn, const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
+                      const struct rd_txn_outcome *outcome)
 {
     struct run *run = data;
 
     if (outcome->error) {
         rd_request_take_error(run->request, outcome);
         locate_error(&run->request->error, outcome->failed_step, outcome->completed_steps);
+        /* Or the caller would not learn the ids of what stands, or the completions that it took. */
         if (!outcome->is_time_out)
-            add_standing_results(run->request, txn);
+            write_results(run, "[", "]");
     } else {
-        write_results(run, txn);
+        write_results(run, "{\"results\":[",
+                      run->script->dry_run ? "],\"dry_run\":true}" : "],\"dry_run\":false}");
     }
     rd_request_answer(run->request);
 }
@@ -95,8 +77,9 @@ static void on_finish(void *data)
     rd_request_finish(run->request);
 }
 
-static int find_methods(struct run *run)
+static void find_methods(struct rd_job *job)
 {
+    struct run *run = RD_CONTAINER(job, struct run, job);
     struct rd_error *error = &run->request->error;
 
     for (size_t i = 0; i < run->script->steps.count; i++) {
@@ -109,31 +92,41 @@ static int find_methods(struct run *run)
 
             error->code = RD_INVALID_PARAMS;
             locate_error(error, i, 0);
-            return rd_error_field(error, field);
+            rd_error_field(error, field);
+            return;
         }
     }
-    return 0;
+}
+
+static void start_txn(struct rd_job *job)
+{
+    struct run *run = RD_CONTAINER(job, struct run, job);
+    struct rd_txn_order order = rd_request_order(run->request);
+
+    if (run->request->error.code) {
+        rd_request_answer(run->request);
+        return on_finish(run);
+    }
+    order.purpose = run->script->dry_run ? RD_FOR_DRY_RUN : RD_FOR_CLIENT;
+    order.steps = run->steps;
+    order.step_count = run->script->steps.count;
+    order.results = &run->results;
+    order.answered = on_answer;
+    order.finished = on_finish;
+    order.data = run;
+    rd_txn_start(&order);
 }
 
 static void start(struct rd_request *request, const void *params)
 {
     const struct script *script = params;
     struct run *run = g_malloc0(sizeof(*run) + script->steps.count * sizeof(struct rd_step));
-    struct rd_txn_order order = rd_request_order(request);
 
     run->request = request;
     run->script = script;
-    if (find_methods(run) < 0) {
-        rd_request_answer(request);
-        return on_finish(run);
-    }
-    order.purpose = script->dry_run ? RD_FOR_DRY_RUN : RD_FOR_CLIENT;
-    order.steps = run->steps;
-    order.step_count = script->steps.count;
-    order.answered = on_answer;
-    order.finished = on_finish;
-    order.data = run;
-    rd_txn_start(&order);
+    run->job =
+        (struct rd_job){.run = find_methods, .done = start_txn, .user = request->session->user};
+    rd_job_compute(&run->job, script->steps.count > MAX_STEPS_ON_LOOP);
 }
 
 static const struct rd_method methods[] = {

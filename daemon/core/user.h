@@ -2,6 +2,7 @@
 /* Users and their roles. */
 #pragma once
 
+#include "daemon/core/scheduler.h"
 #include "protocol/error.h"
 
 #include <sys/types.h>
@@ -35,6 +36,10 @@ struct rd_user {
     uint64_t usage[RD_RESOURCE_COUNT]; /* the sums of its charges */
     GHashTable *names;                 /* name -> rd_object */
     GSList *default_contexts;          /* rd_object */
+    GHashTable *indices;               /* its objects; see rd_owned_objects_after() */
+
+    struct rd_time_share time;
+    GQueue computations; /* rd_job: the one that a worker has, and those that wait for it */
 };
 
 const char *rd_role_name(enum rd_role role);

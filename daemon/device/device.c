@@ -62,6 +62,7 @@ struct rd_device *rd_device_add(struct ibv_device *verbs, void *listing, const c
     device->verbs = verbs;
     device->listing = listing ? g_rc_box_acquire(listing) : NULL;
     device->is_mlx5 = verbs && mlx5dv_is_supported(verbs);
+    device->memory = (struct rd_pool){"the device's memory", "device_memory", .is_bytes = true};
     device->gid_event_ports = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     device->departed_gids = g_array_new(FALSE, FALSE, sizeof(struct rd_gid_entry));
     pthread_mutex_init(&device->ports_lock, NULL);

@@ -2,6 +2,7 @@
 /* The table of devices. */
 #pragma once
 
+#include "daemon/core/quota.h"
 #include "daemon/device/inventory.h"
 
 #include <pthread.h>
@@ -25,6 +26,7 @@ struct rd_device {
     char *problem;              /* why it is not usable; NULL during the first try */
     struct rd_context *monitor; /* the daemon's own context, for events and queries */
     GQueue contexts;
+    struct rd_pool memory;      /* what dm objects take */
     struct rd_device_info info; /* fixed once usable; without the name and the ports */
 
     pthread_mutex_t ports_lock; /* guards the next two, which workers read */

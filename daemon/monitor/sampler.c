@@ -13,6 +13,7 @@ struct survey {
     size_t awaited;
     void (*done)(void *data);
     void *data;
+    struct rd_work ending; /* `user` is whoever asked, or NULL */
 };
 
 struct port_read {
@@ -139,14 +140,24 @@ static void take_in(struct sampler *sampler, uint32_t index)
     g_free(read->carrier.scope);
 }
 
+static void end_survey(struct rd_work *work)
+{
+    g_autofree struct survey *survey = RD_CONTAINER(work, struct survey, ending);
+
+    survey->done(survey->data);
+}
+
+/* Hundreds may end with one reading, so each answer is written in its user's own time. */
 static void count_off(void *data)
 {
     struct survey *survey = data;
 
     if (--survey->awaited > 0)
         return;
-    survey->done(survey->data);
-    g_free(survey);
+    if (survey->ending.user)
+        rd_work_queue(&survey->ending);
+    else
+        end_survey(&survey->ending);
 }
 
 /* Their callbacks may begin new surveys. */
@@ -228,7 +239,7 @@ void rd_survey(const struct rd_device *device, void (*done)(void *data), void *d
 {
     struct survey *survey = g_new(struct survey, 1);
 
-    *survey = (struct survey){1, done, data};
+    *survey = (struct survey){1, done, data, {.run = end_survey, .user = rd_slice_user()}};
     for (GSList *link = samplers; link; link = link->next) {
         struct sampler *sampler = link->data;
 

@@ -86,16 +86,8 @@ static void expose_latency(struct rd_exposition *out, const char *method,
 static void expose_methods_and_kinds(struct rd_exposition *out)
 {
     const GPtrArray *methods = rd_all_methods();
-    g_autoptr(GHashTable) by_kind = new_tally();
-    uint64_t lost = 0;
 
-    for (GTreeNode *node = rd_objects_after(NULL, 0); node; node = g_tree_node_next(node)) {
-        const struct rd_object *object = g_tree_node_value(node);
-
-        *count_for(by_kind, object->kind) += object->phase == RD_LIVE;
-        lost += object->phase == RD_LIVE && rd_object_is_lost(object);
-    }
-    rd_expose(out, &lost_objects, NULL, lost);
+    rd_expose(out, &lost_objects, NULL, rd_lost_object_count());
     for (guint i = 0; i < methods->len; i++) {
         const struct rd_method *method = methods->pdata[i];
         const struct latency *latency = g_hash_table_lookup(latencies, method);
@@ -104,7 +96,7 @@ static void expose_methods_and_kinds(struct rd_exposition *out)
             expose_latency(out, method->name, latency);
         if (method->verb == RD_VERB_CREATE)
             rd_expose(out, &objects, RD_LABELS("kind", method->kind->name),
-                      *count_for(by_kind, method->kind));
+                      rd_live_object_count(method->kind));
     }
 }
 

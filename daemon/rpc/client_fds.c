@@ -4,6 +4,9 @@
 
 #include "daemon/core/job.h"
 
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 struct closing {
@@ -59,4 +62,42 @@ void rd_client_fds_close(struct rd_client_fds *set)
         g_array_unref(set->fds);
     }
     *set = (struct rd_client_fds){0};
+}
+
+struct socket_closing {
+    struct rd_job job;
+    int socket;
+};
+
+/* Closing with input unread would give the client a reset in place of what was sent last. */
+static void drain_and_close(struct rd_job *job)
+{
+    int socket = RD_CONTAINER(job, struct socket_closing, job)->socket;
+    char unread[4096];
+
+    while (recv(socket, unread, sizeof(unread), 0) > 0)
+        continue;
+    explicit_bzero(unread, sizeof(unread));
+    close(socket);
+}
+
+static void on_socket_closed(struct rd_job *job)
+{
+    g_free(RD_CONTAINER(job, struct socket_closing, job));
+}
+
+void rd_client_socket_close(int socket)
+{
+    int unread = 0;
+
+    shutdown(socket, SHUT_RD);
+    if (ioctl(socket, FIONREAD, &unread) == 0 && unread == 0) {
+        close(socket);
+        return;
+    }
+
+    struct socket_closing *closing = g_new(struct socket_closing, 1);
+
+    *closing = (struct socket_closing){{.run = drain_and_close, .done = on_socket_closed}, socket};
+    rd_job_start(&closing->job);
 }

@@ -17,3 +17,6 @@ void rd_client_fds_move(struct rd_client_fds *from, struct rd_client_fds *to, si
 
 /* Closes them off the loop, since a close can block, and zeroes the set. Takes a zeroed one too. */
 void rd_client_fds_close(struct rd_client_fds *set);
+
+/* Closes a client's socket, off the loop if input is left, since that may carry descriptors. */
+void rd_client_socket_close(int socket);

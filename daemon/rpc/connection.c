@@ -2,6 +2,7 @@
 /* A client's connection. */
 #include "daemon/rpc/connection.h"
 
+#include "daemon/core/job.h"
 #include "daemon/core/subscription.h"
 #include "daemon/loop.h"
 #include "daemon/rpc/dispatch.h"
@@ -10,14 +11,12 @@
 #include "protocol/jsonrpc.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 /*
- * A connection's share of one turn of the loop. A request takes three steps. Replies go out after
- * each share, so a client that pipelines reads the first while the next are served.
+ * What a connection does before its user's other connections get their go. A request takes three
+ * steps. Replies go out after each share, so a client that pipelines reads while it is served.
  */
-#define STEPS_PER_TURN 96
-#define BYTES_PER_TURN (256 * RD_KIB)
+#define STEPS_PER_SHARE 96
 
 /* Events wait in the log, where they cost nothing, and not in the output. */
 #define EVENT_BACKLOG (32 * RD_KIB)
@@ -29,8 +28,10 @@ struct connection {
     struct rd_input input;
     struct rd_output output;
     struct rd_dispatch dispatch;
-    struct event *reader, *writer, *resumer;
+    struct event *reader, *writer;
+    struct rd_work work;
     bool needs_input;
+    bool is_readable;
     GList link;
 };
 
@@ -48,13 +49,13 @@ static void close_connection(struct connection *connection)
     g_queue_unlink(&connections, &connection->link);
     event_free(connection->reader);
     event_free(connection->writer);
-    event_free(connection->resumer);
+    rd_work_cancel(&connection->work);
     g_clear_pointer(&connection->dispatch.message, rd_message_unref);
     rd_input_clear(&connection->input);
     rd_output_clear(&connection->output);
     rd_session_close(connection->session);
     rd_charge_release(&connection->charge);
-    close(connection->socket);
+    rd_client_socket_close(connection->socket);
     g_free(connection);
 }
 
@@ -62,7 +63,13 @@ static void resume(void *data)
 {
     struct connection *connection = data;
 
-    event_active(connection->resumer, EV_TIMEOUT, 0);
+    rd_work_queue(&connection->work);
+}
+
+static void write_refusal(GString *out, const struct rd_error *error)
+{
+    rd_reply_error(out, NULL, error);
+    g_string_append_c(out, '\n');
 }
 
 static enum progress take_frame(struct connection *connection)
@@ -77,8 +84,7 @@ static enum progress take_frame(struct connection *connection)
             rd_message_parse(connection->session, text, &input->framer.frame, resume, connection);
         return PROGRESSED;
     case RD_SCAN_ERROR:
-        rd_reply_error(connection->output.text, NULL, &error);
-        g_string_append_c(connection->output.text, '\n');
+        write_refusal(rd_output_tail(&connection->output), &error);
         rd_error_clear(&error);
         return PROGRESSED;
     default:
@@ -89,7 +95,7 @@ static enum progress take_frame(struct connection *connection)
 
 static bool has_requests(const struct connection *connection)
 {
-    return !rd_dispatch_is_busy(&connection->dispatch) && !connection->needs_input && !is_stopping;
+    return !rd_dispatch_is_busy(&connection->dispatch) && !connection->needs_input;
 }
 
 static bool can_serve(const struct connection *connection)
@@ -118,80 +124,96 @@ static enum progress relay_event(struct connection *connection)
 
     g_autoptr(GString) event = g_string_new(NULL);
 
-    if (!rd_subscription_next(connection->session, event))
-        return WAITS;
-    rd_notification_write(connection->output.text, "event", event->str);
-    return PROGRESSED;
+    enum rd_relayed relayed = rd_subscription_next(connection->session, event);
+
+    if (relayed == RD_EVENT_WRITTEN)
+        rd_notification_write(rd_output_tail(&connection->output), "event", event->str);
+    return relayed == RD_NO_EVENT ? WAITS : PROGRESSED;
 }
 
-/* False if there is more to do, at once or when the output has room. */
-static bool do_share(struct connection *connection)
+/* PROGRESSED if it could go on at once. */
+static enum progress do_share(struct connection *connection)
 {
-    size_t pending_before = rd_output_pending(&connection->output);
-
-    for (size_t steps = 0; steps < STEPS_PER_TURN; steps++) {
+    for (size_t steps = 1; steps <= STEPS_PER_SHARE; steps++) {
         /* Events first, so that a replay precedes the replies to later requests. */
         enum progress events = relay_event(connection);
         enum progress requests = events == PROGRESSED ? WAITS : serve_requests(connection);
 
         if (events != PROGRESSED && requests != PROGRESSED)
-            return events == WAITS && requests == WAITS;
-        if (rd_output_pending(&connection->output) - pending_before > BYTES_PER_TURN)
+            return events == WAITS ? requests : events;
+        if (steps % 4 == 0 && rd_slice_is_over())
             break;
     }
-    return false;
+    return PROGRESSED;
 }
 
-static void serve(struct connection *connection)
+static void read_input(struct connection *connection)
 {
-    bool is_done = do_share(connection);
+    if (!connection->is_readable || !connection->needs_input || connection->input.at_end)
+        return;
+    rd_input_read(&connection->input, connection->socket);
+    connection->is_readable = connection->needs_input = false;
+}
+
+/* A daemon that stops answers what it has received, but waits for nobody to read. */
+static bool has_ended(const struct connection *connection, enum progress progress)
+{
+    if (rd_dispatch_is_busy(&connection->dispatch))
+        return false;
+    if (is_stopping && connection->output.is_blocked)
+        return true;
+    return connection->input.at_end && connection->needs_input && progress == WAITS &&
+           rd_output_pending(&connection->output) == 0;
+}
+
+static void serve(struct rd_work *work)
+{
+    struct connection *connection = RD_CONTAINER(work, struct connection, work);
+
+    read_input(connection);
+
+    enum progress progress = do_share(connection);
 
     rd_output_flush(&connection->output, connection->socket);
 
     bool has_output = rd_output_pending(&connection->output) > 0;
-    bool has_ended = connection->input.at_end && connection->needs_input && is_done && !has_output;
 
-    if (has_ended || (is_stopping && !rd_dispatch_is_busy(&connection->dispatch)))
+    if (has_ended(connection, progress))
         return close_connection(connection);
-    if (has_output)
+    if (connection->output.is_blocked)
         event_add(connection->writer, NULL);
     if (connection->needs_input && !connection->input.at_end)
         event_add(connection->reader, NULL);
-    if (!is_done && (!has_output || can_serve(connection)))
-        rd_timer_start(connection->resumer, 0);
+    if (progress == PROGRESSED ||
+        (!connection->output.is_blocked && (has_output || progress == OUTPUT_FULL)))
+        resume(connection);
 }
 
-static void on_ready(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *connection)
+static void on_writable(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *connection)
 {
-    serve(connection);
+    resume(connection);
 }
 
-static void on_readable(int fd, short what G_GNUC_UNUSED, void *data)
+static void on_readable(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
 {
     struct connection *connection = data;
 
     /* The watch is dropped only when it fires in vain, which saves two calls for each request. */
-    if (!connection->needs_input || connection->input.at_end) {
+    if (connection->is_readable || !connection->needs_input || connection->input.at_end) {
         event_del(connection->reader);
         return;
     }
-    rd_input_read(&connection->input, fd);
-    connection->needs_input = false;
-    serve(connection);
+    connection->is_readable = true;
+    resume(connection);
 }
 
 void rd_connection_refuse(int socket, const struct rd_error *error)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    char unread[4096];
 
-    rd_reply_error(line, NULL, error);
-    g_string_append_c(line, '\n');
+    write_refusal(line, error);
     send(socket, line->str, line->len, MSG_NOSIGNAL);
-    /* Closing with a request unread would give the client a reset after the line. */
-    recv(socket, unread, sizeof(unread), 0);
-    explicit_bzero(unread, sizeof(unread));
-    close(socket);
+    rd_client_socket_close(socket);
 }
 
 void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid_t pid)
@@ -213,7 +235,7 @@ void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid
     connection->session->on_event = resume;
     connection->session->data = connection;
     rd_input_init(&connection->input, connection->session);
-    rd_output_init(&connection->output);
+    rd_output_init(&connection->output, connection->session);
     connection->dispatch = (struct rd_dispatch){
         .input = &connection->input,
         .output = &connection->output,
@@ -221,18 +243,22 @@ void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid
         .data = connection,
     };
     connection->reader = rd_event_new(socket, EV_READ | EV_PERSIST, on_readable, connection);
-    connection->writer = rd_event_new(socket, EV_WRITE, on_ready, connection);
-    connection->resumer = rd_event_new(-1, 0, on_ready, connection);
+    connection->writer = rd_event_new(socket, EV_WRITE, on_writable, connection);
+    connection->work = (struct rd_work){.run = serve, .user = user};
     connection->link.data = connection;
     g_queue_push_tail_link(&connections, &connection->link);
-    serve(connection);
+    if (is_stopping)
+        shutdown(socket, SHUT_RD);
+    resume(connection);
 }
 
 void rd_connections_stop(void)
 {
     is_stopping = true;
-    for (GList *link = connections.head; link; link = link->next)
+    for (GList *link = connections.head; link; link = link->next) {
+        shutdown(((struct connection *)link->data)->socket, SHUT_RD);
         resume(link->data);
+    }
 }
 
 size_t rd_connection_count(void)

@@ -10,7 +10,7 @@ void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid
 /* Sends the error in place of any reply, and closes the socket. */
 void rd_connection_refuse(int socket, const struct rd_error *error);
 
-/* From now on each connection closes as soon as its current request has been answered. */
+/* From now on each connection closes as soon as what it has received is answered. */
 void rd_connections_stop(void);
 
 size_t rd_connection_count(void);

@@ -7,8 +7,10 @@
 #include "daemon/log.h"
 #include "daemon/monitor/tallies.h"
 #include "protocol/jsonrpc.h"
+#include "protocol/writer.h"
 
 #include <json.h>
+#include <string.h>
 
 /* After a time-out it outlives its answer, and maybe its connection. */
 struct exchange {
@@ -30,17 +32,19 @@ static bool is_batch(const struct rd_message *message)
 /* A batch's replies are streamed, so that a client that does not read holds up its own batch. */
 static GString *begin_reply(struct rd_dispatch *dispatch)
 {
+    GString *out = rd_output_tail(dispatch->output);
+
     if (is_batch(dispatch->message)) {
-        g_string_append_c(dispatch->output->text, dispatch->is_in_batch_reply ? ',' : '[');
+        g_string_append_c(out, dispatch->is_in_batch_reply ? ',' : '[');
         dispatch->is_in_batch_reply = true;
     }
-    return dispatch->output->text;
+    return out;
 }
 
 static void end_reply(struct rd_dispatch *dispatch)
 {
     if (!dispatch->is_in_batch_reply)
-        g_string_append_c(dispatch->output->text, '\n');
+        g_string_append_c(rd_output_tail(dispatch->output), '\n');
 }
 
 static void reply_with_error(struct rd_dispatch *dispatch, struct json_object *id,
@@ -57,12 +61,41 @@ static void reply_with_result(struct rd_dispatch *dispatch, struct json_object *
 
     rd_output_attach(dispatch->output, request->result_fds);
 
-    GString *out = begin_reply(dispatch);
+    rd_reply_begin(begin_reply(dispatch), id, "result");
+    rd_text_move(&dispatch->output->text, &request->text);
 
-    rd_reply_begin(out, id, "result");
-    g_string_append_len(out, request->result->str, (gssize)request->result->len);
+    GString *out = rd_output_tail(dispatch->output);
+
+    /* The tail may be new, and then the writer cannot see that a value went before. */
+    if (fd_count)
+        g_string_append_c(out, ',');
     rd_reply_end(out, fd_count);
     end_reply(dispatch);
+}
+
+/* The request's text becomes the last member of the error's data. */
+static void reply_with_error_and_results(struct rd_dispatch *dispatch, struct json_object *id,
+                                         struct rd_request *request)
+{
+    static const char ending[] = "}}}"; /* of the data, the error and the reply */
+    GString *out = begin_reply(dispatch);
+
+    rd_reply_error(out, id, &request->error);
+    rd_write_key(g_string_truncate(out, out->len - strlen(ending)), "results");
+    rd_text_move(&dispatch->output->text, &request->text);
+    g_string_append(rd_output_tail(dispatch->output), ending);
+    end_reply(dispatch);
+}
+
+static void reply(struct rd_dispatch *dispatch, struct json_object *id, struct rd_request *request)
+{
+    if (!request->error.code)
+        reply_with_result(dispatch, id, request);
+    else if (rd_text_length(&request->text) > 0)
+        reply_with_error_and_results(dispatch, id, request);
+    else
+        reply_with_error(dispatch, id, &request->error);
+    rd_output_charge(dispatch->output);
 }
 
 static void on_answer(struct rd_request *request)
@@ -74,10 +107,8 @@ static void on_answer(struct rd_request *request)
            request->error.code ? request->error.message : "done");
     rd_tally_request(request->method, g_get_monotonic_time() - exchange->started,
                      request->error.code != 0);
-    if (exchange->envelope.has_id && request->error.code)
-        reply_with_error(dispatch, exchange->envelope.id, &request->error);
-    else if (exchange->envelope.has_id)
-        reply_with_result(dispatch, exchange->envelope.id, request);
+    if (exchange->envelope.has_id)
+        reply(dispatch, exchange->envelope.id, request);
     dispatch->awaits_answer = false;
     if (!dispatch->is_starting)
         dispatch->on_answer(dispatch->data);
@@ -103,6 +134,7 @@ static void start(struct exchange *exchange)
         request->fds = (const int *)exchange->passed.fds->data;
         request->fd_count = exchange->passed.fds->len;
     }
+    request->is_large = exchange->message->charge.amount > 0;
     request->answered = on_answer;
     request->finished = on_finish;
     exchange->started = g_get_monotonic_time();
@@ -163,7 +195,7 @@ static void refuse_message(struct rd_dispatch *dispatch)
 static void end_message(struct rd_dispatch *dispatch)
 {
     if (dispatch->is_in_batch_reply)
-        g_string_append(dispatch->output->text, "]\n");
+        g_string_append(rd_output_tail(dispatch->output), "]\n");
     dispatch->is_in_batch_reply = false;
     dispatch->next = 0;
     g_clear_pointer(&dispatch->message, rd_message_unref);

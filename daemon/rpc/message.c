@@ -53,8 +53,9 @@ struct rd_message *rd_message_parse(struct rd_session *session, const char *text
     message->frame = *frame;
     message->on_parsed = on_parsed;
     message->data = data;
-    message->job = (struct rd_job){.run = parse_on_worker, .done = report_parsed};
-    rd_job_start(&message->job);
+    message->job =
+        (struct rd_job){.run = parse_on_worker, .done = report_parsed, .user = session->user};
+    rd_job_compute(&message->job, true);
     return message;
 }
 
@@ -83,9 +84,7 @@ void rd_message_unref(struct rd_message *message)
 {
     if (--message->references > 0)
         return;
-    message->job = (struct rd_job){.run = free_tree, .done = free_rest};
-    if (message->charge.amount > SMALL_MEMORY)
-        return rd_job_start(&message->job);
-    free_tree(&message->job);
-    free_rest(&message->job);
+    message->job =
+        (struct rd_job){.run = free_tree, .done = free_rest, .user = message->charge.user};
+    rd_job_compute(&message->job, message->charge.amount > SMALL_MEMORY);
 }

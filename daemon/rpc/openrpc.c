@@ -175,11 +175,14 @@ char *rd_openrpc_text(bool is_pretty)
 
 static void discover(struct rd_request *request, const void *params G_GNUC_UNUSED)
 {
-    static char *text;
+    static GBytes *document; /* all unread replies share it */
 
-    if (!text)
-        text = rd_openrpc_text(false);
-    g_string_append(request->result, text);
+    if (!document) {
+        char *text = rd_openrpc_text(false);
+
+        document = g_bytes_new_take(text, strlen(text));
+    }
+    rd_text_add_block(&request->text, g_bytes_ref(document));
     rd_request_answer(request);
     rd_request_finish(request);
 }

@@ -2,26 +2,41 @@
 /* What a connection has yet to send. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "daemon/core/session.h"
+#include "daemon/core/text.h"
 
 struct rd_output {
-    GString *text; /* append to it directly */
-    size_t sent;
+    struct rd_text text;
+    size_t sent;       /* of the text's first piece */
+    uint64_t position; /* of the text's first byte in the stream */
     GQueue attachments;
-    bool is_broken; /* the peer reads no more, so all output is dropped */
+    bool is_blocked; /* the socket took no more at the last flush */
+    bool is_broken;  /* the peer reads no more, so all output is dropped */
+    struct rd_charge charge;
+    enum rd_role role;
 };
 
-void rd_output_init(struct rd_output *output);
+void rd_output_init(struct rd_output *output, const struct rd_session *session);
 void rd_output_clear(struct rd_output *output);
+
+static inline GString *rd_output_tail(struct rd_output *output)
+{
+    return rd_text_tail(&output->text);
+}
+
+/* Brings its user's charge up to date with the text. */
+void rd_output_charge(struct rd_output *output);
 
 /* Takes the descriptors out of `fds`, to go with the next byte appended. */
 void rd_output_attach(struct rd_output *output, GArray *fds);
 
-/* Sends what the socket takes without blocking. */
+/* Sends what the socket takes without blocking, but not for much longer than the slice. */
 void rd_output_flush(struct rd_output *output, int socket);
 
 size_t rd_output_pending(const struct rd_output *output);
 
-/* Whether more must wait. Unsent descriptors count as full, which bounds them too. */
+/*
+ * Whether more must wait. Unsent descriptors count as full, which bounds them too. So does more
+ * than a little text, while its user has no room for more replies.
+ */
 bool rd_output_is_full(const struct rd_output *output, size_t limit);

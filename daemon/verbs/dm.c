@@ -5,6 +5,7 @@
 #include "daemon/device/device.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/region/importable.h"
+#include "daemon/settings.h"
 #include "protocol/spelling.h"
 
 #include <inttypes.h>
@@ -13,6 +14,9 @@
 
 /* The device takes copies in words only. */
 #define WORD_BYTES 4
+
+/* It hands out whole blocks. */
+#define BLOCK_BYTES 64
 
 static const struct rd_name types[] = {
     {"memic", MLX5DV_DM_TYPE_MEMIC},
@@ -59,6 +63,13 @@ static int check_multiple(struct rd_call *call, const char *field, uint64_t valu
     return rd_fail_param(call->error, field, "\"%s\" must be a multiple of %u bytes.", field, unit);
 }
 
+static void count_memory(struct rd_call *call)
+{
+    call->cost.pool = &call->device->memory;
+    call->cost.pool_amount =
+        (rd_dm_length(call->object) + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+}
+
 static int check(struct rd_call *call)
 {
     const struct params *p = call->params;
@@ -76,6 +87,8 @@ static int check(struct rd_call *call)
     }
     if (capacity == 0)
         return rd_unsupported(call, "device memory");
+    rd_pool_divide(&call->device->memory, capacity, rd_settings()->limits.device_memory);
+    count_memory(call);
     r = rd_importable_check(call);
     return r < 0 ? r : rd_check_limit(call, "length", p->length, "max_dm_size", capacity);
 }
@@ -143,6 +156,8 @@ static int adopt(struct rd_call *call)
         r = -ESTALE;
     if (r < 0)
         rd_importable_release(call->object);
+    else
+        count_memory(call);
     return r;
 }
 

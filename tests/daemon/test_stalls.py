@@ -189,7 +189,7 @@ def test_sigterm_waits_for_the_stalled_call_and_then_ends_cleanly(daemon, stall,
     assert daemon.process.poll() is None
     stall.release()
     if how == "begin":
-        assert stall.client.finish()["lost"]
+        assert not stall.client.finish()["lost"]
     assert stall.client.receive() is None
     daemon.stop()
     assert emulator.dump()["devices"][0]["commands"]["dereg_mr"] == 2

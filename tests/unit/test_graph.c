@@ -217,7 +217,7 @@ static void act(struct client *client, GRand *random)
 
 static void settle(void)
 {
-    while (rd_jobs_under_way() || rd_sweeps_under_way())
+    while (rd_txns_under_way() || rd_jobs_under_way() || rd_sweeps_under_way())
         event_base_loop(rd_loop(), EVLOOP_ONCE);
 }
 
