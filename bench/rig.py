@@ -8,13 +8,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 DEVICE = "mlx5_0"
 START_SECONDS = 30
+ROOMY = {"limits": {"connections": 2000, "objects": 200000}}
 
 Sample = Callable[[], float]
 
@@ -65,6 +66,12 @@ class Server:
     def resident_bytes(self) -> int:
         return status_field(Path(f"/proc/{self.pid}"), "VmRSS") * 1024
 
+    def peak_resident_bytes(self) -> int:
+        """Since the last call."""
+        peak = status_field(Path(f"/proc/{self.pid}"), "VmHWM") * 1024
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
+        return peak
+
     def descriptors(self) -> int:
         return len(list(Path(f"/proc/{self.pid}/fd").iterdir()))
 
@@ -109,11 +116,12 @@ class Rig:
                 process.kill()
 
     @contextlib.contextmanager
-    def daemon(self, name: str = "rdmad") -> Iterator[Server]:
-        path, settings = self.folder / name, self.folder / "rdmad.json"
-        settings.write_text('{"limits": {"connections": 2000, "objects": 200000}}')
-        with self.server(path, self.build / "rdmad", "--socket", path, "--config",
-                         settings) as server:
+    def daemon(self, name: str = "rdmad", settings: object = None,
+               prefix: Sequence[str] = ()) -> Iterator[Server]:
+        path, file = self.folder / name, self.folder / "rdmad.json"
+        file.write_text(json.dumps(settings or ROOMY))
+        with self.server(path, *prefix, self.build / "rdmad", "--socket", path, "--config",
+                         file) as server:
             with server.connect() as client:
                 client.call("device.get", device=DEVICE)
             yield server

@@ -17,12 +17,14 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from floods import FLOODS, MEMBER, furnish
 from rig import DEVICE, Client, Rig, Sample, Server, message
 
 PING = message("daemon.ping")
 PD_CYCLE = (message("pd.create", device=DEVICE, name="p"), message("pd.destroy", id="p"))
 MIB = 1 << 20
 RESCAN_SECONDS = 5
+ADDRESS_SPACE = 2_000_000 * 1024  # as after "ulimit -v 2000000"
 
 
 def duration(seconds: float) -> str:
@@ -127,7 +129,7 @@ def repeating(daemon: Server, action: Callable[[Client], object]) -> Iterator[No
         thread.join()
 
 
-def p99_during(rig: Rig, daemon: Server, action: Callable[[], object]) -> float:
+def pings_during(rig: Rig, daemon: Server, action: Callable[[], object]) -> list[float]:
     with tempfile.TemporaryFile("w+") as output:
         with subprocess.Popen([rig.build / "bench/load", daemon.path, "probe", PING],
                               stdin=subprocess.PIPE, stdout=output) as probe:
@@ -136,7 +138,15 @@ def p99_during(rig: Rig, daemon: Server, action: Callable[[], object]) -> float:
         if probe.returncode != 0:
             sys.exit("The pings failed.")
         output.seek(0)
-        return statistics.quantiles(map(float, output), n=100, method="inclusive")[98]
+        return list(map(float, output))
+
+
+def p99(samples: list[float]) -> float:
+    return statistics.quantiles(samples, n=100, method="inclusive")[98]
+
+
+def p99_during(rig: Rig, daemon: Server, action: Callable[[], object]) -> float:
+    return p99(pings_during(rig, daemon, action))
 
 
 def disturbances(rig: Rig, daemon: Server, client: Client) -> dict[str, Callable[[], object]]:
@@ -175,6 +185,27 @@ def latency(rig: Rig) -> None:
                                          for _ in range(min(rig.rounds, 3)))
             report(f"ping p99, {name}", duration(busy), duration(idle), "", "under 5 ms",
                    busy < 5e-3)
+
+
+def floods(rig: Rig) -> None:
+    if os.geteuid() != 0:
+        print("NOT MEASURED: the floods come from other users, and that needs root.")
+        return
+    rig.folder.chmod(0o755)
+    # A build with sanitizers, which the tests run at a small scale, reserves terabytes.
+    limit = ["prlimit", f"--as={ADDRESS_SPACE}"] if rig.scale >= 1 else []
+    with rig.daemon(settings={"user_group": str(MEMBER.gid)}, prefix=limit) as daemon:
+        furnish(rig, daemon)
+        for flood in FLOODS:
+            idle = p99_during(rig, daemon, lambda: time.sleep(rig.scale))
+            pings = pings_during(rig, daemon, lambda: flood.run(rig, daemon))
+            peak = daemon.peak_resident_bytes()
+            report(f"ping p99, {flood.name}", duration(p99(pings)), duration(idle), "",
+                   "under 10 ms", p99(pings) < 0.01)
+            report("  the slowest ping", duration(max(pings)), "", "", "under 100 ms",
+                   max(pings) < 0.1)
+            report("  resident, at most", f"{peak // MIB} MiB", "", "", "under 1 GiB",
+                   peak < 1024 * MIB)
 
 
 def events(rig: Rig) -> None:
@@ -323,7 +354,8 @@ def soak(rig: Rig) -> None:
 
 
 ROWS = {row.__name__.replace("_", "-"): row for row in (
-    ping, pipelined, qps, rules, pd_cycle, latency, events, scale, command_line, idle, soak)}
+    ping, pipelined, qps, rules, pd_cycle, latency, floods, events, scale, command_line, idle,
+    soak)}
 
 
 def main() -> None:

@@ -14,9 +14,9 @@
 #include "daemon/rpc/connection.h"
 #include "daemon/rpc/listener.h"
 #include "daemon/rpc/openrpc.h"
-#include "daemon/rpc/peer.h"
 #include "daemon/service.h"
 #include "daemon/settings.h"
+#include "daemon/standby.h"
 #include "daemon/store.h"
 #include "protocol/spelling.h"
 
@@ -31,7 +31,7 @@
 #define CALL_PATIENCE_MS 10000
 #define STOP_PATIENCE_MS 20000
 
-static bool wants_to_stop;
+static bool wants_to_stop, is_standing_by;
 
 static void report(struct rd_error *error)
 {
@@ -41,27 +41,34 @@ static void report(struct rd_error *error)
     rd_error_clear(error);
 }
 
-static int load_settings(void)
+static int load_settings(struct rd_error *error)
 {
-    struct rd_error error = {0};
-    int r = rd_settings_load(rd_settings_path(), rd_options()->config != NULL, &error);
+    int r = rd_settings_load(rd_settings_path(), rd_options()->config != NULL, error);
 
-    if (r < 0) {
-        report(&error);
-        return r;
-    }
-    rd_log_set_level((int)rd_settings()->log_level);
-    rd_peers_find_groups();
-    return 0;
+    if (r == 0)
+        rd_log_set_level((int)rd_settings()->log_level);
+    return r;
+}
+
+/* The name service may only be out of reach, so to a running daemon this is no fault. */
+static void warn_of_groups(void)
+{
+    if (rd_role_groups()->problem)
+        rd_log(LOG_WARNING, "%s", rd_role_groups()->problem);
 }
 
 static void reload(void)
 {
+    struct rd_error error = {0};
+
     rd_service_reloading();
-    if (load_settings() == 0)
+    if (load_settings(&error) == 0) {
+        warn_of_groups();
         rd_log(LOG_INFO, "Reloaded.");
-    else
+    } else {
+        report(&error);
         rd_log(LOG_WARNING, "The settings stay as they were.");
+    }
     rd_discovery_rescan();
     RD_TELL_MODULES(reload);
     rd_service_ready();
@@ -74,7 +81,7 @@ static void on_signal(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED
     while (read(fd, &signal, sizeof(signal)) == sizeof(signal)) {
         if (signal.ssi_signo != SIGHUP)
             wants_to_stop = true;
-        else if (!wants_to_stop)
+        else if (!wants_to_stop && !is_standing_by)
             reload();
     }
 }
@@ -111,8 +118,7 @@ static int open_sockets_and_store(void)
     if (r == 0 && options->capped_socket)
         r = rd_listener_bind(options->capped_socket, true, &error);
     if (r == 0)
-        r = rd_store_open(options->state_dir ? options->state_dir : getenv("STATE_DIRECTORY"),
-                          &error);
+        r = rd_store_open(rd_state_directory(), &error);
     if (r == 0 && options->metrics)
         r = rd_scrape_server_bind(options->metrics, &error);
     if (r < 0) {
@@ -183,16 +189,41 @@ static int stop(void)
     _exit(EXIT_FAILURE);
 }
 
+static bool is_standby_over(void)
+{
+    return wants_to_stop || rd_standby_is_over();
+}
+
+static int stand_by(struct rd_error *fault)
+{
+    if (!rd_standby_is_needed()) {
+        report(fault);
+        return EXIT_FAILURE;
+    }
+    is_standing_by = true;
+    if (!rd_standby_start(fault))
+        return EXIT_FAILURE;
+    run_until(is_standby_over, 0);
+    return EXIT_SUCCESS;
+}
+
 static int serve(void)
 {
+    struct rd_error fault = {0};
     int r = watch_signals();
 
     if (r == 0)
         r = rd_jobs_start();
-    if (r < 0)
+    if (r < 0) {
         rd_log(LOG_ERR, "Cannot start: %s.", g_strerror(-r));
-    if (r < 0 || open_sockets_and_store() < 0)
         return EXIT_FAILURE;
+    }
+    if (load_settings(&fault) < 0)
+        return stand_by(&fault);
+    warn_of_groups();
+    if (open_sockets_and_store() < 0)
+        return EXIT_FAILURE;
+    rd_standby_reset();
     rd_privilege_start();
     rd_counters_load();
     RD_TELL_MODULES(start);
@@ -207,8 +238,13 @@ static int serve(void)
 
 static int check(void)
 {
-    bool are_settings_sound = load_settings() == 0;
+    struct rd_error error = {0};
+    bool are_settings_sound = load_settings(&error) == 0 && !rd_role_groups()->problem;
 
+    if (error.code)
+        report(&error);
+    else if (!are_settings_sound)
+        rd_log(LOG_ERR, "%s", rd_role_groups()->problem);
     return rd_folder_check() && are_settings_sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -224,7 +260,5 @@ int main(int argc, char **argv)
 
         return puts(text) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     }
-    if (options->check)
-        return check();
-    return load_settings() < 0 ? EXIT_FAILURE : serve();
+    return options->check ? check() : serve();
 }

@@ -5,6 +5,7 @@
 #include "protocol/error.h"
 #include "protocol/framer.h"
 
+#include <sys/types.h>
 #include <syslog.h>
 
 #define RD_KIB UINT64_C(1024)
@@ -72,11 +73,25 @@ RD_PARAMS(rd_settings, RD_SETTINGS);
 /* The loop's thread only. A reload replaces it, so do not keep the pointer. */
 const struct rd_settings *rd_settings(void);
 
+#define RD_NO_GROUP ((gid_t)-1)
+
+struct rd_role_groups {
+    gid_t user, admin;
+    char *problem; /* "FILE:LINE: ..." if the file names a group that does not exist, or NULL */
+};
+
+/* As the name service had them when the settings were read. */
+const struct rd_role_groups *rd_role_groups(void);
+
+/* From --state-dir or the service manager. NULL if there is none. */
+const char *rd_state_directory(void);
+
 /* The file that --config names, or else the default one. */
 const char *rd_settings_path(void);
 
 /*
  * Reads the file and puts it in force. On failure the settings stay as they were, and the message
- * names the file and the line. A file that is absent gives the defaults, unless `must_exist`.
+ * names the file and the line. A file that is absent gives the defaults, unless `must_exist`. It
+ * asks the name service, which can block.
  */
 int rd_settings_load(const char *path, bool must_exist, struct rd_error *error);

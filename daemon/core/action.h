@@ -60,6 +60,7 @@ struct rd_txn {
     struct rd_waiter waiter;
     struct event *hold_timer;
     uint64_t hold_ms;
+    bool has_shared_turn; /* then other users may be waiting for it to end */
 
     /* Planning. */
     struct rd_planned_step step;

@@ -7,6 +7,9 @@
 
 #define SLICE_US 500
 
+/* The clock also runs while the kernel keeps the loop from its core, which is no user's doing. */
+#define MAX_COUNTED_US 2000
+
 static GQueue waiting; /* rd_user, by the time used */
 static int64_t least_used_us;
 
@@ -37,7 +40,7 @@ static void run_slice(struct rd_time_share *share)
         work->run(work);
         now = g_get_monotonic_time();
     }
-    share->used_us += now - start;
+    share->used_us += MIN(now - start, MAX_COUNTED_US);
 }
 
 /* One slice for each iteration of the loop, so that a newcomer's request is seen after each. */

@@ -30,7 +30,10 @@ bool rd_txn_should_pause(struct rd_txn *txn)
 void rd_txn_pause(struct rd_txn *txn, rd_txn_stage stage)
 {
     txn->stage = stage;
-    rd_work_queue(&txn->work);
+    if (txn->has_shared_turn)
+        rd_work_queue_first(&txn->work);
+    else
+        rd_work_queue(&txn->work);
 }
 
 static void on_computed(struct rd_job *job)

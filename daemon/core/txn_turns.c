@@ -37,7 +37,8 @@ int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context)
 
 int rd_plan_take_shared_turn(struct rd_txn *txn, struct rd_context *context)
 {
-    if (txn->order.step_count <= MAX_STEPS_WITH_SHARED_TURN || txn->order.session->role == RD_ADMIN)
+    txn->has_shared_turn = txn->order.step_count <= MAX_STEPS_WITH_SHARED_TURN;
+    if (txn->has_shared_turn || txn->order.session->role == RD_ADMIN)
         return rd_plan_take_turn(txn, context);
     rd_fail(&txn->error, E2BIG,
             "A transaction that queries a device or uses another user's object may have at most %d "

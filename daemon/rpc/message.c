@@ -6,10 +6,14 @@
 #include "protocol/parse.h"
 
 #include <json.h>
+#include <malloc.h>
 
 /* Up to here, parsing holds up the loop for no more than a few requests would. */
 #define SMALL_LENGTH (16 * RD_KIB)
 #define SMALL_MEMORY (64 * RD_KIB)
+
+/* A tree is many small blocks, which malloc would keep in each worker's arena in turn. */
+#define TRIMMED_MEMORY (32 * RD_MIB)
 
 static struct rd_message *message_of(struct rd_job *job)
 {
@@ -68,6 +72,8 @@ struct rd_message *rd_message_ref(struct rd_message *message)
 static void free_tree(struct rd_job *job)
 {
     json_object_put(message_of(job)->json);
+    if (message_of(job)->charge.amount > TRIMMED_MEMORY)
+        malloc_trim(0);
 }
 
 static void free_rest(struct rd_job *job)

@@ -173,18 +173,45 @@ char *rd_openrpc_text(bool is_pretty)
     return text;
 }
 
+/* Built when it is first asked for, and then shared by all replies. */
+static GBytes *schema;
+static pthread_once_t schema_once = PTHREAD_ONCE_INIT;
+static bool has_schema; /* the loop's */
+
+struct discovery {
+    struct rd_job job;
+    struct rd_request *request;
+};
+
+static void build_schema(void)
+{
+    char *text = rd_openrpc_text(false);
+
+    schema = g_bytes_new_take(text, strlen(text));
+}
+
+static void await_schema(struct rd_job *job G_GNUC_UNUSED)
+{
+    pthread_once(&schema_once, build_schema);
+}
+
+static void answer(struct rd_job *job)
+{
+    g_autofree struct discovery *discovery = RD_CONTAINER(job, struct discovery, job);
+
+    has_schema = true;
+    rd_text_add_block(&discovery->request->text, g_bytes_ref(schema));
+    rd_request_answer(discovery->request);
+    rd_request_finish(discovery->request);
+}
+
 static void discover(struct rd_request *request, const void *params G_GNUC_UNUSED)
 {
-    static GBytes *document; /* all unread replies share it */
+    struct discovery *discovery = g_new(struct discovery, 1);
 
-    if (!document) {
-        char *text = rd_openrpc_text(false);
-
-        document = g_bytes_new_take(text, strlen(text));
-    }
-    rd_text_add_block(&request->text, g_bytes_ref(document));
-    rd_request_answer(request);
-    rd_request_finish(request);
+    *discovery = (struct discovery){
+        {.run = await_schema, .done = answer, .user = request->session->user}, request};
+    rd_job_compute(&discovery->job, !has_schema);
 }
 
 #define DOCUMENT(X) \

@@ -3,15 +3,11 @@
 #include "daemon/rpc/peer.h"
 
 #include "daemon/core/job.h"
-#include "daemon/log.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/settings.h"
 
-#include <grp.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#define NO_GROUP ((gid_t)-1)
 
 struct peer {
     int socket;
@@ -30,30 +26,12 @@ struct lookup {
 };
 
 static GSList *lookups;
-static gid_t user_group = NO_GROUP, admin_group = NO_GROUP;
-
-static gid_t find_group(const char *name)
-{
-    const struct group *group = getgrnam(name);
-    guint64 gid;
-
-    if (group)
-        return group->gr_gid;
-    if (g_ascii_string_to_unsigned(name, 10, 0, NO_GROUP - 1, &gid, NULL))
-        return gid;
-    rd_log(LOG_DEBUG, "There is no group %s, so nobody has its role.", name);
-    return NO_GROUP;
-}
-
-void rd_peers_find_groups(void)
-{
-    user_group = find_group(rd_settings()->user_group);
-    admin_group = find_group(rd_settings()->admin_group);
-}
 
 static enum rd_role role_of_group(gid_t gid)
 {
-    return gid == admin_group ? RD_ADMIN : gid == user_group ? RD_USER : RD_OBSERVER;
+    const struct rd_role_groups *groups = rd_role_groups();
+
+    return gid == groups->admin ? RD_ADMIN : gid == groups->user ? RD_USER : RD_OBSERVER;
 }
 
 GArray *rd_peer_groups(int socket)

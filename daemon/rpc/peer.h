@@ -5,9 +5,6 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Looks up the groups that the settings name. It asks the name service, which can block. */
-void rd_peers_find_groups(void);
-
 /* Takes over an accepted socket, and opens its connection. */
 void rd_peer_admit(int socket, bool is_capped);
 

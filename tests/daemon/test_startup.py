@@ -77,6 +77,16 @@ def test_the_check_passes_good_settings_and_refuses_a_missing_file(new_folder):
     run(program("rdmad"), "--check", "--config", path)
 
 
+@pytest.mark.parametrize("setting", ["user_group", "admin_group"])
+def test_a_group_that_does_not_exist_fails_the_check_but_not_the_start(start_daemon, setting):
+    daemon = start_daemon({setting: "whel"})
+    complaint = f'{daemon.config}:1: "{setting}" is "whel", and there is no such group.'
+    assert complaint in daemon.log
+    assert complaint in run(program("rdmad"), "--check", "--config", daemon.config, status=1).stderr
+    daemon.write_settings({setting: "54321"})
+    run(program("rdmad"), "--check", "--config", daemon.config)
+
+
 def test_a_reload_applies_new_settings_and_keeps_connections_and_objects(daemon, client, device):
     pd = client.call("pd.create", device=device)
     daemon.write_settings({"limits": {"objects": 7, "message_bytes": "2KiB"}})

@@ -4,6 +4,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -97,6 +98,16 @@ class Service:
             return condition()
 
         return wait_for(check, what)
+
+    @contextlib.contextmanager
+    def suspended(self):
+        """What is sent inside reaches the process all at once."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def wait_for_exit(self):
         """Waits for the process to end by itself, and returns its status."""
