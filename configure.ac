@@ -16,11 +16,13 @@ PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 
 PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.14.44])
-PKG_CHECK_MODULES([MLX5], [libmlx5])
-PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
+PKG_CHECK_MODULES([MLX5], [libmlx5 >= 1.24.44])
+PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra >= 2.1])
 PKG_CHECK_MODULES([JSON], [json-c >= 0.15])
-PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 245])
+PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246])
 PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.68])
+AC_DEFINE([GLIB_VERSION_MIN_REQUIRED], [GLIB_VERSION_2_68], [The oldest GLib that is accepted.])
+AC_DEFINE([GLIB_VERSION_MAX_ALLOWED], [GLIB_VERSION_2_68], [A call that is newer gets a warning.])
 
 AC_ARG_ENABLE([werror],
     [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])

@@ -233,12 +233,17 @@ static void on_closed(struct context *context)
     g_rc_box_release_full(context->file, clear);
 }
 
+static GTree *new_mappings(void)
+{
+    return g_tree_new_full(compare_ranges, NULL, free_mapping, NULL);
+}
+
 static void on_opened(int fd, void *unused G_GNUC_UNUSED)
 {
     static const struct node_type type = {{"vfio_container", .run = serve}, on_closed};
     struct container *container = g_rc_box_new0(struct container);
 
-    container->mappings = g_tree_new_full(compare_ranges, NULL, free_mapping, NULL);
+    container->mappings = new_mappings();
     g_queue_push_tail(&containers, container);
     context_open(fd, NULL, &type, container);
 }
@@ -264,7 +269,8 @@ void container_detach(struct container *container)
 {
     if (!--container->groups) {
         container->has_iommu = false;
-        g_tree_remove_all(container->mappings);
+        g_tree_unref(container->mappings);
+        container->mappings = new_mappings();
     }
     g_rc_box_release_full(container, clear);
 }
