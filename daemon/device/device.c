@@ -134,7 +134,7 @@ static bool has_pci_address(const struct rd_device *device, const char *text)
                         g_ascii_strcasecmp(address + strlen("0000:"), text) == 0));
 }
 
-static bool has_netdev(const struct rd_device *device, const char *text)
+bool rd_device_has_netdev(const struct rd_device *device, const char *text)
 {
     if (!device->is_usable)
         return false;
@@ -164,8 +164,8 @@ static void refuse_unknown(const char *text, struct rd_error *error)
 
 struct rd_device *rd_device_find(const char *text, struct rd_error *error)
 {
-    static bool (*const tests[])(const struct rd_device *,
-                                 const char *) = {has_name, has_pci_address, has_guid, has_netdev};
+    static bool (*const tests[])(const struct rd_device *, const char *) = {
+        has_name, has_pci_address, has_guid, rd_device_has_netdev};
 
     for (size_t t = 0; t < G_N_ELEMENTS(tests); t++) {
         for (guint i = 0; i < the_table()->len; i++) {

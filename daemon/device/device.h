@@ -37,9 +37,9 @@ struct rd_device {
     struct event *retry_timer;
     unsigned int failed_opens;
     bool is_refreshing;
-    bool needs_refresh;
-    GArray *gid_event_ports; /* uint32_t: ports whose GID events await a refresh */
-    GArray *departed_gids;   /* rd_gid_entry */
+    unsigned int refreshes_due; /* reads of the ports that have yet to start */
+    GArray *gid_event_ports;    /* uint32_t: ports whose GID events await a refresh */
+    GArray *departed_gids;      /* rd_gid_entry */
 };
 
 /*
@@ -66,6 +66,9 @@ size_t rd_usable_device_count(void);
 /* By name, PCI address, GUID or netdev. `error` may be NULL. */
 struct rd_device *rd_device_find(const char *text, struct rd_error *error);
 struct rd_device *rd_device_find_usable(const char *text, struct rd_error *error);
+
+/* Whether a port or a GID of a usable device belongs to that network interface. */
+bool rd_device_has_netdev(const struct rd_device *device, const char *text);
 
 static inline const struct ibv_device_attr *rd_device_attr(const struct rd_device *device)
 {

@@ -176,11 +176,13 @@ static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data 
 static void on_link_change(const char *netdev)
 {
     const GPtrArray *devices = rd_devices();
-    struct rd_device *only = netdev ? rd_device_find(netdev, NULL) : NULL;
 
     for (guint i = 0; i < devices->len; i++) {
-        if (!netdev || devices->pdata[i] == only)
-            rd_monitor_refresh(devices->pdata[i]);
+        struct rd_device *device = devices->pdata[i];
+
+        /* Several devices can share an interface, and those of one being opened are not known. */
+        if (!netdev || !device->is_usable || rd_device_has_netdev(device, netdev))
+            rd_monitor_note_link_change(device);
     }
 }
 

@@ -10,6 +10,8 @@
 #include "daemon/vfio/vfio.h"
 #include "protocol/value.h"
 
+#include <string.h>
+
 #define FIRST_RETRY_MS 100
 #define LONGEST_RETRY_MS 30000
 
@@ -86,12 +88,15 @@ static void retry_later(struct rd_device *device, int r)
     rd_timer_start(device->retry_timer, MIN(delay, LONGEST_RETRY_MS));
 }
 
+static void start_due_refresh(struct rd_device *device);
+
 static void bring_into_use(struct rd_device *device, struct rd_ports *ports)
 {
     g_clear_pointer(&device->problem, g_free);
     device->node_guid = rd_device_attr(device)->node_guid;
     rd_device_set_ports(device, ports, false);
     device->is_usable = true;
+    start_due_refresh(device);
     rd_async_watch(device->monitor);
     rd_event_emit(&(struct rd_event){.type = &rd_device_added_event, .device = device},
                   "%s is ready.", device->name);
@@ -149,24 +154,54 @@ static void on_refreshed(struct rd_task *task)
 
         /* After a failed read they stay stale, so that whoever needs them asks the device. */
         rd_device_set_ports(device, g_steal_pointer(&reading->ports),
-                            device->needs_refresh || reading->outcome < 0);
+                            device->refreshes_due > 0 || reading->outcome < 0);
         rd_gid_changes_report(device, before, reading->gid_events);
-        if (device->needs_refresh)
-            rd_monitor_refresh(device);
+        start_due_refresh(device);
     }
     free_task(task);
+}
+
+static void start_due_refresh(struct rd_device *device)
+{
+    if (!device->is_usable || device->refreshes_due == 0)
+        return;
+    rd_device_set_ports(device, NULL, true);
+    if (device->is_refreshing)
+        return;
+    device->refreshes_due--;
+    device->is_refreshing = true;
+    start_task(device, "reading its ports", read_ports, on_refreshed);
 }
 
 void rd_monitor_refresh(struct rd_device *device)
 {
     if (!device->is_usable)
         return;
-    rd_device_set_ports(device, NULL, true);
-    device->needs_refresh = device->is_refreshing;
-    if (device->is_refreshing)
+    device->refreshes_due = MAX(device->refreshes_due, 1);
+    start_due_refresh(device);
+}
+
+/*
+ * The kernel announces a link's change while it holds the RTNL lock, before it has told the RDMA
+ * driver. rxe answers a query from its own copy of the port, and only then waits for that lock, to
+ * learn the speed. So the first read may give the old MTU, but ends after the change is complete.
+ */
+void rd_monitor_note_link_change(struct rd_device *device)
+{
+    device->refreshes_due = 2;
+    start_due_refresh(device);
+}
+
+void rd_monitor_note_port(struct rd_device *device, const struct rd_port *port)
+{
+    if (!device->is_usable)
         return;
-    device->is_refreshing = true;
-    start_task(device, "reading its ports", read_ports, on_refreshed);
+
+    const struct ibv_port_attr *known = &device->ports->ports.items[port->port - 1].attr;
+
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both began zeroed */
+    if (memcmp(known, &port->attr, sizeof(*known)) != 0)
+        rd_monitor_refresh(device);
 }
 
 void rd_monitor_note_state(struct rd_device *device, uint32_t port, enum ibv_port_state state)

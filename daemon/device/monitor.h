@@ -18,3 +18,9 @@ void rd_monitor_note_state(struct rd_device *device, uint32_t port, enum ibv_por
 
 /* Refreshes, and then raises gid_change with what changed. */
 void rd_monitor_note_gid_change(struct rd_device *device, uint32_t port);
+
+/* One of its network interfaces has changed. If it is being opened, it is read again after that. */
+void rd_monitor_note_link_change(struct rd_device *device);
+
+/* A query has just read this. Some changes, as in another network namespace, have no other sign. */
+void rd_monitor_note_port(struct rd_device *device, const struct rd_port *port);

@@ -4,6 +4,7 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
+#include "daemon/device/monitor.h"
 #include "protocol/value.h"
 
 #include <endian.h>
@@ -101,6 +102,12 @@ static int get_device(struct rd_call *call)
     return r;
 }
 
+static void note_ports(struct rd_call *call)
+{
+    RD_EACH (port, ((const struct rd_device_info *)call->result)->ports)
+        rd_monitor_note_port(call->device, port);
+}
+
 int rd_check_port_query(struct rd_call *call)
 {
     const struct rd_port_query *query = call->params;
@@ -117,6 +124,11 @@ static int get_port(struct rd_call *call)
     if (r == 0)
         copy_into(rd_port_record(), call->result, &ports->ports.items[query->port - 1]);
     return r;
+}
+
+static void note_port(struct rd_call *call)
+{
+    rd_monitor_note_port(call->device, call->result);
 }
 
 static int list_gids(struct rd_call *call)
@@ -196,9 +208,9 @@ static const struct rd_method methods[] = {
     {"device.list", "List the devices", .result = device_page_record, .answer = list_devices,
      RD_QUERY},
     {"device.get", "Show a device with all its capabilities", rd_device_query_record,
-     rd_device_info_record, .run = get_device, RD_QUERY},
+     rd_device_info_record, .run = get_device, .publish = note_ports, RD_QUERY},
     {"port.get", "Show a port's state, rate and attributes", rd_port_query_record, rd_port_record,
-     .check = rd_check_port_query, .run = get_port, RD_QUERY},
+     .check = rd_check_port_query, .run = get_port, .publish = note_port, RD_QUERY},
     {"gid.list", "List a port's GIDs", rd_port_query_record, gid_page_record,
      .check = rd_check_port_query, .run = list_gids, RD_QUERY},
     {"gid.select", "Choose the best GID to send from, and say why", gid_query_record,
