@@ -104,6 +104,11 @@ static const struct relayed *relayed_as(enum ibv_event_type code)
     return (size_t)code < G_N_ELEMENTS(relayed) && relayed[code].phrase ? &relayed[code] : NULL;
 }
 
+struct rd_object *rd_async_subject(const struct rd_event *event, enum ibv_event_type code)
+{
+    return event->type == &relayed[code].type ? (struct rd_object *)event->object : NULL;
+}
+
 static void relay_from_object(const struct relayed *how, const struct rd_object *object)
 {
     struct rd_event event = {.type = &how->type, .object = object};

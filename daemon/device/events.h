@@ -24,3 +24,6 @@ void rd_async_unwatch(struct rd_context *context);
 
 /* Acts on an event of a usable device or its port, and relays it. */
 void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t port);
+
+/* For an on_event hook: the queue that the event is about if it relays `code`, or else NULL. */
+struct rd_object *rd_async_subject(const struct rd_event *event, enum ibv_event_type code);

@@ -3,7 +3,9 @@
 #include "daemon/verbs/cq.h"
 
 #include "daemon/device/device.h"
+#include "daemon/device/events.h"
 #include "daemon/mlx5/mlx5_cq.h"
+#include "daemon/verbs/state_update.h"
 
 #define CQE_BYTES 64
 
@@ -44,6 +46,8 @@ RD_PARAMS(params, PARAMS);
 #define STATE(X) \
     X(U32, cqe, "How many completions it holds", .column = true) \
     X(BOOL, extended, "Whether it is an extended CQ") \
+    X(BOOL, failed, "True once it has raised cq_err, and so lost completions", .optional = true, \
+      .column = true) \
     X(U32, handle, "The kernel's handle for it")
 RD_RESULT(state, STATE);
 
@@ -118,11 +122,11 @@ static int create_extended(struct rd_call *call)
 static void report(struct rd_object *object)
 {
     const struct ibv_cq *cq = object->hw;
+    struct state *state = object->state;
 
-    *(struct state *)object->state =
-        (struct state){.cqe = cq->cqe,
-                       .extended = ((struct rd_cq *)object->extra)->extended != NULL,
-                       .handle = cq->handle};
+    state->cqe = cq->cqe;
+    state->extended = ((struct rd_cq *)object->extra)->extended != NULL;
+    state->handle = cq->handle;
 }
 
 static int moderate(struct rd_call *call, uint16_t count, uint16_t period)
@@ -184,6 +188,22 @@ static void release(struct rd_object *object)
     g_queue_clear_full(&((struct rd_cq *)object->extra)->set_aside, g_free);
 }
 
+static void record_failure(struct rd_object *cq)
+{
+    RD_SET((struct state *)cq->state, failed, true);
+}
+
+static void on_event(const struct rd_event *event)
+{
+    struct rd_object *cq = rd_async_subject(event, IBV_EVENT_CQ_ERR);
+
+    if (!cq)
+        return;
+    if (cq->phase == RD_LIVE)
+        RD_SET((struct state *)cq->shown_state, failed, true);
+    rd_state_update_queue(cq, record_failure);
+}
+
 static const struct rd_kind kind = {
     .name = "cq",
     .doc = "Completion queue: where finished work requests are reported",
@@ -198,4 +218,4 @@ static const struct rd_kind kind = {
     .release = release,
 };
 
-RD_MODULE(cq, .kind = &kind);
+RD_MODULE(cq, .kind = &kind, .on_event = on_event);

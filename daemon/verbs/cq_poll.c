@@ -3,6 +3,7 @@
 #include "daemon/core/event.h"
 #include "daemon/log.h"
 #include "daemon/verbs/cq.h"
+#include "daemon/verbs/failed_queues.h"
 #include "protocol/value.h"
 
 #include <endian.h>
@@ -248,6 +249,21 @@ static int take(const struct rd_object *object, size_t most, struct completions 
     return taken->completions.count ? 0 : r;
 }
 
+/* As rd_failed_queues_update(); NULL if all have succeeded. */
+static struct rd_object **update_failed(const struct rd_object *cq, const struct completions *taken)
+{
+    g_autoptr(GHashTable) numbers = NULL;
+
+    RD_EACH (completion, taken->completions) {
+        if (completion->status == IBV_WC_SUCCESS)
+            continue;
+        if (!numbers)
+            numbers = g_hash_table_new(NULL, NULL);
+        g_hash_table_add(numbers, GUINT_TO_POINTER(completion->qp_num));
+    }
+    return numbers ? rd_failed_queues_update(cq, numbers) : NULL;
+}
+
 static int check_poll(struct rd_call *call)
 {
     call->reply_bytes +=
@@ -262,7 +278,16 @@ static int poll_queue(struct rd_call *call)
         return rd_fail(call->error, EOPNOTSUPP,
                        "%s has CQE compression, and libmlx5 cannot poll compressed completions.",
                        call->object->id);
-    return take(call->object, ((const struct polling *)call->params)->max, call->result);
+
+    int r = take(call->object, ((const struct polling *)call->params)->max, call->result);
+
+    call->saved = update_failed(call->object, call->result);
+    return r;
+}
+
+static void show_failed(struct rd_call *call)
+{
+    rd_failed_queues_show(call->saved);
 }
 
 static int arm(struct rd_call *call)
@@ -282,6 +307,7 @@ struct relay {
     struct rd_task task;
     struct rd_object *object;
     struct completions taken;
+    struct rd_object **failed;
     int outcome;
 };
 
@@ -296,6 +322,7 @@ static void arm_and_poll(struct rd_task *task)
         return;
     relay->outcome = rd_status(ibv_req_notify_cq(cq, false));
     take(relay->object, RELAY_BATCH, &relay->taken);
+    relay->failed = update_failed(relay->object, &relay->taken);
 }
 
 static void pass_on(struct rd_task *task)
@@ -305,6 +332,8 @@ static void pass_on(struct rd_task *task)
     struct rd_cq *own = object->extra;
     size_t count = relay->taken.completions.count;
 
+    rd_failed_queues_show(relay->failed);
+    g_free(relay->failed);
     if (relay->outcome < 0)
         rd_log(LOG_WARNING, "%s cannot be armed again: %s.", object->id,
                g_strerror(-relay->outcome));
@@ -340,7 +369,8 @@ void rd_cq_notify(struct rd_object *object)
 
 static const struct rd_method methods[] = {
     {"cq.poll", "Take the completions that are there, without waiting", polling_record,
-     completions_record, .effect = RD_CHANGES_TARGET, .check = check_poll, .run = poll_queue},
+     completions_record, .effect = RD_CHANGES_TARGET, .check = check_poll, .run = poll_queue,
+     .publish = show_failed},
     {"cq.arm", "Ask for one cq_notify event at the next completion", arming_record,
      .effect = RD_CHANGES_TARGET, .run = arm},
     {0},

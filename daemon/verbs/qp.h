@@ -83,7 +83,8 @@ RD_PARAMS(rd_qp_params, RD_QP_PARAMS);
 
 #define RD_QP_STATE(X) \
     X(U32, qp_num, "Its number; 0 for a DC target until it is in rtr", .column = true) \
-    X(ENUM(rd_qp_states), qp_state, "Its state; in a list, as last seen", .column = true) \
+    X(ENUM(rd_qp_states), qp_state, \
+      "Its state; in a list, as of its last event or polled completion", .column = true) \
     X(STRUCT(rd_qp_cap), cap, "Sizes of its queues") \
     X(STRUCT(rd_endpoint), endpoint, "What a peer gives to qp.connect as \"remote\"") \
     X(U8, port_num, "Its port") \

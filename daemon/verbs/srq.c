@@ -3,7 +3,9 @@
 #include "daemon/verbs/srq.h"
 
 #include "daemon/device/device.h"
+#include "daemon/device/events.h"
 #include "daemon/verbs/cq.h"
+#include "daemon/verbs/state_update.h"
 #include "daemon/verbs/work.h"
 
 static const struct rd_name srq_types[] = {{"basic", IBV_SRQT_BASIC}, {"xrc", IBV_SRQT_XRC}, {0}};
@@ -26,6 +28,7 @@ RD_PARAMS(params, PARAMS);
     X(U32, max_sge, "Most scatter entries in each") \
     X(U32, srq_limit, "The limit that is armed; 0 once its event has come", .column = true) \
     X(U32, srq_num, "What XRC senders give as \"remote_srqn\"", .optional = true) \
+    X(BOOL, failed, "True once it has raised srq_err", .optional = true, .column = true) \
     X(U32, handle, "The kernel's handle for it")
 RD_RESULT(state, STATE);
 
@@ -101,17 +104,22 @@ static int create(struct rd_call *call)
     return r;
 }
 
-static int refresh(struct rd_call *call)
+static int query(struct rd_object *srq)
 {
-    struct state *state = call->object->state;
+    struct state *state = srq->state;
     struct ibv_srq_attr attr = {0};
-    int r = rd_status(ibv_query_srq(call->object->hw, &attr));
+    int r = rd_status(ibv_query_srq(srq->hw, &attr));
 
     if (r == 0) {
         state->max_wr = attr.max_wr;
         state->srq_limit = attr.srq_limit;
     }
     return r;
+}
+
+static int refresh(struct rd_call *call)
+{
+    return query(call->object);
 }
 
 static int modify(struct rd_call *call)
@@ -160,6 +168,42 @@ static int receive(struct rd_call *call)
     return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge, post_one);
 }
 
+/* The limit may have been armed again since the event. */
+static void record_limit(struct rd_object *srq)
+{
+    query(srq);
+}
+
+static void note_limit(struct rd_object *srq)
+{
+    if (srq->phase == RD_LIVE)
+        ((struct state *)srq->shown_state)->srq_limit = 0;
+    rd_state_update_queue(srq, record_limit);
+}
+
+static void record_failure(struct rd_object *srq)
+{
+    RD_SET((struct state *)srq->state, failed, true);
+}
+
+static void note_failure(struct rd_object *srq)
+{
+    if (srq->phase == RD_LIVE)
+        RD_SET((struct state *)srq->shown_state, failed, true);
+    rd_state_update_queue(srq, record_failure);
+}
+
+static void on_event(const struct rd_event *event)
+{
+    struct rd_object *low = rd_async_subject(event, IBV_EVENT_SRQ_LIMIT_REACHED);
+    struct rd_object *failed = rd_async_subject(event, IBV_EVENT_SRQ_ERR);
+
+    if (low)
+        note_limit(low);
+    if (failed)
+        note_failure(failed);
+}
+
 static const struct rd_kind kind = {
     .name = "srq",
     .doc = "Shared receive queue: receive requests for several QPs",
@@ -179,4 +223,4 @@ static const struct rd_method methods[] = {
     {0},
 };
 
-RD_MODULE(srq, .kind = &kind, .methods = methods);
+RD_MODULE(srq, .kind = &kind, .methods = methods, .on_event = on_event);

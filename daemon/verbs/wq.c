@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* The wq kind. */
+#include "daemon/verbs/wq.h"
+
 #include "daemon/device/device.h"
+#include "daemon/device/events.h"
+#include "daemon/verbs/state_update.h"
 #include "daemon/verbs/work.h"
 
 static const struct rd_name wq_states[] = {
@@ -20,11 +24,13 @@ static const struct rd_name wq_flags[] = {
     X(U32, max_wr, "Least number of requests it must hold", .initial = 128, .min = 1) \
     X(U32, max_sge, "Least number of scatter entries in each", .initial = 1, .min = 1) \
     X(ENUM(wq_states), wq_state, "State; by default reset, and it receives only in rdy", \
-      .always = true, .modifiable = true, .column = true) \
+      .always = true, .modifiable = true) \
     X(FLAGS(wq_flags), flags, "Options", .modifiable = true)
 RD_PARAMS(params, PARAMS);
 
 #define STATE(X) \
+    X(ENUM(wq_states), wq_state, "Its state, as of its last event or polled completion", \
+      .column = true) \
     X(U32, wq_num, "Its number", .column = true) \
     X(U32, max_wr, "How many requests it holds", .column = true) \
     X(U32, max_sge, "Most scatter entries in each") \
@@ -38,8 +44,36 @@ RD_PARAMS(wq_receiving, RECEIVING);
 
 /* A WQ's `extra`. */
 struct wq {
-    uint32_t flags; /* as the device has them */
+    uint32_t flags;              /* as the device has them */
+    atomic_bool has_fatal_event; /* the loop sets it; false again once it is in the state */
 };
+
+void rd_wq_record_failure(struct rd_object *wq)
+{
+    struct state *state = wq->state;
+
+    /* In reset it cannot fail, so the news is from before that. */
+    if (state->wq_state == IBV_WQS_RDY)
+        state->wq_state = IBV_WQS_ERR;
+}
+
+static void record_fatal_event(struct rd_object *wq)
+{
+    if (atomic_exchange(&((struct wq *)wq->extra)->has_fatal_event, false))
+        rd_wq_record_failure(wq);
+}
+
+static void on_event(const struct rd_event *event)
+{
+    struct rd_object *wq = rd_async_subject(event, IBV_EVENT_WQ_FATAL);
+
+    if (!wq)
+        return;
+    if (wq->phase == RD_LIVE)
+        ((struct state *)wq->shown_state)->wq_state = IBV_WQS_ERR;
+    ((struct wq *)wq->extra)->has_fatal_event = true;
+    rd_state_update_queue(wq, record_fatal_event);
+}
 
 static int check(struct rd_call *call)
 {
@@ -63,31 +97,49 @@ static int check(struct rd_call *call)
     return r < 0 ? r : rd_check_limit(call, "max_sge", p->max_sge, "max_sge", device->max_sge);
 }
 
-static int modify(struct rd_call *call)
+static int change(struct rd_call *call, enum ibv_wq_state to)
 {
     const struct params *p = call->params;
     struct ibv_wq *wq = call->object->hw;
     struct wq *own = call->object->extra;
+    struct state *state = call->object->state;
+    enum ibv_wq_state from = state->wq_state;
     struct ibv_wq_attr attr = {
-        .attr_mask = (p->wq_state != wq->state ? IBV_WQ_ATTR_STATE : 0) |
-                     (p->flags != own->flags ? IBV_WQ_ATTR_FLAGS : 0),
-        .wq_state = p->wq_state,
+        .attr_mask =
+            (to != from ? IBV_WQ_ATTR_STATE : 0) | (p->flags != own->flags ? IBV_WQ_ATTR_FLAGS : 0),
+        .wq_state = to,
+        .curr_wq_state = from,
         .flags = p->flags,
         .flags_mask = p->flags ^ own->flags,
     };
 
-    if ((wq->state == IBV_WQS_RESET && p->wq_state == IBV_WQS_ERR) ||
-        (wq->state == IBV_WQS_ERR && p->wq_state == IBV_WQS_RDY))
+    if ((from == IBV_WQS_RESET && to == IBV_WQS_ERR) || (from == IBV_WQS_ERR && to == IBV_WQS_RDY))
         return rd_fail_param(call->error, "wq_state",
                              "%s cannot go from %s to %s; the way is reset, rdy, err, reset.",
-                             call->object->id, rd_name_of(wq_states, wq->state),
-                             rd_name_of(wq_states, p->wq_state));
+                             call->object->id, rd_name_of(wq_states, from),
+                             rd_name_of(wq_states, to));
+    if (!attr.attr_mask)
+        return 0;
+    /* The library and the kernel know only the last state that they were asked for. */
+    if (from != wq->state)
+        attr.attr_mask |= IBV_WQ_ATTR_STATE | IBV_WQ_ATTR_CURR_STATE;
 
-    int r = attr.attr_mask ? rd_status(ibv_modify_wq(wq, &attr)) : 0;
+    int r = rd_status(ibv_modify_wq(wq, &attr));
 
-    if (r == 0)
+    if (r == 0) {
         own->flags = p->flags;
+        state->wq_state = to;
+    }
     return rd_name_feature(call, r, "changing these flags of a WQ");
+}
+
+static int modify(struct rd_call *call)
+{
+    const struct params *changes = call->changes;
+    const struct state *state = call->object->state;
+
+    record_fatal_event(call->object);
+    return change(call, changes->has_wq_state ? changes->wq_state : state->wq_state);
 }
 
 static int create(struct rd_call *call)
@@ -109,9 +161,12 @@ static int create(struct rd_call *call)
     if (r < 0)
         return rd_name_feature(call, r, "receive work queues with these flags");
     ((struct wq *)call->object->extra)->flags = p->flags;
-    *(struct state *)call->object->state = (struct state){
-        .wq_num = wq->wq_num, .max_wr = attr.max_wr, .max_sge = attr.max_sge, .handle = wq->handle};
-    r = modify(call);
+    *(struct state *)call->object->state = (struct state){.wq_state = IBV_WQS_RESET,
+                                                          .wq_num = wq->wq_num,
+                                                          .max_wr = attr.max_wr,
+                                                          .max_sge = attr.max_sge,
+                                                          .handle = wq->handle};
+    r = change(call, p->wq_state);
     if (r < 0)
         ibv_destroy_wq(g_steal_pointer(&call->object->hw));
     return r;
@@ -167,4 +222,4 @@ static const struct rd_method methods[] = {
     {0},
 };
 
-RD_MODULE(wq, .kind = &kind, .methods = methods);
+RD_MODULE(wq, .kind = &kind, .methods = methods, .on_event = on_event);

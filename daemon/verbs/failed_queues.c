@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Finding the queues that failed completions came from. On mlx5, the completion of an Ethernet
+ * frame may have a flow tag in place of its queue's number, so every such queue is a suspect.
+ */
+#include "daemon/verbs/failed_queues.h"
+
+#include "daemon/mlx5/mlx5_wq.h"
+#include "daemon/verbs/qp.h"
+#include "daemon/verbs/wq.h"
+
+/* The device is asked, since a UD QP goes to sqe, and a DC initiator may lose only one stream. */
+static bool update_qp(struct rd_object *qp, GHashTable *numbers)
+{
+    const struct rd_qp_state *state = qp->state;
+    bool is_suspect = rd_qp_traits(qp)->is_ethernet ||
+                      g_hash_table_contains(numbers, GUINT_TO_POINTER(state->qp_num));
+
+    return is_suspect && state->qp_state != IBV_QPS_ERR && rd_qp_refresh_state(qp) == 0;
+}
+
+static bool update_wq(struct rd_object *wq, GHashTable *numbers)
+{
+    const struct ibv_wq *hw = wq->hw;
+    int r = rd_mlx5_wq_has_failed(wq);
+    bool has_failed = r < 0 ? g_hash_table_contains(numbers, GUINT_TO_POINTER(hw->wq_num)) : r;
+
+    if (has_failed)
+        rd_wq_record_failure(wq);
+    return has_failed;
+}
+
+struct rd_object **rd_failed_queues_update(const struct rd_object *cq, GHashTable *numbers)
+{
+    GPtrArray *updated = g_ptr_array_new();
+
+    for (const GList *link = cq->users.head; link; link = link->next) {
+        struct rd_object *user = ((const struct rd_edge *)link->data)->user;
+
+        if (user->hw && ((g_str_equal(user->kind->name, "qp") && update_qp(user, numbers)) ||
+                         (g_str_equal(user->kind->name, "wq") && update_wq(user, numbers))))
+            g_ptr_array_add(updated, user);
+    }
+    g_ptr_array_add(updated, NULL);
+    return (struct rd_object **)g_ptr_array_free(updated, FALSE);
+}
+
+void rd_failed_queues_show(struct rd_object *const *queues)
+{
+    for (; queues && *queues; queues++)
+        rd_object_show(*queues);
+}
