@@ -2,6 +2,7 @@
 /* Completions as the device writes them: in a CQ, or in the UMEM of a CQ made through DevX. */
 #include "daemon/mlx5/cqe.h"
 
+#include "daemon/mlx5/barrier.h"
 #include "daemon/mlx5/mlx5_cq.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/mlx5/umem.h"
@@ -186,7 +187,7 @@ static int peek(struct rd_call *call)
         if (mlx5dv_get_cqe_opcode(entry) == MLX5_CQE_INVALID ||
             mlx5dv_get_cqe_owner(entry) != !!(at & ring.cqe_cnt))
             break;
-        __sync_synchronize();
+        RD_DMA_READ_BARRIER();
         decode(entry, at % ring.cqe_cnt, &found->cqes.items[found->cqes.count++]);
     }
     return 0;
@@ -211,14 +212,30 @@ static struct mlx5_cqe64 *entry_in_umem(const struct cqe_ring *p, size_t index)
     return entry_at(umem->memory.address + p->offset, p->cqe_size, index);
 }
 
+/* The device may be writing it. An owner bit that is new must not come with old contents. */
+static struct mlx5_cqe64 copy_entry(const struct mlx5_cqe64 *entry)
+{
+    uint8_t op_own = *(const volatile uint8_t *)&entry->op_own;
+
+    RD_DMA_READ_BARRIER();
+
+    struct mlx5_cqe64 copy = *entry;
+
+    copy.op_own = op_own;
+    return copy;
+}
+
 static int read_ring(struct rd_call *call)
 {
     const struct cqe_ring *p = call->params;
     struct raw_cqes *found = call->result;
 
     RD_LIST_ALLOCATE(found->cqes, p->count);
-    for (uint32_t i = 0; i < p->count; i++)
-        decode(entry_in_umem(p, i), i, &found->cqes.items[i]);
+    for (uint32_t i = 0; i < p->count; i++) {
+        struct mlx5_cqe64 entry = copy_entry(entry_in_umem(p, i));
+
+        decode(&entry, i, &found->cqes.items[i]);
+    }
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Operations on device memory, which the device performs on a load or store at their address. */
+#include "daemon/mlx5/barrier.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/verbs/dm.h"
 
@@ -28,8 +29,10 @@ union operand {
     uint64_t u64;
 };
 
+/* The page is write-combining, so only the barriers keep operations apart and in order. */
 static void move(volatile void *to, const volatile void *from, size_t length)
 {
+    RD_MMIO_FLUSH();
     if (length == sizeof(uint8_t))
         *(volatile uint8_t *)to = *(const volatile uint8_t *)from;
     else if (length == sizeof(uint16_t))
@@ -38,6 +41,8 @@ static void move(volatile void *to, const volatile void *from, size_t length)
         *(volatile uint32_t *)to = *(const volatile uint32_t *)from;
     else
         *(volatile uint64_t *)to = *(const volatile uint64_t *)from;
+    RD_MMIO_FLUSH();
+    RD_DMA_READ_BARRIER();
 }
 
 static int check_operand(struct rd_call *call, uint64_t offset, size_t length, const char *field)

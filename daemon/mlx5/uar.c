@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The uar kind: a doorbell page for queues that firmware commands make. */
+#include "daemon/mlx5/barrier.h"
 #include "daemon/mlx5/support.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
 #define FEATURE "DevX UARs of this type"
@@ -78,9 +78,9 @@ static int ring(struct rd_call *call)
 
     memcpy(&word, p->data.data, sizeof(word));
     /* The queue's memory must be there first, and a write-combining page must be flushed after. */
-    atomic_thread_fence(memory_order_seq_cst);
+    RD_MMIO_FLUSH();
     *(volatile uint64_t *)place = word;
-    atomic_thread_fence(memory_order_seq_cst);
+    RD_MMIO_FLUSH();
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The bytes of a UMEM: umem.read, umem.write and umem.fd. */
+#include "daemon/mlx5/barrier.h"
 #include "daemon/mlx5/umem.h"
 #include "daemon/settings.h"
 #include "protocol/spelling.h"
@@ -69,6 +70,8 @@ static int read_bytes(struct rd_call *call)
 {
     const struct umem_reading *p = call->params;
 
+    /* An earlier step may have read the entry which says that these bytes have come. */
+    RD_DMA_READ_BARRIER();
     ((struct umem_bytes *)call->result)->data = (struct rd_bytes){
         g_memdup2(umem_of(call)->memory.address + p->offset, p->length), p->length};
     return 0;
@@ -85,6 +88,8 @@ static int write_bytes(struct rd_call *call)
 {
     const struct umem_writing *p = call->params;
 
+    /* This may be a doorbell record, for entries that an earlier step wrote. */
+    RD_DMA_WRITE_BARRIER();
     memcpy(umem_of(call)->memory.address + p->offset, p->data.data, p->data.length);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "daemon/vfio/ring.h"
 
 #include "daemon/mlx5/abandon.h"
+#include "daemon/mlx5/barrier.h"
 
 #include <endian.h>
 #include <stdatomic.h>
@@ -23,14 +24,20 @@ static _Atomic uint8_t *owner_at(const struct rd_ring *ring, uint32_t position)
 
 static bool is_written(const struct rd_ring *ring, uint32_t position)
 {
-    return (*owner_at(ring, position) & 1) == position / ring->entries % 2;
+    uint8_t owner = atomic_load_explicit(owner_at(ring, position), memory_order_relaxed);
+
+    /* What is read next, the entry or an earlier owner bit, is at least as new. */
+    RD_DMA_READ_BARRIER();
+    return (owner & 1) == position / ring->entries % 2;
 }
 
 static void arm(const struct rd_ring *ring)
 {
     volatile uint32_t *doorbell = (void *)((char *)ring->uar->base_addr + PRM_EQ_ARM_REGISTER);
 
-    atomic_thread_fence(memory_order_seq_cst);
+    /* This gives entries back to the device, so reading and marking them must be over. */
+    RD_DMA_READ_BARRIER();
+    RD_DMA_WRITE_BARRIER();
     *doorbell = htobe32(ring->eqn << EQN_SHIFT | (ring->consumed & CONSUMED_MASK));
 }
 
