@@ -2,6 +2,7 @@
 /* A JSON parser that forgives whatever can mean only one thing, and remembers lines. */
 #include "protocol/lenient.h"
 
+#include "protocol/foreign.h"
 #include "protocol/spelling.h"
 
 #include <json.h>
@@ -328,6 +329,25 @@ static int parse_value(struct parser *p, struct json_object **json)
     return r;
 }
 
+/* For a file that does not start with a brace. */
+static int refuse_start(struct parser *p)
+{
+    const char *format = rd_foreign_format(p->at);
+    g_autoptr(GString) word = g_string_new(NULL);
+
+    if (format) {
+        refuse(p, p->line, "This looks like %s, but the file must be JSON", format);
+        return rd_error_hint(p->error, "Write it as {\"field\": value, ...}.");
+    }
+    if (is_at_quote(p))
+        return refuse(p, p->line, "The file must be one JSON object, and its opening { is missing");
+    if (!g_ascii_isalnum(*p->at))
+        return refuse_unexpected(p, "the opening { of a JSON object");
+    take_word(p, word);
+    return refuse(p, p->line, "The file must be one JSON object, but starts with \"%.100s\"",
+                  word->str);
+}
+
 int rd_parse_lenient(struct rd_document *document, const GString *text, struct rd_error *error)
 {
     g_autoptr(GString) path = g_string_new(NULL);
@@ -344,7 +364,7 @@ int rd_parse_lenient(struct rd_document *document, const GString *text, struct r
     if (r < 0 || p.at == p.end)
         return r;
     if (*p.at != '{')
-        return refuse_unexpected(&p, "the opening {");
+        return refuse_start(&p);
     note_line(&p);
     r = parse_value(&p, &document->json);
     if (r == 0)
