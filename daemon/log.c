@@ -2,6 +2,8 @@
 /* Logging to the journal or to standard error. */
 #include "daemon/log.h"
 
+#include "protocol/printable.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -62,9 +64,14 @@ void rd_log_fields(int priority, const char *message, const GPtrArray *fields)
                         : priority == LOG_WARNING ? "warning: "
                                                   : "";
 
-    if (priority > level || (to_journal && send_to_journal(priority, message, fields)))
+    if (priority > level)
         return;
-    fprintf(stderr, "rdmad: %s%s\n", label, message);
+
+    /* journalctl would hide a message with a control character as "blob data". */
+    g_autofree char *line = rd_printable(message);
+
+    if (!to_journal || !send_to_journal(priority, line, fields))
+        fprintf(stderr, "rdmad: %s%s\n", label, line);
 }
 
 void rd_log(int priority, const char *format, ...)

@@ -8,7 +8,7 @@
 void rd_log_open(void);
 void rd_log_set_level(int priority);
 
-/* Any thread may log. */
+/* Any thread may log. A message is always one line: control characters in it are escaped. */
 void rd_log(int priority, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* `fields` are "NAME=value" strings for the journal, or NULL. */

@@ -2,6 +2,8 @@
 /* Streaming JSON output. */
 #include "protocol/writer.h"
 
+#include "protocol/printable.h"
+
 #include <stdarg.h>
 #include <string.h>
 
@@ -53,14 +55,17 @@ void rd_write_key(GString *out, const char *key)
 
 static void append_escaped(GString *out, const char *text)
 {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if (*c < ' ') {
-            g_string_append_printf(out, "\\u%04x", *c);
+    for (const char *at = text; *at; at = g_utf8_next_char(at)) {
+        gunichar character = g_utf8_get_char(at);
+
+        /* More than JSON asks for, since people read replies with socat. */
+        if (rd_is_control(character)) {
+            g_string_append_printf(out, "\\u%04x", character);
             continue;
         }
-        if (*c == '"' || *c == '\\')
+        if (character == '"' || character == '\\')
             g_string_append_c(out, '\\');
-        g_string_append_c(out, *c);
+        g_string_append_unichar(out, character);
     }
 }
 

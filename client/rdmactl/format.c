@@ -167,3 +167,18 @@ enum style style_of_value(json_object *field, json_object *value)
 {
     return field_is(field, "enum") ? style_of_word(json_object_get_string(value)) : STYLE_PLAIN;
 }
+
+static bool is_shell_word(const char *text)
+{
+    for (; *text; text++)
+        if (!g_ascii_isalnum(*text) && !strchr("_.-+@:/=,", *text))
+            return false;
+    return true;
+}
+
+const char *shell_word(const char *text)
+{
+    g_autofree char *word = is_shell_word(text) ? g_strdup(text) : g_shell_quote(text);
+
+    return g_intern_string(word);
+}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Values as people read them. Each function returns a new string. */
+/* Values as people read them. Each format_ function returns a new string. */
 #pragma once
 
 #include "client/rdmactl/jsonutil.h"
@@ -28,3 +28,6 @@ char *format_count(size_t count, const char *noun);
 /* The colour of a state or an event type, such as "active" or "port_err". */
 enum style style_of_word(const char *word);
 enum style style_of_value(json_object *field, json_object *value);
+
+/* As one word of a shell's command line, quoted only if it must be. Interned, and so not freed. */
+const char *shell_word(const char *text);

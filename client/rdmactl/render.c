@@ -15,8 +15,9 @@ enum {
 
 void render_json(json_object *value)
 {
-    puts(json_object_to_json_string_ext(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                   JSON_C_TO_STRING_NOSLASHESCAPE));
+    term_json_line(stdout, json_object_to_json_string_ext(
+                               value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+                                          JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 void render_column(Table *table, json_object *field, const char *name)

@@ -132,9 +132,11 @@ void view_set_plan(json_object *plan)
     bool dry_run = member_true(plan, "dry_run");
 
     print_lines(plan);
-    if (adopted)
-        term_printf(STYLE_PLAIN, "The set %s over what exists already: %s.\n",
+    if (adopted) {
+        term_printf(STYLE_PLAIN, "The set %s over what exists already: %s.",
                     dry_run ? "would take" : "took", adopted);
+        putchar('\n');
+    }
     if (member_true(plan, "destroys_first"))
         printf("The old objects %s in the way, and %s first.\n", dry_run ? "are" : "were",
                dry_run ? "would go" : "went");

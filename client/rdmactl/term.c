@@ -7,6 +7,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "protocol/printable.h"
+
 enum {
     DEFAULT_COLUMNS = 100,
     WIDEST_PROSE = 120,
@@ -21,29 +23,13 @@ static bool wants_colour(FILE *stream)
            isatty(fileno(stream));
 }
 
-static char *make_printable(const char *text)
-{
-    g_autofree char *valid = g_utf8_make_valid(text ? text : "", -1);
-    GString *out = g_string_new(NULL);
-
-    for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
-        gunichar character = g_utf8_get_char(at);
-
-        if (g_unichar_iscntrl(character))
-            g_string_append_printf(out, "\\x%02x", character);
-        else
-            g_string_append_unichar(out, character);
-    }
-    return g_string_free(out, false);
-}
-
 void term_print(FILE *stream, enum style style, const char *text)
 {
     static const char *const codes[] = {
         [STYLE_BOLD] = "1",     [STYLE_DIM] = "2",    [STYLE_GOOD] = "32",
         [STYLE_WARNING] = "33", [STYLE_BAD] = "1;31",
     };
-    g_autofree char *printable = make_printable(text);
+    g_autofree char *printable = rd_printable(text);
 
     if (style != STYLE_PLAIN && wants_colour(stream))
         fprintf(stream, "\033[%sm%s\033[0m", codes[style], printable);
@@ -63,9 +49,22 @@ void term_printf(enum style style, const char *format, ...)
     term_print(stdout, style, text);
 }
 
+void term_print_json(FILE *stream, const char *json)
+{
+    g_autofree char *printable = rd_printable_json(json);
+
+    fputs(printable, stream);
+}
+
+void term_json_line(FILE *stream, const char *json)
+{
+    term_print_json(stream, json);
+    fputc('\n', stream);
+}
+
 int term_text_width(const char *text)
 {
-    g_autofree char *printable = make_printable(text);
+    g_autofree char *printable = rd_printable(text);
     int width = 0;
 
     for (const char *at = printable; *at; at = g_utf8_next_char(at)) {

@@ -27,6 +27,10 @@ enum style {
 void term_print(FILE *stream, enum style style, const char *text);
 void term_printf(enum style style, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* JSON text, with the same meaning and no control character. The second adds a newline. */
+void term_print_json(FILE *stream, const char *json);
+void term_json_line(FILE *stream, const char *json);
+
 /* The columns that term_print() uses for text. */
 int term_text_width(const char *text);
 

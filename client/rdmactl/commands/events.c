@@ -13,7 +13,7 @@ enum {
 static void print_event(const struct session *session, json_object *event)
 {
     if (session->json)
-        puts(json_text(event));
+        term_json_line(stdout, json_text(event));
     else
         view_event(event);
 }

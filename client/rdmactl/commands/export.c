@@ -10,7 +10,13 @@ static void print_members(json_object *object, const char *except)
     EACH_MEMBER (it, object) {
         if (g_strcmp0(it.key, except) == 0)
             continue;
-        printf("%s\"%s\": %s", separator, it.key, json_text(it.value));
+
+        g_autoptr(json_object) key = json_object_new_string(it.key);
+
+        fputs(separator, stdout);
+        term_print_json(stdout, json_text(key));
+        fputs(": ", stdout);
+        term_print_json(stdout, json_text(it.value));
         separator = ", ";
     }
 }

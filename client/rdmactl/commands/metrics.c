@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl metrics: Prometheus' text, for node_exporter's textfile collector. */
+#include <unistd.h>
+
 #include "client/rdmactl/command.h"
 #include "client/rdmactl/render.h"
 
@@ -7,6 +9,23 @@
 static const char daemon_down[] = "# HELP rdmad_up Whether the daemon answered\n"
                                   "# TYPE rdmad_up gauge\n"
                                   "rdmad_up 0\n";
+
+/* The format has no escape for a control character in a label, so only a terminal gets one. */
+static void print_text(const char *text)
+{
+    if (!isatty(STDOUT_FILENO)) {
+        fputs(text, stdout);
+        return;
+    }
+
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+    for (char **line = lines; *line; line++) {
+        term_print(stdout, STYLE_PLAIN, *line);
+        if (line[1])
+            putchar('\n');
+    }
+}
 
 static int run(struct session *session, json_object *options)
 {
@@ -19,7 +38,7 @@ static int run(struct session *session, json_object *options)
     if (path && !g_file_set_contents(path, text, -1, &error))
         return fail(EXIT_REFUSED, "Cannot write %s: %s.", path, error->message);
     if (!path && !session->json)
-        fputs(text, stdout);
+        print_text(text);
     else if (!path && result)
         render_json(result);
     return status;

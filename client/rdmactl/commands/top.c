@@ -187,7 +187,7 @@ static void print_frame(json_object *rows)
 static void show(const struct session *session, json_object *rows, bool redraws, bool is_first)
 {
     if (session->json) {
-        puts(json_text(rows));
+        term_json_line(stdout, json_text(rows));
         return;
     }
     if (redraws || !is_first)

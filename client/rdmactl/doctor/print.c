@@ -90,7 +90,8 @@ static void print_summary(const struct findings *findings)
 void print_environment(const struct exam *exam)
 {
     EACH_MEMBER (variable, exam->environment) {
-        term_printf(STYLE_PLAIN, "%s=%s", variable.key, json_object_get_string(variable.value));
+        term_printf(STYLE_PLAIN, "%s=%s", variable.key,
+                    shell_word(json_object_get_string(variable.value)));
         putchar('\n');
     }
 }
