@@ -2,6 +2,7 @@
 /* The command line. */
 #include "daemon/options.h"
 
+#include "protocol/printable.h"
 #include "protocol/spelling.h"
 
 #include <stdio.h>
@@ -9,16 +10,21 @@
 
 static struct rd_options options;
 
+/* Every value of the options that take one, since GLib would keep the last without a word. */
+static struct {
+    char **socket, **capped_socket, **config, **state_dir, **metrics;
+} values;
+
 static const GOptionEntry entries[] = {
-    {"socket", 's', 0, G_OPTION_ARG_FILENAME, &options.socket,
+    {"socket", 's', 0, G_OPTION_ARG_FILENAME_ARRAY, &values.socket,
      "Listen here (default " RD_DEFAULT_SOCKET ")", "PATH"},
-    {"capped-socket", 0, 0, G_OPTION_ARG_FILENAME, &options.capped_socket,
+    {"capped-socket", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.capped_socket,
      "Also listen here, giving no more than the user role", "PATH"},
-    {"config", 'c', 0, G_OPTION_ARG_FILENAME, &options.config,
+    {"config", 'c', 0, G_OPTION_ARG_FILENAME_ARRAY, &values.config,
      "Read settings from here (default " RD_CONFIG_DIR "/rdmad.json)", "FILE"},
-    {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
+    {"state-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.state_dir,
      "Keep what outlasts the daemon here (default $STATE_DIRECTORY, or nowhere)", "DIR"},
-    {"metrics", 0, 0, G_OPTION_ARG_FILENAME, &options.metrics,
+    {"metrics", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.metrics,
      "Serve Prometheus metrics over HTTP here", "ADDRESS:PORT"},
     {"vfio", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.vfio,
      "Also serve this mlx5 device, which is bound to vfio-pci; may be repeated", "PCI_ADDRESS"},
@@ -38,8 +44,22 @@ const struct rd_options *rd_options(void)
 
 G_NORETURN static void refuse(const char *complaint, const char *word)
 {
-    fprintf(stderr, "rdmad: %s%s\nTry 'rdmad --help'.\n", complaint, word);
+    char *text = g_strconcat(complaint, word, NULL);
+    char *line = rd_printable(text);
+
+    fprintf(stderr, "rdmad: %s\nTry 'rdmad --help'.\n", line);
+    g_free(line);
+    g_free(text);
     exit(RD_EXIT_USAGE);
+}
+
+static char *only_value(char **given, const char *option)
+{
+    for (char **later = given; later && *later; later++) {
+        if (!g_str_equal(*later, *given))
+            refuse(option, " is given twice, but takes one value");
+    }
+    return given ? *given : NULL;
 }
 
 static void spell_out_addresses(void)
@@ -75,5 +95,10 @@ void rd_options_parse(int argc, char **argv)
         refuse(error->message, "");
     if (argc > 1)
         refuse("Unexpected argument ", argv[1]);
+    options.socket = only_value(values.socket, "--socket");
+    options.capped_socket = only_value(values.capped_socket, "--capped-socket");
+    options.config = only_value(values.config, "--config");
+    options.state_dir = only_value(values.state_dir, "--state-dir");
+    options.metrics = only_value(values.metrics, "--metrics");
     spell_out_addresses();
 }

@@ -103,11 +103,27 @@ const struct global_option *args_find_global(const char *word)
     return NULL;
 }
 
+static int set_global(struct session *session, const struct global_option *option, char ***words)
+{
+    static const char *given[G_N_ELEMENTS(global_options)];
+    const char **earlier = &given[option - global_options];
+    const char *value = option->value ? take_value(&(char **){*words}) : NULL;
+
+    if (value && *earlier && strcmp(value, *earlier) != 0) {
+        g_autofree char *dashed = dashed_name(option->name);
+
+        return usage_error("--%s is given twice, as '%s' and as '%s', but takes one value.", dashed,
+                           *earlier, value);
+    }
+    *earlier = value;
+    return option->set(session, words);
+}
+
 int args_parse_globals(struct session *session, char ***words)
 {
     for (const struct global_option *option; **words && (option = args_find_global(**words));
          ++*words)
-        if (option->set(session, words) != EXIT_OK)
+        if (set_global(session, option, words) != EXIT_OK)
             return EXIT_USAGE;
     return EXIT_OK;
 }
@@ -129,7 +145,7 @@ static int parse_short(struct session *session, const struct syntax *syntax, cha
     EACH_MEMBER (entry, field_members(syntax->record))
         if (member_is(entry.value, "x-short", word))
             return assign(session, syntax->record, params, entry.key, "true");
-    return global ? global->set(session, words) : usage_error("Unknown option %s.", word);
+    return global ? set_global(session, global, words) : usage_error("Unknown option %s.", word);
 }
 
 static int parse_long(struct session *session, const struct syntax *syntax, char ***words,
@@ -142,7 +158,7 @@ static int parse_long(struct session *session, const struct syntax *syntax, char
     const char *next = (*words)[1];
 
     if (!field && global)
-        return global->set(session, words);
+        return set_global(session, global, words);
     if (!field && !has_equals && (g_str_has_prefix(path, "no-") || g_str_has_prefix(path, "no_")) &&
         field_is(assign_field(syntax->record, path + 3), "bool"))
         return assign(session, syntax->record, params, path + 3, "false");

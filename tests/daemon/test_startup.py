@@ -113,3 +113,9 @@ def test_a_reload_changes_who_is_an_admin(daemon):
     daemon.write_settings({"admin_group": users.USER_GROUP})
     daemon.reload()
     assert role() == "admin"
+
+
+@pytest.mark.parametrize("option", ["socket", "capped-socket", "config", "state-dir", "metrics"])
+def test_no_value_of_an_option_is_dropped(option):
+    result = run(program("rdmad"), "--version", f"--{option}", "a", f"--{option}=b", status=2)
+    assert f"--{option} is given twice" in result.stderr
