@@ -92,6 +92,9 @@ struct syntax method_syntax(json_object *method)
         json_object_object_add(persist, "default", json_object_new_boolean(true));
     if (limit)
         json_object_object_del(limit, "default");
+    if (find_view(name)->streams_data)
+        json_object_object_add(field_member(record, "data"), "x-streamed",
+                               json_object_new_boolean(true));
     EACH_MEMBER (extra, extra_fields)
         json_object_object_add(field_members(record), extra.key, json_object_get(extra.value));
     return (struct syntax){
@@ -161,7 +164,9 @@ static int run_method(struct session *session, json_object *method, char **words
 
     if (status == EXIT_OK)
         status = args_check_required(&syntax, params);
-    return status == EXIT_OK ? call_and_print(session, name, params, extras) : status;
+    if (status != EXIT_OK)
+        return status;
+    return (view->run ? view->run : call_and_print)(session, name, params, extras);
 }
 
 static int wrong_verb(const char *group, const char *verb)

@@ -27,6 +27,11 @@ struct method_view {
     const char *options;
     /* May change params before they are checked and sent. */
     int (*prepare)(struct session *session, json_object *params, json_object *extras);
+    /* Its "data" comes as typed if that is @FILE, and `run` reads the file. */
+    bool streams_data;
+    /* Makes the calls and prints the result, in place of one call and the hooks below. */
+    int (*run)(struct session *session, const char *method, json_object *params,
+               json_object *extras);
     /* Runs between a successful call and the printing of its result. */
     void (*conclude)(struct session *session);
     /* Prints the result, unless --json was given. */

@@ -24,8 +24,10 @@
     X(daemon_ping_view) \
     X(device_list_view) \
     X(dm_read_view) \
+    X(dm_write_view) \
     X(event_list_view) \
     X(mr_read_view) \
+    X(mr_write_view) \
     X(port_counters_view) \
     X(port_health_view) \
     X(qp_connect_view) \
@@ -33,7 +35,8 @@
     X(region_list_view) \
     X(rpc_discover_view) \
     X(txn_run_view) \
-    X(umem_read_view)
+    X(umem_read_view) \
+    X(umem_write_view)
 /* clang-format on */
 
 #define DECLARE_COMMAND(name) extern const struct command name;

@@ -152,7 +152,7 @@ static int explain_refusal(const struct session *session, int status,
 
     if (session->json) {
         json_object_object_add(error, "message", json_object_new_string(message));
-        fprintf(stderr, "%s\n", json_text(error));
+        term_json_line(stderr, json_text(error));
         return EXIT_REFUSED;
     }
     if (member(data, "errno"))
@@ -160,6 +160,20 @@ static int explain_refusal(const struct session *session, int status,
     else
         fail(EXIT_REFUSED, "%s", message);
     explain_data(session, message, data);
+    return EXIT_REFUSED;
+}
+
+int session_refuse_params(const struct session *session, const char *message)
+{
+    if (!session->json)
+        return fail(EXIT_REFUSED, "%s (EINVAL)", message);
+
+    g_autoptr(json_object) error = json_object_new_object();
+
+    json_object_object_add(error, "code", json_object_new_int(RD_INVALID_PARAMS));
+    json_object_object_add(error, "message", json_object_new_string(message));
+    json_object_object_add(error, "data", json_tokener_parse("{\"errno\": \"EINVAL\"}"));
+    term_json_line(stderr, json_text(error));
     return EXIT_REFUSED;
 }
 

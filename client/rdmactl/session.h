@@ -45,5 +45,8 @@ int session_call(struct session *session, const char *method, json_object *param
 int session_list(struct session *session, const char *method, json_object *params,
                  json_object **result);
 
+/* Refuses with EINVAL as the daemon would, for what only rdmactl can see over several calls. */
+int session_refuse_params(const struct session *session, const char *message);
+
 /* The parameter that takes a page's "next". */
 const char *session_cursor_name(const char *method);

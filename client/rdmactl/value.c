@@ -6,10 +6,13 @@
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/rdmactl/format.h"
 #include "client/rdmactl/names.h"
 #include "client/rdmactl/schema.h"
+#include "protocol/foreign.h"
 #include "protocol/parse.h"
 
 #define DIGITS "0123456789"
@@ -18,7 +21,7 @@
 
 enum {
     /* Far above what a message may hold; it only keeps a device file from filling memory. */
-    LARGEST_FILE = 256 << 20,
+    MAX_FILE_BYTES = 256 << 20,
 };
 
 static const char *const true_words[] = {"true", "yes", "on", NULL};
@@ -34,22 +37,50 @@ static bool consists_of(const char *text, const char *characters)
     return *text && text[strspn(text, characters)] == '\0';
 }
 
-static int read_file(const char *label, const char *path, GString *into)
+int value_open_file(const char *path)
 {
-    bool is_stdin = strcmp(path, "-") == 0;
-    int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    return strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                  : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+}
+
+const char *value_file_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+/* 0, or an errno: EFBIG if it holds more than max_length bytes. */
+static int read_at_most(int fd, size_t max_length, GString *into)
+{
     char block[65536];
-    ssize_t got = -1;
+    struct stat status;
+    ssize_t got;
 
-    while (fd >= 0 && into->len <= LARGEST_FILE && (got = read(fd, block, sizeof(block))) > 0)
+    /* A small size proves nothing: the files of sysfs all claim one page. */
+    if (fstat(fd, &status) == 0 && status.st_size > MAX_FILE_BYTES)
+        return EFBIG;
+    while ((got = read(fd, block, sizeof(block))) > 0) {
         g_string_append_len(into, block, got);
+        if (into->len > max_length)
+            return EFBIG;
+    }
+    return got < 0 ? errno : 0;
+}
 
-    int error = got > 0 ? EFBIG : errno;
+static int read_file(const char *label, const char *path, size_t max_length, GString *into)
+{
+    int fd = value_open_file(path);
+    int error = fd < 0 ? errno : read_at_most(fd, max_length, into);
 
     if (fd >= 0)
         close(fd);
-    if (got != 0)
-        return usage_error("%s: cannot read %s: %s.", label, is_stdin ? "standard input" : path,
+    if (error == EFBIG) {
+        g_autofree char *size = format_size(max_length);
+
+        return usage_error("%s takes at most %s, and %s is longer.", label, size,
+                           value_file_name(path));
+    }
+    if (error)
+        return usage_error("%s: cannot read %s: %s.", label, value_file_name(path),
                            strerror(error));
     return EXIT_OK;
 }
@@ -76,14 +107,18 @@ int value_parse_json(const char *label, const char *text, json_object **ret)
     g_autoptr(GString) source = g_string_new(*text == '@' ? "" : text);
     struct rd_error error = {0};
 
-    if (*text == '@' && read_file(label, text + 1, source) != EXIT_OK)
+    if (*text == '@' && read_file(label, text + 1, MAX_FILE_BYTES, source) != EXIT_OK)
         return EXIT_USAGE;
     if (rd_parse_document(source->str, source->len, ret, &error) == 0)
         return EXIT_OK;
 
     g_autofree char *place = locate_fault(source);
+    const char *format = *text == '@' ? rd_foreign_format(source->str) : NULL;
 
-    fail(EXIT_USAGE, "%s%s: %s", label, place, error.message);
+    if (format)
+        fail(EXIT_USAGE, "%s: This looks like %s, but the file must be JSON.", label, format);
+    else
+        fail(EXIT_USAGE, "%s%s: %s", label, place, error.message);
     rd_error_clear(&error);
     return EXIT_USAGE;
 }
@@ -150,17 +185,18 @@ static int decode_hex(const char *label, const char *digits, GString *into)
 }
 
 /* The bytes may be a key, so no message repeats them. */
-static int parse_bytes(const char *label, const char *text, json_object **ret)
+static int parse_bytes(json_object *field, const char *label, const char *text, json_object **ret)
 {
+    size_t max_length = member_number(field, "x-max-bytes");
     g_autoptr(GString) bytes = g_string_new(NULL);
     int status = EXIT_OK;
 
-    if (is_base64(text)) {
+    if (is_base64(text) || (*text == '@' && member_true(field, "x-streamed"))) {
         *ret = json_object_new_string(text);
         return EXIT_OK;
     }
     if (*text == '@')
-        status = read_file(label, text + 1, bytes);
+        status = read_file(label, text + 1, max_length ? max_length : MAX_FILE_BYTES, bytes);
     else if (g_str_has_prefix(text, "text:"))
         g_string_append(bytes, text + strlen("text:"));
     else if (g_str_has_prefix(text, "hex:"))
@@ -222,7 +258,7 @@ int value_parse(struct session *session, json_object *field, const char *label, 
                 json_object **ret)
 {
     if (field_is(field, "bytes"))
-        return parse_bytes(label, text, ret);
+        return parse_bytes(field, label, text, ret);
     if (field_is(field, "fd"))
         return parse_descriptor(session, label, text, ret);
     if (field_is(field, "double"))

@@ -16,3 +16,8 @@ int value_parse_json(const char *label, const char *text, json_object **ret);
 
 /* Whether text is true, false, yes, no, on or off. */
 bool value_is_boolean(const char *text);
+
+/* For the FILE of @FILE: a descriptor to read and close, or -1 with errno; and its name in
+ * messages. */
+int value_open_file(const char *path);
+const char *value_file_name(const char *path);

@@ -105,6 +105,25 @@ def test_help_covers_the_schema_without_a_daemon(server, group):
     assert not server.requests
 
 
+def test_an_option_may_be_repeated_with_the_same_value(server):
+    assert server.sent(f"--socket {server.path} pd get p --json --socket={server.path}") == {
+        "id": "p"}
+
+
+@pytest.mark.parametrize("line", ["export", "export --json", "call a.b"])
+def test_json_has_no_raw_control_character(server, line):
+    result = {"name": "s", "objects": [{"k\x9b": "\x1b\x7f\x9b2J\u202e\xe9"}]}
+    server.results(result)
+    output = server.ctl(line).stdout
+    assert json.loads(output) == result
+    assert output.replace("\n", "").isprintable() and "\xe9" in output
+
+
+def test_a_plan_that_adopts_ends_its_line(server):
+    server.results({"name": "s", "adopted": ["p"]})
+    assert "exists already: p.\n" in server.ctl("apply - --name s", input='{"objects": []}').stdout
+
+
 def test_help_on_help_is_the_overview(server):
     assert server.ctl("help help").stdout == server.ctl("--help").stdout
 
@@ -213,10 +232,16 @@ def test_descriptors_by_path_and_by_number(server, tmp_path):
     ("mr create --pd p --fd 99", "Bad file descriptor"),
     ("call a.b '{\"a\": 1, \"a\": 2}'", "twice"),
     ("--reply-timeout soon status", "number of seconds"),
+    ("-H a.invalid -H b.invalid status", "--host is given twice, as 'a.invalid' and as 'b."),
+    ("--host=a.invalid pd list -H b.invalid", "--host is given twice"),
+    ("--socket a pd --socket=b list", "--socket is given twice"),
+    ("--vfio 3b:00.0 status --vfio 3c:00.0 --socket a", "--vfio is given twice"),
+    ("--reply-timeout 1 status --reply-timeout 2", "--reply-timeout is given twice"),
+    ("uar ring u --data @/dev/zero", "--data takes at most 8 B"),
     ("selftest --only [null]", "Unknown check"),
 ])
 def test_wrong_usage_sends_nothing(server, tmp_path, line, message):
-    result = server.ctl(line, status=2, cwd=tmp_path)
+    result = server.ctl(line, env={"RDMAD_SSH": "false"}, status=2, cwd=tmp_path)
     assert message in result.stderr
     assert not result.stdout and not server.requests
 

@@ -4,19 +4,22 @@
 #include <string.h>
 
 #include "client/rdmactl/command.h"
+#include "client/rdmactl/transfer.h"
 #include "protocol/spelling.h"
 
 enum {
     ROW = 16
 };
 
-static int prepare(struct session *session, json_object *params, json_object *extras)
-{
-    if (session->json && member_true(extras, "raw"))
-        return usage_error("Give --raw or --json, not both.");
-    copy_member(extras, params, "offset");
-    return EXIT_OK;
-}
+struct output {
+    bool is_raw, is_json;
+    bool is_open; /* the JSON has begun */
+
+    /* The hex dump's. */
+    uint64_t start, at, end;
+    guchar row[ROW]; /* the one before `at` */
+    bool is_skipping;
+};
 
 static void dump_row(uint64_t offset, const guchar *bytes, size_t count)
 {
@@ -36,36 +39,109 @@ static void dump_row(uint64_t offset, const guchar *bytes, size_t count)
 }
 
 /* As hexdump -C does, a star stands for rows that repeat the one above. */
-static void dump(uint64_t start, const guchar *bytes, size_t length)
+static void dump(struct output *out, const guchar *bytes, size_t length)
 {
-    bool skipping = false;
-
-    for (size_t at = 0; at < length; at += ROW) {
-        bool repeats =
-            at > 0 && at + ROW < length && memcmp(bytes + at, bytes + at - ROW, ROW) == 0;
+    for (size_t at = 0; at < length; at += ROW, out->at += ROW) {
+        size_t count = MIN(length - at, ROW);
+        bool repeats = out->at > out->start && out->at + ROW < out->end &&
+                       memcmp(bytes + at, out->row, count) == 0;
 
         if (!repeats)
-            dump_row(start + at, bytes + at, MIN(length - at, ROW));
-        else if (!skipping)
+            dump_row(out->at, bytes + at, count);
+        else if (!out->is_skipping)
             puts("*");
-        skipping = repeats;
+        out->is_skipping = repeats;
+        memcpy(out->row, bytes + at, count);
     }
 }
 
-static int render(json_object *result, json_object *extras)
+static void print_piece(struct output *out, json_object *result)
 {
+    const char *text = member(result, "data") ? member_text(result, "data") : "";
     size_t length = 0;
-    g_autofree guchar *bytes = g_base64_decode(member_text(result, "data"), &length);
-    uint64_t offset = 0;
 
-    /* The daemon has taken it, so it is a size. */
-    if (member(extras, "offset"))
-        rd_parse_size(member_text(extras, "offset"), &offset);
-    if (member_true(extras, "raw"))
+    /* Only the last piece has padding, so the pieces join into one string. */
+    if (out->is_json) {
+        fputs(out->is_open ? "" : "{\n  \"data\": \"", stdout);
+        term_print(stdout, STYLE_PLAIN, text);
+        out->is_open = true;
+        return;
+    }
+
+    g_autofree guchar *bytes = g_base64_decode(text, &length);
+
+    if (out->is_raw)
         fwrite(bytes, 1, length, stdout);
     else
-        dump(offset, bytes, length);
+        dump(out, bytes, length);
+}
+
+static int read_pieces(struct transfer *transfer, uint64_t length, struct output *out)
+{
+    out->end = out->start + length;
+    do {
+        g_autoptr(json_object) result = NULL;
+        uint64_t piece = MIN(out->end - transfer->offset, transfer->piece_bytes);
+        int status =
+            transfer_piece(transfer, piece, "length", json_object_new_uint64(piece), &result);
+
+        if (status != EXIT_OK)
+            return status;
+        print_piece(out, result);
+    } while (transfer->offset < out->end && !ferror(stdout));
     return EXIT_OK;
+}
+
+/* With a NULL length, all the rest. */
+static int read_large(struct session *session, const char *method, json_object *params,
+                      const uint64_t *length, struct output *out)
+{
+    struct transfer transfer;
+    int status = transfer_start(&transfer, session, method, params);
+
+    if (status == EXIT_OK && length && *length > transfer.room)
+        status = transfer_refuse(&transfer, "--length");
+    if (status == EXIT_OK)
+        status = read_pieces(&transfer, length ? *length : transfer.room, out);
+    json_object_put(transfer.object);
+    return status;
+}
+
+static int read_small(struct session *session, const char *method, json_object *params,
+                      uint64_t length, struct output *out)
+{
+    g_autoptr(json_object) result = NULL;
+    int status = session_call(session, method, params, &result);
+
+    out->end = out->start + length;
+    if (status == EXIT_OK)
+        print_piece(out, result);
+    return status;
+}
+
+static int run(struct session *session, const char *method, json_object *params,
+               json_object *extras)
+{
+    struct output out = {.is_json = session->json, .is_raw = member_true(extras, "raw")};
+    bool has_length = member(params, "length");
+    uint64_t length = 0;
+
+    if (out.is_json && out.is_raw)
+        return usage_error("Give --raw or --json, not both.");
+    /* What is no size stays 0 here, and the daemon refuses it. */
+    if (member(params, "offset"))
+        rd_parse_size(member_text(params, "offset"), &out.start);
+    if (has_length && !rd_parse_size(member_text(params, "length"), &length))
+        length = 0;
+    out.at = out.start;
+
+    int status = has_length && length <= TRANSFER_SMALL_BYTES
+                     ? read_small(session, method, params, length, &out)
+                     : read_large(session, method, params, has_length ? &length : NULL, &out);
+
+    if (status == EXIT_OK && out.is_json)
+        puts("\"\n}");
+    return status;
 }
 
 /* clang-format off */
@@ -74,7 +150,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-#define READS_BYTES .options = fields, .prepare = prepare, .render = render
+#define READS_BYTES .options = fields, .run = run
 
 const struct method_view mr_read_view = {.method = "mr.read", READS_BYTES};
 const struct method_view dm_read_view = {.method = "dm.read", READS_BYTES};
