@@ -53,8 +53,8 @@ static void check_errors(struct exam *exam, json_object *port, json_object *heal
     if (full)
         findings_add(&exam->findings, FINDING_counter_saturated, subject_of(port),
                      SAY("These counters are full, and hide new errors: %s.", full),
-                     SAY("Clear them with 'perfquery -R -C %s -P %s'.", member_text(port, "device"),
-                         member_text(port, "port")));
+                     SAY("Clear them with 'perfquery -R -C %s -P %s'.",
+                         shell_word(member_text(port, "device")), member_text(port, "port")));
 }
 
 static void check_downs(struct exam *exam, json_object *port, json_object *health)
@@ -65,13 +65,15 @@ static void check_downs(struct exam *exam, json_object *port, json_object *healt
     const char *device = member_text(port, "device");
 
     if (member_true(health, "flapping"))
-        findings_add(&exam->findings, FINDING_port_flapping, subject_of(port),
-                     SAY("It has gone down %s in the last %s.", times, window),
-                     SAY(CABLE_ADVICE ". 'rdmactl port health %s' lists the downs.", device));
+        findings_add(
+            &exam->findings, FINDING_port_flapping, subject_of(port),
+            SAY("It has gone down %s in the last %s.", times, window),
+            SAY(CABLE_ADVICE ". 'rdmactl port health %s' lists the downs.", shell_word(device)));
     else if (count > 0 && is_active(port) && health)
-        findings_add(&exam->findings, FINDING_port_was_down, subject_of(port),
-                     SAY("It has gone down %s in the last %s.", times, window),
-                     SAY("'rdmactl port health %s' tells when, and what that hit.", device));
+        findings_add(
+            &exam->findings, FINDING_port_was_down, subject_of(port),
+            SAY("It has gone down %s in the last %s.", times, window),
+            SAY("'rdmactl port health %s' tells when, and what that hit.", shell_word(device)));
     else if (count > 0 && is_active(port))
         findings_add(&exam->findings, FINDING_port_was_down, subject_of(port),
                      SAY("It has gone down %s since its counters began.", times),
@@ -92,7 +94,7 @@ static void check_speed(struct exam *exam, json_object *port, json_object *healt
                      (int)member_number(health, "best_lanes")),
                  SAY(CABLE_ADVICE ". If this is meant, run 'rdmactl port reset-health %s --port "
                                   "%s'.",
-                     member_text(port, "device"), member_text(port, "port")));
+                     shell_word(member_text(port, "device")), member_text(port, "port")));
 }
 
 void check_history(struct exam *exam, json_object *port)

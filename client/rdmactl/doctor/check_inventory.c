@@ -60,7 +60,7 @@ static void check_vanished(struct exam *exam)
             member(item.value, "since")
                 ? SAY("Look for the card in 'lspci' and 'dmesg'. If it was taken away on "
                       "purpose, run 'rdmactl port reset-health %s --port %u'.",
-                      port.device, port.port)
+                      shell_word(port.device), port.port)
                 : SAY("Look for the card in 'lspci' and 'dmesg', or correct expected_up."));
     }
 }

@@ -47,7 +47,7 @@ static void check_inactive(struct exam *exam, json_object *port)
                      is_infiniband ? SAY("Check the cable, its modules and the switch's port.")
                                    : SAY("Run 'ip link set %s up', and check the cable, its "
                                          "modules and the switch's port.",
-                                         netdev_of(port)));
+                                         shell_word(netdev_of(port))));
 }
 
 static void check_gid(struct exam *exam, json_object *port)
@@ -59,7 +59,7 @@ static void check_gid(struct exam *exam, json_object *port)
                      SAY("It has no GID here, so no QP can connect through it."),
                      SAY("Give it an address: 'ip address add ADDRESS/PREFIX dev %s'. A container "
                          "sees only the GIDs of its own interfaces.",
-                         netdev_of(port)));
+                         shell_word(netdev_of(port))));
     else if (rank > RD_GID_ROUTABLE_IPV6)
         findings_add(&exam->findings, FINDING_no_routable_gid, subject_of(port),
                      SAY("Its best GID, at index %s, reaches only its own segment. %s",
@@ -67,7 +67,7 @@ static void check_gid(struct exam *exam, json_object *port)
                      rank == RD_GID_ADDRESSED_V1
                          ? SAY("Enable RoCE v2 in the driver or the firmware, if the card has it.")
                          : SAY("Give it an address: 'ip address add ADDRESS/PREFIX dev %s'.",
-                               netdev_of(port)));
+                               shell_word(netdev_of(port))));
 }
 
 static void check_mtu(struct exam *exam, json_object *port)
@@ -83,7 +83,7 @@ static void check_mtu(struct exam *exam, json_object *port)
                          "and large ones may time out.",
                          rdma, netdev_of(port), netdev),
                      SAY("Run 'ip link set %s mtu %d', and allow as much on the switches.",
-                         netdev_of(port), rdma + ROCE_HEADER_BYTES));
+                         shell_word(netdev_of(port)), rdma + ROCE_HEADER_BYTES));
     else if (netdev >= 2 * rdma + ROCE_HEADER_BYTES && rdma < member_number(port, "max_mtu"))
         findings_add(&exam->findings, FINDING_rdma_mtu_too_small, subject_of(port),
                      SAY("Its RDMA MTU is only %d, although %s has an MTU of %d. A peer that uses "
