@@ -16,7 +16,7 @@ BuildRequires:  pkgconfig(json-c)
 BuildRequires:  pkgconfig(libcrypto)
 BuildRequires:  pkgconfig(libevent)
 BuildRequires:  pkgconfig(libisal)
-BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(libsystemd) >= 246
 BuildRequires:  python3-devel
 BuildRequires:  rdma-core-devel >= 44
 BuildRequires:  systemd-rpm-macros
