@@ -181,12 +181,21 @@ static int undo_method(struct rd_action *action)
     return action->call.method->undo(&action->call);
 }
 
-/* A method with no target runs in the daemon's own context on the device that it names. */
+/*
+ * A method with no target runs in the daemon's own context on the device that it names. One that
+ * takes no device waits for nobody.
+ */
 static int place_on_device(struct rd_action *action)
 {
     struct rd_call *call = &action->call;
-    const struct rd_field *field = rd_record_find(call->method->params(), "device");
+    const struct rd_field *field = rd_record_find(rd_method_params(call->method), "device");
 
+    if (!field) {
+        call->context = rd_context_new(NULL);
+        rd_plan_take_turn(action->txn, call->context);
+        rd_context_unref(call->context);
+        return 0;
+    }
     call->device = rd_device_find_usable(*(char **)rd_field_slot(field, call->params), call->error);
     if (!call->device)
         return -call->error->number;
