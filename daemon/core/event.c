@@ -212,7 +212,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
         .type = event->type,
         .device_name = header.device,
         .device_guid = device ? device->node_guid : 0,
-        .owner = object ? object->owner : NULL,
+        .owner = object ? object->owner : event->owner,
         .hit = event->hit ? remember_hit(event->hit) : NULL,
         .text = g_string_free(text, FALSE),
     };

@@ -35,6 +35,7 @@ struct rd_event {
     const struct rd_device *device; /* NULL: that of the object, if any */
     uint32_t port;                  /* 0: none */
     const struct rd_object *object; /* then only its owner and admins see the event */
+    const struct rd_user *owner;    /* the same for an event with no object; NULL: everybody */
     const struct rd_user *cause;    /* whose share of the log it takes; NULL: the object's owner */
     const GPtrArray *hit;           /* rd_object, or NULL */
     const void *details;
