@@ -5,11 +5,11 @@
 #include <glib.h>
 #include <string.h>
 
-#define LONGEST_WORD 64
+#define MAX_WORD 64
 
 static size_t edit_distance(const char *a, const char *b, size_t b_length)
 {
-    size_t row[LONGEST_WORD + 1];
+    size_t row[MAX_WORD + 1];
 
     for (size_t j = 0; j <= b_length; j++)
         row[j] = j;
@@ -28,14 +28,16 @@ static size_t edit_distance(const char *a, const char *b, size_t b_length)
 
 void rd_suggestion_offer(struct rd_suggestion *suggestion, const char *candidate)
 {
-    size_t length = strnlen(suggestion->wrong, LONGEST_WORD + 1);
+    size_t length = strnlen(suggestion->wrong, MAX_WORD + 1);
+    size_t limit = length / 4 + 1;
 
-    if (length > LONGEST_WORD)
+    /* A difference in length is a least distance, so no long word is ever read to its end. */
+    if (length > MAX_WORD || strnlen(candidate, length + limit + 1) > length + limit)
         return;
 
     size_t distance = edit_distance(candidate, suggestion->wrong, length);
 
-    if (distance > length / 4 + 1 || (suggestion->best && distance >= suggestion->distance))
+    if (distance > limit || (suggestion->best && distance >= suggestion->distance))
         return;
     suggestion->best = candidate;
     suggestion->distance = distance;
