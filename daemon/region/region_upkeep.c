@@ -286,8 +286,7 @@ static void stop(void)
 }
 
 static const struct rd_event_type *const events[] = {&rd_region_registered_event,
-                                                     &unregistered_event, &leftovers_event,
-                                                     &rd_region_not_restored_event, NULL};
+                                                     &unregistered_event, &leftovers_event, NULL};
 
 RD_MODULE(region_upkeep, .events = events, .start = rd_records_restore, .is_ready = is_ready,
           .stop = stop, .on_event = on_event);
