@@ -2,6 +2,7 @@
 /* The state directory. */
 #include "daemon/store.h"
 
+#include "daemon/log.h"
 #include "protocol/parse.h"
 
 #include <dirent.h>
@@ -14,8 +15,24 @@
 #include <unistd.h>
 
 #define SUFFIX ".json"
+#define DRAFT_SUFFIX ".new"
 
 static char *directory;
+
+/* A crash in the middle of a write leaves a draft, and its record may never be written again. */
+static void remove_drafts(const char *folder, bool with_subfolders)
+{
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+
+        if (g_str_has_suffix(name, SUFFIX DRAFT_SUFFIX))
+            unlink(path);
+        else if (with_subfolders)
+            remove_drafts(path, false);
+    }
+}
 
 int rd_store_open(const char *path, struct rd_error *error)
 {
@@ -28,6 +45,7 @@ int rd_store_open(const char *path, struct rd_error *error)
 
     if (r == 0) {
         directory = g_strdup(path);
+        remove_drafts(directory, true);
         return 0;
     }
     if (fd >= 0)
@@ -76,15 +94,25 @@ static int write_durably(const char *path, const char *text)
     return r;
 }
 
+static int make_folder(const char *folder)
+{
+    if (g_file_test(folder, G_FILE_TEST_IS_DIR))
+        return 0;
+    return g_mkdir_with_parents(folder, 0700) < 0 ? rd_errno() : sync_folder(directory);
+}
+
+static int refuse_write(const char *path, int r, struct rd_error *error)
+{
+    rd_fail(error, -r, "%s cannot be written: %s.", path, g_strerror(-r));
+    return r == -ENOSPC || r == -EDQUOT ? rd_error_limit(error, RD_STORE_LIMIT) : r;
+}
+
 static int replace(const char *path, const char *text)
 {
-    /* A fixed name, so that crashes cannot pile up drafts. */
-    g_autofree char *draft = g_strconcat(path, ".new", NULL);
+    g_autofree char *draft = g_strconcat(path, DRAFT_SUFFIX, NULL);
     g_autofree char *folder = g_path_get_dirname(path);
-    int r = 0;
+    int r = make_folder(folder);
 
-    if (!g_file_test(folder, G_FILE_TEST_IS_DIR))
-        r = g_mkdir_with_parents(folder, 0700) < 0 ? rd_errno() : sync_folder(directory);
     if (r == 0)
         r = write_durably(draft, text);
     if (r == 0 && rename(draft, path) < 0)
@@ -103,10 +131,22 @@ int rd_store_write(const char *name, unsigned int version, const char *body, str
     g_autofree char *text = g_strdup_printf("{\"version\":%u,\"body\":%s}\n", version, body);
     int r = replace(path, text);
 
-    if (r == 0)
+    return r < 0 ? refuse_write(path, r, error) : 0;
+}
+
+int rd_store_move(const char *name, const char *new_name, struct rd_error *error)
+{
+    if (!directory)
         return 0;
-    rd_fail(error, -r, "%s cannot be written: %s.", path, g_strerror(-r));
-    return r == -ENOSPC || r == -EDQUOT ? rd_error_limit(error, RD_STORE_LIMIT) : r;
+
+    g_autofree char *path = path_of(name);
+    g_autofree char *new_path = path_of(new_name);
+    g_autofree char *folder = g_path_get_dirname(new_path);
+    int r = make_folder(folder);
+
+    if (r == 0)
+        r = rename(path, new_path) < 0 ? rd_errno() : sync_folder(folder);
+    return r < 0 ? refuse_write(new_path, r, error) : 0;
 }
 
 int rd_store_explain_damage(const char *name, struct rd_error *error)
@@ -169,9 +209,29 @@ int rd_store_remove(const char *name, struct rd_error *error)
     g_autofree char *folder = g_path_get_dirname(path);
     int r = unlink(path) < 0 ? rd_errno() : sync_folder(folder);
 
-    if (r == 0 || r == -ENOENT)
+    if (r == 0 || r == -ENOENT || r == -ENOTDIR)
         return 0;
     return rd_fail(error, -r, "%s cannot be removed: %s.", path, g_strerror(-r));
+}
+
+void rd_store_remove_or_warn(const char *name)
+{
+    struct rd_error error = {0};
+
+    if (rd_store_remove(name, &error) < 0)
+        rd_log(LOG_WARNING, "%s", error.message);
+    rd_error_clear(&error);
+}
+
+uint64_t rd_store_number_of(const char *name)
+{
+    const char *digits = name + strlen(name);
+    guint64 number = 0;
+
+    while (digits > name && g_ascii_isdigit(digits[-1]))
+        digits--;
+    g_ascii_string_to_unsigned(digits, 10, 1, UINT64_C(1) << 53, &number, NULL);
+    return number;
 }
 
 static int is_record(const struct dirent *entry)

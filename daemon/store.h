@@ -12,7 +12,10 @@
 /* The `limit` of a write that finds the disk full. */
 #define RD_STORE_LIMIT "StateDirectory"
 
-/* Makes the directory and locks it against other daemons. With NULL, nothing is ever stored. */
+/*
+ * Makes the directory, locks it against other daemons, and removes the drafts that a crash has
+ * left. With NULL, nothing is ever stored.
+ */
 int rd_store_open(const char *path, struct rd_error *error);
 
 bool rd_store_is_open(void);
@@ -20,6 +23,9 @@ bool rd_store_is_open(void);
 /* `body` is JSON text. When this returns 0, the record is on disk or there is no directory. */
 int rd_store_write(const char *name, unsigned int version, const char *body,
                    struct rd_error *error);
+
+/* Renames a record atomically, also into another folder. */
+int rd_store_move(const char *name, const char *new_name, struct rd_error *error);
 
 /*
  * The caller owns *body. Fails with ENOENT if there is no record, with EBADMSG if it is damaged and
@@ -34,6 +40,10 @@ int rd_store_explain_damage(const char *name, struct rd_error *error);
 
 /* A record that is not there counts as removed. */
 int rd_store_remove(const char *name, struct rd_error *error);
+void rd_store_remove_or_warn(const char *name);
+
+/* The object number that a record's name ends in, or 0. */
+uint64_t rd_store_number_of(const char *name);
 
 /*
  * The names of the records in one folder, sorted. The caller unrefs the array. If the folder is

@@ -2,8 +2,8 @@
 /* One apply from end to end. */
 #include "daemon/declared/apply.h"
 
+#include "daemon/declared/leftovers.h"
 #include "daemon/declared/report.h"
-#include "daemon/log.h"
 #include "daemon/store.h"
 #include "protocol/value.h"
 
@@ -13,7 +13,7 @@ static void set_problem(struct rd_set *set, const struct rd_error *error)
 
     set->problem = rd_error_text(error);
     if (g_strcmp0(before, set->problem) != 0)
-        rd_log(LOG_ERR, "Set \"%s\" failed: %s", set->name, set->problem);
+        rd_set_announce_failure(set, set->problem);
 }
 
 static void report_failure(struct rd_apply *apply)
@@ -67,6 +67,43 @@ static void note_remade(struct rd_error *error, const struct rd_difference *diff
     error->data.remade.items = (char **)g_ptr_array_free(names, FALSE);
 }
 
+static void end_journal(struct rd_job *job)
+{
+    const struct rd_apply *apply = RD_CONTAINER(job, struct rd_apply, ending);
+
+    /* If both have one, it is the same. */
+    rd_journal_end(apply->change.journal.name ? &apply->change.journal
+                                              : &apply->restoration.journal);
+}
+
+/* The caller is answered only once no crash can take the outcome back. */
+static void finish(struct rd_apply *apply, rd_job_fn answer)
+{
+    apply->ending = (struct rd_job){.run = end_journal, .done = answer};
+    if (apply->change.journal.name || apply->restoration.journal.name)
+        rd_job_start(&apply->ending);
+    else
+        answer(&apply->ending);
+}
+
+static void fail(struct rd_job *job)
+{
+    struct rd_apply *apply = RD_CONTAINER(job, struct rd_apply, ending);
+
+    report_failure(apply);
+    apply->done(apply);
+}
+
+static void give_up_on_strays(const GPtrArray *strays)
+{
+    for (guint i = 0; i < strays->len; i++) {
+        struct rd_object *stray = strays->pdata[i];
+
+        if (!stray->name)
+            rd_leftovers_add(stray);
+    }
+}
+
 static void on_restored(struct rd_execution *restoration)
 {
     struct rd_apply *apply = RD_CONTAINER(restoration, struct rd_apply, restoration);
@@ -76,19 +113,19 @@ static void on_restored(struct rd_execution *restoration)
         extend_message(error, " The old set could not be put back: %s", restoration->error.message);
         if (apply->request)
             set_problem(apply->set, error);
+        give_up_on_strays(apply->change.strays);
     } else {
         rd_report_success(apply->set, &restoration->difference);
         if (apply->change.has_acted)
             note_remade(error, &restoration->difference);
     }
-    report_failure(apply);
-    apply->done(apply);
+    finish(apply, fail);
 }
 
 static void on_timeout(struct rd_apply *apply)
 {
     apply->is_overdue = true;
-    apply->stalled();
+    apply->overdue_changed(apply);
     report_failure(apply);
 }
 
@@ -102,6 +139,14 @@ static void on_restoration_timeout(struct rd_execution *restoration)
     on_timeout(RD_CONTAINER(restoration, struct rd_apply, restoration));
 }
 
+/* The commit may stand, if it was a destroy that failed. */
+static enum rd_record_change way_back(const struct rd_apply *apply)
+{
+    if (!apply->change.has_acted || apply->change.record_change == RD_RECORD_STAYS)
+        return RD_RECORD_STAYS;
+    return apply->set->is_stored ? RD_RECORD_IS_WRITTEN : RD_RECORD_IS_REMOVED;
+}
+
 static void on_failure(struct rd_apply *apply)
 {
     struct rd_set *set = apply->set;
@@ -110,15 +155,16 @@ static void on_failure(struct rd_apply *apply)
         !apply->request && apply->declaration != set->declaration && !rd_set_is_whole(set);
 
     apply->is_overdue = false;
+    apply->overdue_changed(apply);
     /* The earlier failure is still the one to show. */
     apply->is_answered |=
         apply->change.difference.needs_proof && apply->change.error.number == EAGAIN;
-    if (!apply->change.has_acted && !is_in_the_way) {
-        report_failure(apply);
-        return apply->done(apply);
-    }
+    if (!apply->change.has_acted && !is_in_the_way)
+        return finish(apply, fail);
     apply->restoration = (struct rd_execution){
         .difference = {.set = set, .declaration = set->declaration, .strays = apply->change.strays},
+        .record_change = way_back(apply),
+        .restores = true,
         .timed_out = on_restoration_timeout,
         .done = on_restored,
     };
@@ -129,8 +175,6 @@ static char *warning_of(const struct rd_apply *apply)
 {
     const char *file = apply->set->file;
 
-    if (apply->update.error.code)
-        return g_strdup_printf("A restart will undo this. %s", apply->update.error.message);
     if (file)
         return g_strdup_printf("The next reload or restart applies %s to this set again.", file);
     if (apply->declaration && !rd_store_is_open())
@@ -138,8 +182,9 @@ static char *warning_of(const struct rd_apply *apply)
     return NULL;
 }
 
-static void succeed(struct rd_apply *apply)
+static void succeed(struct rd_job *job)
 {
+    struct rd_apply *apply = RD_CONTAINER(job, struct rd_apply, ending);
     struct rd_set *set = apply->set;
 
     if (apply->request) {
@@ -153,29 +198,30 @@ static void succeed(struct rd_apply *apply)
     apply->done(apply);
 }
 
-static bool belongs_in_store(const struct rd_set *set)
+static bool will_be_from_file(const struct rd_apply *apply)
 {
-    return set->declaration && !set->is_from_file && rd_store_is_open();
+    if (apply->declaration == apply->set->declaration)
+        return apply->set->is_from_file;
+    return apply->declaration && (apply->set->file || !apply->request);
 }
 
-static void on_stored(struct rd_job *job)
+static enum rd_record_change record_change_of(const struct rd_apply *apply)
 {
-    struct rd_apply *apply = RD_CONTAINER(job, struct rd_apply, update.job);
-    struct rd_set *set = apply->set;
+    const struct rd_set *set = apply->set;
 
-    if (apply->update.error.code) {
-        rd_log(LOG_ERR, "Set \"%s\": %s", set->name, apply->update.error.message);
-        set->is_stored = false;
-    } else {
-        set->is_stored = set->has_record = belongs_in_store(set);
-        g_clear_pointer(&set->record_problem, g_free);
-    }
-    succeed(apply);
+    if (!rd_store_is_open())
+        return RD_RECORD_STAYS;
+    if (apply->declaration && !apply->is_from_file)
+        return apply->request ? RD_RECORD_IS_WRITTEN : RD_RECORD_STAYS;
+    if (set->is_stored || (set->record_problem && apply->request && !set->file))
+        return RD_RECORD_IS_REMOVED;
+    return RD_RECORD_STAYS;
 }
 
 static void put_in_force(struct rd_apply *apply)
 {
     struct rd_set *set = apply->set;
+    enum rd_record_change record_change = apply->change.record_change;
     bool is_new = apply->declaration != set->declaration;
 
     rd_report_success(set, &apply->change.difference);
@@ -184,32 +230,28 @@ static void put_in_force(struct rd_apply *apply)
     if (apply->request)
         g_clear_pointer(&set->file_problem, g_free);
     if (apply->request || set->wanted == apply->declaration)
-        g_clear_pointer(&set->wanted, rd_declaration_unref);
+        rd_set_want(set, NULL);
+    if (record_change != RD_RECORD_STAYS) {
+        set->is_stored = record_change == RD_RECORD_IS_WRITTEN;
+        g_clear_pointer(&set->record_problem, g_free);
+    }
     if (!is_new)
         return;
-    set->is_from_file = apply->declaration && (set->file || !apply->request);
-    rd_declaration_unref(set->declaration);
-    set->declaration = rd_declaration_ref(apply->declaration);
+    set->is_from_file = apply->is_from_file;
+    rd_set_put_in_force(set, apply->declaration);
 }
 
 static void on_changed(struct rd_execution *change)
 {
     struct rd_apply *apply = RD_CONTAINER(change, struct rd_apply, change);
-    struct rd_set *set = apply->set;
 
+    if (!apply->request)
+        apply->set->resumes_force = false;
     if (change->error.code)
         return on_failure(apply);
-    if (apply->dry_run)
-        return succeed(apply);
-    put_in_force(apply);
-
-    bool keeps = belongs_in_store(set);
-    bool may_remove = set->has_record || (set->record_problem && apply->request && !set->file);
-
-    if (keeps ? apply->request != NULL : may_remove)
-        rd_record_update_start(&apply->update, set, keeps ? set->declaration : NULL, on_stored);
-    else
-        succeed(apply);
+    if (!apply->dry_run)
+        put_in_force(apply);
+    finish(apply, succeed);
 }
 
 void rd_apply_start(struct rd_apply *apply)
@@ -218,9 +260,12 @@ void rd_apply_start(struct rd_apply *apply)
 
     if (!apply->request && !rd_set_is_abandoned(set))
         apply->declaration = rd_declaration_ref(set->wanted ? set->wanted : set->declaration);
+    apply->is_from_file = will_be_from_file(apply);
+    apply->force |= !apply->request && set->resumes_force;
     apply->change = (struct rd_execution){
         .difference = {.set = set, .declaration = apply->declaration, .force = apply->force},
         .dry_run = apply->dry_run,
+        .record_change = record_change_of(apply),
         .timed_out = on_change_timeout,
         .done = on_changed,
     };
@@ -230,11 +275,9 @@ void rd_apply_start(struct rd_apply *apply)
     rd_execution_start(&apply->change);
 }
 
-void rd_apply_free(struct rd_apply *apply)
+void rd_apply_clear(struct rd_apply *apply)
 {
     rd_execution_clear(&apply->restoration);
     rd_execution_clear(&apply->change);
-    rd_error_clear(&apply->update.error);
     rd_declaration_unref(apply->declaration);
-    g_free(apply);
 }

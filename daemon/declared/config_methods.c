@@ -177,4 +177,6 @@ static const struct rd_method methods[] = {
 static const struct rd_group groups[] = {
     {"config", "Declared state: sets of objects that return by themselves"}, {0}};
 
-RD_MODULE(config_methods, .groups = groups, .methods = methods);
+static const struct rd_event_type *const events[] = {&rd_set_failed_event, NULL};
+
+RD_MODULE(config_methods, .groups = groups, .methods = methods, .events = events);

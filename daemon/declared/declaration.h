@@ -27,6 +27,8 @@ struct rd_entry {
     void *value;
     GArray *references;          /* rd_reference */
     struct rd_object *stand_ins; /* for each reference, an object with only a name and a context */
+
+    GList in_force_link, wanted_link; /* the table of sets' */
 };
 
 struct rd_declaration {

@@ -3,6 +3,7 @@
 #include "daemon/declared/difference.h"
 
 #include "daemon/declared/compare.h"
+#include "daemon/declared/leftovers.h"
 #include "daemon/declared/order.h"
 #include "daemon/declared/victims.h"
 #include "daemon/device/device.h"
@@ -140,6 +141,9 @@ static int follow_references(const struct search *search, struct rd_change *chan
 static int allow_replacement(const struct search *search, struct rd_change *change)
 {
     if (!change->is_adopted || search->difference->force || rd_object_is_lost(change->old))
+        return 0;
+    /* The set's file has changed while the daemon was away. */
+    if (rd_is_disposable(change->old))
         return 0;
     rd_fail(search->error, EEXIST,
             "The name is taken by %s, which no set declares and which would have to be replaced.",

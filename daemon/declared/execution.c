@@ -4,6 +4,7 @@
 
 #include "daemon/declared/leftovers.h"
 #include "daemon/declared/victims.h"
+#include "daemon/log.h"
 #include "daemon/store.h"
 
 #include <json.h>
@@ -56,6 +57,30 @@ static void add_destroys(struct rd_execution *execution)
     }
 }
 
+static const struct rd_journal *journal_of(const struct rd_call *call)
+{
+    return &((struct rd_execution *)call->session->data)->journal;
+}
+
+static int commit(struct rd_call *call)
+{
+    return rd_journal_commit(journal_of(call), call->error);
+}
+
+static int undo_commit(struct rd_call *call)
+{
+    return rd_journal_undo_commit(journal_of(call), call->error);
+}
+
+static void add_commit(struct rd_execution *execution)
+{
+    static const struct rd_method method = {
+        .name = "the write of the set", .effect = RD_UNDOABLE, .run = commit, .undo = undo_commit};
+
+    if (execution->journal.name && !execution->restores)
+        add_step(execution, NULL, &method, json_object_new_object());
+}
+
 /* So that the new objects can be made under their names while the old ones stand. */
 static void free_names(const struct rd_execution *execution)
 {
@@ -64,7 +89,7 @@ static void free_names(const struct rd_execution *execution)
     for (guint i = 0; i < changes->len; i++) {
         const struct rd_change *change = changes->pdata[i];
 
-        if (change->shown.action == RD_REPLACE)
+        if (change->shown.action == RD_REPLACE && change->old->phase == RD_LIVE)
             rd_object_rename(change->old, NULL);
     }
 }
@@ -152,7 +177,9 @@ static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
     execution->wants_second_try = is_crowded_out(execution, outcome);
     execution->error = *outcome->error;
     *outcome->error = (struct rd_error){.code = execution->error.code};
-    if (change->entry) {
+    if (!change) {
+        rd_error_field(&execution->error, NULL);
+    } else if (change->entry) {
         rd_entry_blame(change->entry, &execution->error);
     } else {
         g_autofree char *message = execution->error.message;
@@ -191,8 +218,10 @@ static void run_stage(struct rd_execution *execution, enum rd_stage stage)
     g_ptr_array_set_size(execution->changes, 0);
     if (stage != RD_STAGE_DESTROYS)
         add_creates_and_modifies(execution);
-    if (stage != RD_STAGE_REST)
+    if (stage != RD_STAGE_REST) {
+        add_commit(execution);
         add_destroys(execution);
+    }
     rd_txn_start(&(struct rd_txn_order){
         .purpose = execution->dry_run ? RD_FOR_DRY_RUN : RD_FOR_CLIENT,
         .session = execution->session,
@@ -215,18 +244,45 @@ static void unref_object(void *object)
     rd_object_unref(object);
 }
 
+static void begin_journal(struct rd_job *job)
+{
+    struct rd_execution *execution = RD_CONTAINER(job, struct rd_execution, job);
+
+    if (!execution->restores) {
+        rd_journal_begin(&execution->journal, &execution->error);
+    } else if (rd_journal_commit(&execution->journal, &execution->error) < 0) {
+        rd_log(LOG_ERR, "%s", execution->error.message);
+        rd_error_clear(&execution->error);
+    }
+}
+
+static void carry_out(struct rd_job *job)
+{
+    struct rd_execution *execution = RD_CONTAINER(job, struct rd_execution, job);
+
+    if (execution->error.code)
+        return execution->done(execution);
+    free_names(execution);
+    run_stage(execution, RD_STAGE_ALL);
+}
+
 void rd_execution_start(struct rd_execution *execution)
 {
     execution->session = rd_session_new(rd_declaring_user(), RD_ADMIN, 0);
     execution->session->applies_set = true;
+    execution->session->data = execution;
     execution->steps = g_array_new(FALSE, FALSE, sizeof(struct rd_step));
     g_array_set_clear_func(execution->steps, clear_step);
     execution->changes = g_ptr_array_new();
     execution->strays = g_ptr_array_new_with_free_func(unref_object);
     if (rd_difference_find(&execution->difference, &execution->error) < 0)
         return execution->done(execution);
-    free_names(execution);
-    run_stage(execution, RD_STAGE_ALL);
+    execution->job = (struct rd_job){.run = begin_journal, .done = carry_out};
+    if (!execution->dry_run && rd_store_is_open() &&
+        rd_journal_plan(&execution->journal, &execution->difference, execution->record_change))
+        rd_job_start(&execution->job);
+    else
+        carry_out(&execution->job);
 }
 
 void rd_execution_clear(struct rd_execution *execution)
@@ -235,6 +291,7 @@ void rd_execution_clear(struct rd_execution *execution)
     g_clear_pointer(&execution->steps, g_array_unref);
     g_clear_pointer(&execution->changes, g_ptr_array_unref);
     g_clear_pointer(&execution->strays, g_ptr_array_unref);
+    rd_journal_clear(&execution->journal);
     rd_difference_clear(&execution->difference);
     rd_error_clear(&execution->error);
     *execution = (struct rd_execution){0};

@@ -2,14 +2,14 @@
 /*
  * Carrying out a difference.
  *
- * It is one transaction that creates and modifies first and destroys last, so that nearly every
- * failure is undone in full. Only if the old objects prove to be in the way of the new ones does a
- * second try destroy first.
+ * It is one transaction that creates and modifies, then commits the journal, and destroys last, so
+ * that nearly every failure is undone in full. Only if the old objects prove to be in the way of
+ * the new ones does a second try destroy first.
  */
 #pragma once
 
 #include "daemon/core/txn.h"
-#include "daemon/declared/difference.h"
+#include "daemon/declared/journal.h"
 
 enum rd_stage {
     RD_STAGE_ALL,
@@ -22,6 +22,8 @@ struct rd_execution {
     /* The caller's. */
     struct rd_difference difference;
     bool dry_run;
+    enum rd_record_change record_change;
+    bool restores; /* it puts the old set back, which stands from the start and whatever happens */
     void (*timed_out)(struct rd_execution *execution); /* `error` is set, and `done` will follow */
     void (*done)(struct rd_execution *execution);      /* may free it */
 
@@ -31,10 +33,12 @@ struct rd_execution {
     bool has_acted;    /* after a failure: something may stand */
     GPtrArray *strays; /* after a failure: the new objects that stand */
 
+    struct rd_journal journal; /* the caller ends it, once it knows which set stands */
+    struct rd_job job;
     enum rd_stage stage;
     struct rd_session *session;
     GArray *steps;      /* rd_step */
-    GPtrArray *changes; /* for each step */
+    GPtrArray *changes; /* for each step; NULL for the commit */
     bool wants_second_try;
 };
 

@@ -2,6 +2,7 @@
 /* The folder objects.d. */
 #include "daemon/declared/folder.h"
 
+#include "daemon/declared/listing.h"
 #include "daemon/declared/order.h"
 #include "daemon/declared/queue.h"
 #include "daemon/log.h"
@@ -14,20 +15,26 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define SUFFIX ".json"
+#define FOLDER "objects.d"
+
+/* Each takes a look at every entry of its file. */
+#define MAX_SUGGESTIONS_PER_FILE 16
 
 struct file {
     char *path;
     char *stem;
     struct rd_declaration *declaration; /* NULL if there is a problem */
     char *problem;                      /* the first fault */
+    size_t fault_count;
 };
 
 static void complain(struct file *file, const struct rd_error *error)
 {
     g_autofree char *text = rd_error_text(error);
 
-    rd_log(LOG_ERR, "%s", text);
+    /* The daemon logs the first when it announces that the set has failed. */
+    if (file->fault_count++ > 0 || rd_options()->check)
+        rd_log(LOG_ERR, "%s", text);
     if (!file->problem)
         file->problem = g_steal_pointer(&text);
 }
@@ -70,20 +77,19 @@ static void complain_of_field(struct file *file, struct rd_error *error)
     rd_error_clear(error);
 }
 
-static void refuse_namesake(const GPtrArray *earlier, struct file *file)
+/* `earlier` has the files so far by the names of their sets. */
+static void refuse_namesake(GHashTable *earlier, struct file *file)
 {
+    const char *name = file->declaration->name;
+    const struct file *other = g_hash_table_lookup(earlier, name);
     struct rd_error error = {0};
 
-    for (guint i = 0; file->declaration && i < earlier->len; i++) {
-        const struct file *other = earlier->pdata[i];
-
-        if (!other->declaration || strcmp(other->declaration->name, file->declaration->name) != 0)
-            continue;
-        rd_fail_param(&error, "name", "The set's \"name\", \"%s\", is also that of %s.",
-                      file->declaration->name, other->path);
-        complain_of_field(file, &error);
-        g_clear_pointer(&file->declaration, rd_declaration_unref);
-    }
+    if (!other)
+        return (void)g_hash_table_insert(earlier, (char *)name, file);
+    rd_fail_param(&error, "name", "The set's \"name\", \"%s\", is also that of %s.", name,
+                  other->path);
+    complain_of_field(file, &error);
+    g_clear_pointer(&file->declaration, rd_declaration_unref);
 }
 
 static void free_file(void *data)
@@ -94,11 +100,6 @@ static void free_file(void *data)
     g_free(file->problem);
     g_free(file->stem);
     g_free(file->path);
-}
-
-static int is_set_file(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.' && g_str_has_suffix(entry->d_name, SUFFIX);
 }
 
 /* A VFIO device's own daemon shares the folder with the main one. */
@@ -117,32 +118,74 @@ static bool is_for_another_daemon(const struct rd_declaration *declaration)
     return true;
 }
 
-/* In the order of their names. NULL if the folder is there but cannot be listed. */
+static void refuse_misnamed(struct file *file)
+{
+    struct rd_error error = {0};
+
+    rd_fail(&error, EINVAL, "%s: It is not applied, since only files named *%s are read.",
+            file->path, RD_SET_SUFFIX);
+    rd_error_hint(&error,
+                  "Write it as JSON, which may have comments, and rename it; or move it away.");
+    complain(file, &error);
+    rd_error_clear(&error);
+}
+
+/* NULL if it is no set, or none of this daemon's. */
+static struct file *read_entry(const char *folder, const char *name)
+{
+    enum rd_file_sort sort = rd_file_sort_of(folder, name);
+
+    if (sort == RD_FILE_OTHER)
+        rd_log(LOG_WARNING, "%s/%s: It is skipped, since only files named *%s are read.", folder,
+               name, RD_SET_SUFFIX);
+    if (sort == RD_FILE_OTHER || sort == RD_FILE_BACKUP)
+        return NULL;
+
+    struct file *file = g_new0(struct file, 1);
+
+    file->path = g_build_filename(folder, name, NULL);
+    file->stem = rd_file_stem(name);
+    if (sort == RD_FILE_SET)
+        read_file(file);
+    else
+        refuse_misnamed(file);
+    if (is_for_another_daemon(file->declaration))
+        g_clear_pointer(&file, free_file);
+    return file;
+}
+
+/* It counts as a file with a fault, which keeps every set as it is and shows as a failed one. */
+static struct file *unlisted_folder(const char *folder, int number)
+{
+    struct file *file = g_new0(struct file, 1);
+    struct rd_error error = {0};
+
+    file->path = g_strdup(folder);
+    file->stem = g_strdup(FOLDER);
+    rd_fail(&error, number, "%s: It cannot be listed: %s.", folder, g_strerror(number));
+    complain(file, &error);
+    rd_error_clear(&error);
+    return file;
+}
+
+/* In the order of their names. */
 static GPtrArray *read_files(void)
 {
-    g_autofree char *parent = g_path_get_dirname(rd_settings_path());
-    g_autofree char *folder = g_build_filename(parent, "objects.d", NULL);
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_set_file, alphasort);
-
-    if (count < 0 && errno != ENOENT) {
-        rd_log(LOG_ERR, "%s: It cannot be listed: %s.", folder, g_strerror(errno));
-        return NULL;
-    }
-
     GPtrArray *files = g_ptr_array_new_with_free_func(free_file);
+    g_autoptr(GHashTable) by_set = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autofree char *parent = g_path_get_dirname(rd_settings_path());
+    g_autofree char *folder = g_build_filename(parent, FOLDER, NULL);
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, alphasort);
 
+    if (count < 0 && errno != ENOENT)
+        g_ptr_array_add(files, unlisted_folder(folder, errno));
     for (int i = 0; i < count; i++) {
-        struct file *file = g_new0(struct file, 1);
-        const char *name = entries[i]->d_name;
+        struct file *file = read_entry(folder, entries[i]->d_name);
 
-        file->path = g_build_filename(folder, name, NULL);
-        file->stem = g_strndup(name, strlen(name) - strlen(SUFFIX));
-        read_file(file);
-        refuse_namesake(files, file);
-        if (is_for_another_daemon(file->declaration))
-            free_file(file);
-        else
+        if (file && file->declaration)
+            refuse_namesake(by_set, file);
+        if (file)
             g_ptr_array_add(files, file);
         free(entries[i]);
     }
@@ -150,20 +193,24 @@ static GPtrArray *read_files(void)
     return files;
 }
 
-static struct rd_set *set_of_path(const GPtrArray *sets, const char *path)
+static GHashTable *sets_by_path(const GPtrArray *sets)
 {
+    GHashTable *by_path = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
     for (guint i = 0; i < sets->len; i++) {
-        if (g_strcmp0(((struct rd_set *)sets->pdata[i])->file, path) == 0)
-            return sets->pdata[i];
+        struct rd_set *set = sets->pdata[i];
+
+        if (set->file)
+            g_hash_table_insert(by_path, g_strdup(set->file), set);
     }
-    return NULL;
+    return by_path;
 }
 
 /* A file with a fault cannot name its set: take the one it had, or else one of the file's name. */
-static struct rd_set *set_of_faulty(const struct file *file, const GPtrArray *known,
+static struct rd_set *set_of_faulty(const struct file *file, GHashTable *by_path,
                                     GHashTable *claimed)
 {
-    struct rd_set *set = set_of_path(known, file->path);
+    struct rd_set *set = g_hash_table_lookup(by_path, file->path);
     g_autofree char *base = g_path_get_basename(file->path);
 
     if (!set || g_hash_table_contains(claimed, set))
@@ -178,9 +225,10 @@ static void assign(struct rd_set *set, const struct file *file)
     set->file = file ? g_strdup(file->path) : NULL;
     g_free(set->file_problem);
     set->file_problem = file ? g_strdup(file->problem) : NULL;
-    rd_declaration_unref(set->wanted);
-    set->wanted = file ? rd_declaration_ref(file->declaration) : NULL;
+    rd_set_want(set, file ? file->declaration : NULL);
     g_clear_pointer(&set->problem, g_free);
+    if (set->file_problem)
+        rd_set_announce_failure(set, set->file_problem);
 }
 
 /* A file with a fault may be the old one of such a set under a new name, so then it stays. */
@@ -200,12 +248,10 @@ void rd_folder_load(void)
 {
     g_autoptr(GPtrArray) files = read_files();
     g_autoptr(GPtrArray) known = rd_sets();
+    g_autoptr(GHashTable) by_path = sets_by_path(known);
     g_autoptr(GHashTable) claimed = g_hash_table_new(NULL, NULL);
     bool has_faulty_file = false;
 
-    is_sound = false;
-    if (!files)
-        return;
     for (guint i = 0; i < files->len; i++) {
         const struct file *file = files->pdata[i];
         struct rd_set *set = file->declaration ? rd_set_named(file->declaration->name) : NULL;
@@ -218,10 +264,12 @@ void rd_folder_load(void)
     }
     for (guint i = 0; i < files->len; i++) {
         const struct file *file = files->pdata[i];
-        struct rd_set *set = file->declaration ? NULL : set_of_faulty(file, known, claimed);
+        struct rd_set *set = file->declaration ? NULL : set_of_faulty(file, by_path, claimed);
 
         if (set && g_hash_table_add(claimed, set))
             assign(set, file);
+        else if (set)
+            rd_log(LOG_ERR, "%s", file->problem);
         has_faulty_file |= !file->declaration;
     }
     for (guint i = 0; i < known->len; i++) {
@@ -238,20 +286,29 @@ bool rd_folder_is_sound(void)
     return is_sound;
 }
 
-/* The first file that declares the name, or NULL. */
-static const struct file *file_declaring(const GPtrArray *files, const char *name)
+/* An object's name -> the first file that declares it. */
+static GHashTable *files_by_object(const GPtrArray *files)
 {
-    for (guint i = 0; i < files->len; i++) {
-        if (rd_declaration_find(((struct file *)files->pdata[i])->declaration, name))
-            return files->pdata[i];
+    GHashTable *by_object = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (guint i = files->len; i-- > 0;) {
+        struct file *file = files->pdata[i];
+
+        for (size_t k = 0; k < rd_declaration_size(file->declaration); k++) {
+            const struct rd_entry *entry = file->declaration->entries->pdata[k];
+
+            g_hash_table_insert(by_object, (char *)entry->name, file);
+        }
     }
-    return NULL;
+    return by_object;
 }
 
-static int check_among_files(const GPtrArray *files, const struct file *file,
+static int check_among_files(GHashTable *by_object, const struct file *file,
                              const struct rd_entry *entry, struct rd_error *error)
 {
-    const struct file *first = file_declaring(files, entry->name);
+    const struct file *first = g_hash_table_lookup(by_object, entry->name);
+    const struct rd_declaration *candidates =
+        file->fault_count < MAX_SUGGESTIONS_PER_FILE ? file->declaration : NULL;
 
     if (!rd_declares_alike(first->declaration, entry)) {
         rd_fail_param(error, "name", "%s declares this \"name\" differently.", first->path);
@@ -260,8 +317,8 @@ static int check_among_files(const GPtrArray *files, const struct file *file,
     for (guint i = 0; i < entry->references->len; i++) {
         const struct rd_reference *reference = rd_entry_reference(entry, i);
 
-        if (!strpbrk(reference->text, "/:") && !file_declaring(files, reference->text))
-            return rd_refuse_dangling(file->declaration, entry, reference, error);
+        if (!strpbrk(reference->text, "/:") && !g_hash_table_contains(by_object, reference->text))
+            return rd_refuse_dangling(candidates, entry, reference, error);
     }
     return 0;
 }
@@ -278,15 +335,17 @@ static bool are_sound(const GPtrArray *files)
 bool rd_folder_check(void)
 {
     g_autoptr(GPtrArray) files = read_files();
+    g_autoptr(GHashTable) by_object = files_by_object(files);
     struct rd_error error = {0};
 
-    if (!files || !are_sound(files))
+    if (!are_sound(files))
         return false;
     for (guint i = 0; i < files->len; i++) {
         struct file *file = files->pdata[i];
 
         for (size_t k = 0; k < rd_declaration_size(file->declaration); k++) {
-            if (check_among_files(files, file, file->declaration->entries->pdata[k], &error) < 0)
+            if (check_among_files(by_object, file, file->declaration->entries->pdata[k], &error) <
+                0)
                 complain_of_field(file, &error);
         }
     }

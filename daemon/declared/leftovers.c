@@ -6,13 +6,16 @@
 #include "daemon/core/txn.h"
 #include "daemon/declared/folder.h"
 #include "daemon/declared/records.h"
+#include "daemon/log.h"
 #include "daemon/loop.h"
+#include "daemon/region/importable.h"
 
 #include <json.h>
 
 #define RETRY_MS 1000
 
 static GQueue leftovers; /* each with a reference; users mostly come before what they use */
+static GQueue unclaimed; /* each with a reference: back from the last run, and in no set yet */
 static struct event *timer;
 
 struct disposal {
@@ -36,24 +39,45 @@ static bool is_every_set_known(void)
     for (guint i = 0; i < sets->len; i++) {
         const struct rd_set *set = sets->pdata[i];
 
-        if (set->record_problem)
+        if (set->record_problem || (set->problem && !set->declaration))
             return false;
     }
     return rd_folder_is_sound() && rd_records_were_listed();
+}
+
+bool rd_is_disposable(const struct rd_object *object)
+{
+    return object->was_declared && rd_is_resident(object) && !rd_importable_holds_bytes(object);
+}
+
+/* False if that cannot be told yet. */
+static bool decide_on(struct rd_object *object)
+{
+    if (object->phase != RD_LIVE || !rd_is_disposable(object))
+        return true;
+    if (object->name && rd_name_is_expected(object->name, NULL))
+        return rd_set_declaring(object->name, NULL) != NULL;
+    rd_log(LOG_WARNING, "%s (%s) is to be destroyed, because no set declares it any more.",
+           object->id, object->first_name ? object->first_name : "without a name");
+    rd_leftovers_add(object);
+    return true;
 }
 
 void rd_leftovers_add_forgotten(void)
 {
     guint before = leftovers.length;
 
-    if (!is_every_set_known())
+    for (struct rd_object *object; (object = rd_residents_take_declared());)
+        g_queue_push_tail(&unclaimed, object);
+    if (unclaimed.length == 0 || !is_every_set_known())
         return;
-    for (GTreeNode *node = rd_objects_after(NULL, 0); node; node = g_tree_node_next(node)) {
-        struct rd_object *object = g_tree_node_value(node);
+    for (guint count = unclaimed.length; count > 0; count--) {
+        struct rd_object *object = g_queue_pop_head(&unclaimed);
 
-        if (object->was_declared && object->context->within &&
-            !(object->name && rd_name_is_expected(object->name, NULL)))
-            rd_leftovers_add(object);
+        if (decide_on(object))
+            rd_object_unref(object);
+        else
+            g_queue_push_tail(&unclaimed, object);
     }
     if (leftovers.length > before)
         rd_leftovers_collect();
@@ -137,4 +161,6 @@ void rd_leftovers_stop(void)
     g_clear_pointer(&timer, event_free);
     while (leftovers.length > 0)
         rd_object_unref(g_queue_pop_head(&leftovers));
+    while (unclaimed.length > 0)
+        rd_object_unref(g_queue_pop_head(&unclaimed));
 }

@@ -10,7 +10,11 @@
 /* Takes the object's name away. */
 void rd_leftovers_add(struct rd_object *object);
 
-/* With no apply under way: adds what a set put in a region's context and none declares now. */
+/* Whether a set put it in a region's context, and it holds no bytes that would go with it. */
+bool rd_is_disposable(const struct rd_object *object);
+
+/* With no apply under way: adds those of that sort that have come back, and that no set declares.
+ */
 void rd_leftovers_add_forgotten(void);
 
 /* Destroys what it can now, and keeps trying the rest. */

@@ -7,6 +7,6 @@
 /* Puts each entry after those it refers to. Circles and references to a wrong kind are faults. */
 void rd_order_entries(struct rd_declaration *declaration, GArray *faults);
 
-/* ENOENT for a reference that leads nowhere, with the declaration's nearest name as a hint. */
+/* ENOENT for a reference that leads nowhere, with the nearest name in `declaration`, if any. */
 int rd_refuse_dangling(const struct rd_declaration *declaration, const struct rd_entry *entry,
                        const struct rd_reference *reference, struct rd_error *error);

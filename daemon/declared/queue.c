@@ -3,44 +3,66 @@
 #include "daemon/declared/queue.h"
 
 #include "daemon/declared/apply.h"
+#include "daemon/declared/claims.h"
 #include "daemon/declared/leftovers.h"
 #include "daemon/loop.h"
 
-static GQueue waiting, running;
+/* While others are under way, one look at all sets serves every apply that ends in this time. */
+#define NEWS_DELAY_MS 200
+
+struct ticket {
+    struct rd_apply apply;
+    struct rd_claims claims;
+    struct rd_declaration *wanted; /* a reference to what the file said when it was queued */
+    GQueue *stage;
+    GList stage_link, set_link;
+};
+
+/* The stages. A ticket that is ready or at the gate has all its claims. */
+static GQueue blocked, ready, at_gate, running;
 static enum rd_gate current_gate;
-static bool is_stopped;
+static bool is_stopped, has_news;
 
 #define DECLARATIONS_OF(apply) \
     { \
         (apply)->declaration, (apply)->set->declaration, (apply)->set->wanted \
     }
 
-/* Whether `a` declares or refers to a name that `b` declares. */
-static bool reaches(const struct rd_declaration *a, const struct rd_declaration *b)
+static void move(struct ticket *ticket, GQueue *stage)
 {
-    for (size_t i = 0; b && i < rd_declaration_size(a); i++) {
-        const struct rd_entry *entry = a->entries->pdata[i];
-
-        if (rd_declaration_find(b, entry->name))
-            return true;
-        for (guint k = 0; k < entry->references->len; k++) {
-            if (rd_declaration_find(b, rd_entry_reference(entry, k)->text))
-                return true;
-        }
-    }
-    return false;
+    if (ticket->stage)
+        g_queue_unlink(ticket->stage, &ticket->stage_link);
+    ticket->stage = stage;
+    if (stage)
+        g_queue_push_tail_link(stage, &ticket->stage_link);
 }
 
-static bool overlap(const struct rd_apply *first, const struct rd_apply *second)
+/* What it declares is its own, and what it refers to it shares with others that only do that. */
+static void claim_names(struct rd_claims *claims, const struct rd_declaration *declaration)
 {
-    const struct rd_declaration *a[] = DECLARATIONS_OF(first), *b[] = DECLARATIONS_OF(second);
-    bool do_overlap = first->set == second->set;
+    for (size_t i = 0; i < rd_declaration_size(declaration); i++) {
+        const struct rd_entry *entry = declaration->entries->pdata[i];
 
-    for (size_t i = 0; i < G_N_ELEMENTS(a); i++) {
-        for (size_t k = 0; k < G_N_ELEMENTS(b); k++)
-            do_overlap = do_overlap || reaches(a[i], b[k]) || reaches(b[k], a[i]);
+        rd_claims_add(claims, entry->name, true);
+        for (guint k = 0; k < entry->references->len; k++)
+            rd_claims_add(claims, rd_entry_reference(entry, k)->text, false);
     }
-    return do_overlap;
+}
+
+static void claim_all(struct ticket *ticket)
+{
+    struct rd_set *set = ticket->apply.set;
+    const struct rd_declaration *declarations[] = DECLARATIONS_OF(&ticket->apply);
+    const struct ticket *previous = g_queue_peek_tail(&set->applies);
+    /* No object's name starts with a slash. */
+    g_autofree char *set_name = g_strconcat("/", set->name, NULL);
+
+    rd_claims_add(&ticket->claims, set_name, true);
+    for (size_t i = 0; i < G_N_ELEMENTS(declarations); i++)
+        claim_names(&ticket->claims, declarations[i]);
+    /* What the earlier ones declare may be in force by the time this one runs. */
+    if (previous)
+        rd_claims_add_all(&ticket->claims, &previous->claims);
 }
 
 static bool passes_gate(const struct rd_apply *apply)
@@ -56,35 +78,54 @@ static bool passes_gate(const struct rd_apply *apply)
     return current_gate != RD_GATE_SHUT;
 }
 
-/* The first from `link` on, and before `apply` itself, that it must wait for. */
-static const struct rd_apply *find_blocker(const GList *link, const struct rd_apply *apply)
+static void retire(struct ticket *ticket)
 {
-    for (; link && link->data != apply; link = link->next) {
-        if (overlap(link->data, apply))
-            return link->data;
-    }
-    return NULL;
-}
+    struct rd_request *request = ticket->apply.request;
+    struct rd_set *set = ticket->apply.set;
 
-static void retire(struct rd_apply *apply)
-{
-    struct rd_request *request = apply->request;
-    struct rd_set *set = apply->set;
-
-    rd_apply_free(apply);
-    set->applies--;
+    move(ticket, NULL);
+    g_queue_unlink(&set->applies, &ticket->set_link);
+    rd_claims_release(&ticket->claims);
+    rd_apply_clear(&ticket->apply);
+    rd_declaration_unref(ticket->wanted);
+    g_free(ticket);
     rd_set_drop_if_empty(set);
     if (request)
         rd_request_finish(request);
 }
 
-static void turn_away(struct rd_apply *apply, int number, const char *message)
+static void turn_away(struct ticket *ticket, int number, const char *message)
 {
-    if (apply->request) {
-        rd_fail(&apply->request->error, number, "%s", message);
-        rd_request_answer(apply->request);
+    struct rd_request *request = ticket->apply.request;
+
+    if (request) {
+        rd_fail(&request->error, number, "%s", message);
+        rd_request_answer(request);
     }
-    retire(apply);
+    retire(ticket);
+}
+
+static bool is_hopeless(const struct ticket *ticket)
+{
+    return ticket->apply.request && rd_claims_are_stuck(&ticket->claims);
+}
+
+static void turn_away_hopeless(struct ticket *ticket)
+{
+    turn_away(ticket, ETIMEDOUT, "An earlier apply of these objects still waits for its device.");
+}
+
+static void on_overdue_changed(struct rd_apply *apply)
+{
+    RD_CONTAINER(apply, struct ticket, apply)->claims.is_overdue = apply->is_overdue;
+    for (const GList *link = blocked.head; link && apply->is_overdue;) {
+        if (!is_hopeless(link->data)) {
+            link = link->next;
+            continue;
+        }
+        turn_away_hopeless(link->data);
+        link = blocked.head;
+    }
 }
 
 /* Its target may have gone while it waited. */
@@ -93,26 +134,14 @@ static bool is_pointless(const struct rd_apply *apply)
     return !apply->request && !apply->set->declaration && !apply->set->wanted;
 }
 
-/* False if it must stay in the queue. */
-static bool try_to_start(GList *link)
+static void start(struct ticket *ticket)
 {
-    struct rd_apply *apply = link->data;
-    const struct rd_apply *blocker = find_blocker(running.head, apply);
-    bool is_hopeless = blocker && blocker->is_overdue && apply->request;
-
-    if (!is_hopeless && (blocker || !passes_gate(apply) || find_blocker(waiting.head, apply)))
-        return false;
-    g_queue_delete_link(&waiting, link);
-    if (is_hopeless) {
-        turn_away(apply, ETIMEDOUT,
-                  "An earlier apply of these objects still waits for its device.");
-    } else if (is_pointless(apply)) {
-        retire(apply);
-    } else {
-        g_queue_push_tail(&running, apply);
-        rd_apply_start(apply);
-    }
-    return true;
+    if (!passes_gate(&ticket->apply))
+        return move(ticket, &at_gate);
+    if (is_pointless(&ticket->apply))
+        return retire(ticket);
+    move(ticket, &running);
+    rd_apply_start(&ticket->apply);
 }
 
 static void look_soon(void);
@@ -120,9 +149,9 @@ static void look_soon(void);
 /* One at a time, so that the loop's other work gets its turn. */
 static void look(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
-    for (GList *link = waiting.head; link; link = link->next) {
-        if (try_to_start(link))
-            return look_soon();
+    if (ready.length > 0 && current_gate != RD_GATE_SHUT) {
+        start(ready.head->data);
+        return look_soon();
     }
     if (current_gate == RD_GATE_OPEN && !is_stopped && rd_queue_is_empty())
         rd_leftovers_add_forgotten();
@@ -137,28 +166,67 @@ static void look_soon(void)
     rd_timer_start(timer, 0);
 }
 
+static void on_granted(struct rd_claims *claims)
+{
+    move(RD_CONTAINER(claims, struct ticket, claims), &ready);
+    look_soon();
+}
+
+static size_t ticket_count(void)
+{
+    return blocked.length + ready.length + at_gate.length + running.length;
+}
+
+static void spread_news(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    if (has_news)
+        rd_queue_unsettled();
+}
+
+static void note_news(void)
+{
+    static struct event *timer;
+
+    if (!timer)
+        timer = rd_event_new(-1, 0, spread_news, NULL);
+    if (!has_news)
+        rd_timer_start(timer, NEWS_DELAY_MS);
+    has_news = true;
+}
+
 static void on_done(struct rd_apply *apply)
 {
-    g_queue_remove(&running, apply);
     if (!is_stopped)
         rd_leftovers_collect();
     if (apply->has_news)
+        note_news();
+    if (has_news && ticket_count() == 1)
         rd_queue_unsettled();
     look_soon();
-    retire(apply);
+    retire(RD_CONTAINER(apply, struct ticket, apply));
 }
 
-static void enqueue(struct rd_apply template)
+static void enqueue(struct rd_apply apply)
 {
-    struct rd_apply *apply = g_memdup2(&template, sizeof(template));
+    struct ticket *ticket = g_new(struct ticket, 1);
 
-    apply->done = on_done;
-    apply->stalled = look_soon;
-    apply->set->applies++;
+    *ticket = (struct ticket){
+        .apply = apply,
+        .claims.granted = on_granted,
+        .wanted = rd_declaration_ref(apply.set->wanted),
+        .stage_link.data = ticket,
+        .set_link.data = ticket,
+    };
+    ticket->apply.done = on_done;
+    ticket->apply.overdue_changed = on_overdue_changed;
+    claim_all(ticket);
+    g_queue_push_tail_link(&apply.set->applies, &ticket->set_link);
+    move(ticket, &blocked);
+    rd_claims_ask(&ticket->claims);
     if (is_stopped)
-        return turn_away(apply, ECANCELED, "The daemon is stopping.");
-    g_queue_push_tail(&waiting, apply);
-    look_soon();
+        turn_away(ticket, ECANCELED, "The daemon is stopping.");
+    else if (is_hopeless(ticket))
+        turn_away_hopeless(ticket);
 }
 
 void rd_queue_request(struct rd_request *request, struct rd_set *set,
@@ -171,15 +239,27 @@ void rd_queue_request(struct rd_request *request, struct rd_set *set,
                               .force = force});
 }
 
+static struct ticket *queued_upkeep(const struct rd_set *set)
+{
+    for (const GList *link = set->applies.tail; link; link = link->prev) {
+        struct ticket *ticket = link->data;
+
+        if (!ticket->apply.request && ticket->stage != &running)
+            return ticket;
+    }
+    return NULL;
+}
+
 void rd_queue_upkeep(struct rd_set *set)
 {
-    for (const GList *link = waiting.head; link; link = link->next) {
-        const struct rd_apply *apply = link->data;
+    struct ticket *queued = queued_upkeep(set);
 
-        if (apply->set == set && !apply->request)
-            return;
-    }
+    if (queued && queued->wanted == set->wanted && current_gate != RD_GATE_SHUT)
+        return;
     enqueue((struct rd_apply){.set = set});
+    /* It lacks the claims for what the file says now, or for what the start has put in force. */
+    if (queued)
+        retire(queued);
 }
 
 static bool is_settled(const struct rd_set *set)
@@ -191,6 +271,7 @@ void rd_queue_unsettled(void)
 {
     g_autoptr(GPtrArray) sets = rd_sets();
 
+    has_news = false;
     for (guint i = 0; i < sets->len; i++) {
         if (!is_settled(sets->pdata[i]))
             rd_queue_upkeep(sets->pdata[i]);
@@ -201,17 +282,22 @@ void rd_queue_unsettled(void)
 void rd_queue_set_gate(enum rd_gate gate)
 {
     current_gate = gate;
+    while (at_gate.length > 0)
+        move(at_gate.head->data, &ready);
     look_soon();
 }
 
 bool rd_queue_is_empty(void)
 {
-    return waiting.length + running.length == 0;
+    return ticket_count() == 0 && !has_news;
 }
 
 void rd_queue_stop(void)
 {
     is_stopped = true;
-    while (waiting.length > 0)
-        turn_away(g_queue_pop_head(&waiting), ECANCELED, "The daemon is stopping.");
+    while (ticket_count() > running.length) {
+        const GQueue *stage = blocked.length ? &blocked : ready.length ? &ready : &at_gate;
+
+        turn_away(stage->tail->data, ECANCELED, "The daemon is stopping.");
+    }
 }

@@ -2,7 +2,7 @@
 /* Sets that were applied by hand, in the state directory. */
 #include "daemon/declared/records.h"
 
-#include "daemon/log.h"
+#include "daemon/recovery/loss.h"
 #include "daemon/store.h"
 
 #include <json.h>
@@ -12,24 +12,46 @@
 
 static bool were_listed;
 
+char *rd_set_record_name(const char *set_name)
+{
+    return g_strconcat(FOLDER "/", set_name, NULL);
+}
+
+static void note_problem(struct rd_set *set, const struct rd_error *error)
+{
+    set->record_problem = rd_error_text(error);
+    rd_set_announce_failure(set, set->record_problem);
+}
+
+void rd_set_record_adopt(struct rd_set *set, struct json_object *body)
+{
+    g_autofree char *record = rd_set_record_name(set->name);
+    g_autoptr(GArray) faults = rd_faults_new();
+    struct rd_declaration *declaration =
+        body ? rd_declaration_decode(body, set->name, faults) : NULL;
+
+    rd_set_put_in_force(set, declaration);
+    set->is_stored = declaration != NULL;
+    g_clear_pointer(&set->record_problem, g_free);
+    if (faults->len > 0) {
+        rd_store_explain_damage(record, &g_array_index(faults, struct rd_error, 0));
+        note_problem(set, &g_array_index(faults, struct rd_error, 0));
+    }
+    rd_declaration_unref(declaration);
+}
+
 static void load(const char *record)
 {
-    const char *name = strrchr(record, '/') + 1;
-    struct rd_set *set = rd_set_named(name);
-    g_autoptr(GArray) faults = rd_faults_new();
-    struct json_object *body = NULL;
+    struct rd_set *set = rd_set_named(strrchr(record, '/') + 1);
     struct rd_error error = {0};
+    struct json_object *body;
 
     if (rd_store_read(record, RD_SET_FORMAT, &body, &error) < 0)
-        g_array_append_val(faults, error);
-    else if (!(set->declaration = rd_declaration_decode(body, name, faults)))
-        rd_store_explain_damage(record, &g_array_index(faults, struct rd_error, 0));
+        note_problem(set, &error);
+    else
+        rd_set_record_adopt(set, body);
     json_object_put(body);
-    set->is_stored = set->has_record = set->declaration != NULL;
-    if (set->is_stored)
-        return;
-    set->record_problem = rd_error_text(&g_array_index(faults, struct rd_error, 0));
-    rd_log(LOG_ERR, "The set \"%s\" does not come back: %s", name, set->record_problem);
+    rd_error_clear(&error);
 }
 
 void rd_records_load(void)
@@ -39,7 +61,7 @@ void rd_records_load(void)
 
     were_listed = !error.code;
     if (!were_listed)
-        rd_log(LOG_ERR, "The sets that were applied by hand do not come back: %s", error.message);
+        rd_loss_add(&(struct rd_loss){.state = RD_LOSS_HELD, .reason = error.message});
     for (guint i = 0; i < records->len; i++)
         load(records->pdata[i]);
     rd_error_clear(&error);
@@ -50,26 +72,17 @@ bool rd_records_were_listed(void)
     return were_listed;
 }
 
-static void run_update(struct rd_job *job)
+struct json_object *rd_set_record_body(const struct rd_declaration *declaration)
 {
-    struct rd_record_update *update = RD_CONTAINER(job, struct rd_record_update, job);
+    struct json_object *body = declaration ? json_object_new_object() : NULL;
 
-    if (update->body)
-        rd_store_write(update->name, RD_SET_FORMAT, update->body, &update->error);
-    else
-        rd_store_remove(update->name, &update->error);
-    g_clear_pointer(&update->name, g_free);
-    g_clear_pointer(&update->body, g_free);
+    if (body)
+        json_object_object_add(body, "objects", json_object_get(declaration->objects));
+    return body;
 }
 
-void rd_record_update_start(struct rd_record_update *update, const struct rd_set *set,
-                            const struct rd_declaration *declaration, rd_job_fn done)
+int rd_set_record_store(const char *record, const char *body, struct rd_error *error)
 {
-    update->name = g_strconcat(FOLDER "/", set->name, NULL);
-    if (declaration)
-        update->body = g_strdup_printf(
-            "{\"objects\":%s}",
-            json_object_to_json_string_ext(declaration->objects, JSON_C_TO_STRING_PLAIN));
-    update->job = (struct rd_job){.run = run_update, .done = done};
-    rd_job_start(&update->job);
+    return body ? rd_store_write(record, RD_SET_FORMAT, body, error)
+                : rd_store_remove(record, error);
 }

@@ -2,7 +2,6 @@
 /* Sets that were applied by hand, in the state directory. */
 #pragma once
 
-#include "daemon/core/job.h"
 #include "daemon/declared/set.h"
 
 /* At start: enters each stored set in the table, as in force. */
@@ -11,14 +10,12 @@ void rd_records_load(void);
 /* If not, there may be stored sets that the table lacks. */
 bool rd_records_were_listed(void);
 
-/* Embed it, zeroed. The caller clears `error`. */
-struct rd_record_update {
-    struct rd_job job;
-    char *name;
-    char *body;
-    struct rd_error error;
-};
+/* At start: takes this body, or with NULL none, in place of what the set's record says. */
+void rd_set_record_adopt(struct rd_set *set, struct json_object *body);
 
-/* Writes the set's record on a worker, or with `declaration` NULL removes it. */
-void rd_record_update_start(struct rd_record_update *update, const struct rd_set *set,
-                            const struct rd_declaration *declaration, rd_job_fn done);
+/* The caller owns what these two return. The body of NULL is NULL. */
+char *rd_set_record_name(const char *set_name);
+struct json_object *rd_set_record_body(const struct rd_declaration *declaration);
+
+/* Writes the record, or with `body` NULL removes it. It can block. */
+int rd_set_record_store(const char *record, const char *body, struct rd_error *error);

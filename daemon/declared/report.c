@@ -96,7 +96,7 @@ void rd_report_success(struct rd_set *set, const struct rd_difference *differenc
 
 static enum rd_set_state state_of(const struct rd_set *set)
 {
-    if (set->applies > 0)
+    if (set->applies.length > 0)
         return RD_SET_APPLYING;
     if (rd_set_problem(set))
         return RD_SET_FAILED;

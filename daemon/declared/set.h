@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/core/event.h"
 #include "daemon/declared/declaration.h"
 
 struct rd_set {
@@ -21,17 +22,22 @@ struct rd_set {
     struct rd_declaration *wanted; /* what the file says, until that is in force */
     char *file_problem;
 
-    bool has_record;      /* a sound one, which after a failed write is out of date */
-    bool is_stored;       /* it says what is in force */
+    bool is_stored;       /* its record says what is in force */
     char *record_problem; /* its stored record is damaged or newer, and is left alone */
 
-    size_t applies; /* queued or under way; they keep the set in the table */
+    bool resumes_force; /* a crash cut a forced apply of its file short */
+
+    GQueue applies; /* queued or under way, oldest first; they keep the set in the table */
 };
 
 struct rd_set *rd_set_find(const char *name);
 
 /* Finds or adds. */
 struct rd_set *rd_set_named(const char *name);
+
+/* The only ways to change those two fields. Each takes a reference of its own, and accepts NULL. */
+void rd_set_put_in_force(struct rd_set *set, struct rd_declaration *declaration);
+void rd_set_want(struct rd_set *set, struct rd_declaration *declaration);
 
 /* Frees it if there is nothing left to it. */
 void rd_set_drop_if_empty(struct rd_set *set);
@@ -56,6 +62,14 @@ bool rd_set_is_whole(const struct rd_set *set);
 
 /* NULL if all is well. */
 const char *rd_set_problem(const struct rd_set *set);
+
+/* Logs why it has failed, and raises the event. */
+void rd_set_announce_failure(const struct rd_set *set, const char *problem);
+
+extern const struct rd_event_type rd_set_failed_event;
+
+/* Those that have a problem, by name. The caller unrefs the array. */
+GPtrArray *rd_failed_sets(void);
 
 /* The entry's object if it exists and is not lost, or NULL. */
 struct rd_object *rd_entry_object(const struct rd_entry *entry);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* When the daemon applies sets by itself: at start, on reload, and when devices come and go. */
+#include "daemon/declared/discarded.h"
 #include "daemon/declared/folder.h"
+#include "daemon/declared/journal.h"
 #include "daemon/declared/leftovers.h"
 #include "daemon/declared/queue.h"
 #include "daemon/declared/records.h"
@@ -8,6 +10,7 @@
 #include "daemon/device/events.h"
 #include "daemon/loop.h"
 #include "daemon/modules.h"
+#include "daemon/recovery/loss.h"
 #include "daemon/region/region_upkeep.h"
 
 /* After this, a device that is slow to open no longer holds up the sets on the others. */
@@ -33,12 +36,16 @@ static bool others_are_ready(void)
     return true;
 }
 
-/* What holds data comes back by itself, and must be there before a set would create it. */
+/*
+ * What holds data comes back by itself, and must be there before a set would create it. What is
+ * discarded must have made room.
+ */
 static void watch_gate(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
     bool is_late = g_get_monotonic_time() - start_time > PATIENCE_US;
 
-    is_gate_open = (is_late || rd_discovery_is_settled()) && others_are_ready();
+    is_gate_open =
+        (is_late || rd_discovery_is_settled()) && others_are_ready() && !rd_discarded_destroy();
     if (is_gate_open || is_late)
         rd_queue_set_gate(is_gate_open ? RD_GATE_OPEN : RD_GATE_AJAR);
     if (!is_gate_open)
@@ -48,6 +55,8 @@ static void watch_gate(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *dat
 static void on_devices_changed(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED,
                                void *data G_GNUC_UNUSED)
 {
+    if (is_gate_open)
+        rd_discarded_destroy();
     rd_queue_unsettled();
 }
 
@@ -55,6 +64,7 @@ static void start(void)
 {
     rd_records_load();
     rd_folder_load();
+    rd_journals_recover();
 
     g_autoptr(GPtrArray) sets = rd_sets();
 
@@ -77,6 +87,7 @@ static void stop(void)
     g_clear_pointer(&gate_timer, event_free);
     g_clear_pointer(&device_timer, event_free);
     rd_queue_stop();
+    rd_discarded_stop();
     rd_leftovers_stop();
 }
 
@@ -87,7 +98,7 @@ static void on_event(const struct rd_event *event)
 
     if (device_timer && (type == &rd_device_added_event || type == &rd_device_removed_event ||
                          type == &rd_device_fatal_event || type == &rd_device_renamed_event ||
-                         type == &rd_region_registered_event))
+                         type == &rd_region_registered_event || type == &rd_losses_cleared_event))
         event_active(device_timer, EV_TIMEOUT, 0);
 }
 

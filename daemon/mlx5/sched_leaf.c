@@ -3,6 +3,7 @@
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/sched_devx.h"
 #include "daemon/region/membership.h"
+#include "daemon/region/resident_record.h"
 
 #define PARAMS(X) \
     X(REF(sched_node), parent, "Node above it", .required = true, .column = true) \
@@ -54,6 +55,7 @@ const struct rd_kind rd_sched_leaf_kind = {
     .params = params_record,
     .state = rd_sched_state_record,
     .extra_size = sizeof(struct rd_sched_element),
+    .check = rd_resident_check_name,
     .create = create,
     .modify = modify,
     .destroy = destroy,

@@ -3,6 +3,7 @@
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/sched_devx.h"
 #include "daemon/region/membership.h"
+#include "daemon/region/resident_record.h"
 
 #define PARAMS(X) \
     X(REF(sched_node), parent, "Node above it; a root has none", .nullable = true, .column = true) \
@@ -11,7 +12,7 @@
     X(INLINE(rd_sched_values), values, "")
 RD_PARAMS(params, PARAMS);
 
-static int check(struct rd_call *call)
+static int check_params(struct rd_call *call)
 {
     const struct params *p = call->params;
 
@@ -22,12 +23,19 @@ static int check(struct rd_call *call)
     return rd_sched_check(call, p->parent, &p->values);
 }
 
+static int check(struct rd_call *call)
+{
+    int r = check_params(call);
+
+    return r < 0 ? r : rd_resident_check_name(call);
+}
+
 static int create(struct rd_call *call)
 {
     const struct params *p = call->params;
     struct mlx5dv_sched_attr attr = rd_sched_attr(p->parent, &p->values, NULL);
     /* The check could not tell, if the context has only just been opened. */
-    int r = check(call);
+    int r = check_params(call);
 
     if (r < 0)
         return r;

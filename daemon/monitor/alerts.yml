@@ -50,3 +50,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.device }} on {{ $labels.instance }} cannot be opened or does not answer"
+
+      # What has ended with a reboot is no surprise. "rdmactl daemon clear-losses" ends the alert.
+      - alert: RdmaObjectsNotRestored
+        expr: rdmad_objects_not_restored{state!="ended"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} stored objects on {{ $labels.instance }} did not come back, and are {{ $labels.state }}"
+
+      - alert: RdmaSetFailed
+        expr: rdmad_sets_failed > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} declared sets on {{ $labels.instance }} have failed"

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The metrics of devices and ports, and daemon.metrics. */
+/* The metrics of devices, ports and what is stored, and daemon.metrics. */
 #include "daemon/monitor/metrics.h"
 
 #include "daemon/core/request.h"
+#include "daemon/declared/set.h"
 #include "daemon/device/queries.h"
 #include "daemon/monitor/health.h"
 #include "daemon/monitor/sampler.h"
 #include "daemon/monitor/tallies.h"
+#include "daemon/recovery/loss.h"
 #include "protocol/encode.h"
 #include "protocol/spelling.h"
 
@@ -36,7 +38,9 @@ static const struct rd_metric
     downs = {"port_downs_total", "counter", "Times that it went down, however briefly"},
     flapping = {"port_flapping", "gauge", "Whether it has gone down too often within the window"},
     degraded = {"port_degraded", "gauge", "Whether it is slower or narrower than it has been"},
-    best_rate = {"port_best_rate_bytes_per_second", "gauge", "The highest rate that it has had"};
+    best_rate = {"port_best_rate_bytes_per_second", "gauge", "The highest rate that it has had"},
+    losses = {"objects_not_restored", "gauge", "Stored objects that did not come back after a restart"},
+    failed_sets = {"sets_failed", "gauge", "Declared sets that have a fault, or could not be applied"};
 /* clang-format on */
 
 static void expose_reading(struct rd_exposition *out, const char *device, const char *port,
@@ -141,6 +145,16 @@ static void expose_health(struct rd_exposition *out, const struct rd_history *hi
         rd_expose(out, &best_rate, labels, past->best_rate_mbps * BYTES_PER_MBIT);
 }
 
+/* Anybody may read the metrics, so these name no object, set or user. */
+static void expose_trouble(struct rd_exposition *out)
+{
+    g_autoptr(GPtrArray) sets = rd_failed_sets();
+
+    for (const struct rd_name *state = rd_loss_states; state->name; state++)
+        rd_expose(out, &losses, RD_LABELS("state", state->name), rd_loss_count(state->value));
+    rd_expose(out, &failed_sets, NULL, sets->len);
+}
+
 char *rd_metrics_text(void)
 {
     struct rd_exposition *out = rd_exposition_new();
@@ -151,6 +165,7 @@ char *rd_metrics_text(void)
         expose_device(out, devices->pdata[i]);
     for (guint i = 0; i < ports->len; i++)
         expose_health(out, ports->pdata[i], ports);
+    expose_trouble(out);
     rd_tallies_expose(out);
     return rd_exposition_finish(out);
 }

@@ -4,6 +4,7 @@
 
 #include "client/verbs/exports.h"
 #include "daemon/mlx5/support.h"
+#include "daemon/region/resident_record.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <string.h>
@@ -29,16 +30,29 @@ bool rd_is_importable(const struct rd_object *object)
     return rd_is_resident(object) && kind_of(object) < RD_EXPORT_KINDS;
 }
 
-int rd_importable_check(struct rd_call *call)
+bool rd_importable_holds_bytes(const struct rd_object *object)
 {
-    if (!rd_is_resident(call->object))
-        return 0;
+    return kind_of(object) == RD_EXPORT_DM;
+}
+
+static int check_support(struct rd_call *call)
+{
     if (rd_can_import(kind_of(call->object)))
         return rd_need_mlx5(call, "sharing a region's context");
     rd_fail(call->error, EOPNOTSUPP,
             "A %s in a region's context needs a daemon that is built with " RD_EXPORT_RELEASE ".",
             call->object->kind->name);
     return rd_error_field(call->error, "region");
+}
+
+int rd_importable_check(struct rd_call *call)
+{
+    if (!rd_is_resident(call->object))
+        return 0;
+
+    int r = check_support(call);
+
+    return r < 0 ? r : rd_resident_check_name(call);
 }
 
 int rd_importable_export(const struct rd_object *object, struct rd_bytes *exported)
@@ -89,7 +103,7 @@ int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported)
     if (r == 0 && !rd_handles_contain(present, handle))
         return -ESTALE;
     if (r == 0)
-        r = rd_importable_check(call);
+        r = check_support(call);
     if (r == 0 && exported && exported->length != rd_export_size(kind))
         r = rd_fail(call->error, EPROTO, "Another release of libmlx5 has exported it.");
     if (r < 0)

@@ -19,7 +19,10 @@
 
 bool rd_is_importable(const struct rd_object *object);
 
-/* In a check: EOPNOTSUPP if the device or this libmlx5 cannot share the kind. */
+bool rd_importable_holds_bytes(const struct rd_object *object);
+
+/* In a check: refuses a kind that the device or this libmlx5 cannot share, and a name that is kept.
+ */
 int rd_importable_check(struct rd_call *call);
 
 /* The rest are for workers. */

@@ -5,6 +5,9 @@
 #include "daemon/core/counter.h"
 #include "daemon/fd_store.h"
 #include "daemon/log.h"
+#include "daemon/recovery/discard.h"
+#include "daemon/recovery/loss.h"
+#include "daemon/recovery/unkept.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/companion.h"
 #include "daemon/region/pages.h"
@@ -24,6 +27,7 @@
 /* It covers the names in the descriptor store too. */
 #define FORMAT_VERSION 1
 #define FOLDER "regions"
+#define UNFINISHED_FOLDER "unfinished"
 #define FD_PREFIX "region-"
 #define CONTEXT "context-"
 #define MEMORY "memory"
@@ -42,13 +46,6 @@
     X(LIST(U32), places, "For each of those, its index among the primary's", .optional = true)
 RD_RESULT(stored_region, STORED_REGION);
 
-const struct rd_event_type rd_region_not_restored_event = {
-    "region_not_restored", "A stored region cannot be brought back, and is left as it is", LOG_ERR,
-    NULL};
-
-/* Name -> number, of each region that is not restored while its bytes are still in the store. */
-static GHashTable *reserved_names;
-
 bool rd_regions_are_kept(void)
 {
     return rd_fd_store_is_open() && rd_store_is_open();
@@ -57,6 +54,19 @@ bool rd_regions_are_kept(void)
 static char *record_name(uint64_t number)
 {
     return g_strdup_printf(FOLDER "/%" PRIu64, number);
+}
+
+static char *unfinished_name(uint64_t number)
+{
+    return g_strdup_printf(UNFINISHED_FOLDER "/%" PRIu64, number);
+}
+
+/* Where the record of a region that exists is. */
+static char *live_name(const struct rd_region *region)
+{
+    g_autofree char *name = record_name(region->object->number);
+
+    return rd_regions_are_kept() ? g_steal_pointer(&name) : rd_unkept_name(name);
 }
 
 static char *fd_name(uint64_t number, const char *rest)
@@ -89,17 +99,14 @@ bool rd_record_has_context(uint64_t number, uint32_t epoch)
     return g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL);
 }
 
-int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,
-                     struct rd_error *error)
+static int write_record(const char *name, const struct rd_region *region,
+                        const struct rd_region_params *params, struct rd_error *error)
 {
     const struct rd_object *object = region->object;
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(struct rd_registration_keys));
     g_autoptr(GArray) places = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    g_autofree char *name = record_name(object->number);
     g_autoptr(GString) text = g_string_new(NULL);
 
-    if (!rd_regions_are_kept())
-        return 0;
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         guint place = 0;
 
@@ -123,33 +130,56 @@ int rd_record_update(const struct rd_region *region, const struct rd_region_para
     return rd_store_write(name, FORMAT_VERSION, text->str, error);
 }
 
-int rd_record_create(struct rd_region *region, struct rd_error *error)
+int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,
+                     struct rd_error *error)
+{
+    g_autofree char *name = live_name(region);
+
+    return write_record(name, region, params, error);
+}
+
+static int store_descriptors(struct rd_region *region, struct rd_error *error)
 {
     g_autofree char *name =
         rd_region_is_companion(region)
             ? rd_record_fd_name(region, MEMORY_BESIDE "%" PRIu64, region->primary->object->number)
             : rd_record_fd_name(region, MEMORY);
-
-    if (!rd_regions_are_kept())
-        return 0;
-
     int r = rd_fd_store_put(name, &region->memory_fd, 1, error);
 
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (r == 0)
             r = rd_registration_keep(registration, error);
     }
-    if (r < 0)
-        return r;
-    rd_fd_store_flush();
-    return rd_record_update(region, rd_region_params(region), error);
+    if (r == 0)
+        rd_fd_store_flush();
+    return r;
+}
+
+int rd_record_create(struct rd_region *region, struct rd_error *error)
+{
+    g_autofree char *name = record_name(region->object->number);
+    g_autofree char *unfinished = unfinished_name(region->object->number);
+
+    if (!rd_regions_are_kept())
+        return rd_record_update(region, rd_region_params(region), error);
+
+    int r = write_record(unfinished, region, rd_region_params(region), error);
+
+    if (r == 0)
+        r = store_descriptors(region, error);
+    return r < 0 ? r : rd_store_move(unfinished, name, error);
 }
 
 int rd_record_remove(const struct rd_region *region, struct rd_error *error)
 {
-    g_autofree char *name = record_name(region->object->number);
+    g_autofree char *name = live_name(region);
+    g_autofree char *unfinished = unfinished_name(region->object->number);
 
-    return rd_regions_are_kept() ? rd_store_remove(name, error) : 0;
+    if (rd_regions_are_kept() && rd_store_move(name, unfinished, error) == 0)
+        return 0;
+    /* Even a full disk must not keep a region from going. */
+    rd_error_clear(error);
+    return rd_store_remove(name, error);
 }
 
 static void drop_descriptors(uint64_t number)
@@ -161,9 +191,19 @@ static void drop_descriptors(uint64_t number)
         rd_fd_store_remove(names->pdata[i]);
 }
 
+static void finish_removal(uint64_t number)
+{
+    g_autofree char *unfinished = unfinished_name(number);
+
+    drop_descriptors(number);
+    rd_fd_store_flush();
+    rd_store_remove_or_warn(unfinished);
+}
+
 void rd_record_drop_descriptors(const struct rd_region *region)
 {
-    drop_descriptors(region->object->number);
+    if (rd_regions_are_kept())
+        finish_removal(region->object->number);
 }
 
 /* A crash between storing a new context and recording it leaves one that nothing refers to. */
@@ -211,11 +251,12 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
     drop_unclaimed_contexts(region);
     rd_attachments_inherit(region);
     rd_object_settle(object, rd_region_cost(region));
+    rd_discard_note_restored(object);
     rd_log(LOG_INFO, "Region %s (%s) is back, with its %s.", rd_region_label(region), object->id,
            rd_spell_size(region->size).text);
 }
 
-/* A crash while declared state replaces a region leaves two of one name. The newer is in use. */
+/* A replacement that could be neither finished nor undone leaves two of one name. */
 static void claim_name(const char *name, const struct rd_user *owner)
 {
     struct rd_object *older = name ? g_hash_table_lookup(owner->names, name) : NULL;
@@ -279,37 +320,53 @@ static void warn_primary(uint64_t number)
         ((struct rd_region *)primary->extra)->has_unrestored_companion = true;
 }
 
-/* The record may be unreadable, so the name is taken from the memory. */
-static void reserve_name(uint64_t number, int memory_fd)
+static void give_up(uint64_t number)
 {
-    char *name = rd_pages_label(memory_fd);
+    rd_residents_unstore_region(number);
+    drop_descriptors(number);
+}
 
-    if (!reserved_names)
-        reserved_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    if (name)
-        g_hash_table_insert(reserved_names, name, g_memdup2(&number, sizeof(number)));
+/* Takes over `memory_fd`, which may be -1. The record may be unreadable, but the memory is named.
+ */
+static void hold(uint64_t number, const struct stored_region *stored, int memory_fd,
+                 const char *reason)
+{
+    g_autofree char *record = record_name(number);
+    g_autofree char *label = memory_fd >= 0 ? rd_pages_label(memory_fd) : NULL;
+    /* One without a name is labelled with its id. */
+    const char *name = label && !strchr(label, ':') ? label : NULL;
+
+    warn_primary(number);
+    rd_loss_add(&(struct rd_loss){
+        .kind = rd_region_kind.name,
+        .number = number,
+        .name = stored ? stored->name : name,
+        .owner = stored ? rd_user_of(stored->owner_uid, stored->owner_is_capped) : NULL,
+        .state = RD_LOSS_HELD,
+        .reason = reason,
+        .record = record,
+        .scope = name && (!stored || stored->name) ? FOLDER : NULL,
+        .memory_fd = &memory_fd,
+        .give_up = give_up,
+    });
 }
 
 int rd_record_check_name(const char *name, struct rd_error *error)
 {
-    const uint64_t *number =
-        name && reserved_names ? g_hash_table_lookup(reserved_names, name) : NULL;
+    const struct rd_loss_report *held = rd_loss_keeping(FOLDER, name);
 
-    if (!number)
-        return 0;
+    return held ? rd_loss_refuse_name(held, name, error) : 0;
+}
 
-    g_autofree char *record = record_name(*number);
+static void note_gone(uint64_t number)
+{
+    g_autofree char *name = record_name(number);
 
-    /* Not EEXIST, after which a set would destroy its old objects and try again. */
-    rd_fail(error, ESTALE,
-            "The name \"%s\" is kept for region:%" PRIu64
-            ", which is not restored and still has its bytes.",
-            name, *number);
-    rd_error_hint(error,
-                  "Mend what the daemon's log says of it, or give it up by deleting %s.json in the "
-                  "state directory. Then restart the daemon.",
-                  record);
-    return rd_error_field(error, "name");
+    drop_descriptors(number);
+    if (rd_is_discarded(number))
+        rd_store_remove_or_warn(name);
+    else
+        rd_unkept_add(name);
 }
 
 /* Takes over *memory_fd if the region comes back. */
@@ -320,11 +377,12 @@ static int restore_stored(uint64_t number, struct stored_region *stored, const G
     struct rd_user *owner = rd_user_of(stored->owner_uid, stored->owner_is_capped);
     struct stat status;
 
+    /* A daemon started by hand cannot tell what systemd still holds. */
+    if (!rd_regions_are_kept() && !rd_host_has_rebooted())
+        return rd_fail(error, ESTALE, "This daemon has no descriptor store to take it from.");
     if (*memory_fd < 0) {
-        rd_log(LOG_NOTICE, "Region %s of %s ended when the service or the host was stopped.",
-               stored->name ? stored->name : "without a name", owner->name);
-        drop_descriptors(number);
-        return rd_store_remove(name, error);
+        note_gone(number);
+        return 0;
     }
     if (fstat(*memory_fd, &status) < 0 || (uint64_t)status.st_size != stored->size) {
         rd_fail(error, EBADMSG, "Its size is not that of the stored memory.");
@@ -335,6 +393,8 @@ static int restore_stored(uint64_t number, struct stored_region *stored, const G
 
     if (r < 0)
         return r;
+    if (rd_is_discarded(number))
+        g_clear_pointer(&stored->name, g_free);
     claim_name(stored->name, owner);
     adopt(number, stored, owner, *memory_fd);
     *memory_fd = -1;
@@ -356,19 +416,18 @@ static void restore(uint64_t number)
     rd_counter_pass(RD_OBJECT_NUMBERS, number);
     if (r == 0 && rd_decode(&decoder, stored_region_record(), body, &stored) < 0)
         r = rd_store_explain_damage(name, &error);
+
+    bool is_readable = r == 0;
+
     if (r == 0)
         r = restore_stored(number, &stored, references, &memory_fd, &error);
-    if (r == -ENOENT) {
+    if (r == -ENOENT && memory_fd < 0)
         drop_descriptors(number);
-    } else if (r < 0) {
-        warn_primary(number);
-        if (memory_fd >= 0)
-            reserve_name(number, memory_fd);
-        rd_event_emit(&(struct rd_event){.type = &rd_region_not_restored_event},
-                      "region:%" PRIu64 " is not restored. %s", number, error.message);
-    }
-    if (memory_fd >= 0)
-        close(memory_fd);
+    else if (r == -ENOENT)
+        rd_fail(&error, ENOENT, "systemd holds its bytes, but the state directory lacks %s.json.",
+                name);
+    if (r < 0 && (r != -ENOENT || memory_fd >= 0))
+        hold(number, is_readable ? &stored : NULL, memory_fd, error.message);
     json_object_put(body);
     rd_value_clear(stored_region_record(), &stored);
     rd_error_clear(&error);
@@ -386,14 +445,26 @@ static void collect_numbers(GPtrArray *names, const char *prefix, GArray *number
     g_ptr_array_unref(names);
 }
 
+/* A crash came in the middle of their create or destroy. */
+static void finish_removals(void)
+{
+    g_autoptr(GPtrArray) names = rd_store_list(UNFINISHED_FOLDER, NULL);
+
+    for (guint i = 0; i < names->len; i++)
+        finish_removal(rd_store_number_of(names->pdata[i]));
+}
+
 void rd_records_restore(void)
 {
     g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     uint64_t previous = 0;
 
-    /* A daemon started by hand cannot tell what systemd still holds, so it touches nothing. */
-    if (!rd_regions_are_kept())
-        return;
+    rd_unkept_load();
+
+    bool knows_store = rd_regions_are_kept() || rd_host_has_rebooted();
+
+    if (knows_store)
+        finish_removals();
     /* If the listing fails, the descriptors still name every region that has anything to lose. */
     collect_numbers(rd_store_list(FOLDER, NULL), FOLDER "/", numbers);
     collect_numbers(rd_fd_store_list(FD_PREFIX), FD_PREFIX, numbers);
@@ -403,5 +474,7 @@ void rd_records_restore(void)
         if (g_array_index(numbers, uint64_t, i) != previous)
             restore(g_array_index(numbers, uint64_t, i));
     }
-    rd_residents_drop_stale();
+    if (knows_store)
+        rd_residents_drop_stale();
+    rd_unkept_note_boot();
 }

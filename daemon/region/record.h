@@ -2,16 +2,14 @@
 /*
  * What is stored of a region, and bringing it back after a restart.
  *
- * A region exists exactly when its record does. Its descriptors go into the store before the
- * record is written, and come out after it is removed, so whatever a crash leaves half done shows
- * as descriptors without a record, which the next run lets go.
+ * While a region's descriptors go into the store, and while they come out, its record lies in the
+ * folder "unfinished", and the next run lets go of what it finds there. So descriptors with no
+ * record at all are not a crash's doing, and are held. Without a store, the record serves only to
+ * report the loss: see unkept.h.
  */
 #pragma once
 
-#include "daemon/core/event.h"
 #include "daemon/region/region.h"
-
-extern const struct rd_event_type rd_region_not_restored_event;
 
 /* Whether there is both a descriptor store and a state directory. */
 bool rd_regions_are_kept(void);
@@ -28,8 +26,8 @@ bool rd_record_has_context(uint64_t number, uint32_t epoch);
 
 /*
  * On the loop: ESTALE if a region that is not restored has this name, which may be NULL. A new one
- * would give applications zeroes in place of their data. Whose it was is not known, so this holds
- * for every user.
+ * would give applications zeroes in place of their data. Whose it was may not be known, so this
+ * holds for every user.
  */
 int rd_record_check_name(const char *name, struct rd_error *error);
 

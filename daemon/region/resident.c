@@ -4,6 +4,7 @@
 
 #include "daemon/fd_store.h"
 #include "daemon/log.h"
+#include "daemon/recovery/discard.h"
 #include "daemon/region/record.h"
 #include "daemon/region/resident_record.h"
 
@@ -12,6 +13,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+static GQueue restored_declared;
 
 struct rd_registration *rd_resident_home(const struct rd_object *object)
 {
@@ -146,11 +149,15 @@ void rd_residents_let_go(struct rd_registration *registration)
 void rd_residents_forget(struct rd_registration *registration)
 {
     forget_birth(registration);
+    RD_EACH_IN (rd_resident, resident, registration->residents) {
+        if (resident->is_sought)
+            rd_resident_note_gone(registration, resident);
+        resident->is_sought = false;
+        /* Those that were to be adopted must not be taken for objects of the next context. */
+        resident->is_missing = true;
+    }
     rd_residents_unstore_all(registration);
     registration->has_unreadable_residents = false;
-    /* Those that were to be adopted must not be taken for objects of the next context. */
-    RD_EACH_IN (rd_resident, resident, registration->residents)
-        resident->is_missing = true;
 }
 
 /* An object shares the fate of a missing one that it uses. */
@@ -162,7 +169,7 @@ static int check_used(const struct rd_object *object, struct rd_error *error)
         const struct rd_object *used = ((struct rd_edge *)link->data)->used;
         const struct rd_resident *resident = rd_is_resident(used) ? rd_resident_of(used) : NULL;
 
-        if (resident && resident->is_left_alone)
+        if (resident && resident->problem)
             r = rd_fail(error, EAGAIN, "It uses %s, which is not restored.", used->id);
         else if (resident && resident->is_missing)
             return -ESTALE;
@@ -185,17 +192,15 @@ static void adopt(struct rd_registration *home, struct rd_resident *resident)
     if (r == 0)
         r = object->kind->adopt(&call);
     resident->is_missing = r < 0;
-    resident->is_left_alone = r < 0 && r != -ESTALE;
-    if (r == -ESTALE) {
-        rd_log(LOG_NOTICE, "%s is no longer in the context of region %s.", object->id,
-               rd_region_label(home->region));
-        rd_resident_unstore(home, object->number);
-    } else {
+    resident->is_sought = false;
+    resident->cost = call.cost;
+    if (r == -ESTALE)
+        rd_resident_note_gone(home, resident);
+    else
         g_array_append_val(home->own_handles, resident->handle);
-    }
-    if (resident->is_left_alone)
-        rd_log(LOG_ERR, "%s is not restored, and is left as it is: %s", object->id,
-               error.message ? error.message : g_strerror(-r));
+    if (r < 0 && r != -ESTALE)
+        resident->problem = g_strdup_printf("It is left as it is: %s",
+                                            error.message ? error.message : g_strerror(-r));
     rd_error_clear(&error);
 }
 
@@ -246,6 +251,21 @@ static void mark_released(struct rd_object *object)
     object->is_released = true;
 }
 
+static void settle(const struct rd_resident *resident)
+{
+    struct rd_object *object = resident->object;
+
+    rd_object_settle(object, resident->cost);
+    rd_discard_note_restored(object);
+    if (object->was_declared && !rd_is_discarded(object->number))
+        g_queue_push_tail(&restored_declared, rd_object_ref(object));
+}
+
+struct rd_object *rd_residents_take_declared(void)
+{
+    return g_queue_pop_head(&restored_declared);
+}
+
 void rd_residents_publish(struct rd_registration *registration)
 {
     GPtrArray *residents = registration->residents;
@@ -255,6 +275,9 @@ void rd_residents_publish(struct rd_registration *registration)
 
         if (registration->mr && !resident->is_missing)
             continue;
+        if (resident->problem)
+            rd_resident_hold(registration, resident);
+        g_free(resident->problem);
         if (resident->object->phase == RD_PLANNED)
             rd_object_remove(resident->object);
         else
@@ -263,6 +286,6 @@ void rd_residents_publish(struct rd_registration *registration)
     }
     RD_EACH_IN (rd_resident, resident, residents) {
         if (resident->object->phase == RD_PLANNED)
-            rd_object_settle(resident->object, (struct rd_cost){0});
+            settle(resident);
     }
 }

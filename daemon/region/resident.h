@@ -16,8 +16,10 @@ struct rd_resident {
     struct rd_object *object;
     struct rd_handle handle;
     bool was_declared;
-    bool is_missing;    /* it was stored, and has not been found */
-    bool is_left_alone; /* missing, but perhaps there: it keeps its record and its handle */
+    bool is_missing; /* it was stored, and has not been found */
+    bool is_sought;  /* missing, and not yet reported */
+    char *problem;   /* until it is published: why it is left alone, with its record and handle */
+    struct rd_cost cost; /* what the kind's `adopt` has set */
 };
 
 static inline bool rd_is_resident(const struct rd_object *object)
@@ -63,3 +65,6 @@ void rd_residents_adopt(struct rd_registration *registration);
 
 /* On the loop, after any of those: shows what came of it. */
 void rd_residents_publish(struct rd_registration *registration);
+
+/* On the loop: the next one that a set made and that has come back, with a reference; or NULL. */
+struct rd_object *rd_residents_take_declared(void);

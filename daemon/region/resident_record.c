@@ -6,6 +6,9 @@
 #include "daemon/core/registry.h"
 #include "daemon/fd_store.h"
 #include "daemon/log.h"
+#include "daemon/recovery/discard.h"
+#include "daemon/recovery/loss.h"
+#include "daemon/recovery/unkept.h"
 #include "daemon/region/record.h"
 #include "daemon/store.h"
 #include "protocol/decode.h"
@@ -85,21 +88,29 @@ int rd_resident_store(const struct rd_registration *home, const struct rd_reside
     return rd_store_write(name, FORMAT_VERSION, text->str, error);
 }
 
-/* A record that stays does no harm, since its object will not be found. */
-static void remove_record(const char *name)
-{
-    struct rd_error error = {0};
-
-    if (rd_regions_are_kept() && rd_store_remove(name, &error) < 0)
-        rd_log(LOG_WARNING, "%s", error.message);
-    rd_error_clear(&error);
-}
-
 void rd_resident_unstore(const struct rd_registration *home, uint64_t number)
 {
     g_autofree char *name = record_name(home, number);
 
-    remove_record(name);
+    if (rd_regions_are_kept())
+        rd_store_remove_or_warn(name);
+}
+
+/* What a set made and holds no bytes is made again, and nothing is lost with it. */
+static bool is_worth_reporting(uint64_t number, bool was_declared, uint32_t handle_type)
+{
+    return !rd_is_discarded(number) && (!was_declared || handle_type == UVERBS_OBJECT_DM);
+}
+
+void rd_resident_note_gone(const struct rd_registration *home, const struct rd_resident *resident)
+{
+    uint64_t number = resident->object->number;
+    g_autofree char *name = record_name(home, number);
+
+    if (is_worth_reporting(number, resident->was_declared, resident->handle.type))
+        rd_unkept_add_from_job(name);
+    else
+        rd_store_remove_or_warn(name);
 }
 
 /* Oldest first, which puts each after what it refers to. `error` is as for rd_store_list(). */
@@ -130,6 +141,17 @@ void rd_residents_unstore_all(const struct rd_registration *home)
         rd_resident_unstore(home, g_array_index(numbers, uint64_t, i));
 }
 
+void rd_residents_unstore_region(uint64_t number)
+{
+    g_autoptr(GPtrArray) names = rd_store_list(FOLDER, NULL);
+    g_autofree char *prefix = g_strdup_printf(FOLDER "/%" PRIu64 "-", number);
+
+    for (guint i = 0; i < names->len; i++) {
+        if (g_str_has_prefix(names->pdata[i], prefix))
+            rd_store_remove_or_warn(names->pdata[i]);
+    }
+}
+
 static bool is_of_kind(const struct rd_object *object, const char *kind)
 {
     return strcmp(kind, "any") == 0 || strcmp(kind, object->kind->name) == 0;
@@ -151,16 +173,25 @@ static int resolve(const struct rd_registration *home, const GArray *references,
     return 0;
 }
 
-/* A crash while a set replaces an object leaves two of one name, and the older is to go. */
+/* Of two with one name in a context, the newer is in use. */
 static const char *claim_name(const struct rd_registration *home, const struct rd_user *owner,
-                              const char *name)
+                              uint64_t number, const char *name)
 {
-    struct rd_object *holder = name ? g_hash_table_lookup(owner->names, name) : NULL;
-
-    if (holder && holder->context == home->context)
-        rd_object_rename(holder, NULL);
-    else if (holder)
+    if (!name || rd_is_discarded(number))
         return NULL;
+
+    struct rd_object *holder = g_hash_table_lookup(owner->names, name);
+
+    if (!holder)
+        return name;
+    if (holder->context != home->context) {
+        rd_log(LOG_WARNING, "Object %" PRIu64 " comes back without its name, \"%s\", which %s has.",
+               number, name, holder->id);
+        return NULL;
+    }
+    rd_log(LOG_WARNING, "%s comes back without its name, \"%s\", which a newer object has.",
+           holder->id, name);
+    rd_object_rename(holder, NULL);
     return name;
 }
 
@@ -169,10 +200,13 @@ static void enter(struct rd_registration *home, const struct rd_kind *kind, uint
                   const struct resident_header *header, void *params, void *state)
 {
     struct rd_user *owner = rd_user_of(header->owner_uid, header->owner_is_capped);
-    struct rd_object *object = rd_object_adopt(kind, number, home->context, owner,
-                                               claim_name(home, owner, header->name), params);
-    struct rd_resident resident = {
-        object, {header->handle_type, header->handle}, header->was_declared, .is_missing = true};
+    struct rd_object *object = rd_object_adopt(
+        kind, number, home->context, owner, claim_name(home, owner, number, header->name), params);
+    struct rd_resident resident = {object,
+                                   {header->handle_type, header->handle},
+                                   header->was_declared,
+                                   .is_missing = true,
+                                   .is_sought = true};
 
     rd_value_free(kind->state(), object->state);
     object->state = state;
@@ -218,13 +252,42 @@ static int plan_stored(struct rd_registration *home, uint64_t number,
     return 0;
 }
 
-static void note_unreadable(struct rd_registration *home, const struct rd_error *error)
+/* `header` is NULL if it is unknown, and `number` 0 for all of the context's records. */
+static void hold(const struct rd_registration *home, uint64_t number,
+                 const struct resident_header *header, const char *reason)
 {
-    home->has_unreadable_residents = true;
-    rd_event_emit(
-        &(struct rd_event){.type = &rd_region_not_restored_event, .object = home->region->object},
-        "Not all in the context of region %s is restored. %s", rd_region_label(home->region),
-        error->message);
+    g_autofree char *record = number ? record_name(home, number) : NULL;
+    g_autofree char *scope = record_prefix(home);
+
+    rd_loss_add(&(struct rd_loss){
+        .kind = header && rd_kind_find(header->kind) ? header->kind : NULL,
+        .number = number,
+        .name = header ? header->name : NULL,
+        .owner = header ? rd_user_of(header->owner_uid, header->owner_is_capped)
+                        : home->region->object->owner,
+        .state = RD_LOSS_HELD,
+        .reason = reason,
+        .record = record,
+        .scope = !header || header->name ? scope : NULL,
+    });
+}
+
+void rd_resident_hold(const struct rd_registration *home, const struct rd_resident *resident)
+{
+    struct resident_header header = header_of(resident);
+
+    hold(home, resident->object->number, &header, resident->problem);
+}
+
+int rd_resident_check_name(struct rd_call *call)
+{
+    const struct rd_object *object = call->object;
+    const struct rd_registration *home =
+        rd_is_resident(object) && !call->changes ? rd_resident_home(object) : NULL;
+    g_autofree char *scope = home ? record_prefix(home) : NULL;
+    const struct rd_loss_report *held = home ? rd_loss_keeping(scope, object->name) : NULL;
+
+    return held ? rd_loss_refuse_name(held, object->name, call->error) : 0;
 }
 
 static void plan(struct rd_registration *home, uint64_t number)
@@ -236,12 +299,18 @@ static void plan(struct rd_registration *home, uint64_t number)
     int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
 
     rd_counter_pass(RD_OBJECT_NUMBERS, number);
-    if (r == 0 && (rd_decode(&(struct rd_decoder){.error = &error}, stored_resident_record(), body,
-                             &stored) < 0 ||
-                   plan_stored(home, number, &stored, &error) < 0))
+    if (r == 0 && rd_decode(&(struct rd_decoder){.error = &error}, stored_resident_record(), body,
+                            &stored) < 0)
         r = rd_store_explain_damage(name, &error);
-    if (r < 0)
-        note_unreadable(home, &error);
+
+    bool is_readable = r == 0;
+
+    if (r == 0 && plan_stored(home, number, &stored, &error) < 0)
+        r = rd_store_explain_damage(name, &error);
+    if (r < 0) {
+        home->has_unreadable_residents = true;
+        hold(home, number, is_readable ? &stored.header : NULL, error.message);
+    }
     rd_value_clear(stored_resident_record(), &stored);
     json_object_put(body);
     rd_error_clear(&error);
@@ -251,11 +320,31 @@ void rd_residents_plan(struct rd_registration *home)
 {
     struct rd_error error = {0};
     g_autoptr(GArray) numbers = stored_numbers(home, &error);
+    g_autofree char *scope = record_prefix(home);
 
-    if (error.code)
-        note_unreadable(home, &error);
+    rd_losses_withdraw(scope);
+    if (error.code) {
+        home->has_unreadable_residents = true;
+        hold(home, 0, NULL, error.message);
+    }
     for (guint i = 0; i < numbers->len; i++)
         plan(home, g_array_index(numbers, uint64_t, i));
+    rd_error_clear(&error);
+}
+
+static void note_stale(const char *name)
+{
+    struct rd_error error = {0};
+    struct json_object *body;
+
+    rd_store_read(name, FORMAT_VERSION, &body, &error);
+    if (is_worth_reporting(rd_store_number_of(name),
+                           json_object_get_boolean(json_object_object_get(body, "was_declared")),
+                           json_object_get_int(json_object_object_get(body, "handle_type"))))
+        rd_unkept_add(name);
+    else
+        rd_store_remove_or_warn(name);
+    json_object_put(body);
     rd_error_clear(&error);
 }
 
@@ -268,6 +357,6 @@ void rd_residents_drop_stale(void)
         uint64_t region = g_ascii_strtoull(rest, &rest, 10);
 
         if (*rest == '-' && !rd_record_has_context(region, g_ascii_strtoull(rest + 1, NULL, 10)))
-            remove_record(names->pdata[i]);
+            note_stale(names->pdata[i]);
     }
 }

@@ -15,8 +15,23 @@ int rd_resident_store(const struct rd_registration *home, const struct rd_reside
 void rd_resident_unstore(const struct rd_registration *home, uint64_t number);
 void rd_residents_unstore_all(const struct rd_registration *home);
 
+/* The same for a stored one that was not found, which is a loss. */
+void rd_resident_note_gone(const struct rd_registration *home, const struct rd_resident *resident);
+
+/* On a worker: for a region that was not restored, and is given up. */
+void rd_residents_unstore_region(uint64_t number);
+
+/* With the turn, on the loop: reports one that is left alone. */
+void rd_resident_hold(const struct rd_registration *home, const struct rd_resident *resident);
+
+/*
+ * In the `check` of each kind that can be a resident: ESTALE if one that is not restored has, or
+ * may have, the new object's name.
+ */
+int rd_resident_check_name(struct rd_call *call);
+
 /* With the turn, on the loop, before an import: enters the stored ones as planned and missing. */
 void rd_residents_plan(struct rd_registration *home);
 
-/* At start, once the regions are back: removes the records of contexts that have gone. */
+/* At start, once the regions are back: reports what lay in contexts that have gone. */
 void rd_residents_drop_stale(void);

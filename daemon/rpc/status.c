@@ -3,12 +3,31 @@
 #include "daemon/rpc/status.h"
 
 #include "daemon/core/kind.h"
+#include "daemon/declared/set.h"
 #include "daemon/device/device.h"
+#include "daemon/recovery/loss.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/settings.h"
 #include "protocol/spelling.h"
 
 #include <unistd.h>
+
+/* So that the reply stays small. The counts tell when there are more. */
+#define MAX_LISTED 32
+
+#define FAILED_SET(X) \
+    X(STRING, name, "Name of the set", .column = true) \
+    X(STRING, error, "Why it failed", .column = true)
+RD_RESULT(failed_set, FAILED_SET);
+
+#define TROUBLE(X) \
+    X(COUNT, held_objects, "Stored objects that did not come back and still may, of all users") \
+    X(COUNT, lost_objects, "Stored objects that have gone without a reboot, of all users") \
+    X(COUNT, ended_objects, "Stored objects that have gone with the last reboot, of all users") \
+    X(LIST(STRUCT(rd_loss_report)), losses, "The first 32 of all those that you may see") \
+    X(COUNT, failed_sets, "Sets that have failed") \
+    X(LIST(STRUCT(failed_set)), set_errors, "For an admin, the first 32 of those")
+RD_RESULT(trouble, TROUBLE);
 
 #define USAGE(X) \
     X(STRING, user, "The user", .column = true) \
@@ -29,6 +48,7 @@ RD_RESULT(usage, USAGE);
     X(COUNT, devices, "Devices that it can use") \
     X(COUNT, connections, "Open connections, of all users") \
     X(COUNT, objects, "Objects, of all users") \
+    X(INLINE(trouble), trouble, "") \
     X(STRUCT(rd_limits), limits, "The limits in force") \
     X(LIST(STRUCT(usage)), usage, "What you use; for an admin, what everybody uses")
 RD_RESULT(status, STATUS);
@@ -82,6 +102,27 @@ static void list_usage(const struct rd_session *session, struct status *status)
     status->usage.items = g_array_steal(list, &status->usage.count);
 }
 
+static void report_trouble(const struct rd_session *session, struct trouble *trouble)
+{
+    g_autoptr(GPtrArray) sets = rd_failed_sets();
+
+    trouble->held_objects = rd_loss_count(RD_LOSS_HELD);
+    trouble->lost_objects = rd_loss_count(RD_LOSS_LOST);
+    trouble->ended_objects = rd_loss_count(RD_LOSS_ENDED);
+    trouble->losses.items = rd_losses_list(session, MAX_LISTED, &trouble->losses.count);
+    trouble->failed_sets = sets->len;
+    RD_LIST_ALLOCATE(trouble->set_errors,
+                     session->role == RD_ADMIN ? MIN(sets->len, MAX_LISTED) : 0);
+    for (size_t i = 0; i < trouble->set_errors.count; i++) {
+        const struct rd_set *set = sets->pdata[i];
+
+        trouble->set_errors.items[i] = (struct failed_set){
+            .name = g_strdup(set->name),
+            .error = g_strdup(rd_set_problem(set)),
+        };
+    }
+}
+
 static int report_status(struct rd_call *call)
 {
     struct status *status = call->result;
@@ -97,6 +138,7 @@ static int report_status(struct rd_call *call)
         .objects = rd_object_count(),
         .limits = rd_settings()->limits,
     };
+    report_trouble(call->session, &status->trouble);
     list_usage(call->session, status);
     return 0;
 }
@@ -110,7 +152,7 @@ static const struct rd_method methods[] = {
     },
     {
         .name = "daemon.status",
-        .doc = "Show the daemon's version, limits and usage",
+        .doc = "Show the daemon's version, limits and usage, and what did not come back",
         .result = status_record,
         .role = RD_OBSERVER,
         .effect = RD_READS,

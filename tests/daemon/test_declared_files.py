@@ -105,6 +105,30 @@ def test_check_looks_across_files(new_folder):
     assert "twin.json:3: " in check(folder)
 
 
+def test_check_skips_only_backups_without_a_word(new_folder):
+    folder = new_folder()
+    files = write_set(folder, "qos", qos()).parent
+    for name in (".qos.json.swp", "#qos.json#", "qos.json~", "qos.json.bak", "qos.json.rpmnew",
+                 "qos.json.rpmsave", "qos.json.dpkg-old", "qos.json.ucf-dist", "old.yaml.off"):
+        (files / name).write_text("{")
+    assert check(folder, status=0) == ""
+    for name in "README", "qos.yaml":
+        (files / name).write_text("{")
+        assert f"{files / name}: It is skipped" in check(folder, status=0)
+    for name in "a.yaml", "a.yml", "a.jsonc", "a.json5", "a.JSON", "a.conf", "a.json.txt":
+        (files / name).write_text("{}")
+        assert f"{files / name}: It is not applied" in check(folder)
+        (files / name).unlink()
+
+
+def test_check_names_every_misspelt_reference_and_suggests_for_the_first(new_folder):
+    folder = new_folder()
+    leaves = [{"kind": "sched_leaf", "name": f"leaf{index}", "parent": "rot"} for index in range(99)]
+    write_set(folder, "qos", qos(storage=None, backup=None) + leaves)
+    output = check(folder)
+    assert (output.count("nothing of that name"), output.count('Did you mean "root"')) == (99, 16)
+
+
 def test_settings_are_typed_too_and_bad_ones_change_nothing(daemon, client):
     def limit():
         return client.call("daemon.status")["limits"]["pinned_bytes"]

@@ -190,19 +190,42 @@ def test_a_record_that_cannot_be_read_is_left_alone(start_daemon, folder, record
     assert not path.exists() and statuses(client) == {}
 
 
-def test_a_set_that_cannot_be_stored_says_so(start_daemon, folder):
+def test_a_set_that_cannot_be_stored_is_not_applied(start_daemon, folder, emulator):
     client = start_daemon(None, folder).connect()
     (folder / "state/sets").write_text("")
-    assert "cannot be written" in client.call("config.apply", objects=[])["warning"]
-    assert not statuses(client)["default"]["stored"]
+    assert "cannot be written" in client.fails("ENOTDIR", "config.apply", objects=qos()).message
+    assert (statuses(client), ids(client), leaves(emulator)) == ({}, {}, [])
 
 
-def test_a_set_whose_record_is_out_of_date_is_not_shown_as_stored(start_daemon, folder):
+def test_a_change_that_cannot_be_stored_is_not_made(start_daemon, folder, emulator):
     client = start_daemon(None, folder).connect()
-    client.call("config.apply", objects=[])
-    (folder / "state/sets/default.json.new").mkdir()
-    region = {"kind": "region", "name": "r", "size": 1, "devices": []}
-    assert "cannot be written" in client.call("config.apply", objects=[region])["warning"]
-    assert not statuses(client)["default"]["stored"]
-    client.call("config.remove", name="default", force=True)
-    assert not (folder / "state/sets/default.json").exists()
+    client.call("config.apply", objects=qos())
+    before, record = ids(client), folder / "state/sets/default.json"
+    text = record.read_text()
+    record.with_suffix(".json.new").mkdir()
+    client.fails("EISDIR", "config.apply", objects=qos(backup=None, storage={"bw_share": 1}))
+    assert (ids(client), leaves(emulator), record.read_text()) == (before, TREE, text)
+    assert statuses(client)["default"]["stored"]
+
+    record.unlink()
+    record.mkdir()
+    client.fails("EISDIR", "config.remove", name="default")
+    assert ids(client) == before
+
+
+def test_a_file_that_gets_another_ending_keeps_its_set_and_fails_it(daemon, client, folder):
+    before = ids(client)
+    (folder / "objects.d/qos.json").rename(folder / "objects.d/qos.jsonc")
+    assert "qos.jsonc: It is not applied" in reload(daemon, client)["qos"]["error"]
+    assert ids(client) == before
+
+
+def test_a_folder_that_cannot_be_listed_changes_nothing_and_shows(daemon, client, folder):
+    before = ids(client)
+    (folder / "objects.d").rename(folder / "aside")
+    (folder / "objects.d").touch()
+    assert "cannot be listed" in reload(daemon, client)["objects.d"]["error"]
+    assert ids(client) == before
+    (folder / "objects.d").unlink()
+    (folder / "aside").rename(folder / "objects.d")
+    assert list(reload(daemon, client)) == ["qos"]

@@ -145,7 +145,7 @@ def test_a_damaged_or_newer_record_is_reported_and_left_alone(manager, spoil, co
     assert get(manager) == before
 
 
-@pytest.mark.parametrize("way_out", ["repair", "delete", "stop"])
+@pytest.mark.parametrize("way_out", ["repair", "give up", "stop"])
 def test_a_set_puts_no_zeroes_in_place_of_a_region_that_is_not_restored(manager, way_out):
     manager.connect().call("config.apply", objects=[{"kind": "region", "name": "r", "size": 1}])
     before = get(manager)
@@ -154,14 +154,16 @@ def test_a_set_puts_no_zeroes_in_place_of_a_region_that_is_not_restored(manager,
     manager.crash(meanwhile=lambda: record.write_text("{"))
     client = manager.connect()
     assert client.list("region") == []
-    assert f"regions/{record.name}" in client.call("config.list")["items"][0]["error"]
+    assert before["id"] in client.call("config.list")["items"][0]["error"]
 
     if way_out == "stop":
         manager.stop()
         manager.start()
+    elif way_out == "give up":
+        client.call("daemon.clear_losses", force=True)
+        wait_for(lambda: client.list("region"), "the set to be tried again")
     else:
-        manager.crash(meanwhile=record.unlink if way_out == "delete"
-                      else lambda: record.write_text(good))
+        manager.crash(meanwhile=lambda: record.write_text(good))
     assert (get(manager)["id"] == before["id"]) == (way_out == "repair")
 
 
@@ -262,6 +264,7 @@ def test_a_daemon_started_by_hand_leaves_the_records_alone(manager, start_daemon
     def start_by_hand():
         daemon = start_daemon(folder=manager.folder)
         assert daemon.connect().list("region") == []
+        assert daemon.connect().call("daemon.status")["held_objects"] == 1
         daemon.stop()
 
     manager.crash(meanwhile=start_by_hand)

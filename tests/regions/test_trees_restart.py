@@ -214,7 +214,7 @@ def test_what_uses_an_object_that_is_left_alone_is_left_too(emulator, manager):
     manager.start()
     assert manager.connect().list("devx_obj") == []
     assert (records(manager), leaves(emulator)) == (before, [(1, 0), (2, 0)])
-    assert manager.daemon.log.count("is not restored, and is left as it is") == 2
+    assert manager.daemon.log.count("is not restored. It is left as it is") == 2
 
 
 def test_a_full_disk_does_not_make_a_set_destroy_first(emulator, manager):

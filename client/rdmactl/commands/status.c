@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* rdmactl status: the daemon, its devices, and what each user holds against the limits. */
+/* rdmactl status: the daemon, its devices, what each user holds, and what is amiss. */
+#include <inttypes.h>
+
 #include "client/rdmactl/command.h"
 #include "client/rdmactl/format.h"
 #include "client/rdmactl/render.h"
@@ -36,6 +38,61 @@ static void print_daemon(const struct session *session, json_object *status)
     print_line("You", g_strdup_printf("%s (%s)", member_text(status, "user"),
                                       member_text(status, "role")));
     print_line("Serving", g_strdup_printf("%s, %s, %s", devices, objects, connections));
+}
+
+/* The daemon lists only so many, and only what the caller may see. */
+static void print_unlisted(int64_t count, json_object *listed, const char *whose)
+{
+    if (count <= (int64_t)length_of(listed))
+        return;
+    term_printf(STYLE_DIM, "  %" PRId64 " not shown: %s.", count - (int64_t)length_of(listed),
+                whose);
+    putchar('\n');
+}
+
+static void print_loss(json_object *loss)
+{
+    bool has_ended = member_is(loss, "state", "ended");
+
+    term_printf(has_ended ? STYLE_DIM : STYLE_BAD, "  %-5s ", member_text(loss, "state"));
+    term_print(stdout, STYLE_BOLD, member_text(loss, "id"));
+    if (member(loss, "name"))
+        term_printf(STYLE_PLAIN, " (%s)", member_text(loss, "name"));
+    if (member(loss, "owner"))
+        term_printf(STYLE_PLAIN, " of %s", member_text(loss, "owner"));
+    term_printf(STYLE_PLAIN, ": %s", member_text(loss, "reason"));
+    if (member(loss, "bytes_path"))
+        term_printf(STYLE_PLAIN, " Root can copy its bytes from %s.",
+                    member_text(loss, "bytes_path"));
+    putchar('\n');
+}
+
+static void print_losses(json_object *status)
+{
+    int64_t count = member_number(status, "held_objects") + member_number(status, "lost_objects") +
+                    member_number(status, "ended_objects");
+
+    if (count == 0)
+        return;
+    puts("\nNot restored, and reported until an admin runs 'rdmactl daemon clear-losses':");
+    EACH_ITEM (loss, member(status, "losses"))
+        print_loss(loss.value);
+    print_unlisted(count, member(status, "losses"), "the daemon's log has them all");
+}
+
+static void print_failed_sets(json_object *status)
+{
+    int64_t count = member_number(status, "failed_sets");
+
+    if (count == 0)
+        return;
+    puts("\nFailed sets:");
+    EACH_ITEM (set, member(status, "set_errors")) {
+        term_printf(STYLE_BAD, "  %s", member_text(set.value, "name"));
+        term_printf(STYLE_PLAIN, ": %s", member_text(set.value, "error"));
+        putchar('\n');
+    }
+    print_unlisted(count, member(status, "set_errors"), "an admin can run 'rdmactl config list'");
 }
 
 /* A limit is named after what it bounds. */
@@ -89,6 +146,8 @@ static int run(struct session *session, json_object *options G_GNUC_UNUSED)
     view_devices(devices);
     if (length_of(member(daemon, "usage")) > 0)
         print_usage(daemon);
+    print_losses(daemon);
+    print_failed_sets(daemon);
     return EXIT_OK;
 }
 

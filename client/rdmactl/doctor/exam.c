@@ -22,8 +22,13 @@ static json_object *daemon_facts(const void *socket)
         rdmad_set_timeout(client, -1);
         r = rdmad_call(client, "port.health", json_tokener_parse("{\"cached\": true}"), &reply);
     }
-    if (r == 0)
+    if (r == 0) {
         json_object_object_add(facts, "health", json_object_get(rdmad_reply_result(reply)));
+        g_clear_pointer(&reply, rdmad_reply_free);
+        r = rdmad_call(client, "daemon.status", NULL, &reply);
+    }
+    if (r == 0)
+        json_object_object_add(facts, "status", json_object_get(rdmad_reply_result(reply)));
     else
         put_text(facts, "problem", rdmad_strerror(r, reply));
     rdmad_reply_free(reply);
@@ -38,6 +43,7 @@ static void hear_daemon(struct exam *exam, struct probe *probe, int64_t deadline
     int r = probe_finish(probe, deadline, &facts);
 
     exam->health = json_object_get(member(facts, "health"));
+    check_stored(exam, member(facts, "status"));
     if (r == -ETIMEDOUT)
         findings_add(&exam->findings, FINDING_daemon_stalled, THE_HOST,
                      SAY("rdmad did not answer within %g s, so the ports' past is unknown.",

@@ -48,6 +48,7 @@ void check_wanted_devices(struct exam *exam, const GPtrArray *devices);
 void check_access(struct exam *exam, const char *device, json_object *facts);
 void check_port(struct exam *exam, json_object *port, json_object *pcie);
 void check_history(struct exam *exam, json_object *port);
+void check_stored(struct exam *exam, json_object *daemon_status); /* which may be NULL */
 void check_memlock(struct exam *exam);
 void check_inventory(struct exam *exam, const GPtrArray *devices);
 

@@ -35,7 +35,11 @@ enum severity {
     X(port_flapping, WARNING) \
     X(port_degraded, WARNING) \
     X(daemon_stalled, WARNING) \
+    X(object_held, WARNING) \
+    X(object_lost, WARNING) \
+    X(set_failed, WARNING) \
     X(no_daemon, NOTE) \
+    X(object_ended, NOTE) \
     X(memlock_exempt, NOTE) \
     X(port_unused, NOTE) \
     X(port_was_down, NOTE) \
