@@ -26,6 +26,7 @@ NAMED_PAGES = {
     "emulator.md": ("rdmad-emu", 1, "emulated ConnectX devices under the stock libraries"),
     "library.md": ("librdmad", 3, "the C client of rdmad"),
     "declared-state.md": ("rdmad-objects.d", 5, "files that declare rdmad's objects"),
+    "state.md": ("rdmad-state", 5, "what rdmad stores, and how it reports what is lost"),
     "configuration.md": ("rdmad.json", 5, "rdmad's settings"),
     "systemd.md": ("rdmad.service", 8, "rdmad's systemd units"),
     "methods.md": ("rdmad-methods", 7, "every method, event type and record of rdmad's protocol"),

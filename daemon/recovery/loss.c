@@ -22,13 +22,13 @@ RD_PARAMS(clearing, CLEARING);
 RD_RESULT(cleared, CLEARED);
 
 const struct rd_name rd_loss_states[] = {
-    {"held", RD_LOSS_HELD}, {"lost", RD_LOSS_LOST}, {"ended", RD_LOSS_ENDED}, {0}};
+    {"held", RD_LOSS_HELD}, {"gone", RD_LOSS_GONE}, {"ended", RD_LOSS_ENDED}, {0}};
 
 static const struct rd_event_type loss_events[RD_LOSS_STATES] = {
     [RD_LOSS_HELD] = {"region_not_restored",
                       "A stored object cannot be brought back, and is left as it is", LOG_ERR,
                       rd_loss_report_record},
-    [RD_LOSS_LOST] = {"object_lost", "A stored object has gone, though the host has stayed up",
+    [RD_LOSS_GONE] = {"object_gone", "A stored object has gone, though the host has stayed up",
                       LOG_ERR, rd_loss_report_record},
     [RD_LOSS_ENDED] = {"object_ended", "A stored object has gone with a reboot", LOG_NOTICE,
                        rd_loss_report_record},
@@ -253,7 +253,7 @@ static const struct rd_method methods[] = {
 };
 
 static const struct rd_event_type *const events[] = {
-    &loss_events[RD_LOSS_HELD], &loss_events[RD_LOSS_LOST], &loss_events[RD_LOSS_ENDED],
+    &loss_events[RD_LOSS_HELD], &loss_events[RD_LOSS_GONE], &loss_events[RD_LOSS_ENDED],
     &rd_losses_cleared_event, NULL};
 
 RD_MODULE(loss, .methods = methods, .events = events);

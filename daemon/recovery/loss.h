@@ -6,7 +6,7 @@
 
 enum rd_loss_state {
     RD_LOSS_HELD,  /* it is left as it is, and may yet be restored */
-    RD_LOSS_LOST,  /* it has gone, though the host has stayed up */
+    RD_LOSS_GONE,  /* it has gone, though the host has stayed up */
     RD_LOSS_ENDED, /* it has gone with a reboot, as everybody expects */
     RD_LOSS_STATES,
 };
@@ -19,7 +19,8 @@ extern const struct rd_name rd_loss_states[];
       .column = true) \
     X(STRING, owner, "Its owner; null if that is unknown", .nullable = true, .column = true) \
     X(ENUM(rd_loss_states), state, \
-      "held: it may yet be restored; lost: it has gone; ended: it went with a reboot", \
+      "held: it may yet be restored; gone: it went while the host stayed up; ended: it went with " \
+      "a reboot", \
       .column = true) \
     X(STRING, reason, "Why it did not come back") \
     X(STRING, bytes_path, "A file from which root can copy a held region's bytes", .optional = true)

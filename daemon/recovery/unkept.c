@@ -56,7 +56,7 @@ static void report(const char *record)
         .number = rd_store_number_of(record),
         .name = text_member(body, "name"),
         .owner = uid ? rd_user_of(json_object_get_int64(uid), is_capped) : NULL,
-        .state = last_run == SAME_BOOT ? RD_LOSS_LOST : RD_LOSS_ENDED,
+        .state = last_run == SAME_BOOT ? RD_LOSS_GONE : RD_LOSS_ENDED,
         .record = record,
     };
 

@@ -22,7 +22,7 @@ RD_RESULT(failed_set, FAILED_SET);
 
 #define TROUBLE(X) \
     X(COUNT, held_objects, "Stored objects that did not come back and still may, of all users") \
-    X(COUNT, lost_objects, "Stored objects that have gone without a reboot, of all users") \
+    X(COUNT, gone_objects, "Stored objects that have gone without a reboot, of all users") \
     X(COUNT, ended_objects, "Stored objects that have gone with the last reboot, of all users") \
     X(LIST(STRUCT(rd_loss_report)), losses, "The first 32 of all those that you may see") \
     X(COUNT, failed_sets, "Sets that have failed") \
@@ -107,7 +107,7 @@ static void report_trouble(const struct rd_session *session, struct trouble *tro
     g_autoptr(GPtrArray) sets = rd_failed_sets();
 
     trouble->held_objects = rd_loss_count(RD_LOSS_HELD);
-    trouble->lost_objects = rd_loss_count(RD_LOSS_LOST);
+    trouble->gone_objects = rd_loss_count(RD_LOSS_GONE);
     trouble->ended_objects = rd_loss_count(RD_LOSS_ENDED);
     trouble->losses.items = rd_losses_list(session, MAX_LISTED, &trouble->losses.count);
     trouble->failed_sets = sets->len;

@@ -24,10 +24,10 @@ tests:
       - {series: 'rdmad_device_usable{instance="failed"}', values: 0+0x30}
       - {series: 'rdmad_device_stalled{instance="stalled"}', values: 1+0x30}
       - {series: 'rdmad_device_usable{instance="working"}', values: 1+0x30}
-      - {series: 'rdmad_objects_not_restored{instance="lost", state="lost"}', values: 0+0x29 1}
+      - {series: 'rdmad_objects_not_restored{instance="gone", state="gone"}', values: 0+0x29 1}
       - {series: 'rdmad_objects_not_restored{instance="held", state="held"}', values: 1+0x30}
       - {series: 'rdmad_objects_not_restored{instance="rebooted", state="ended"}', values: 1+0x30}
-      - {series: 'rdmad_objects_not_restored{instance="cleared", state="lost"}', values: 1+0x29 0}
+      - {series: 'rdmad_objects_not_restored{instance="cleared", state="gone"}', values: 1+0x29 0}
       - {series: 'rdmad_sets_failed{instance="typo"}', values: 1+0x30}
       - {series: 'rdmad_sets_failed{instance="editing"}', values: 0+0x28 1 1}
     promql_expr_test:
@@ -43,6 +43,6 @@ tests:
           - {labels: '{alertname="RdmaCounterSaturated", instance="full"}', value: 1}
           - {labels: '{alertname="RdmaDeviceFailed", instance="failed"}', value: 1}
           - {labels: '{alertname="RdmaDeviceFailed", instance="stalled"}', value: 1}
-          - {labels: '{alertname="RdmaObjectsNotRestored", instance="lost"}', value: 1}
+          - {labels: '{alertname="RdmaObjectsNotRestored", instance="gone"}', value: 1}
           - {labels: '{alertname="RdmaObjectsNotRestored", instance="held"}', value: 1}
           - {labels: '{alertname="RdmaSetFailed", instance="typo"}', value: 1}

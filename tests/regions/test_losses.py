@@ -12,7 +12,7 @@ from harness import users
 from harness.programs import wait_for
 from harness.sets import ids, statuses, wait_for_state, write_set
 
-EVENTS = {"held": "region_not_restored", "lost": "object_lost", "ended": "object_ended"}
+EVENTS = {"held": "region_not_restored", "gone": "object_gone", "ended": "object_ended"}
 REGION = {"name": "cache", "size": 4096, "devices": ["mlx5_0"]}
 SET = [{"kind": "region", **REGION}, {"kind": "dm", "name": "flags", "region": "cache", "length": 8}]
 DATA = "b3JpZ2luYWw="
@@ -66,9 +66,9 @@ def test_a_stop_is_a_loss_until_an_admin_clears_it(manager):
             client.call("dm.create", region="cache", length=8)]
     manager.stop()
     manager.start()
-    assert_reported(manager.daemon, "lost", *made)
+    assert_reported(manager.daemon, "gone", *made)
     manager.crash()
-    assert_reported(manager.daemon, "lost", *made)
+    assert_reported(manager.daemon, "gone", *made)
     manager.connect().fails("ENOENT", "daemon.clear_losses", object="region:999")
     assert manager.daemon.ctl_json("daemon", "clear-losses") == {"cleared": 2, "held": 0}
     assert_quiet(manager.daemon)
@@ -86,7 +86,7 @@ def test_a_reboot_is_only_noted_and_only_once(manager):
     assert_quiet(manager.daemon)
 
 
-@pytest.mark.parametrize("state", ["lost", "ended"])
+@pytest.mark.parametrize("state", ["gone", "ended"])
 def test_a_daemon_with_no_store_reports_what_the_last_one_had(start_daemon, emulator, state):
     daemon = start_daemon()
     client = daemon.connect()
@@ -179,7 +179,7 @@ def test_device_memory_that_goes_with_its_device_meanwhile_is_reported(emulator,
     before = manager.connect().list("dm")
     manager.crash(meanwhile=lambda: [emulator.inject(action, "mlx5_0")
                                      for action in ("unplug", "plug")])
-    assert_reported(manager.daemon, "lost", *before)
+    assert_reported(manager.daemon, "gone", *before)
 
 
 def test_a_failed_set_is_reported_until_it_is_mended(daemon, client, emulator):
@@ -211,7 +211,7 @@ def test_others_learn_only_how_many(manager):
     for user in users.SECOND_USER, users.OBSERVER:
         client = manager.connect(user)
         seen = [client.call(method) for method in ("daemon.status", "event.list", "daemon.metrics")]
-        assert (seen[0]["lost_objects"], seen[0]["failed_sets"]) == (1, 1)
+        assert (seen[0]["gone_objects"], seen[0]["failed_sets"]) == (1, 1)
         assert "secret" not in str(seen) and users.FIRST_USER.name not in str(seen[:2])
 
 

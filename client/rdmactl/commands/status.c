@@ -69,7 +69,7 @@ static void print_loss(json_object *loss)
 
 static void print_losses(json_object *status)
 {
-    int64_t count = member_number(status, "held_objects") + member_number(status, "lost_objects") +
+    int64_t count = member_number(status, "held_objects") + member_number(status, "gone_objects") +
                     member_number(status, "ended_objects");
 
     if (count == 0)

@@ -44,7 +44,7 @@ void check_stored(struct exam *exam, json_object *daemon_status)
                  "did not come back when rdmad started, but may yet be restored.",
                  "As an admin, mend what 'rdmactl status' says and restart rdmad, or give up the "
                  "bytes with 'rdmactl daemon clear-losses --object ID --force'.");
-    check_losses(exam, daemon_status, FINDING_object_lost, "lost",
+    check_losses(exam, daemon_status, FINDING_object_gone, "gone",
                  "did not survive a stop or a restart of rdmad.",
                  "Create and fill them again. Then, as an admin, run 'rdmactl daemon "
                  "clear-losses'.");

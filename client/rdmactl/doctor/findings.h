@@ -36,7 +36,7 @@ enum severity {
     X(port_degraded, WARNING) \
     X(daemon_stalled, WARNING) \
     X(object_held, WARNING) \
-    X(object_lost, WARNING) \
+    X(object_gone, WARNING) \
     X(set_failed, WARNING) \
     X(no_daemon, NOTE) \
     X(object_ended, NOTE) \
