@@ -123,8 +123,8 @@ def test_check_skips_only_backups_without_a_word(new_folder):
 
 def test_check_names_every_misspelt_reference_and_suggests_for_the_first(new_folder):
     folder = new_folder()
-    leaves = [{"kind": "sched_leaf", "name": f"leaf{index}", "parent": "rot"} for index in range(99)]
-    write_set(folder, "qos", qos(storage=None, backup=None) + leaves)
+    typos = [{"kind": "sched_leaf", "name": f"leaf{index}", "parent": "rot"} for index in range(99)]
+    write_set(folder, "qos", qos(storage=None, backup=None) + typos)
     output = check(folder)
     assert (output.count("nothing of that name"), output.count('Did you mean "root"')) == (99, 16)
 

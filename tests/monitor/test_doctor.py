@@ -402,3 +402,24 @@ def test_another_host_makes_its_own_checks(emulator, doctor, tmp_path, new_folde
                "gid_indices_differ").has_only("no_routable_gid mlx5_0/1")
     finally:
         sshd.kill()
+
+
+def test_what_the_daemon_has_not_brought_back(start_daemon, emulator):
+    daemon = start_daemon()
+    state = daemon.folder / "state"
+    daemon.connect().call("region.create", name="cache", size=1)
+    daemon.stop()
+    for path in state / "regions/999.json", state / "sets/qos.json":
+        path.parent.mkdir()
+        path.write_text("{")
+
+    daemon = start_daemon(folder=daemon.folder)
+    doctor = Doctor(emulator.env, daemon.socket)
+    report = doctor()
+    assert "(cache)" in report.has_only("object_gone", "object_held", "set_failed")
+    assert "(region:999)" in report.found["object_held"] and "(qos)" in report.found["set_failed"]
+    daemon.stop()
+    for name in "regions/999.json", "sets/qos.json", "boot.json":
+        (state / name).unlink()
+    start_daemon(folder=daemon.folder)
+    assert "reboot" in doctor().has_only("object_ended")

@@ -95,7 +95,8 @@ class Scene:
         self.manager.stored()
 
     def holders(self, variant):
-        return [entry for entry in self.variants(variant) or [] if entry["kind"] in ("region", "dm")]
+        entries = self.variants(variant) or []
+        return [entry for entry in entries if entry["kind"] in ("region", "dm")]
 
     def access(self, entry, data=None):
         if entry["kind"] == "dm":
@@ -132,7 +133,8 @@ class Scene:
         return variant
 
     def is_untouched(self):
-        numbers = {path.stem.split("-")[-1] for path in self.manager.folder.glob("state/re*/*.json")}
+        records = self.manager.folder.glob("state/re*/*.json")
+        numbers = {path.stem.split("-")[-1] for path in records}
         return all(self.before[entry["name"]].split(":")[1] in numbers for entry in self.holders(0))
 
     def standing(self):
@@ -141,25 +143,28 @@ class Scene:
         if not status:
             assert self.variants(1) is None
             return 1
-        variant, = [variant for variant in (0, 1) if self.variants(variant) and not self.client.call(
-            "config.apply", name="s", objects=self.variants(variant), force=True,
-            dry_run=True)["changes"]]
+        variant, = [variant for variant in (0, 1) if self.variants(variant) and self.is_as(variant)]
         return variant
 
+    def is_as(self, variant):
+        return not self.client.call("config.apply", name="s", objects=self.variants(variant),
+                                    force=True, dry_run=True)["changes"]
+
     def check_objects(self, variant):
-        found = [item for item in self.client.list("object") if not item["id"].startswith("context")]
+        found = [item for item in self.client.list("object") if "context" not in item["id"]]
         assert (sorted(str(item["name"]) for item in found)
                 == sorted(entry["name"] for entry in self.variants(variant) or []))
         now = ids(self.client)
         for entry in self.holders(variant):
             if variant == 0 or entry["name"].startswith("stays"):
-                assert (now[entry["name"]], self.access(entry)) == (self.before[entry["name"]], MARK)
+                assert now[entry["name"]] == self.before[entry["name"]]
+                assert self.access(entry) == MARK
         assert self.client.call("daemon.status")["losses"] == []
 
     def check_stores(self, variant):
         entries = self.variants(variant) or []
         kinds = [entry["kind"] for entry in entries]
-        contexts = sum(bool(entry.get("devices")) and "share_with" not in entry for entry in entries)
+        contexts = sum(bool(item.get("devices")) and "share_with" not in item for item in entries)
         state = self.manager.folder / "state"
         assert len(self.manager.stored()) == kinds.count("region") + contexts
         assert len(self.manager.records()) == kinds.count("region")

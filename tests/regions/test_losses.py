@@ -14,7 +14,8 @@ from harness.sets import ids, statuses, wait_for_state, write_set
 
 EVENTS = {"held": "region_not_restored", "gone": "object_gone", "ended": "object_ended"}
 REGION = {"name": "cache", "size": 4096, "devices": ["mlx5_0"]}
-SET = [{"kind": "region", **REGION}, {"kind": "dm", "name": "flags", "region": "cache", "length": 8}]
+SET = [{"kind": "region", **REGION},
+       {"kind": "dm", "name": "flags", "region": "cache", "length": 8}]
 DATA = "b3JpZ2luYWw="
 
 
@@ -47,7 +48,8 @@ def assert_reported(daemon, state, *objects):
 
 def assert_quiet(daemon):
     client = daemon.connect()
-    assert (client.call("daemon.status")["losses"], metrics(client), findings(daemon)) == ([], {}, {})
+    assert client.call("daemon.status")["losses"] == []
+    assert metrics(client) == findings(daemon) == {}
 
 
 def fill(client):
