@@ -44,9 +44,8 @@ def rearranged(variant):
 
 
 def crowded(variant):
-    """A context can have only one root, so the apply destroys first."""
-    return [region("stays"), dm("flags", "stays", 64 << variant),
-            {"kind": "sched_node", "name": f"root{variant}", "region": "stays"}]
+    """The test has the device refuse the new memory at first, so that the apply destroys first."""
+    return [region("stays"), dm("flags", "stays", 64 << variant)]
 
 
 def removed(variant):
@@ -186,12 +185,15 @@ def test_a_crash_at_each_point(emulator, manager, variants, has_file):
         "CRASH_AT": str(trigger), "LD_PRELOAD": f"{emulator.env['LD_PRELOAD']}:{library}"})
     outcomes, reply = [], None
     while not reply:
+        if variants is crowded:
+            emulator.inject("fail", "mlx5_0", "alloc_dm", "--errno", "ENOSPC")
         trigger.write_bytes(bytes(len(outcomes) + 1))
         scene.send(1)
         reply = scene.client.receive()
         assert not reply or "result" in reply, reply
         manager.daemon.kill()
         trigger.unlink()
+        emulator.inject("clear", "mlx5_0")
         outcomes.append(scene.recover(was_answered=bool(reply)))
         scene.reset()
     assert outcomes == sorted(outcomes) and set(outcomes[:-1]) == {0, 1}
