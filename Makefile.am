@@ -22,7 +22,7 @@ TESTS =
 BUILT_SOURCES = config.h
 CLEANFILES =
 AM_DISTCHECK_CONFIGURE_FLAGS =
-EXTRA_DIST = LICENSE README.md docs rpm scripts
+EXTRA_DIST = CHANGELOG.md LICENSE README.md docs rpm scripts
 
 include protocol/Makefile.inc.am
 include sysfs/Makefile.inc.am

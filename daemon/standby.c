@@ -7,6 +7,7 @@
 #include "daemon/options.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/settings.h"
+#include "protocol/printable.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -57,8 +58,10 @@ static void announce(struct rd_error *fault)
         rd_fail(&refusal, EBADMSG, "rdmad cannot start: %s", text);
         rd_error_hint(&refusal, "It keeps its regions, and starts once that is mended.");
         rd_log(LOG_ERR, "%s %s", refusal.message, refusal.data.hint);
-        /* A line break in the message would start another assignment. */
-        sd_notifyf(false, "STATUS=Not serving: %s", g_strdelimit(fault->message, "\n", ' '));
+
+        g_autofree char *line = rd_printable(text);
+
+        sd_notifyf(false, "STATUS=Not serving: %s", line);
     }
     g_free(last_fault);
     last_fault = text;

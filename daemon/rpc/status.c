@@ -36,6 +36,7 @@ RD_RESULT(trouble, TROUBLE);
     X(COUNT, descriptors, "Descriptors held", .column = true) \
     X(SIZE, pinned_bytes, "Registered memory, and an estimate for queues", .column = true) \
     X(SIZE, input_bytes, "Unfinished messages", .column = true) \
+    X(SIZE, reply_bytes, "Replies that are being made or have not been read", .column = true) \
     X(BOOL, exempt, "Whether it last connected as an admin, to whom quotas do not apply")
 RD_RESULT(usage, USAGE);
 
@@ -79,7 +80,8 @@ static bool is_worth_showing(const struct rd_session *session, const struct rd_u
 static void list_usage(const struct rd_session *session, struct status *status)
 {
     g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct usage));
-    g_autoptr(GList) users = rd_users();
+    g_autoptr(GList) users =
+        session->role == RD_ADMIN ? rd_users() : g_list_append(NULL, session->user);
 
     for (GList *link = users; link; link = link->next) {
         const struct rd_user *user = link->data;
@@ -94,6 +96,7 @@ static void list_usage(const struct rd_session *session, struct status *status)
             .descriptors = user->usage[RD_DESCRIPTORS],
             .pinned_bytes = user->usage[RD_PINNED_BYTES],
             .input_bytes = user->usage[RD_INPUT_BYTES],
+            .reply_bytes = user->usage[RD_REPLY_BYTES],
             .exempt = user->is_exempt,
         };
 

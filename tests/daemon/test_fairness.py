@@ -78,7 +78,7 @@ def test_others_are_served_in_the_middle_of_a_long_list_and_a_long_cascade(daemo
     assert "and at least 995 more" in member.fails("EBUSY", "context.destroy", id=context).message
 
 
-def test_a_list_has_own_objects_and_regions_of_which_one_is_a_guest_in_order(daemon, client, member):
+def test_a_list_has_own_objects_and_regions_that_admit_the_user(daemon, client, member):
     expected = []
     for _ in range(3):
         client.call("pd.create", device=DEVICE)

@@ -45,6 +45,7 @@ def test_unread_replies_count_against_their_user_until_they_are_read_or_dropped(
         hoarders = [leave_unread(daemon, FIRST_USER, mr, 1) for _ in range(2)]
         error = member.fails("EDQUOT", "mr.read", id=mr)
         assert error.data["limit"] == "message_memory" and "not yet read" in error.message
+        assert member.call("daemon.status")["usage"][0]["reply_bytes"] > 5 * MIB
         assert member.call("mr.read", id=mr, length=4)["data"] == "AAAAAA=="
         assert can_read(other, new_mr(other, 2 * MIB))
         for hoarder in hoarders:
