@@ -99,7 +99,7 @@ def test_a_crash_during_registration_or_deregistration_leaks_nothing(emulator, m
     crash_during("dereg_mr", "region.destroy", id="r")
 
 
-# The memory, two contexts and a barrier, at which the daemon waits.
+# A destroy sends the fewest: for the memory, two contexts and the index, and then a barrier.
 @pytest.mark.parametrize("message", [1, 2, 3, 4])
 def test_a_crash_at_each_word_to_the_store_leaks_nothing(emulator, manager, message):
     def crash_during(method, **params):
@@ -223,7 +223,7 @@ def test_stopping_the_service_ends_its_regions(emulator, manager):
 def test_what_the_store_has_no_room_for_is_refused(emulator, manager):
     create(manager)
     manager.daemon.stop()
-    manager.start(FDSTORE="5")
+    manager.start(FDSTORE="7")  # two are the daemon's own
     client = manager.connect()
     error = client.fails("ENOSPC", "region.create", size=1)
     assert error.data["limit"] == "FileDescriptorStoreMax"
