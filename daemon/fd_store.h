@@ -1,32 +1,45 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The service manager's descriptor store, which keeps files open across a restart.
+ * The descriptor store, which keeps files open across a restart, by name.
  *
- * systemd drops what does not fit without a word, so the count is kept here. Any thread may call
- * these once the inherited descriptors are in. Without a store, they succeed and do nothing.
+ * Any thread may call these once it is open. Without a store, they succeed and do nothing.
  */
 #pragma once
 
 #include "protocol/error.h"
 
-/* At start: takes over a passed descriptor if its name shows that it came from the store. */
-bool rd_fd_store_inherit(const char *passed_name, int fd);
+struct rd_pool;
 
-/* At start, on the loop: finds out whether there is a store, and how large it is. */
+/* At start: takes over a passed descriptor if its label shows that it came from the store. */
+bool rd_fd_store_inherit(const char *label, int fd);
+
+/* At start, after that: finds out whether there is a store, and names what was inherited. */
 void rd_fd_store_open(void);
 
 bool rd_fd_store_is_open(void);
 
+/* On the loop: what users are charged in for the descriptors that are stored for them. */
+struct rd_pool *rd_fd_store_pool(void);
+
 /* Fails with ENOSPC unless that many more descriptors fit now. */
 int rd_fd_store_check_room(size_t count, struct rd_error *error);
 
-/* The descriptors remain the caller's. The name must be new, and printable ASCII with no colon. */
+/*
+ * Waits for the holder, so it is for workers. The descriptors remain the caller's, and the name
+ * must be new. It succeeds even if the holder drops them: rd_fd_store_is_confirmed() tells.
+ */
 int rd_fd_store_put(const char *name, const int *fds, size_t count, struct rd_error *error);
 
-/* Waits, briefly, until the manager has read all that was sent. */
+/* The same, but if the descriptors do not come back, later runs still list the name. */
+int rd_fd_store_put_tracked(const char *name, const int *fds, size_t count, struct rd_error *error);
+
+/* Whether the holder is known to have the descriptors of every name that starts like this. */
+bool rd_fd_store_is_confirmed(const char *prefix);
+
+/* Waits, briefly, until the holder has read all that was sent. */
 void rd_fd_store_flush(void);
 
-/* The names in the store that start like this. The caller unrefs the array. */
+/* The names in the store that start like this, sorted. The caller unrefs the array. */
 GPtrArray *rd_fd_store_list(const char *prefix);
 
 /* One inherited descriptor of that name, for the caller to close, or -1. The store keeps a copy. */

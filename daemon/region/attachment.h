@@ -20,22 +20,17 @@ struct rd_attachment {
     struct rd_registration *registration; /* NULL if it has the memory only */
     uint32_t epoch;                       /* of the context that it got; 0: none */
 
-    int pipe_fd; /* the read end */
+    int pipe_fd; /* the read end; -1 if the descriptor store lost it */
     int table_fd;
+    char *stored_name;
+    uint64_t companion; /* at start: the number of the one that it came through, or 0 */
     bool has_ended;
     uint32_t destroyed_qps;
 
     /* The loop's. */
     struct event *watch;
-    struct rd_charge descriptors;
+    struct rd_charge descriptors, stored_descriptors;
     bool is_announced;
-};
-
-/* A QP that an attacher has in its table. */
-struct rd_reported_qp {
-    const struct rd_attachment *attachment;
-    uint32_t index;
-    struct rd_qp_slot slot;
 };
 
 /* All of these need the region's turn. On a worker: */
@@ -58,11 +53,15 @@ void rd_attachments_hand_over(struct rd_region *region);
 
 /* Anywhere. */
 
-/* Those in the registration's present context, through any region, as rd_reported_qp. */
-GArray *rd_reported_qps(const struct rd_registration *registration);
+/* If not, the daemon cannot learn of its end, and takes it as present while its context lasts. */
+static inline bool rd_attachment_is_watched(const struct rd_attachment *attachment)
+{
+    return attachment->pipe_fd >= 0;
+}
 
-/* Writes slot.leaves back. */
-int rd_reported_qp_save_leaves(const struct rd_reported_qp *qp);
+/* Whether it holds the registration's present context. */
+bool rd_attachment_is_in(const struct rd_attachment *attachment,
+                         const struct rd_registration *registration);
 
 bool rd_attachment_is_present(const struct rd_attachment *attachment);
 void rd_attachment_free(struct rd_attachment *attachment);
@@ -71,6 +70,7 @@ void rd_attachment_free(struct rd_attachment *attachment);
 
 /* Announces and watches the new ones, and drops those that have ended. */
 void rd_attachments_publish(struct rd_region *region);
+bool rd_attachments_need_publishing(const struct rd_region *region);
 void rd_attachments_unwatch(struct rd_region *region);
 
 /* Takes over those of the last run from the descriptor store. */

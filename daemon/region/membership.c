@@ -9,7 +9,9 @@
 
 #include <string.h>
 
-#define MOST_QPS_NAMED 5
+#define MAX_QPS_NAMED 5
+/* A few milliseconds of the loop's time. */
+#define MAX_SLOTS_CHECKED (2 * (size_t)RD_QP_TABLE_SLOTS)
 
 static const struct rd_name states[] = {
     {"reset", PRM_QP_STATE_RESET},  {"init", PRM_QP_STATE_INIT}, {"rtr", PRM_QP_STATE_RTR},
@@ -106,27 +108,27 @@ int rd_member_place(struct rd_call *call, struct rd_reported_qp *qp,
     return r;
 }
 
+static void evict(struct rd_reported_qp *qp, void *data)
+{
+    struct rd_call *call = data;
+    uint32_t id = rd_sched_element_id(call->object);
+    uint32_t leaves[RD_SIDES];
+
+    for (int side = 0; side < RD_SIDES; side++)
+        leaves[side] = qp->slot.leaves[side] == id ? 0 : qp->slot.leaves[side];
+    /* Whether the leaf can go with such a QP still in it is for the firmware to say. */
+    if (memcmp(leaves, qp->slot.leaves, sizeof(leaves)) != 0 &&
+        rd_member_place(call, qp, leaves) < 0)
+        rd_error_clear(call->error);
+}
+
 void rd_members_evict(struct rd_call *call)
 {
     struct rd_registration *home = rd_resident_home(call->object);
-    uint32_t id = rd_sched_element_id(call->object);
 
     /* The loop may have yet to notice that one has ended. */
     rd_attachments_reap(home->region);
-
-    g_autoptr(GArray) qps = rd_reported_qps(home);
-
-    for (guint i = 0; i < qps->len; i++) {
-        struct rd_reported_qp *qp = &g_array_index(qps, struct rd_reported_qp, i);
-        uint32_t leaves[RD_SIDES];
-
-        for (int side = 0; side < RD_SIDES; side++)
-            leaves[side] = qp->slot.leaves[side] == id ? 0 : qp->slot.leaves[side];
-        /* Whether the leaf can go with such a QP still in it is for the firmware to say. */
-        if (memcmp(leaves, qp->slot.leaves, sizeof(leaves)) != 0 &&
-            rd_member_place(call, qp, leaves) < 0)
-            rd_error_clear(call->error);
-    }
+    rd_qp_tables_visit(home, evict, call);
 }
 
 static void collect_leaves(const struct rd_object *element, GHashTable *ids)
@@ -145,30 +147,53 @@ static bool is_in_any(const struct rd_reported_qp *qp, GHashTable *ids)
            g_hash_table_contains(ids, GUINT_TO_POINTER(qp->slot.leaves[RD_RESPONDER]));
 }
 
+struct census {
+    GHashTable *ids; /* of the leaves */
+    GString *names;
+    size_t count;
+    const struct rd_attachment *asked; /* the last one whose presence was looked up */
+    bool is_present;
+};
+
+static void count_member(struct rd_reported_qp *qp, void *data)
+{
+    struct census *census = data;
+
+    if (!is_in_any(qp, census->ids))
+        return;
+    if (census->asked != qp->attachment)
+        census->is_present = rd_attachment_is_present(qp->attachment);
+    census->asked = qp->attachment;
+    if (census->is_present && census->count++ < MAX_QPS_NAMED)
+        g_string_append_printf(census->names, "%sQP %u of process %d of %s",
+                               census->names->len ? ", " : "", qp->slot.qp_num, qp->attachment->pid,
+                               qp->attachment->user->name);
+}
+
 int rd_members_check_none(const struct rd_object *element, struct rd_error *error)
 {
     if (!rd_is_resident(element) || rd_object_is_lost(element))
         return 0;
 
-    g_autoptr(GArray) qps = rd_reported_qps(rd_resident_home(element));
     g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) names = g_string_new(NULL);
-    size_t count = 0;
+    struct census census = {.ids = ids, .names = names};
 
     collect_leaves(element, ids);
-    for (guint i = 0; i < qps->len; i++) {
-        const struct rd_reported_qp *qp = &g_array_index(qps, struct rd_reported_qp, i);
-
-        if (is_in_any(qp, ids) && rd_attachment_is_present(qp->attachment) &&
-            count++ < MOST_QPS_NAMED)
-            g_string_append_printf(names, "%sQP %u of process %d of %s", names->len ? ", " : "",
-                                   qp->slot.qp_num, qp->attachment->pid,
-                                   qp->attachment->user->name);
-    }
-    if (count == 0)
+    if (g_hash_table_size(ids) == 0)
         return 0;
-    if (count > MOST_QPS_NAMED)
-        g_string_append_printf(names, " and %zu more", count - MOST_QPS_NAMED);
-    rd_fail(error, EBUSY, "%s is in use by %s.", element->id, names->str);
+
+    bool is_complete = rd_qp_tables_visit_some(rd_resident_home(element), MAX_SLOTS_CHECKED,
+                                               count_member, &census);
+
+    if (census.count > MAX_QPS_NAMED)
+        g_string_append_printf(names, " and %zu more", census.count - MAX_QPS_NAMED);
+    if (census.count > 0)
+        rd_fail(error, EBUSY, "%s is in use by %s.", element->id, names->str);
+    else if (!is_complete)
+        rd_fail(error, EBUSY, "%s may be in use: attachers report over %zu QPs, too many to check.",
+                element->id, MAX_SLOTS_CHECKED);
+    else
+        return 0;
     return rd_error_hint(error, "Have those leave first, or force it, which takes them out.");
 }

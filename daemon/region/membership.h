@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/region/attachment.h"
+#include "daemon/region/qp_table.h"
 
 enum rd_side {
     RD_REQUESTOR,

@@ -18,7 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MOST_ATTACHERS_NAMED 5
+#define MAX_ATTACHERS_NAMED 5
 
 const struct rd_name rd_region_access_flags[] = {
     {"local_write", IBV_ACCESS_LOCAL_WRITE},
@@ -66,12 +66,18 @@ static uint64_t whole_pages(uint64_t size, uint64_t page_size)
     return (size + page_size - 1) / page_size * page_size;
 }
 
+struct rd_pool *rd_region_store_pool(void)
+{
+    return rd_regions_are_kept() ? rd_fd_store_pool() : NULL;
+}
+
 struct rd_cost rd_region_cost(const struct rd_region *region)
 {
     uint32_t contexts = rd_region_is_companion(region) ? 0 : region->registrations->len;
 
     return (struct rd_cost){whole_pages(region->size, region->page_size),
-                            .descriptors = 1 + contexts};
+                            .descriptors = 1 + contexts, .pool = rd_region_store_pool(),
+                            .pool_amount = 1 + contexts};
 }
 
 static int add_device(const struct rd_call *call, struct rd_device *device)
@@ -129,6 +135,8 @@ static int check(struct rd_call *call)
     uint64_t page_size = 1;
     int r = rd_companion_check_allow(call);
 
+    if (r == 0)
+        r = rd_allow_check(call);
     if (r < 0 || call->changes)
         return r;
     r = rd_record_check_name(call->object->name, call->error);
@@ -237,8 +245,14 @@ static int check_unused(const struct rd_object *object, struct rd_error *error)
 
     RD_EACH_IN (rd_region, sharer, region->sharers) {
         RD_EACH_IN (rd_attachment, attachment, sharer->attachments) {
-            if (!rd_attachment_is_present(attachment) || count++ >= MOST_ATTACHERS_NAMED)
+            /* Asking each pipe takes a system call, which the rest are not worth. */
+            if (count >= MAX_ATTACHERS_NAMED) {
+                count++;
                 continue;
+            }
+            if (!rd_attachment_is_present(attachment))
+                continue;
+            count++;
             g_string_append_printf(names, "%sprocess %d of %s", names->len ? ", " : "",
                                    attachment->pid, attachment->user->name);
             if (sharer != region)
@@ -247,8 +261,8 @@ static int check_unused(const struct rd_object *object, struct rd_error *error)
     }
     if (count == 0)
         return 0;
-    if (count > MOST_ATTACHERS_NAMED)
-        g_string_append_printf(names, " and %zu more", count - MOST_ATTACHERS_NAMED);
+    if (count > MAX_ATTACHERS_NAMED)
+        g_string_append_printf(names, " and %zu more", count - MAX_ATTACHERS_NAMED);
     rd_fail(error, EBUSY, "Region %s is attached by %s.", rd_region_label(region), names->str);
     return rd_error_hint(error, "End those first, or force it, which makes their keys invalid.");
 }
@@ -278,60 +292,9 @@ static void release(struct rd_object *object)
     region->memory_fd = -1;
 }
 
-static void describe_device(struct rd_registration *registration, struct rd_region_device *entry)
-{
-    struct rd_registration_keys *keys = &registration->keys;
-    const char *problem = registration->problem.message;
-
-    if (registration->context) {
-        g_free(keys->device);
-        keys->device = g_strdup(registration->context->device->name);
-    }
-    entry->device = g_strdup(keys->device);
-    entry->node_guid = keys->node_guid;
-    entry->shared = rd_registration_is_shared(registration);
-    entry->lost = !rd_registration_is_live(registration);
-    entry->leftovers = registration->primary->leftovers;
-    if (entry->lost) {
-        entry->problem = g_strdup(problem ? problem : "The device is not there.");
-    } else {
-        RD_SET(entry, lkey, keys->lkey);
-        RD_SET(entry, rkey, keys->rkey);
-    }
-}
-
-static struct rd_region_attacher describe_attacher(const struct rd_attachment *attachment)
-{
-    return (struct rd_region_attacher){
-        .attachment = attachment->number,
-        .user = g_strdup(attachment->user->name),
-        .pid = attachment->pid,
-        .device = attachment->registration ? g_strdup(attachment->registration->keys.device) : NULL,
-        .since = attachment->since,
-    };
-}
-
-void rd_region_publish(struct rd_region *region)
-{
-    struct rd_region_state *state = rd_region_state(region);
-    struct rd_region_state stale = {.devices = state->devices, .attachers = state->attachers};
-
-    rd_attachments_publish(region);
-    rd_value_clear(rd_region_state_record(), &stale);
-    state->size = region->size;
-    state->page_size = region->page_size;
-    state->survives_restart = rd_regions_are_kept();
-    RD_LIST_ALLOCATE(state->devices, region->registrations->len);
-    for (size_t i = 0; i < state->devices.count; i++)
-        describe_device(region->registrations->pdata[i], &state->devices.items[i]);
-    RD_LIST_ALLOCATE(state->attachers, region->attachments->len);
-    for (size_t i = 0; i < state->attachers.count; i++)
-        state->attachers.items[i] = describe_attacher(region->attachments->pdata[i]);
-    rd_object_show(region->object);
-}
-
 static void attach(struct rd_object *object)
 {
+    rd_allow_sort(&rd_region_state(object->extra)->guests);
     rd_region_publish(object->extra);
 }
 

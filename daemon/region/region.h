@@ -55,7 +55,10 @@ RD_RESULT(rd_region_device, RD_REGION_DEVICE);
     X(STRING, user, "Who attached", .column = true) \
     X(U32, pid, "The process that connected, as the daemon sees it", .column = true) \
     X(DEVICE, device, "The device it attached on", .nullable = true, .column = true) \
-    X(TIME, since, "When it attached", .column = true)
+    X(TIME, since, "When it attached", .column = true) \
+    X(BOOL, unwatched, \
+      "Present if the descriptor store lost its pipe, so that only region.detach ends it", \
+      .optional = true)
 RD_RESULT(rd_region_attacher, RD_REGION_ATTACHER);
 
 #define RD_REGION_GUESTS(X) \
@@ -69,7 +72,9 @@ RD_RESULT(rd_region_guests, RD_REGION_GUESTS);
     X(LIST(STRUCT(rd_region_device)), devices, "Its registrations", .column = true) \
     X(LIST(STRUCT(rd_region_attacher)), attachers, "Who is attached", .column = true) \
     X(INLINE(rd_region_guests), guests, "") \
-    X(BOOL, survives_restart, "Whether systemd keeps it while the daemon restarts")
+    X(BOOL, survives_restart, \
+      "Whether the descriptor store has confirmed that it holds its memory, contexts and " \
+      "attachers")
 RD_RESULT(rd_region_state, RD_REGION_STATE);
 
 /* A region's `extra`. The sizes are known as soon as it is planned, and never change. */
@@ -102,8 +107,14 @@ struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64
 
 struct rd_cost rd_region_cost(const struct rd_region *region);
 
+/* On the loop: the pool for descriptors that are stored, or NULL if regions are not kept. */
+struct rd_pool *rd_region_store_pool(void);
+
 /* On the loop, with the turn: takes note of what a worker changed, and shows it. */
 void rd_region_publish(struct rd_region *region);
+
+/* The same, at little cost for a region that is as it is shown. */
+void rd_region_publish_if_changed(struct rd_region *region);
 
 static inline const struct rd_region_params *rd_region_params(const struct rd_region *region)
 {

@@ -111,7 +111,11 @@ static int check_attach(struct rd_call *call)
         .pid = session->pid,
         .since = g_get_real_time(),
     };
-    return choose_registration(call, &who->registration);
+    r = choose_registration(call, &who->registration);
+    if (r < 0)
+        return r;
+    return rd_call_reserve(call, rd_charge_in(session->user, rd_region_store_pool()),
+                           who->registration ? RD_ATTACHMENT_DESCRIPTORS : 1);
 }
 
 /* Into an OWNED_FD field, which the reply passes on or closes. */
@@ -224,7 +228,7 @@ static void publish(struct rd_call *call)
         return;
     RD_EACH_IN (rd_region, sharer, region->sharers) {
         if (sharer->object->is_attached)
-            rd_region_publish(sharer);
+            rd_region_publish_if_changed(sharer);
     }
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (registration->leftovers != registration->announced_leftovers)

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#define MOST_QPS_LISTED 65536
+#define MAX_QPS_LISTED 65536
 
 #define REGION_QP(X) \
     X(U32, qp_num, "Its number", .column = true) \
@@ -39,22 +39,25 @@ RD_RESULT(region_qps, REGION_QPS);
       "The same for its answers, such as the data of RDMA reads (RC only); if absent, none")
 RD_PARAMS(placement, PLACEMENT);
 
-struct move {
-    struct rd_reported_qp qp;
-    const struct rd_object *leaves[RD_SIDES];
-};
-
-static char *leaf_id(const struct rd_registration *registration, uint32_t element_id)
+/* Element id -> object id, of the leaves in the registration's context. */
+static GHashTable *leaf_ids(const struct rd_registration *registration)
 {
+    GHashTable *ids = g_hash_table_new(NULL, NULL);
+
     RD_EACH_IN (rd_resident, resident, registration->primary->residents) {
-        if (resident->object->kind == &rd_sched_leaf_kind &&
-            rd_sched_element_id(resident->object) == element_id)
-            return g_strdup(resident->object->id);
+        if (resident->object->kind == &rd_sched_leaf_kind)
+            g_hash_table_insert(ids, GUINT_TO_POINTER(rd_sched_element_id(resident->object)),
+                                resident->object->id);
     }
-    return NULL;
+    return ids;
 }
 
-static struct region_qp describe(const struct rd_reported_qp *qp)
+static char *leaf_id(GHashTable *leaves, const struct rd_reported_qp *qp, enum rd_side side)
+{
+    return g_strdup(g_hash_table_lookup(leaves, GUINT_TO_POINTER(qp->slot.leaves[side])));
+}
+
+static struct region_qp describe(const struct rd_reported_qp *qp, GHashTable *leaves)
 {
     const struct rd_attachment *attachment = qp->attachment;
 
@@ -64,9 +67,29 @@ static struct region_qp describe(const struct rd_reported_qp *qp)
         .attachment = attachment->number,
         .user = g_strdup(attachment->user->name),
         .pid = attachment->pid,
-        .requestor = leaf_id(attachment->registration, qp->slot.leaves[RD_REQUESTOR]),
-        .responder = leaf_id(attachment->registration, qp->slot.leaves[RD_RESPONDER]),
+        .requestor = leaf_id(leaves, qp, RD_REQUESTOR),
+        .responder = leaf_id(leaves, qp, RD_RESPONDER),
     };
+}
+
+struct listing {
+    GArray *items; /* region_qp */
+    uint64_t omitted;
+    GHashTable *leaves;
+};
+
+static void list_qp(struct rd_reported_qp *qp, void *data)
+{
+    struct listing *listing = data;
+
+    if (listing->items->len == MAX_QPS_LISTED) {
+        listing->omitted++;
+        return;
+    }
+
+    struct region_qp item = describe(qp, listing->leaves);
+
+    g_array_append_val(listing->items, item);
 }
 
 static int list_qps(struct rd_call *call)
@@ -74,18 +97,14 @@ static int list_qps(struct rd_call *call)
     g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(struct region_qp));
     const struct rd_region *region = call->object->extra;
     struct region_qps *result = call->result;
+    struct listing listing = {.items = items};
 
     RD_EACH_IN (rd_registration, registration, region->registrations) {
-        g_autoptr(GArray) qps = rd_reported_qps(registration);
+        g_autoptr(GHashTable) leaves = listing.leaves = leaf_ids(registration);
 
-        for (guint i = 0; i < qps->len && items->len < MOST_QPS_LISTED; i++) {
-            struct region_qp item = describe(&g_array_index(qps, struct rd_reported_qp, i));
-
-            g_array_append_val(items, item);
-        }
-        result->omitted += qps->len;
+        rd_qp_tables_visit(registration, list_qp, &listing);
     }
-    result->omitted -= items->len;
+    result->omitted = listing.omitted;
     result->items.items = g_array_steal(items, &result->items.count);
     return 0;
 }
@@ -101,27 +120,37 @@ static bool is_meant(const struct rd_call *call, const struct rd_reported_qp *qp
             rd_session_sees(call->session, call->object->owner));
 }
 
+struct search {
+    const struct rd_call *call;
+    struct rd_reported_qp found;
+    bool is_ambiguous;
+};
+
+static void consider(struct rd_reported_qp *qp, void *data)
+{
+    struct search *search = data;
+
+    if (!is_meant(search->call, qp))
+        return;
+    search->is_ambiguous |= search->found.attachment && search->found.attachment != qp->attachment;
+    search->found = *qp;
+}
+
+/* On a worker, since the attachers decide how long it takes. */
 static int find_qp(struct rd_call *call, struct rd_reported_qp *found)
 {
     const struct rd_region *region = call->object->extra;
     const struct placement *p = call->params;
+    struct search search = {.call = call};
 
-    RD_EACH_IN (rd_registration, registration, region->registrations) {
-        g_autoptr(GArray) qps = rd_reported_qps(registration);
-
-        for (guint i = 0; i < qps->len; i++) {
-            const struct rd_reported_qp *qp = &g_array_index(qps, struct rd_reported_qp, i);
-
-            if (!is_meant(call, qp))
-                continue;
-            if (found->attachment && found->attachment != qp->attachment)
-                return rd_fail_param(call->error, "attachment",
-                                     "Several attachments have a QP %u, and \"attachment\" must "
-                                     "say which is meant.",
-                                     p->qp_num);
-            *found = *qp;
-        }
-    }
+    RD_EACH_IN (rd_registration, registration, region->registrations)
+        rd_qp_tables_visit(registration, consider, &search);
+    *found = search.found;
+    if (search.is_ambiguous)
+        return rd_fail_param(call->error, "attachment",
+                             "Several attachments have a QP %u, and \"attachment\" must say which "
+                             "is meant.",
+                             p->qp_num);
     if (found->attachment)
         return 0;
     rd_fail(call->error, ENOENT, "Region %s has no QP %u that you may move.",
@@ -130,69 +159,120 @@ static int find_qp(struct rd_call *call, struct rd_reported_qp *found)
     return rd_error_field(call->error, "qp_num");
 }
 
-/* Among the context's own, since an attacher need not be able to see them in any other way. */
-static int find_leaf(struct rd_call *call, const struct rd_registration *home, const char *field,
-                     const char *text, const struct rd_object **found)
+/* What a call's two names mean in one context. */
+struct named_leaves {
+    const struct rd_object *leaves[RD_SIDES];
+};
+
+static const char *leaf_name(const struct placement *p, enum rd_side side)
 {
-    if (!text)
-        return 0;
-    for (GTreeNode *node = rd_objects_after(&rd_sched_leaf_kind, 0); node;
-         node = g_tree_node_next(node)) {
-        *found = g_tree_node_value(node);
-        if ((*found)->context == home->context && !(*found)->is_doomed &&
-            rd_resident_is_called(*found, text))
-            return 0;
-    }
-    rd_fail(call->error, ENOENT, "Region %s has no leaf \"%.200s\" on %s.",
-            rd_region_label(home->region), text, home->keys.device);
-    return rd_error_field(call->error, field);
+    return side == RD_REQUESTOR ? p->requestor : p->responder;
 }
 
-static int check_move(struct rd_call *call)
+static void note_leaf(const struct rd_call *call, const struct rd_object *leaf)
 {
-    const struct placement *p = call->params;
-    struct move *move = call->saved = g_new0(struct move, 1);
-    int r = find_qp(call, &move->qp);
+    const struct rd_region *primary = ((const struct rd_region *)call->object->extra)->primary;
+    struct named_leaves *named = call->saved;
+    guint index;
 
-    if (!move->qp.attachment || r < 0)
-        return r;
+    if (!g_ptr_array_find(primary->registrations, rd_resident_home(leaf), &index))
+        return;
+    for (int side = 0; side < RD_SIDES; side++) {
+        const char *text = leaf_name(call->params, side);
+        const struct rd_object **found = &named[index].leaves[side];
 
-    const struct rd_registration *home = move->qp.attachment->registration->primary;
+        if (text && (!*found || leaf->number < (*found)->number) &&
+            rd_resident_is_called(leaf, text))
+            *found = leaf;
+    }
+}
+
+/* Down the graph, which also has the leaves that earlier steps of the transaction plan. */
+static void note_leaves_below(const struct rd_call *call, const struct rd_object *object)
+{
+    for (const GList *link = object->users.head; link; link = link->next) {
+        const struct rd_object *user = ((const struct rd_edge *)link->data)->user;
+
+        if (user->is_doomed)
+            continue;
+        if (user->kind == &rd_sched_leaf_kind)
+            note_leaf(call, user);
+        else if (strcmp(user->kind->name, "sched_node") == 0)
+            note_leaves_below(call, user);
+    }
+}
+
+/*
+ * Workers may not read names, and the QP's context is not known yet, so this looks in each. It does
+ * so whoever owns them, since an attacher need not be able to see the leaves in any other way.
+ */
+static int find_leaves(struct rd_call *call)
+{
+    const struct rd_region *primary = ((const struct rd_region *)call->object->extra)->primary;
+
+    call->saved = g_new0(struct named_leaves, primary->registrations->len);
+    RD_EACH_IN (rd_region, sharer, primary->sharers)
+        note_leaves_below(call, sharer->object);
+    return 0;
+}
+
+static int choose_leaves(const struct rd_call *call, struct rd_call *on_device,
+                         const struct rd_registration *home, uint32_t ids[RD_SIDES])
+{
+    const struct named_leaves *named = call->saved;
+    guint index = 0;
+
+    g_ptr_array_find(home->region->registrations, home, &index);
+    for (int side = 0; side < RD_SIDES; side++) {
+        const struct rd_object *leaf = named[index].leaves[side];
+        const char *text = leaf_name(call->params, side);
+
+        if (text && !leaf) {
+            rd_fail(call->error, ENOENT, "Region %s has no leaf \"%.200s\" on %s.",
+                    rd_region_label(home->region), text, home->keys.device);
+            return rd_error_field(call->error, side == RD_REQUESTOR ? "requestor" : "responder");
+        }
+        if (leaf && !((const struct rd_sched_element *)leaf->extra)->caps.has_qps)
+            return rd_unsupported(on_device, RD_SCHEDULING " of QPs");
+        ids[side] = rd_sched_element_id(leaf);
+    }
+    return 0;
+}
+
+static int place(struct rd_call *call, struct rd_reported_qp *qp)
+{
+    const struct rd_registration *home = qp->attachment->registration->primary;
 
     if (!rd_registration_is_live(home))
         return rd_fail(call->error, ENODEV, "Region %s is not registered on %s now.",
                        rd_region_label(home->region), home->keys.device);
-    r = find_leaf(call, home, "requestor", p->requestor, &move->leaves[RD_REQUESTOR]);
-    return r < 0 ? r
-                 : find_leaf(call, home, "responder", p->responder, &move->leaves[RD_RESPONDER]);
+
+    struct rd_call on_device = {.method = call->method,
+                                .context = home->context,
+                                .device = home->context->device,
+                                .verbs = home->context->verbs,
+                                .error = call->error};
+    uint32_t ids[RD_SIDES] = {0};
+    int r = choose_leaves(call, &on_device, home, ids);
+
+    return r < 0 ? r : rd_member_place(&on_device, qp, ids);
 }
 
 static int set_sched(struct rd_call *call)
 {
-    struct move *move = call->saved;
-    struct rd_context *context = move->qp.attachment->registration->primary->context;
-    struct rd_call on_device = {.method = call->method,
-                                .context = context,
-                                .device = context->device,
-                                .verbs = context->verbs,
-                                .error = call->error};
-    uint32_t ids[RD_SIDES];
+    struct rd_reported_qp qp;
+    int r = find_qp(call, &qp);
 
-    if (move->qp.attachment->has_ended)
-        return rd_fail(call->error, ENOENT, "QP %u has been destroyed.", move->qp.slot.qp_num);
-    for (int side = 0; side < RD_SIDES; side++) {
-        const struct rd_object *leaf = move->leaves[side];
+    if (!qp.attachment || r < 0)
+        return r;
+    r = place(call, &qp);
+    if (r < 0)
+        return r;
 
-        if (leaf && !((const struct rd_sched_element *)leaf->extra)->caps.has_qps)
-            return rd_unsupported(&on_device, RD_SCHEDULING " of QPs");
-        ids[side] = rd_sched_element_id(leaf);
-    }
+    g_autoptr(GHashTable) leaves = leaf_ids(qp.attachment->registration);
 
-    int r = rd_member_place(&on_device, &move->qp, ids);
-
-    if (r == 0)
-        *(struct region_qp *)call->result = describe(&move->qp);
-    return r;
+    *(struct region_qp *)call->result = describe(&qp, leaves);
+    return 0;
 }
 
 static const struct rd_method methods[] = {
@@ -214,7 +294,7 @@ static const struct rd_method methods[] = {
         .result = region_qp_record,
         .role = RD_OBSERVER,
         .for_guests = true,
-        .check = check_move,
+        .check = find_leaves,
         .run = set_sched,
     },
     {0},

@@ -227,7 +227,7 @@ static void conclude_region(struct rd_region *region)
             conclude(registration);
         report_leftovers(registration);
     }
-    rd_region_publish(region);
+    rd_region_publish_if_changed(region);
 }
 
 static void done(struct rd_task *task)

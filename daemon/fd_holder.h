@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The process that holds the descriptor store's files while the daemon is away. Only fd_store.c
+ * calls these, and all that is particular to systemd lies behind them.
+ *
+ * The holder knows descriptors by a label, and hands both back at the next start.
+ */
+#pragma once
+
+#include "protocol/error.h"
+
+/* The `limit` of a refusal for lack of room. */
+#define RD_FD_HOLDER_LIMIT "FileDescriptorStoreMax"
+
+/*
+ * The labels of all held descriptors, each with one byte to end it, must fit in this. systemd
+ * passes them and the sockets' names in one variable, and execve() refuses a string of over 128
+ * KiB.
+ */
+#define RD_FD_HOLDER_LABEL_BYTES ((size_t)126 * 1024)
+
+/*
+ * rd_fd_holder_add() needs room for this many descriptors of its own, for a moment. Their label
+ * starts with "#", so the store lets go of them after a crash.
+ */
+#define RD_FD_HOLDER_SPARE 1
+
+/* At start: how many descriptors it is meant to take; 0 if there is no holder. */
+size_t rd_fd_holder_capacity(void);
+
+/*
+ * The descriptors remain the caller's. Returns 1 if the holder is seen to have them all, 0 if it
+ * may not, or a negative errno. Calls of this and of rd_fd_holder_remove() must not overlap. It
+ * waits no longer than until `deadline`, by g_get_monotonic_time().
+ */
+int rd_fd_holder_add(const char *label, const int *fds, size_t count, int64_t deadline);
+
+void rd_fd_holder_remove(const char *label);
+
+/* Waits, briefly, until the holder has read all that was sent. */
+void rd_fd_holder_flush(void);
+
+/* Sentences for an admin: how to get more room, and why descriptors may have been dropped. */
+const char *rd_fd_holder_room_hint(void);
+const char *rd_fd_holder_drop_hint(void);

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/* A region's state, as region.get shows it. */
+#include "daemon/device/device.h"
+#include "daemon/fd_store.h"
+#include "daemon/region/attachment.h"
+#include "daemon/region/record.h"
+#include "protocol/value.h"
+
+static void describe_device(struct rd_registration *registration, struct rd_region_device *entry)
+{
+    struct rd_registration_keys *keys = &registration->keys;
+    const char *problem = registration->problem.message;
+
+    if (registration->context) {
+        g_free(keys->device);
+        keys->device = g_strdup(registration->context->device->name);
+    }
+    entry->device = g_strdup(keys->device);
+    entry->node_guid = keys->node_guid;
+    entry->shared = rd_registration_is_shared(registration);
+    entry->lost = !rd_registration_is_live(registration);
+    entry->leftovers = registration->primary->leftovers;
+    if (entry->lost) {
+        entry->problem = g_strdup(problem ? problem : "The device is not there.");
+    } else {
+        RD_SET(entry, lkey, keys->lkey);
+        RD_SET(entry, rkey, keys->rkey);
+    }
+}
+
+static struct rd_region_attacher describe_attacher(const struct rd_attachment *attachment)
+{
+    return (struct rd_region_attacher){
+        .attachment = attachment->number,
+        .user = g_strdup(attachment->user->name),
+        .pid = attachment->pid,
+        .device = attachment->registration ? g_strdup(attachment->registration->keys.device) : NULL,
+        .since = attachment->since,
+        .unwatched = true,
+        .has_unwatched = !rd_attachment_is_watched(attachment),
+    };
+}
+
+static bool is_confirmed(const struct rd_region *region)
+{
+    g_autofree char *prefix = rd_record_fd_name(region, "%s", "");
+
+    return rd_fd_store_is_confirmed(prefix);
+}
+
+static bool survives_restart(const struct rd_region *region)
+{
+    return rd_regions_are_kept() && is_confirmed(region) &&
+           (!rd_region_is_companion(region) || is_confirmed(region->primary));
+}
+
+void rd_region_publish(struct rd_region *region)
+{
+    struct rd_region_state *state = rd_region_state(region);
+    struct rd_region_state stale = {.devices = state->devices, .attachers = state->attachers};
+
+    rd_attachments_publish(region);
+    rd_value_clear(rd_region_state_record(), &stale);
+    state->size = region->size;
+    state->page_size = region->page_size;
+    state->survives_restart = survives_restart(region);
+    RD_LIST_ALLOCATE(state->devices, region->registrations->len);
+    for (size_t i = 0; i < state->devices.count; i++)
+        describe_device(region->registrations->pdata[i], &state->devices.items[i]);
+    RD_LIST_ALLOCATE(state->attachers, region->attachments->len);
+    for (size_t i = 0; i < state->attachers.count; i++)
+        state->attachers.items[i] = describe_attacher(region->attachments->pdata[i]);
+    rd_object_show(region->object);
+}
+
+static bool is_shown_as(const struct rd_registration *registration,
+                        const struct rd_region_device *shown)
+{
+    return rd_registration_is_live(registration) && !shown->lost &&
+           shown->shared == rd_registration_is_shared(registration) &&
+           shown->lkey == registration->keys.lkey && shown->rkey == registration->keys.rkey &&
+           shown->leftovers == registration->primary->leftovers &&
+           g_str_equal(shown->device, registration->context->device->name);
+}
+
+void rd_region_publish_if_changed(struct rd_region *region)
+{
+    const struct rd_region_state *state = rd_region_state(region);
+    bool is_same = !rd_attachments_need_publishing(region) &&
+                   state->survives_restart == survives_restart(region);
+
+    for (size_t i = 0; is_same && i < state->devices.count; i++)
+        is_same = is_shown_as(region->registrations->pdata[i], &state->devices.items[i]);
+    if (!is_same)
+        rd_region_publish(region);
+}
