@@ -14,4 +14,12 @@ AC_DEFUN([RD_CONFIGURE_SYSTEMD], [
 RD_SYSTEMD_DIR([systemdsystemunitdir], [lib/systemd/system], [systemd units])
 RD_SYSTEMD_DIR([sysusersdir], [lib/sysusers.d], [the sysusers.d file])
 RD_SYSTEMD_DIR([tmpfilesdir], [lib/tmpfiles.d], [the tmpfiles.d file])
+
+AC_ARG_ENABLE([preserve-fd-store],
+    [AS_HELP_STRING([--enable-preserve-fd-store],
+        [have systemd keep regions over a stop @<:@if libsystemd is 254 or later@:>@])],
+    [],
+    [PKG_CHECK_EXISTS([libsystemd >= 254],
+        [enable_preserve_fd_store=yes], [enable_preserve_fd_store=no])])
+AC_SUBST([preserve_fd_store], [$enable_preserve_fd_store])
 ])

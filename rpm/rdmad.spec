@@ -8,6 +8,7 @@ Source0:        %{name}-%{version}.tar.xz
 # The emulator needs a 64-bit host.
 ExcludeArch:    %{ix86} %{arm}
 
+BuildRequires:  checkpolicy
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(check)
@@ -17,13 +18,16 @@ BuildRequires:  pkgconfig(libcrypto)
 BuildRequires:  pkgconfig(libevent)
 BuildRequires:  pkgconfig(libisal)
 BuildRequires:  pkgconfig(libsystemd) >= 246
+BuildRequires:  policycoreutils
 BuildRequires:  python3-devel
 BuildRequires:  rdma-core-devel >= 44
 BuildRequires:  systemd-rpm-macros
 Requires:       rdmactl%{?_isa} = %{version}-%{release}
+Requires(post): (policycoreutils if selinux-policy)
 %{?systemd_requires}
 
 %global _configure ../../configure
+%global policy %{_datadir}/selinux/packages/%{name}.pp
 
 %description
 rdmad owns RDMA device contexts and verbs resources, so that they can be named,
@@ -77,16 +81,22 @@ cd build/rpm
 %configure --docdir=%{_docdir}/%{name} --with-pythondir=%{python3_sitelib} \
     --with-systemdsystemunitdir=%{_unitdir}
 %make_build
+checkmodule -M -m -o rdmad.mod ../../systemd/selinux/rdmad.te
+semodule_package -o rdmad.pp -m rdmad.mod
 
 %install
 %make_install -C build/rpm
 find %{buildroot} -name '*.la' -delete
 mkdir -p %{buildroot}%{_sysconfdir}/rdmad/objects.d
+install -D -m 644 build/rpm/rdmad.pp %{buildroot}%{policy}
 
 %check
 %make_build -C build/rpm check
 
 %post
+if [ -e %{_sysconfdir}/selinux/config ]; then
+    semodule --priority 200 --install %{policy} || :
+fi
 %sysusers_create rdmad.conf
 %tmpfiles_create rdmad.conf
 %systemd_post rdmad.socket rdmad-capped.socket rdmad.service
@@ -95,11 +105,16 @@ mkdir -p %{buildroot}%{_sysconfdir}/rdmad/objects.d
 %systemd_preun rdmad.socket rdmad-capped.socket rdmad.service
 if [ $1 -eq 0 ] && [ -d /run/systemd/system ]; then
     systemctl stop 'rdmad-vfio@*.socket' rdmad.slice || :
+    # From systemd 254 on, the regions' memory outlasts the stop.
+    systemctl clean --what=fdstore rdmad.service 'rdmad-vfio@*.service' 2>/dev/null || :
 fi
 
 # One restart, unlike a stop and a start, hands the regions to the new daemon.
 %postun
 %systemd_postun_with_restart rdmad.service 'rdmad-vfio@*.service'
+if [ $1 -eq 0 ] && [ -e %{_sysconfdir}/selinux/config ]; then
+    semodule --priority 200 --remove rdmad || :
+fi
 
 %files
 %license LICENSE
@@ -111,6 +126,7 @@ fi
 %{_sysusersdir}/rdmad.conf
 %{_tmpfilesdir}/rdmad.conf
 %{_datadir}/rdmad/
+%{policy}
 %{_mandir}/man[578]/*
 
 %files -n rdmactl

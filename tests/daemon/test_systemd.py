@@ -37,6 +37,11 @@ def test_the_units_are_valid_and_well_sandboxed(installed):
     run("systemd-analyze", "security", "--threshold=30", "rdmad.service")
 
 
+def test_the_store_outlasts_a_stop_where_systemd_can_do_that(installed):
+    version = int(systemctl("--version").split()[1])
+    assert show("FileDescriptorStorePreserve") == ("yes" if version >= 254 else "")
+
+
 def test_the_first_connection_starts_it_and_rdmactl_moves_the_right_bytes(service, backend):
     device = backend.device
 

@@ -41,6 +41,12 @@ def crash():
     wait_for(lambda: show("MainPID") not in ("0", crashed), "the restart")
 
 
+def stop_and_empty_the_store():
+    systemctl("stop", "rdmad.service")
+    if show("FileDescriptorStorePreserve") == "yes" and show("NFileDescriptorStore") != "0":
+        systemctl("clean", "--what=fdstore", "rdmad.service")
+
+
 @contextlib.contextmanager
 def visible_emulator(**options):
     """An emulator in a folder that the sandbox can see."""
@@ -80,7 +86,7 @@ def idle_service():
     endpoint = Endpoint("/run/rdmad/rdmad.sock", "/run/rdmad/capped/rdmad.sock")
     assert show("ActiveState") == "inactive"
     yield endpoint
-    systemctl("stop", "rdmad.service")
+    stop_and_empty_the_store()
     endpoint.disconnect_all()
     SETTINGS.unlink(missing_ok=True)
     log = run("journalctl", "--unit", "rdmad.service", "--lines", 100).stdout

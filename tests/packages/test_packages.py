@@ -60,6 +60,20 @@ def test_the_main_job_runs_from_the_files_of_the_rpms(built, new_folder):
         "LIBRARY_PATH": str(next(root.rglob("librdmad.so")).parent)})
 
 
+def test_the_rpm_loads_a_policy_module_that_lets_systemd_hold_each_kind_of_descriptor(
+        built, tmp_path):
+    [rpm] = built.glob(f"rpms/*/rdmad-{VERSION}-*.rpm")
+    module = "/usr/share/selinux/packages/rdmad.pp"
+    assert f"--install {module}" in run("rpm", "--query", "--scripts", "--package", rpm).stdout
+    run("bash", "-o", "pipefail", "-c", 'rpm2cpio "$0" | cpio -id', rpm, cwd=tmp_path)
+    run("semodule_unpackage", f".{module}", "rdmad.mod", cwd=tmp_path)
+    run("checkmodule", "-M", "-m", "-b", "-C", "-o", "rdmad.cil", "rdmad.mod", cwd=tmp_path)
+    rules = re.findall(r"\(allow init_t (\w+) \((\w+) \((.*?)\)", (tmp_path / "rdmad.cil").read_text())
+    assert {rule[:2] for rule in rules if {"read", "write"} <= set(rule[2].split())} == {
+        ("infiniband_device_t", "chr_file"), ("hugetlbfs_t", "file"), ("tmpfs_t", "file"),
+        ("unconfined_service_t", "fifo_file")}
+
+
 def test_lintian_finds_nothing(built):
     [changes] = built.glob(f"debs/rdmad_{VERSION}_*.changes")
     run("lintian", "--fail-on", "error,warning", changes, timeout=LONG)

@@ -2,6 +2,8 @@
 """Attached processes and restarts, for the tests of regions."""
 
 import contextlib
+import os
+import resource
 
 import pytest
 
@@ -30,3 +32,15 @@ def manager(emulator, start_daemon, new_folder):
         yield manager
     finally:
         manager.close()
+
+
+@pytest.fixture
+def pipes():
+    """A list of attachments' pipes, which may be long. They are closed at the end."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    held = []
+    yield held
+    for fd in held:
+        os.close(fd)
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)

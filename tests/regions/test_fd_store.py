@@ -2,7 +2,6 @@
 """The descriptor store's room, what it confirms, and who may fill it."""
 
 import os
-import resource
 import stat
 
 import pytest
@@ -37,18 +36,6 @@ def is_memfd(fd):
 
 def is_memory(fd):
     return is_memfd(fd) and os.fstat(fd).st_size == 1
-
-
-@pytest.fixture
-def pipes():
-    """A list of attachments' pipes, which may be long. They are closed at the end."""
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
-    held = []
-    yield held
-    for fd in held:
-        os.close(fd)
-    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def attach_until_refused(client, pipes, region="r"):

@@ -2,6 +2,8 @@
 """Regions in the real descriptor store and the real sandbox, in the guest."""
 
 import contextlib
+import os
+from pathlib import Path
 
 import pytest
 
@@ -30,13 +32,18 @@ def service(devices):
         yield endpoint
 
 
+def wait_until_stored(count):
+    wait_for(lambda: show("NFileDescriptorStore") == str(count), f"{count} stored descriptors")
+
+
 @pytest.mark.parametrize("devices", ["emulated", "rxe"], indirect=True)
-def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_a_stop(
+def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_an_emptied_store(
         devices, service, start_daemon, start_worker):
     is_shared = devices.name == "emulator"
     env = {**devices.env, "RDMAD_SOCKET": service.socket}
     before = service.connect().call("region.create", name="r", size="8MiB")
-    assert before["survives_restart"] and show("NFileDescriptorStore") == str(1 + is_shared)
+    assert before["survives_restart"]
+    wait_until_stored(2 + is_shared)  # with the index
     first, bystander = start_worker(env), start_worker(env)
     remote = start_daemon(env=devices.env).connect()
     peer = first.connect(remote, devices.device)
@@ -64,7 +71,7 @@ def test_a_region_outlives_its_workers_a_crash_and_a_restart_but_not_a_stop(
         assert devices.dump()["devices"][0]["commands"]["reg_mr"] == 2  # the region's, the peer's
     bystander.detach()
 
-    systemctl("stop", "rdmad.service")
+    systemd.stop_and_empty_the_store()
     second.take_write(second.connect(remote, devices.device), b"still")
     assert second.read(5) == b"still"
     assert service.connect().list("region") == [] and show("NFileDescriptorStore") == "0"
@@ -126,3 +133,31 @@ def test_the_slice_bounds_regions_also_those_of_an_earlier_run(service, request)
     client.call("region.destroy", id="r")
     assert show("NFileDescriptorStore") == "0"
     wait_for(has_room, "the memory, which systemd closes in the background")
+
+
+@pytest.mark.parametrize("devices", ["emulated"], indirect=True)
+def test_the_service_restarts_with_its_store_full(devices, service, pipes):
+    client = service.connect()
+    client.call("region.create", name="r", size=1)
+    for memory_only in (False, True):
+        with pytest.raises(RpcError, match="FileDescriptorStoreMax"):
+            while True:
+                reply = client.call("region.attach", id="r", memory_only=memory_only)
+                pipes.append(os.dup(client.fds[reply["liveness_fd"]]))
+    wait_until_stored(int(show("FileDescriptorStoreMax")) - 1)
+    before = client.call("region.get", id="r")
+    assert before["survives_restart"] and len(before["attachers"]) == len(pipes) > 2000
+    systemctl("restart", "rdmad.service")
+    assert service.connect().call("region.get", id="r") == before
+
+
+def test_only_what_fits_a_smaller_store_claims_to_survive(service, request):
+    drop_in = Path("/run/systemd/system/rdmad.service.d/store.conf")
+    drop_in.write_text("[Service]\nFileDescriptorStoreMax=4\nUnsetEnvironment=FDSTORE\n")
+    request.addfinalizer(lambda: (drop_in.unlink(), systemctl("daemon-reload")))
+    systemctl("daemon-reload")
+    client = service.connect()
+    regions = [client.call("region.create", size=1, devices=[]) for _ in range(4)]
+    assert [region["survives_restart"] for region in regions] == [True, True, False, False]
+    systemd.crash()
+    assert service.connect().list("region")[:2] == regions[:2]
