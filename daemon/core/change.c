@@ -95,7 +95,7 @@ int rd_plan_get(struct rd_txn *txn, struct rd_planned_step *step)
     action->call.effect = RD_READS;
     action->needs_device =
         object->kind->refresh && object->context->holder == txn && !rd_object_is_lost(object);
-    return rd_plan_check(action, NULL);
+    return rd_plan_check(action, object->kind->check_get);
 }
 
 static int run_modify(struct rd_action *action)

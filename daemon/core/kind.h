@@ -118,6 +118,12 @@ struct rd_kind {
      */
     bool (*admits)(const struct rd_object *object, const struct rd_session *session);
 
+    /* On the loop, for KIND.get of a kind whose replies can be large: sets call->reply_bytes. */
+    rd_call_fn check_get;
+
+    /* On the loop, before it is shown: fills in what shown_state takes from the object graph. */
+    void (*complete_shown)(const struct rd_object *object);
+
     /* On the loop: EBUSY if it has users that are not objects. KIND.destroy then takes "force". */
     int (*check_unused)(const struct rd_object *object, struct rd_error *error);
 

@@ -63,6 +63,8 @@ static void describe(const struct rd_object *object, const void *params, const v
 
 void rd_object_describe(const struct rd_object *object, GString *out)
 {
+    if (object->kind->complete_shown)
+        object->kind->complete_shown(object);
     describe(object, object->shown_params, object->shown_state, out);
 }
 

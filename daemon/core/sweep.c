@@ -28,6 +28,8 @@ static bool is_idle(const struct rd_context *context)
 
 bool rd_sweep_still_applies(enum rd_purpose purpose, const struct rd_object *object)
 {
+    if (purpose == RD_TO_EVICT)
+        return true;
     if (purpose == RD_TO_CLOSE_IF_IDLE)
         return is_idle(object->context);
     return purpose == RD_TO_RELEASE_LOST ? !object->is_released : object->session != NULL;
@@ -115,6 +117,11 @@ void rd_sweep_session(struct rd_session *session)
         }
         add(sweep, object);
     }
+}
+
+void rd_sweep_evicted(struct rd_object *object)
+{
+    add(new_sweep(RD_TO_EVICT, object), object);
 }
 
 void rd_sweep_if_idle(struct rd_context *context)

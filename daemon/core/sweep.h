@@ -7,6 +7,9 @@
 /* Destroys the session's objects. One that the device will not destroy persists from then on. */
 void rd_sweep_session(struct rd_session *session);
 
+/* Destroys an object that its owner has no right to any more, and all that depends on it. */
+void rd_sweep_evicted(struct rd_object *object);
+
 /* Closes a default context that no object and no session needs. */
 void rd_sweep_if_idle(struct rd_context *context);
 

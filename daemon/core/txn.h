@@ -25,6 +25,7 @@ enum rd_purpose {
     RD_FOR_DRY_RUN,
     /* Sweeps. They wait for as long as the device takes, and skip what has gone already. */
     RD_TO_DESTROY_ABANDONED,
+    RD_TO_EVICT,
     RD_TO_CLOSE_IF_IDLE,
     RD_TO_RELEASE_LOST, /* frees what the objects hold, but keeps them */
 };
