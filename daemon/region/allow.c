@@ -6,7 +6,6 @@
 
 #include <grp.h>
 #include <pwd.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* A group's entry lists all its members. */
@@ -41,35 +40,30 @@ int rd_allow_check(const struct rd_call *call)
     return rd_error_hint(call->error, "Put the users in a group, and allow that.");
 }
 
-static int compare_ids(const void *a, const void *b)
+static bool parse_id(const char *name, uint32_t *id)
 {
-    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+    guint64 number;
 
-    return (first > second) - (first < second);
+    if (!g_ascii_string_to_unsigned(name, 10, 0, UINT32_MAX - 1, &number, NULL))
+        return false;
+    *id = number;
+    return true;
 }
 
-static void sort_ids(uint32_t *ids, size_t count)
+static void set_guests(struct rd_region_guests *guests, GArray *uids, GArray *gids)
 {
-    if (count > 0)
-        qsort(ids, count, sizeof(*ids), compare_ids);
-}
-
-void rd_allow_sort(struct rd_region_guests *guests)
-{
-    sort_ids(guests->allowed_uids.items, guests->allowed_uids.count);
-    sort_ids(guests->allowed_gids.items, guests->allowed_gids.count);
+    rd_value_clear(rd_region_guests_record(), guests);
+    guests->allowed_uids.items = g_array_steal(uids, &guests->allowed_uids.count);
+    guests->allowed_gids.items = g_array_steal(gids, &guests->allowed_gids.count);
 }
 
 static bool find_id(const char *name, bool is_group, char *strings, uint32_t *id)
 {
     struct passwd user_entry, *user = NULL;
     struct group group_entry, *group = NULL;
-    guint64 number;
 
-    if (g_ascii_string_to_unsigned(name, 10, 0, UINT32_MAX - 1, &number, NULL)) {
-        *id = number;
+    if (parse_id(name, id))
         return true;
-    }
     if (is_group)
         getgrnam_r(name, &group_entry, strings, ENTRY_BYTES, &group);
     else
@@ -98,27 +92,68 @@ int rd_allow_resolve(const struct rd_region_params *params, struct rd_region_gue
         }
         g_array_append_val(is_group ? gids : uids, id);
     }
-    rd_value_clear(rd_region_guests_record(), guests);
-    guests->allowed_uids.items = g_array_steal(uids, &guests->allowed_uids.count);
-    guests->allowed_gids.items = g_array_steal(gids, &guests->allowed_gids.count);
-    rd_allow_sort(guests);
+    set_guests(guests, uids, gids);
     return 0;
 }
 
-static bool has_id(const uint32_t *ids, size_t count, uint32_t id)
+/* Entry -> its id. The ids of users, and those of groups, are in the order of their entries. */
+static GHashTable *shown_ids(const struct rd_object *region)
 {
-    return count > 0 && bsearch(&id, ids, count, sizeof(id), compare_ids);
+    const struct rd_region_params *params = region->shown_params;
+    const struct rd_region_guests *guests =
+        &((struct rd_region_state *)region->shown_state)->guests;
+    GHashTable *ids = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t users = 0, groups = 0;
+
+    RD_EACH (entry, params->allow) {
+        if (**entry == '@' && groups < guests->allowed_gids.count)
+            g_hash_table_insert(ids, *entry, &guests->allowed_gids.items[groups++]);
+        else if (**entry != '@' && users < guests->allowed_uids.count)
+            g_hash_table_insert(ids, *entry, &guests->allowed_uids.items[users++]);
+    }
+    return ids;
 }
 
-/* `groups` has gid_t, and may be NULL. */
-static bool includes(const struct rd_region_guests *guests, uid_t uid, const GArray *groups)
+bool rd_allow_predict(const struct rd_object *region, const struct rd_region_params *params,
+                      struct rd_region_guests *guests)
 {
-    for (guint i = 0; groups && guests->allowed_gids.count > 0 && i < groups->len; i++) {
-        if (has_id(guests->allowed_gids.items, guests->allowed_gids.count,
-                   g_array_index(groups, gid_t, i)))
+    g_autoptr(GArray) uids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    g_autoptr(GArray) gids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    g_autoptr(GHashTable) known = shown_ids(region);
+
+    RD_EACH (entry, params->allow) {
+        bool is_group = **entry == '@';
+        const uint32_t *known_id = g_hash_table_lookup(known, *entry);
+        uint32_t id = known_id ? *known_id : 0;
+
+        if (!known_id && !parse_id(*entry + is_group, &id))
+            return false;
+        g_array_append_val(is_group ? gids : uids, id);
+    }
+    set_guests(guests, uids, gids);
+    return true;
+}
+
+static bool has_group(const GArray *groups, gid_t gid)
+{
+    for (guint i = 0; groups && i < groups->len; i++) {
+        if (g_array_index(groups, gid_t, i) == gid)
             return true;
     }
-    return has_id(guests->allowed_uids.items, guests->allowed_uids.count, uid);
+    return false;
+}
+
+bool rd_allow_includes(const struct rd_region_guests *guests, uid_t uid, const GArray *groups)
+{
+    RD_EACH (allowed, guests->allowed_uids) {
+        if (*allowed == uid)
+            return true;
+    }
+    RD_EACH (allowed, guests->allowed_gids) {
+        if (has_group(groups, *allowed))
+            return true;
+    }
+    return false;
 }
 
 bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session)
@@ -126,5 +161,5 @@ bool rd_allow_admits(const struct rd_object *region, const struct rd_session *se
     const struct rd_region *primary = ((const struct rd_region *)region->extra)->primary;
     const struct rd_region_state *state = primary->object->shown_state;
 
-    return includes(&state->guests, session->user->uid, session->groups);
+    return rd_allow_includes(&state->guests, session->user->uid, session->groups);
 }

@@ -11,7 +11,11 @@ int rd_allow_check(const struct rd_call *call);
 int rd_allow_resolve(const struct rd_region_params *params, struct rd_region_guests *guests,
                      struct rd_error *error);
 
-/* Puts the ids in the order that rd_allow_admits() needs, as rd_allow_resolve() does. */
-void rd_allow_sort(struct rd_region_guests *guests);
+/* On the loop: the same for a live region's new list, or false if that has a name that is new. */
+bool rd_allow_predict(const struct rd_object *region, const struct rd_region_params *params,
+                      struct rd_region_guests *guests);
+
+/* `groups` has gid_t, and may be NULL. */
+bool rd_allow_includes(const struct rd_region_guests *guests, uid_t uid, const GArray *groups);
 
 bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session);

@@ -8,6 +8,7 @@
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/companion.h"
+#include "daemon/region/guest_objects.h"
 #include "daemon/region/pages.h"
 #include "daemon/region/progress.h"
 #include "daemon/region/record.h"
@@ -54,6 +55,7 @@ static void clear(struct rd_object *object)
     struct rd_region *region = object->extra;
 
     g_clear_pointer(&region->retry_timer, event_free);
+    g_clear_pointer(&region->guest_groups, g_hash_table_unref);
     g_clear_pointer(&region->attachments, g_ptr_array_unref);
     g_clear_pointer(&region->registrations, g_ptr_array_unref);
     g_clear_pointer(&region->sharers, g_ptr_array_unref);
@@ -129,6 +131,20 @@ static int add_all_devices(const struct rd_call *call)
     return rd_error_field(call->error, "devices");
 }
 
+static int check_get(struct rd_call *call)
+{
+    call->reply_bytes = rd_region_reply_bytes(
+        call->object, call->object->phase == RD_LIVE ? call->object->shown_params : call->params);
+    return 0;
+}
+
+static int check_change(struct rd_call *call)
+{
+    call->reply_bytes = rd_region_reply_bytes(call->object, call->params);
+    rd_guest_objects_plan_evictions(call);
+    return 0;
+}
+
 static int check(struct rd_call *call)
 {
     const struct rd_region_params *params = call->params;
@@ -137,8 +153,10 @@ static int check(struct rd_call *call)
 
     if (r == 0)
         r = rd_allow_check(call);
-    if (r < 0 || call->changes)
+    if (r < 0)
         return r;
+    if (call->changes)
+        return check_change(call);
     r = rd_record_check_name(call->object->name, call->error);
     if (r == 0)
         r = rd_check_access(params->access, call->error);
@@ -217,6 +235,11 @@ static int create(struct rd_call *call)
     return r;
 }
 
+static void ask_for_upkeep(void *region)
+{
+    rd_region_ask_for_upkeep(region);
+}
+
 /* Those who are attached stay so: what has been handed out cannot be taken back. */
 static int modify(struct rd_call *call)
 {
@@ -231,9 +254,14 @@ static int modify(struct rd_call *call)
     if (r == 0)
         r = rd_record_update(region, call->params, call->error);
     rd_value_clear(rd_region_guests_record(), r < 0 ? guests : &before);
-    if (r < 0)
+    if (r < 0) {
         *guests = before;
-    return r;
+        return r;
+    }
+    /* The check could not tell who new names stand for. The upkeep runs after the transaction. */
+    region->has_new_allow = true;
+    rd_job_post(ask_for_upkeep, region);
+    return 0;
 }
 
 /* A cascade asks only its target, so this answers for the companions too. */
@@ -294,7 +322,6 @@ static void release(struct rd_object *object)
 
 static void attach(struct rd_object *object)
 {
-    rd_allow_sort(&rd_region_state(object->extra)->guests);
     rd_region_publish(object->extra);
 }
 
@@ -372,6 +399,8 @@ const struct rd_kind rd_region_kind = {
     .has_no_device = true,
     .always_persists = true,
     .check = check,
+    .check_get = check_get,
+    .complete_shown = rd_guest_objects_show,
     .create = create,
     .modify = modify,
     .destroy = destroy,

@@ -61,6 +61,13 @@ RD_RESULT(rd_region_device, RD_REGION_DEVICE);
       .optional = true)
 RD_RESULT(rd_region_attacher, RD_REGION_ATTACHER);
 
+#define RD_REGION_MAX_GUEST_OBJECTS_SHOWN 1000
+
+#define RD_REGION_GUEST_OBJECT(X) \
+    X(STRING, id, "Its id", .column = true) \
+    X(STRING, user, "Who owns it", .column = true)
+RD_RESULT(rd_region_guest_object, RD_REGION_GUEST_OBJECT);
+
 #define RD_REGION_GUESTS(X) \
     X(LIST(U32), allowed_uids, "The users in \"allow\"") \
     X(LIST(U32), allowed_gids, "The groups in \"allow\"")
@@ -71,6 +78,8 @@ RD_RESULT(rd_region_guests, RD_REGION_GUESTS);
     X(SIZE, page_size, "Size of its pages") \
     X(LIST(STRUCT(rd_region_device)), devices, "Its registrations", .column = true) \
     X(LIST(STRUCT(rd_region_attacher)), attachers, "Who is attached", .column = true) \
+    X(LIST(STRUCT(rd_region_guest_object)), guest_objects, \
+      "Other users' objects on its pages, such as MRs; the oldest 1000") \
     X(INLINE(rd_region_guests), guests, "") \
     X(BOOL, survives_restart, \
       "Whether the descriptor store has confirmed that it holds its memory, contexts and " \
@@ -92,12 +101,14 @@ struct rd_region {
     GPtrArray *registrations; /* rd_registration; the array itself never changes */
     GPtrArray *attachments;   /* rd_attachment */
 
+    bool has_new_allow; /* until the upkeep has held guests' objects against it */
     bool has_unrecorded_keys;
     unsigned int record_failures; /* in a row, of the tries to store those */
 
     /* The loop's. */
     bool awaits_upkeep;
     struct event *retry_timer;
+    GHashTable *guest_groups; /* rd_user -> its gids when it last made an object; may be NULL */
 };
 
 extern const struct rd_kind rd_region_kind;
@@ -113,7 +124,11 @@ struct rd_pool *rd_region_store_pool(void);
 /* On the loop, with the turn: takes note of what a worker changed, and shows it. */
 void rd_region_publish(struct rd_region *region);
 
-/* The same, at little cost for a region that is as it is shown. */
+/* On the loop: a bound on the length of what region.get shows, with these parameters. */
+uint64_t rd_region_reply_bytes(const struct rd_object *object,
+                               const struct rd_region_params *params);
+
+/* As rd_region_publish(), at little cost for a region that is as it is shown. */
 void rd_region_publish_if_changed(struct rd_region *region);
 
 static inline const struct rd_region_params *rd_region_params(const struct rd_region *region)

@@ -6,6 +6,30 @@
 #include "daemon/region/record.h"
 #include "protocol/value.h"
 
+#include <string.h>
+
+#define BYTES_BESIDES_LISTS 1024
+#define BYTES_PER_DEVICE 512
+#define BYTES_PER_ATTACHER 192
+#define BYTES_PER_GUEST_OBJECT 96
+#define BYTES_PER_ID 16
+
+uint64_t rd_region_reply_bytes(const struct rd_object *object,
+                               const struct rd_region_params *params)
+{
+    const struct rd_region_state *state = object->shown_state;
+    uint64_t bytes =
+        BYTES_BESIDES_LISTS + (uint64_t)BYTES_PER_GUEST_OBJECT *
+                                  MIN(object->users.length, RD_REGION_MAX_GUEST_OBJECTS_SHOWN);
+
+    RD_EACH (entry, params->allow)
+        bytes += strlen(*entry) + BYTES_PER_ID;
+    if (object->phase != RD_LIVE)
+        return bytes;
+    return bytes + BYTES_PER_DEVICE * state->devices.count +
+           BYTES_PER_ATTACHER * state->attachers.count;
+}
+
 static void describe_device(struct rd_registration *registration, struct rd_region_device *entry)
 {
     struct rd_registration_keys *keys = &registration->keys;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Upkeep: one task that closes the contexts of devices that went, imports or registers on those
- * that came, and clears up after attachers that have gone.
+ * that came, and clears up after attachers that have gone and guests who are no longer allowed.
  */
 #include "daemon/region/region_upkeep.h"
 
@@ -11,6 +11,7 @@
 #include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/region/attachment.h"
+#include "daemon/region/guest_objects.h"
 #include "daemon/region/pages.h"
 #include "daemon/region/record.h"
 #include "daemon/region/resident_record.h"
@@ -66,6 +67,9 @@ static void prepare(struct rd_task *task)
     upkeep->applies = region->object->phase == RD_LIVE;
     if (!upkeep->applies || is_stopping)
         return;
+    if (region->has_new_allow)
+        rd_guest_objects_evict_uninvited(region);
+    region->has_new_allow = false;
     RD_EACH_IN (rd_region, sharer, region->sharers) {
         RD_EACH_IN (rd_registration, registration, sharer->registrations)
             place(registration);

@@ -3,7 +3,7 @@
 #include "daemon/verbs/mr_source.h"
 
 #include "daemon/device/device.h"
-#include "daemon/region/region.h"
+#include "daemon/region/guest_objects.h"
 #include "daemon/verbs/dm.h"
 #include "protocol/spelling.h"
 #include "protocol/value.h"
@@ -144,9 +144,10 @@ static int map_memfd(struct rd_call *call, struct rd_mr *mr)
 static int measure_region(struct rd_call *call, struct rd_mr *mr)
 {
     const struct rd_mr_params *p = call->params;
-    const struct rd_region *region = p->region->extra;
+    struct rd_region *region = p->region->extra;
     int r = take_range(call, mr, region->size);
 
+    rd_guest_objects_note_caller(region, call->session);
     /* As for a memfd: any attacher could punch a hole. */
     if (r == 0 && rd_region_params(region)->huge_pages)
         r = rd_session_require(call->session, RD_ADMIN, "An MR on huge pages", call->error);

@@ -66,9 +66,13 @@ def test_the_rpm_loads_a_policy_module_that_lets_systemd_hold_each_kind_of_descr
     module = "/usr/share/selinux/packages/rdmad.pp"
     assert f"--install {module}" in run("rpm", "--query", "--scripts", "--package", rpm).stdout
     run("bash", "-o", "pipefail", "-c", 'rpm2cpio "$0" | cpio -id', rpm, cwd=tmp_path)
-    run("semodule_unpackage", f".{module}", "rdmad.mod", cwd=tmp_path)
-    run("checkmodule", "-M", "-m", "-b", "-C", "-o", "rdmad.cil", "rdmad.mod", cwd=tmp_path)
-    rules = re.findall(r"\(allow init_t (\w+) \((\w+) \((.*?)\)", (tmp_path / "rdmad.cil").read_text())
+    source = SOURCE_DIR / "systemd/selinux/rdmad.te"
+    run("semodule_unpackage", f".{module}", "shipped.mod", cwd=tmp_path)
+    run("checkmodule", "-M", "-m", "-o", "rdmad.mod", source, cwd=tmp_path)
+    assert (tmp_path / "shipped.mod").read_bytes() == (tmp_path / "rdmad.mod").read_bytes()
+    run("checkmodule", "-M", "-m", "--cil", "-o", "rdmad.cil", source, cwd=tmp_path)
+    rules = re.findall(r"\(allow init_t (\w+) \((\w+) \((.*?)\)",
+                       (tmp_path / "rdmad.cil").read_text())
     assert {rule[:2] for rule in rules if {"read", "write"} <= set(rule[2].split())} == {
         ("infiniband_device_t", "chr_file"), ("hugetlbfs_t", "file"), ("tmpfs_t", "file"),
         ("unconfined_service_t", "fifo_file")}

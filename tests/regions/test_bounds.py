@@ -16,11 +16,10 @@ TAKEN = 1
 
 
 def fill_table(client, region="r"):
-    """Attaches, reports a full table of QPs that do not exist, and returns the pipe."""
+    """Attaches until the client closes, and reports a full table of QPs that do not exist."""
     reply = client.call("region.attach", id=region)
     slot = struct.pack("8I", TAKEN, 1 << 23, 1 << 30, 1 << 30, 1 << 30, 0, 0, 0)
     os.pwrite(client.fds[reply["qp_table_fd"]], slot * TABLE_SLOTS, 0)
-    return os.dup(client.fds[reply["liveness_fd"]])
 
 
 @pytest.mark.parametrize("allow, complaint", [
@@ -38,28 +37,30 @@ def test_allow_cannot_make_a_large_record(manager, allow, complaint):
     assert record.stat().st_size < 32 << 10
 
 
-def test_the_daemon_does_not_read_what_an_attacher_writes_to_its_pipe(emulator, client):
+def test_the_daemon_does_not_read_what_an_attacher_writes_to_its_pipe(emulator, daemon, client):
     client.call("region.create", name="r", size=1, devices=[])
-    reply = client.call("region.attach", id="r")
-    pipe = os.dup(client.fds[reply["liveness_fd"]])
+    attacher = daemon.connect()
+    reply = attacher.call("region.attach", id="r")
+    pipe = attacher.fds[reply["liveness_fd"]]
     os.write(pipe, b"noise")
     for _ in range(3):
         assert len(client.call("region.get", id="r")["attachers"]) == 1
     unread = array.array("i", [0])
     fcntl.ioctl(pipe, termios.FIONREAD, unread)
     assert unread[0] == len(b"noise")
-    os.close(pipe)
+    attacher.close()
     wait_for(lambda: client.call("region.get", id="r")["attachers"] == [], "its end")
 
 
-def test_the_loop_reads_only_so_much_of_the_attachers_tables(emulator, client, pipes):
+def test_the_loop_reads_only_so_much_of_the_attachers_tables(emulator, client):
     client.call("region.create", name="r", size=1, devices=["mlx5_0"])
     client.call("sched_node.create", name="root", region="r")
     for name in "ab":
         client.call("sched_leaf.create", name=name, parent="root")
-    pipes += [fill_table(client) for _ in range(2)]
+    for _ in range(2):
+        fill_table(client)
     client.call("sched_leaf.destroy", id="a")
-    pipes.append(fill_table(client))
+    fill_table(client)
     assert "too many to check" in client.fails("EBUSY", "sched_leaf.destroy", id="b").message
     client.fails("ENOENT", "region.set_sched", id="r", qp_num=1, requestor="b")
     client.call("sched_leaf.destroy", id="b", force=True)

@@ -74,13 +74,13 @@ def lay_the_release(manager):
 
 
 def assert_includes(now, then):
-    """Later releases may show more, and show the ids of "allow" in order."""
+    """Later releases may show more."""
     for key, value in then.items():
         if key in ("devices", "attachers"):
             for pair in zip(now[key], value, strict=True):
                 assert_includes(*pair)
         elif key not in HANDLES and key != "owner":
-            assert now[key] == (sorted(value) if key.startswith("allowed_") else value), key
+            assert now[key] == value, key
 
 
 @pytest.fixture

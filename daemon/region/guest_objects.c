@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+/* Showing and ending guests' objects, and region.evict. */
+#include "daemon/region/guest_objects.h"
+
+#include "daemon/core/sweep.h"
+#include "daemon/region/allow.h"
+#include "daemon/region/resident.h"
+#include "protocol/value.h"
+
+#include <string.h>
+
+#define EVICT_REQUEST(X) \
+    X(REF(region), id, "Id or name of the region", .required = true) \
+    X(STRING, object, "Id of one of its \"guest_objects\"", .required = true)
+RD_PARAMS(evict_request, EVICT_REQUEST);
+
+#define REGION_EVICTION(X) X(STRING, evicted, "Id of the object that was destroyed")
+RD_RESULT(region_eviction, REGION_EVICTION);
+
+/* Walks the objects that depend on a region. */
+#define EACH_USER(link, region) \
+    for (const GList *link = (region)->users.head; link; link = link->next)
+
+/* NULL unless the edge comes from one. */
+static struct rd_object *guest_object_at(const GList *link)
+{
+    const struct rd_edge *edge = link->data;
+
+    return edge->user->owner != edge->used->owner && edge->user->phase == RD_LIVE &&
+                   !rd_is_resident(edge->user)
+               ? edge->user
+               : NULL;
+}
+
+static void unref_groups(void *groups)
+{
+    if (groups)
+        g_array_unref(groups);
+}
+
+void rd_guest_objects_note_caller(struct rd_region *region, const struct rd_session *session)
+{
+    struct rd_region *primary = region->primary;
+
+    if (!primary->guest_groups)
+        primary->guest_groups = g_hash_table_new_full(NULL, NULL, NULL, unref_groups);
+    if (rd_session_sees(session, primary->object->owner))
+        g_hash_table_remove(primary->guest_groups, session->user);
+    else
+        g_hash_table_insert(primary->guest_groups, session->user,
+                            session->groups ? g_array_ref(session->groups) : NULL);
+}
+
+static GHashTable *users_left_out(const struct rd_region *primary,
+                                  const struct rd_region_guests *guests)
+{
+    GHashTable *users = g_hash_table_new(NULL, NULL);
+    GHashTableIter all;
+    void *user, *groups;
+
+    if (!primary->guest_groups)
+        return users;
+    g_hash_table_iter_init(&all, primary->guest_groups);
+    while (g_hash_table_iter_next(&all, &user, &groups)) {
+        if (!rd_allow_includes(guests, ((struct rd_user *)user)->uid, groups))
+            g_hash_table_add(users, user);
+    }
+    return users;
+}
+
+/* The primary's "allow" holds for its companions too. */
+static GPtrArray *objects_left_out(const struct rd_region *primary,
+                                   const struct rd_region_guests *guests)
+{
+    g_autoptr(GHashTable) users = users_left_out(primary, guests);
+    GPtrArray *objects = g_ptr_array_new();
+
+    RD_EACH_IN (rd_region, sharer, primary->sharers) {
+        EACH_USER(link, sharer->object)
+        {
+            struct rd_object *object = guest_object_at(link);
+
+            if (object && g_hash_table_contains(users, object->owner))
+                g_ptr_array_add(objects, object);
+        }
+    }
+    return objects;
+}
+
+void rd_guest_objects_plan_evictions(struct rd_call *call)
+{
+    const struct rd_region *region = call->object->extra;
+    struct rd_region_guests guests = {0};
+
+    if (region->guest_groups && call->object->phase == RD_LIVE &&
+        rd_allow_predict(call->object, call->params, &guests))
+        call->evicts = objects_left_out(region, &guests);
+    rd_value_clear(rd_region_guests_record(), &guests);
+}
+
+void rd_guest_objects_evict_uninvited(const struct rd_region *primary)
+{
+    g_autoptr(GPtrArray) objects = objects_left_out(primary, &rd_region_state(primary)->guests);
+
+    RD_EACH_IN (rd_object, object, objects)
+        rd_sweep_evicted(object);
+}
+
+void rd_guest_objects_show(const struct rd_object *region)
+{
+    g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(struct rd_region_guest_object));
+    struct rd_region_state *state = region->shown_state;
+    struct rd_region_state stale = {.guest_objects = state->guest_objects};
+
+    rd_value_clear(rd_region_state_record(), &stale);
+    EACH_USER(link, region)
+    {
+        const struct rd_object *object = guest_object_at(link);
+
+        if (items->len == RD_REGION_MAX_GUEST_OBJECTS_SHOWN)
+            break;
+        if (!object)
+            continue;
+
+        struct rd_region_guest_object item = {.id = g_strdup(object->id),
+                                              .user = g_strdup(object->owner->name)};
+
+        g_array_append_val(items, item);
+    }
+    state->guest_objects.items = g_array_steal(items, &state->guest_objects.count);
+}
+
+static int check_evict(struct rd_call *call)
+{
+    const struct evict_request *request = call->params;
+    struct region_eviction *result = call->result;
+
+    EACH_USER(link, call->object)
+    {
+        struct rd_object *object = guest_object_at(link);
+
+        if (!object || strcmp(object->id, request->object) != 0)
+            continue;
+        result->evicted = g_strdup(object->id);
+        call->evicts = g_ptr_array_new();
+        g_ptr_array_add(call->evicts, object);
+        return 0;
+    }
+    rd_fail(call->error, ENOENT, "Region %s has no guest object \"%.200s\".",
+            rd_region_label(call->object->extra), request->object);
+    rd_error_hint(call->error, "region.get lists them in \"guest_objects\".");
+    return rd_error_field(call->error, "object");
+}
+
+static const struct rd_method methods[] = {
+    {
+        .name = "region.evict",
+        .doc = "Destroy another user's object on a region's pages, and all that depends on it",
+        .params = evict_request_record,
+        .result = region_eviction_record,
+        .check = check_evict,
+    },
+    {0},
+};
+
+RD_MODULE(guest_objects, .methods = methods);
