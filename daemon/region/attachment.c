@@ -132,9 +132,22 @@ static bool must_wait(const struct rd_attachment *attachment)
     return home && !rd_registration_is_live(home);
 }
 
+/* One system call finds the few that are worth asking about. */
 static void end_absent(struct rd_region *region)
 {
-    RD_EACH_IN (rd_attachment, attachment, region->attachments) {
+    const GPtrArray *attachments = region->attachments;
+    g_autofree struct pollfd *pipes = g_new0(struct pollfd, attachments->len);
+
+    for (guint i = 0; i < attachments->len; i++)
+        pipes[i].fd = ((const struct rd_attachment *)attachments->pdata[i])->pipe_fd;
+
+    bool has_polled = attachments->len > 0 && poll(pipes, attachments->len, 0) >= 0;
+
+    for (guint i = 0; i < attachments->len; i++) {
+        struct rd_attachment *attachment = attachments->pdata[i];
+
+        if (has_polled && rd_attachment_is_watched(attachment) && !pipes[i].revents)
+            continue;
         if (!attachment->has_ended && !rd_attachment_is_present(attachment) &&
             !must_wait(attachment))
             rd_attachment_end(attachment);

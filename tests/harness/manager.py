@@ -123,7 +123,7 @@ class Manager:
         self._drop(labels.__contains__)
 
     def relabel(self, label_of):
-        """While the daemon is away: label_of(name) labels each descriptor, and there is no index."""
+        """While the daemon is away: labels each as label_of(name), and drops the index."""
         relabelled = [(label_of(name), fd) for name, fd in self._named()]
         self._drop(lambda label: label == INDEX)
         self._stored = relabelled

@@ -2,7 +2,6 @@
 """Attached processes and restarts, for the tests of regions."""
 
 import contextlib
-import os
 import resource
 
 import pytest
@@ -35,12 +34,9 @@ def manager(emulator, start_daemon, new_folder):
 
 
 @pytest.fixture
-def pipes():
-    """A list of attachments' pipes, which may be long. They are closed at the end."""
+def many_files():
+    """Lets the test hold thousands of descriptors."""
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
-    held = []
-    yield held
-    for fd in held:
-        os.close(fd)
+    yield
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -38,6 +38,15 @@ def is_memory(fd):
     return is_memfd(fd) and os.fstat(fd).st_size == 1
 
 
+@pytest.fixture
+def pipes(many_files):
+    """A list for attachments' pipes, which outlast the connection and are closed at the end."""
+    held = []
+    yield held
+    for fd in held:
+        os.close(fd)
+
+
 def attach_until_refused(client, pipes, region="r"):
     while True:
         try:
@@ -162,7 +171,8 @@ def test_users_get_a_share_of_the_store_and_admins_keep_a_reserve(manager, pipes
     clients = [manager.connect(user) for user in crowd]
 
     error = attach_until_refused(clients[0], pipes, region)
-    assert (error.errno, error.data["limit"], len(pipes)) == ("EDQUOT", "FileDescriptorStoreMax", 16)
+    assert (error.errno, error.data["limit"]) == ("EDQUOT", "FileDescriptorStoreMax")
+    assert len(pipes) == 16
     clients[0].fails("EDQUOT", "region.create", size=1, devices=[])
     for client in clients[1:]:
         held = len(pipes)

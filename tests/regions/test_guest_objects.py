@@ -31,7 +31,8 @@ def serve(daemon, device, owner):
 
 
 def guest_objects(owner, region="r"):
-    return {item["id"]: item["user"] for item in owner.call("region.get", id=region)["guest_objects"]}
+    shown = owner.call("region.get", id=region)
+    return {item["id"]: item["user"] for item in shown["guest_objects"]}
 
 
 def test_the_owner_sees_guests_objects_for_as_long_as_they_last(owner, serve):

@@ -2,7 +2,6 @@
 """Regions in the real descriptor store and the real sandbox, in the guest."""
 
 import contextlib
-import os
 from pathlib import Path
 
 import pytest
@@ -136,17 +135,18 @@ def test_the_slice_bounds_regions_also_those_of_an_earlier_run(service, request)
 
 
 @pytest.mark.parametrize("devices", ["emulated"], indirect=True)
-def test_the_service_restarts_with_its_store_full(devices, service, pipes):
+def test_the_service_restarts_with_its_store_full(devices, service, many_files):
     client = service.connect()
     client.call("region.create", name="r", size=1)
-    for memory_only in (False, True):
-        with pytest.raises(RpcError, match="FileDescriptorStoreMax"):
+    # The client keeps every pipe that it gets.
+    for count, memory_only in ((60, False), (1, False), (1, True)):
+        steps = [{"method": "region.attach", "params": {"id": "r", "memory_only": memory_only}}]
+        with pytest.raises(RpcError, match="descriptor store has room"):
             while True:
-                reply = client.call("region.attach", id="r", memory_only=memory_only)
-                pipes.append(os.dup(client.fds[reply["liveness_fd"]]))
+                client.call("txn.run", steps=steps * count)
     wait_until_stored(int(show("FileDescriptorStoreMax")) - 1)
     before = client.call("region.get", id="r")
-    assert before["survives_restart"] and len(before["attachers"]) == len(pipes) > 2000
+    assert before["survives_restart"] and len(before["attachers"]) > 2000
     systemctl("restart", "rdmad.service")
     assert service.connect().call("region.get", id="r") == before
 

@@ -108,7 +108,8 @@ def test_all_that_the_release_stored_comes_back_and_goes_on_working(
         assert sorted(qp["number"] for qp in emulator.objects("qp")) == sorted(qps.values())
         for name in ATTACHED:
             successor = start_worker(manager.env, name)
-            assert (successor.read(len(name)), successor.rkey) == (name.encode(), workers[name].rkey)
+            assert successor.read(len(name)) == name.encode()
+            assert successor.rkey == workers[name].rkey
             successor.detach()
         manager.crash()
 
