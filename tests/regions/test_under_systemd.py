@@ -2,6 +2,8 @@
 """Regions in the real descriptor store and the real sandbox, in the guest."""
 
 import contextlib
+import json
+import os
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,9 @@ from harness.sets import ids, leaves, shaping, shared_qos, write_set
 from harness.systemd import show, systemctl
 
 pytestmark = pytest.mark.soft_roce
+
+# systemd compares each new descriptor with all that it has, so the unit's 4096 take minutes here.
+FULL_STORE = int(os.environ.get("RDMAD_TEST_FD_STORE") or 256)
 
 
 @pytest.fixture
@@ -29,6 +34,20 @@ def devices(request, backend):
 def service(devices):
     with systemd.enabled_units(devices.env), systemd.idle_service() as endpoint:
         yield endpoint
+
+
+@pytest.fixture
+def limit_store(service):
+    """limit_store(count) sets FileDescriptorStoreMax=, and does not tell the daemon."""
+    drop_in = Path("/run/systemd/system/rdmad.service.d/store.conf")
+
+    def limit(count):
+        drop_in.write_text(f"[Service]\nFileDescriptorStoreMax={count}\nUnsetEnvironment=FDSTORE\n")
+        systemctl("daemon-reload")
+
+    yield limit
+    drop_in.unlink()
+    systemctl("daemon-reload")
 
 
 def wait_until_stored(count):
@@ -135,7 +154,10 @@ def test_the_slice_bounds_regions_also_those_of_an_earlier_run(service, request)
 
 
 @pytest.mark.parametrize("devices", ["emulated"], indirect=True)
-def test_the_service_restarts_with_its_store_full(devices, service, many_files):
+def test_the_service_restarts_with_its_store_full(many_files, devices, service, limit_store):
+    limit_store(FULL_STORE)
+    systemd.SETTINGS.parent.mkdir(exist_ok=True)
+    systemd.SETTINGS.write_text(json.dumps({"fd_store_size": FULL_STORE}))
     client = service.connect()
     client.call("region.create", name="r", size=1)
     # The client keeps every pipe that it gets.
@@ -144,18 +166,19 @@ def test_the_service_restarts_with_its_store_full(devices, service, many_files):
         with pytest.raises(RpcError, match="descriptor store has room"):
             while True:
                 client.call("txn.run", steps=steps * count)
-    wait_until_stored(int(show("FileDescriptorStoreMax")) - 1)
+    wait_until_stored(FULL_STORE - 1)  # one is for the probe
     before = client.call("region.get", id="r")
-    assert before["survives_restart"] and len(before["attachers"]) > 2000
+    assert before["survives_restart"] and len(before["attachers"]) >= FULL_STORE // 2 - 2
     systemctl("restart", "rdmad.service")
     assert service.connect().call("region.get", id="r") == before
 
+    environment = Path("/proc", show("MainPID"), "environ").read_text().split("\0")
+    names, = [line for line in environment if line.startswith("LISTEN_FDNAMES=")]
+    assert len(names) / FULL_STORE * 16384 < 128 << 10
 
-def test_only_what_fits_a_smaller_store_claims_to_survive(service, request):
-    drop_in = Path("/run/systemd/system/rdmad.service.d/store.conf")
-    drop_in.write_text("[Service]\nFileDescriptorStoreMax=4\nUnsetEnvironment=FDSTORE\n")
-    request.addfinalizer(lambda: (drop_in.unlink(), systemctl("daemon-reload")))
-    systemctl("daemon-reload")
+
+def test_only_what_fits_a_smaller_store_claims_to_survive(service, limit_store):
+    limit_store(4)
     client = service.connect()
     regions = [client.call("region.create", size=1, devices=[]) for _ in range(4)]
     assert [region["survives_restart"] for region in regions] == [True, True, False, False]
