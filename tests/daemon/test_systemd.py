@@ -33,7 +33,7 @@ def service(installed, backend):
 
 def test_the_units_are_valid_and_well_sandboxed(installed):
     assert run("systemd-analyze", "verify", "--man=no", "rdmad.service", "rdmad.slice",
-               *SOCKETS).stderr == ""
+               "rdmad-check.service", *SOCKETS).stderr == ""
     run("systemd-analyze", "security", "--threshold=30", "rdmad.service")
 
 
@@ -138,6 +138,28 @@ def test_reload_applies_good_settings_and_fails_on_faulty_ones(service):
     SETTINGS.write_text('{"limits": {"obejcts": 8}}')
     systemctl("reload", "rdmad.service", status=1)
     assert objects_limit() == 7
+
+
+def test_a_typo_and_a_restart_tell_everybody_and_keep_the_regions(service):
+    def failed_units():
+        return systemctl("--failed", "--no-legend", "--plain")
+
+    region = service.connect().call("region.create", name="r", size=4096, devices=[])
+    SETTINGS.parent.mkdir(exist_ok=True)
+    SETTINGS.write_text('{\n"log_levl": "info"}')
+    systemctl("restart", "rdmad.service", status=1)
+    complaint = f'{SETTINGS}:2: "log_levl" is not a known field.'
+    assert complaint in run(program("rdmactl"), "region", "list", status=None).stderr
+    wait_for(lambda: show("ActiveState") == "active", "the end of the restarts")
+    assert complaint in show("StatusText")
+    wait_for(lambda: "rdmad-check.service" in failed_units(), "the failed unit")
+
+    standby = show("MainPID")
+    SETTINGS.write_text("{}")
+    wait_for(lambda: show("MainPID") not in ("0", standby), "the restart")
+    assert service.connect().call("region.get", id="r") == region
+    wait_for(lambda: "rdmad" not in failed_units(), "the check to pass")
+    service.connect().call("region.destroy", id="r")
 
 
 def test_it_comes_back_after_a_crash_and_stopping_it_frees_everything(service, backend):

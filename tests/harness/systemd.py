@@ -15,7 +15,7 @@ from harness.programs import assert_no_report, run, wait_for
 SOCKETS = ("rdmad.socket", "rdmad-capped.socket")
 SETTINGS = Path("/etc/rdmad/rdmad.json")
 DROP_INS = [Path("/run/systemd/system", f"{unit}.d", "environment.conf")
-            for unit in ("rdmad.service", "rdmad-vfio@.service")]
+            for unit in ("rdmad.service", "rdmad-check.service", "rdmad-vfio@.service")]
 
 
 def systemctl(*arguments, **options):
