@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The process that holds the descriptor store's files while the daemon is away. Only fd_store.c
- * calls these, and all that is particular to systemd lies behind them.
+ * The process that holds the descriptor store's files while the daemon is away: systemd, or
+ * rdmad-keeper. Only fd_store.c calls it.
  *
  * The holder knows descriptors by a label, and hands both back at the next start.
  */
@@ -20,26 +20,35 @@
 #define RD_FD_HOLDER_LABEL_BYTES ((size_t)126 * 1024)
 
 /*
- * rd_fd_holder_add() needs room for this many descriptors of its own, for a moment. Their label
+ * `add` may need room for this many descriptors of its own, for a moment. Their label
  * starts with "#", so the store lets go of them after a crash.
  */
 #define RD_FD_HOLDER_SPARE 1
 
-/* At start: how many descriptors it is meant to take; 0 if there is no holder. */
-size_t rd_fd_holder_capacity(void);
+struct rd_fd_holder {
+    /* At start: how many descriptors it is meant to take; 0 if it is not there. */
+    size_t (*capacity)(void);
 
-/*
- * The descriptors remain the caller's. Returns 1 if the holder is seen to have them all, 0 if it
- * may not, or a negative errno. Calls of this and of rd_fd_holder_remove() must not overlap. It
- * waits no longer than until `deadline`, by g_get_monotonic_time().
- */
-int rd_fd_holder_add(const char *label, const int *fds, size_t count, int64_t deadline);
+    /*
+     * The descriptors remain the caller's. Returns 1 if the holder is seen to have them all, 0 if
+     * it may not, or a negative errno. Calls of this and of `remove` must not overlap. It waits no
+     * longer than until `deadline`, by g_get_monotonic_time().
+     */
+    int (*add)(const char *label, const int *fds, size_t count, int64_t deadline);
+    void (*remove)(const char *label);
 
-void rd_fd_holder_remove(const char *label);
+    /* Waits, briefly, until the holder has read all that was sent. */
+    void (*flush)(void);
 
-/* Waits, briefly, until the holder has read all that was sent. */
-void rd_fd_holder_flush(void);
+    /* Never blocks. While it is false, nothing that `add` has confirmed holds. */
+    bool (*is_present)(void);
 
-/* Sentences for an admin: how to get more room, and why descriptors may have been dropped. */
-const char *rd_fd_holder_room_hint(void);
-const char *rd_fd_holder_drop_hint(void);
+    /* Sentences for an admin: how to get more room, and why descriptors may have been dropped. */
+    const char *room_hint;
+    const char *drop_hint;
+};
+
+extern const struct rd_fd_holder rd_systemd_holder;
+
+/* At start: also has the store inherit what the keeper holds. NULL on failure. */
+const struct rd_fd_holder *rd_keeper_connect(const char *path, struct rd_error *error);

@@ -35,6 +35,7 @@ struct entry {
     GSList *inherited; /* the descriptors that nobody has taken */
 };
 
+static const struct rd_fd_holder *holder;
 static size_t holder_capacity;
 static GHashTable *passed; /* label -> entry, until the store is open */
 
@@ -137,7 +138,7 @@ static void drop_unused_index(void)
 {
     if (taken_slots > 0 || index_fd < 0)
         return;
-    rd_fd_holder_remove(RD_FD_INDEX_LABEL);
+    holder->remove(RD_FD_INDEX_LABEL);
     close(index_fd);
     index_fd = -1;
     is_index_confirmed = false;
@@ -206,7 +207,7 @@ static void inherit_unindexed(void *label, void *entry, void *unused G_GNUC_UNUS
 {
     if (g_str_has_prefix(label, NAME_MARK))
         return enter(entry, (char *)label + strlen(NAME_MARK), true);
-    rd_fd_holder_remove(label);
+    holder->remove(label);
     free_entry(entry);
 }
 
@@ -215,17 +216,32 @@ static int compare_names(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-void rd_fd_store_open(void)
+static const struct rd_fd_holder *choose_holder(const char *keeper, struct rd_error *error)
 {
-    holder_capacity = rd_fd_holder_capacity();
+    if (!keeper)
+        return &rd_systemd_holder;
+    if (!passed)
+        return rd_keeper_connect(keeper, error);
+    rd_fail(error, EEXIST, "systemd holds regions, and --keeper would leave them behind.");
+    rd_error_hint(error, "Destroy them first, or start without that option.");
+    return NULL;
+}
+
+int rd_fd_store_open(const char *keeper, struct rd_error *error)
+{
+    holder = choose_holder(keeper, error);
+    if (!holder)
+        return -error->number;
+    holder_capacity = holder->capacity();
     entries = g_tree_new(compare_names);
     unconfirmed = g_tree_new(compare_names);
     if (!passed)
-        return;
+        return 0;
     inherit_slots();
     g_hash_table_foreach(passed, inherit_unindexed, NULL);
     g_clear_pointer(&passed, g_hash_table_unref);
     drop_unused_index();
+    return 0;
 }
 
 bool rd_fd_store_is_open(void)
@@ -269,7 +285,7 @@ static int refuse_full(size_t count, struct rd_error *error)
             room, in_use, count);
     rd_error_hint(error, "%s",
                   room + OWN_DESCRIPTORS == holder_capacity && holder_capacity < MAX_DESCRIPTORS
-                      ? rd_fd_holder_room_hint()
+                      ? holder->room_hint
                       : "No setting gives it more. Destroy regions, or end attachments.");
     return rd_error_limit(error, RD_FD_HOLDER_LIMIT);
 }
@@ -288,7 +304,7 @@ static int keep_index(int64_t deadline)
     if (r < 0 || is_index_confirmed)
         return r;
     index_fd = r;
-    r = rd_fd_holder_add(RD_FD_INDEX_LABEL, &index_fd, 1, deadline);
+    r = holder->add(RD_FD_INDEX_LABEL, &index_fd, 1, deadline);
     is_index_confirmed = r > 0;
     return r;
 }
@@ -304,7 +320,7 @@ static void warn_if_unconfirmed(const char *name, bool is_confirmed)
     quiet_until = now + G_TIME_SPAN_MINUTE;
     rd_log(LOG_WARNING,
            "The descriptor store has not confirmed \"%s\", so a restart may lose it. %s", name,
-           rd_fd_holder_drop_hint());
+           holder->drop_hint);
 }
 
 static bool has_unindexed_entries(void)
@@ -321,7 +337,7 @@ static int fill_slot(struct entry *entry, const char *name, const int *fds, bool
     if (held >= 0 && !is_index_confirmed && reports_loss && has_unindexed_entries())
         return -ENOSPC;
     if (held >= 0)
-        held = rd_fd_holder_add(entry->label, fds, entry->count, deadline);
+        held = holder->add(entry->label, fds, entry->count, deadline);
 
     int r = held < 0 ? held : rd_fd_index_write(index_fd, entry->slot, name, reports_loss);
 
@@ -349,7 +365,7 @@ static int add(const char *name, const int *fds, size_t count, bool reports_loss
     r = fill_slot(entry, name, fds, reports_loss, deadline);
     if (r == 0)
         return 0;
-    rd_fd_holder_remove(entry->label);
+    holder->remove(entry->label);
     free_entry(entry);
     drop_unused_index();
     return rd_fail(error, -r, "Descriptors cannot be stored: %s.", g_strerror(-r));
@@ -393,13 +409,13 @@ bool rd_fd_store_is_confirmed(const char *prefix)
     bool is_confirmed = !starts_with(g_tree_lower_bound(unconfirmed, prefix), prefix);
 
     pthread_mutex_unlock(&lock);
-    return is_confirmed;
+    return is_confirmed && holder->is_present();
 }
 
 void rd_fd_store_flush(void)
 {
     if (rd_fd_store_is_open())
-        rd_fd_holder_flush();
+        holder->flush();
 }
 
 GPtrArray *rd_fd_store_list(const char *prefix)
@@ -433,7 +449,7 @@ void rd_fd_store_remove(const char *name)
     if (entry) {
         if (entry->slot != NO_SLOT)
             rd_fd_index_write(index_fd, entry->slot, "", false);
-        rd_fd_holder_remove(entry->label);
+        holder->remove(entry->label);
         drop_unused_index();
     }
     pthread_mutex_unlock(&change_lock);

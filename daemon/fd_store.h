@@ -13,8 +13,11 @@ struct rd_pool;
 /* At start: takes over a passed descriptor if its label shows that it came from the store. */
 bool rd_fd_store_inherit(const char *label, int fd);
 
-/* At start, after that: finds out whether there is a store, and names what was inherited. */
-void rd_fd_store_open(void);
+/*
+ * At start, after that: finds out whether there is a store, and names what was inherited. With the
+ * path of a keeper's socket, that holds the store in place of systemd.
+ */
+int rd_fd_store_open(const char *keeper, struct rd_error *error);
 
 bool rd_fd_store_is_open(void);
 

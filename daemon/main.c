@@ -6,6 +6,7 @@
 #include "daemon/core/sweep.h"
 #include "daemon/declared/folder.h"
 #include "daemon/device/discovery.h"
+#include "daemon/fd_store.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/modules.h"
@@ -119,6 +120,10 @@ static int open_sockets_and_store(void)
         r = rd_listener_bind(options->capped_socket, true, &error);
     if (r == 0)
         r = rd_store_open(rd_state_directory(), &error);
+    if (r == 0 && options->keeper && !rd_store_is_open())
+        r = rd_fail(&error, EINVAL, "--keeper needs --state-dir, for the regions' records.");
+    if (r == 0)
+        r = rd_fd_store_open(options->keeper, &error);
     if (r == 0 && options->metrics)
         r = rd_scrape_server_bind(options->metrics, &error);
     if (r < 0) {
@@ -221,6 +226,7 @@ static int serve(void)
     if (load_settings(&fault) < 0)
         return stand_by(&fault);
     warn_of_groups();
+    rd_limits_raise();
     if (open_sockets_and_store() < 0)
         return EXIT_FAILURE;
     rd_standby_reset();

@@ -12,7 +12,7 @@ static struct rd_options options;
 
 /* Every value of the options that take one, since GLib would keep the last without a word. */
 static struct {
-    char **socket, **capped_socket, **config, **state_dir, **metrics;
+    char **socket, **capped_socket, **config, **state_dir, **keeper, **metrics;
 } values;
 
 static const GOptionEntry entries[] = {
@@ -24,6 +24,8 @@ static const GOptionEntry entries[] = {
      "Read settings from here (default " RD_CONFIG_DIR "/rdmad.json)", "FILE"},
     {"state-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.state_dir,
      "Keep what outlasts the daemon here (default $STATE_DIRECTORY, or nowhere)", "DIR"},
+    {"keeper", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.keeper,
+     "Have the rdmad-keeper on this socket hold regions, in place of systemd", "PATH"},
     {"metrics", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.metrics,
      "Serve Prometheus metrics over HTTP here", "ADDRESS:PORT"},
     {"vfio", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.vfio,
@@ -99,6 +101,7 @@ void rd_options_parse(int argc, char **argv)
     options.capped_socket = only_value(values.capped_socket, "--capped-socket");
     options.config = only_value(values.config, "--config");
     options.state_dir = only_value(values.state_dir, "--state-dir");
+    options.keeper = only_value(values.keeper, "--keeper");
     options.metrics = only_value(values.metrics, "--metrics");
     spell_out_addresses();
 }

@@ -11,6 +11,7 @@ struct rd_options {
     char *capped_socket;
     char *config;
     char *state_dir;
+    char *keeper;
     char *metrics;
     char **vfio; /* PCI addresses, spelled in full */
     gboolean vfio_only;

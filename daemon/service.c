@@ -34,7 +34,6 @@ void rd_service_adopt_sockets(void)
         free(names[i]);
     }
     free(names);
-    rd_fd_store_open();
 }
 
 void rd_service_update_status(void)

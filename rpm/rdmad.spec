@@ -122,6 +122,7 @@ fi
 %dir %{_sysconfdir}/rdmad
 %dir %{_sysconfdir}/rdmad/objects.d
 %{_sbindir}/rdmad
+%{_sbindir}/rdmad-keeper
 %{_unitdir}/rdmad*
 %{_sysusersdir}/rdmad.conf
 %{_tmpfilesdir}/rdmad.conf

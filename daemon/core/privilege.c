@@ -65,13 +65,17 @@ static void forgo_core_dumps(void)
     setrlimit(RLIMIT_CORE, &limit);
 }
 
-void rd_privilege_start(void)
+void rd_limits_raise(void)
 {
-    forgo_core_dumps();
     /* Users' registrations run without CAP_IPC_LOCK; their quota is what bounds them. */
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         raise_to_hard_limit(RLIMIT_MEMLOCK);
     raise_to_hard_limit(RLIMIT_NOFILE);
+}
+
+void rd_privilege_start(void)
+{
+    forgo_core_dumps();
     if (transfer(SYS_capget, granted) < 0)
         g_error("cannot read capabilities: %s", g_strerror(errno));
     set_effective(false);

@@ -7,7 +7,10 @@
 
 #include <stdbool.h>
 
-/* Before any thread starts: raises the resource limits as far as allowed, then drops. */
+/* Raises the limits on locked memory and open files as far as allowed. It comes before the next. */
+void rd_limits_raise(void);
+
+/* Before any thread starts: drops the effective capabilities. */
 void rd_privilege_start(void);
 
 /*

@@ -131,6 +131,9 @@ uint64_t rd_region_reply_bytes(const struct rd_object *object,
 /* As rd_region_publish(), at little cost for a region that is as it is shown. */
 void rd_region_publish_if_changed(struct rd_region *region);
 
+/* The kind's `complete_shown`. */
+void rd_region_complete_shown(const struct rd_object *object);
+
 static inline const struct rd_region_params *rd_region_params(const struct rd_region *region)
 {
     return region->object->params;

@@ -3,6 +3,7 @@
 #include "daemon/device/device.h"
 #include "daemon/fd_store.h"
 #include "daemon/region/attachment.h"
+#include "daemon/region/guest_objects.h"
 #include "daemon/region/record.h"
 #include "protocol/value.h"
 
@@ -117,4 +118,12 @@ void rd_region_publish_if_changed(struct rd_region *region)
         is_same = is_shown_as(region->registrations->pdata[i], &state->devices.items[i]);
     if (!is_same)
         rd_region_publish(region);
+}
+
+/* A keeper can go and come back while nothing happens to the region. */
+void rd_region_complete_shown(const struct rd_object *object)
+{
+    ((struct rd_region_state *)object->shown_state)->survives_restart =
+        survives_restart(object->extra);
+    rd_guest_objects_show(object);
 }

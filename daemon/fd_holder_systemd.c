@@ -15,7 +15,7 @@
 #define FLUSH_TIMEOUT_US (5 * G_USEC_PER_SEC)
 #define MIN_WAIT_US (100 * G_TIME_SPAN_MILLISECOND)
 
-size_t rd_fd_holder_capacity(void)
+static size_t capacity(void)
 {
     const char *announced = g_getenv("FDSTORE"); /* systemd 254 and later */
 
@@ -30,6 +30,11 @@ static int send_fds(const char *label, const int *fds, size_t count)
     g_autofree char *message = g_strdup_printf("FDSTORE=1\nFDPOLL=0\nFDNAME=%s", label);
 
     return sd_pid_notify_with_fds(0, false, message, fds, count);
+}
+
+static void remove_label(const char *label)
+{
+    sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", label);
 }
 
 static bool has_writer(int read_end)
@@ -61,24 +66,19 @@ static bool holds(const int *fds, size_t count, int64_t deadline)
 
     bool is_held = r > 0 && has_writer(ends[0]);
 
-    rd_fd_holder_remove(PROBE_LABEL);
+    remove_label(PROBE_LABEL);
     close(ends[0]);
     return is_held;
 }
 
-int rd_fd_holder_add(const char *label, const int *fds, size_t count, int64_t deadline)
+static int add(const char *label, const int *fds, size_t count, int64_t deadline)
 {
     int r = send_fds(label, fds, count);
 
     return r < 0 ? r : holds(fds, count, deadline);
 }
 
-void rd_fd_holder_remove(const char *label)
-{
-    sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", label);
-}
-
-void rd_fd_holder_flush(void)
+static void flush(void)
 {
     /* What is queued is read even after a crash, so a slow manager is no reason to fail. */
     int r = sd_notify_barrier(false, FLUSH_TIMEOUT_US);
@@ -87,14 +87,20 @@ void rd_fd_holder_flush(void)
         rd_log(LOG_WARNING, "systemd has not read the daemon's messages yet: %s.", g_strerror(-r));
 }
 
-const char *rd_fd_holder_room_hint(void)
+/* It keeps the store even when it executes itself anew. */
+static bool is_present(void)
 {
-    return "Raise FileDescriptorStoreMax= in the unit and, before systemd 254, fd_store_size in "
-           "the daemon's settings.";
+    return true;
 }
 
-const char *rd_fd_holder_drop_hint(void)
-{
-    return "Check that SELinux has the rdmad policy module, and that FileDescriptorStoreMax= in "
-           "the unit is not below fd_store_size.";
-}
+const struct rd_fd_holder rd_systemd_holder = {
+    .capacity = capacity,
+    .add = add,
+    .remove = remove_label,
+    .flush = flush,
+    .is_present = is_present,
+    .room_hint = "Raise FileDescriptorStoreMax= in the unit and, before systemd 254, fd_store_size "
+                 "in the daemon's settings.",
+    .drop_hint = "Check that SELinux has the rdmad policy module, and that FileDescriptorStoreMax= "
+                 "in the unit is not below fd_store_size.",
+};
