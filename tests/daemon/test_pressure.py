@@ -150,7 +150,9 @@ def test_a_full_descriptor_table_loses_no_device_object_or_connection(start_daem
     assert late.finish()["kind"] == "comp_channel"
     rescans(daemon, 20)
     assert bystander.is_served()
-    assert (client.list("pd"), client.list("event"), client.list("gid", device=DEVICE)) == before
+    *events, of_reload = client.list("event")
+    assert (client.list("pd"), events, client.list("gid", device=DEVICE)) == before
+    assert of_reload["type"] == "set_failed" and "Too many open files" in of_reload["message"]
 
 
 @pytest.mark.root
@@ -177,9 +179,11 @@ def test_a_full_state_directory_is_told_and_spoils_no_record(start_daemon, new_f
     records = {path: path.read_bytes() for path in state.rglob("*") if path.is_file()}
     with pytest.raises(OSError, match="No space"):
         (state / "ballast").write_bytes(bytes(MIB))
-    warning = client.call("config.apply", **declare("new"))["warning"]
-    assert "A restart will undo this" in warning and "No space" in warning
-    client.call("region.create", name="r", size=MIB, devices=[DEVICE])
+    before = client.list("object")
+    for error in (client.fails("ENOSPC", "config.apply", **declare("new")),
+                  client.fails("ENOSPC", "region.create", name="r", size=MIB, devices=[DEVICE])):
+        assert error.data["limit"] == "StateDirectory"
+    assert client.list("object") == before
     assert bystander.is_served()
 
     (state / "ballast").unlink()
