@@ -70,7 +70,7 @@ static void report(struct indirect *key, const struct access *access,
     cq = access->receive_cq ? access->receive_cq : qp->send_cq ? qp->send_cq : qp->recv_cq;
     describe_error(key, error, &cqe);
     if (cq)
-        cq_push(cq, &cqe, MLX5_CQE_SIG_ERR, 0, false);
+        cq_push(cq, &cqe, &(struct cqe_payload){0}, MLX5_CQE_SIG_ERR, 0, false);
 }
 
 /* Leaves at most @most bytes. */

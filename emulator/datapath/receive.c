@@ -65,6 +65,7 @@ static bool take(const struct receiver *receiver, struct recv_entry *entry)
     return true;
 }
 
+/* With NULL @data it only checks the buffers. */
 static int scatter(const struct receiver *receiver, const struct recv_entry *entry,
                    const uint8_t *data, size_t size)
 {
@@ -83,14 +84,15 @@ static int scatter(const struct receiver *receiver, const struct recv_entry *ent
         if (!mkey_transfer(&access, be32toh(segment->lkey), be64toh(segment->addr), (void *)data,
                            part))
             return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
-        data += part;
+        data = data ? data + part : NULL;
         size -= part;
     }
     return size ? MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR : OUTCOME_DONE;
 }
 
 static bool complete(const struct receiver *receiver, const struct recv_entry *entry,
-                     struct mlx5_cqe64 *cqe, uint8_t opcode, int syndrome, bool solicited)
+                     struct mlx5_cqe64 *cqe, const struct cqe_payload *payload, uint8_t opcode,
+                     int syndrome, bool solicited)
 {
     struct device *device = receiver->pd->device;
 
@@ -100,20 +102,24 @@ static bool complete(const struct receiver *receiver, const struct recv_entry *e
     device_count(device, COUNTER_RESP_CQE_ERROR, !!syndrome);
     device_count(device, COUNTER_RESP_CQE_FLUSH_ERROR, syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
     engine_note_progress();
-    return cq_push(receiver->cq, cqe, opcode, syndrome, solicited);
+    return cq_push(receiver->cq, cqe, payload, opcode, syndrome, solicited);
 }
 
 int receiver_deliver(const struct receiver *receiver, const void *data, size_t size,
                      struct mlx5_cqe64 *cqe, uint8_t opcode, bool solicited)
 {
+    struct cqe_payload payload = {0};
     struct recv_entry entry;
-    int syndrome;
+    int syndrome = OUTCOME_DONE;
 
     if (!take(receiver, &entry))
         return OUTCOME_NOT_READY;
-    syndrome = data ? scatter(receiver, &entry, data, size) : OUTCOME_DONE;
+    if (data && receiver->scatters_to_cqe)
+        cq_take_payload(receiver->cq, &payload, data, size);
+    if (data)
+        syndrome = scatter(receiver, &entry, payload.size ? NULL : data, size);
     cqe->byte_cnt = htobe32(size);
-    if (!complete(receiver, &entry, cqe, opcode, syndrome, solicited))
+    if (!complete(receiver, &entry, cqe, &payload, opcode, syndrome, solicited))
         return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
     return syndrome;
 }
@@ -123,6 +129,6 @@ void receiver_flush(const struct receiver *receiver)
     struct recv_entry entry;
 
     while (take(receiver, &entry))
-        complete(receiver, &entry, &(struct mlx5_cqe64){0}, MLX5_CQE_RESP_SEND,
-                 MLX5_CQE_SYNDROME_WR_FLUSH_ERR, false);
+        complete(receiver, &entry, &(struct mlx5_cqe64){0}, &(struct cqe_payload){0},
+                 MLX5_CQE_RESP_SEND, MLX5_CQE_SYNDROME_WR_FLUSH_ERR, false);
 }

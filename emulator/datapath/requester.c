@@ -160,7 +160,7 @@ static void complete(const struct work *work, int syndrome)
         device_count(qp->object.device, COUNTER_REQ_CQE_FLUSH_ERROR, flushed);
     }
     if ((syndrome || work->control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) &&
-        !cq_push(qp->send_cq, &cqe, MLX5_CQE_REQ, syndrome, false))
+        !cq_push(qp->send_cq, &cqe, &work->payload, MLX5_CQE_REQ, syndrome, false))
         qp_fail(qp, IBV_EVENT_QP_FATAL);
     if (syndrome && !flushed)
         stop_sending(work);

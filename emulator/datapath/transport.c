@@ -125,8 +125,12 @@ static bool choose_receiver(struct exchange *exchange)
     srq = object_by_number(responder->object.device, &srq_type, exchange->work->remote_srqn);
     if (!srq || !xrcd_is_same(srq->xrcd, responder->xrcd))
         return false;
-    exchange->receiver = (struct receiver){
-        &srq->queue, srq, srq->pd, srq->cq, srq->user_index, responder->object.number};
+    exchange->receiver = (struct receiver){.queue = &srq->queue,
+                                           .srq = srq,
+                                           .pd = srq->pd,
+                                           .cq = srq->cq,
+                                           .user_index = srq->user_index,
+                                           .qpn = responder->object.number};
     exchange->access.pd = srq->pd;
     return true;
 }

@@ -87,7 +87,7 @@ int work_gather(const struct work *work, GByteArray *message)
     return OUTCOME_DONE;
 }
 
-int work_scatter(const struct work *work, const uint8_t *data, size_t size)
+int work_scatter(struct work *work, const uint8_t *data, size_t size)
 {
     struct access access = {.pd = work->qp->pd,
                             .qpn = work->qp->object.number,
@@ -95,6 +95,10 @@ int work_scatter(const struct work *work, const uint8_t *data, size_t size)
                             .write = true};
     struct piece piece;
 
+    if (qp_scatters_responses_to_cqe(work->qp) &&
+        work->control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE &&
+        cq_take_payload(work->qp->send_cq, &work->payload, data, size))
+        data = NULL; /* which only checks the buffers */
     for (size_t at = work->cursor; size && next_piece(work, &at, &piece);) {
         size_t part = MIN(size, piece.size);
 
@@ -102,7 +106,7 @@ int work_scatter(const struct work *work, const uint8_t *data, size_t size)
             return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
         if (!mkey_transfer(&access, piece.lkey, piece.address, (void *)data, part))
             return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
-        data += part;
+        data = data ? data + part : NULL;
         size -= part;
     }
     return size ? MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR : OUTCOME_DONE;

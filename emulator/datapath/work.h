@@ -22,8 +22,9 @@ struct work {
     uint32_t remote_srqn; /* XRC */
     uint64_t remote_key;  /* the Q_Key or the DC key */
 
-    uint32_t byte_count;   /* for the completion */
-    uint8_t min_rnr_timer; /* the responder's, with OUTCOME_NOT_READY */
+    uint32_t byte_count;        /* for the completion */
+    struct cqe_payload payload; /* likewise */
+    uint8_t min_rnr_timer;      /* the responder's, with OUTCOME_NOT_READY */
 
     uint8_t bytes[MAX_SEND_WQE_BYTES];
     size_t size, cursor;
@@ -46,7 +47,8 @@ uint64_t work_length(const struct work *work);
 int work_check_keys(const struct work *work);
 /* Appends to @message. The caller has checked the length. */
 int work_gather(const struct work *work, GByteArray *message);
-int work_scatter(const struct work *work, const uint8_t *data, size_t size);
+/* Puts a response in the buffers, or in the payload of the completion. */
+int work_scatter(struct work *work, const uint8_t *data, size_t size);
 
 /* datagram.c and ethernet.c: sends on UD and raw-packet QPs. */
 int send_datagram(struct work *work);

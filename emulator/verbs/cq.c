@@ -50,13 +50,40 @@ static uint32_t outstanding(const struct cq *cq)
     return (cq->produced - consumed) & MASK_24_BITS;
 }
 
+static uint64_t end_of_next_entry(const struct cq *cq)
+{
+    return cq->layout.buf_addr + (uint64_t)(cq->produced % cq->size + 1) * cq->layout.cqe_size;
+}
+
+bool cq_take_payload(const struct cq *cq, struct cqe_payload *payload, const void *data,
+                     size_t size)
+{
+    if (!size || size > cq->layout.cqe_size / 2)
+        return false;
+    memcpy(payload->bytes, data, size);
+    payload->size = size;
+    return true;
+}
+
+/* It takes the first half of the entry, which in a small one hides the sender's address. */
+static void write_payload(struct cq *cq, struct mlx5_cqe64 *cqe, const struct cqe_payload *payload)
+{
+    if (cq->layout.cqe_size == sizeof(*cqe)) {
+        memcpy(cqe, payload->bytes, sizeof(*cqe) / 2);
+        cqe->op_own = MLX5_INLINE_SCATTER_32;
+    } else {
+        process_write(cq->object.creator, end_of_next_entry(cq) - cq->layout.cqe_size,
+                      payload->bytes, sizeof(payload->bytes));
+        cqe->op_own = MLX5_INLINE_SCATTER_64;
+    }
+}
+
 /* The last byte hands the entry over, so it is written by itself, after the rest. */
 static void write_entry(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, bool solicited)
 {
-    uint64_t end =
-        cq->layout.buf_addr + (uint64_t)(cq->produced % cq->size + 1) * cq->layout.cqe_size;
+    uint64_t end = end_of_next_entry(cq);
 
-    cqe->op_own = opcode << 4 | solicited << 1 | !!(cq->produced & cq->size);
+    cqe->op_own |= opcode << 4 | solicited << 1 | !!(cq->produced & cq->size);
     process_write(cq->object.creator, end - sizeof(*cqe), cqe, sizeof(*cqe) - 1);
     /* Whoever sees the entry must not find the clock behind its time stamp. */
     clock_update();
@@ -64,9 +91,10 @@ static void write_entry(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, b
     cq->produced++;
 }
 
-bool cq_push(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, uint8_t syndrome,
-             bool solicited)
+bool cq_push(struct cq *cq, struct mlx5_cqe64 *cqe, const struct cqe_payload *payload,
+             uint8_t opcode, uint8_t syndrome, bool solicited)
 {
+    cqe->op_own = 0;
     if (!cq->overflowed && !(cq->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) &&
         outstanding(cq) >= cq->size) {
         cq->overflowed = true;
@@ -79,6 +107,8 @@ bool cq_push(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, uint8_t synd
         opcode = opcode == MLX5_CQE_REQ ? MLX5_CQE_REQ_ERR : MLX5_CQE_RESP_ERR;
     } else {
         cqe->timestamp = htobe64(clock_cycles());
+        if (payload->size)
+            write_payload(cq, cqe, payload);
     }
     write_entry(cq, cqe, opcode, solicited);
     if (solicited || syndrome) {

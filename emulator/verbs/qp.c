@@ -35,7 +35,17 @@ struct receiver qp_receiver(struct qp *qp)
                              .pd = qp->srq ? qp->srq->pd : qp->pd,
                              .cq = qp->recv_cq,
                              .user_index = qp->layout.uidx,
-                             .qpn = qp->object.number};
+                             .qpn = qp->object.number,
+                             .scatters_to_cqe = qp_is(qp, BIT(QP_RC) | BIT(QP_UC)) &&
+                                                qp->layout.flags & MLX5_QP_FLAG_SCATTER_CQE};
+}
+
+/* Only a signaled request has a completion, so the kernel wants a promise that all will be. */
+bool qp_scatters_responses_to_cqe(const struct qp *qp)
+{
+    return qp->kind == QP_RC && qp->layout.flags & MLX5_QP_FLAG_SCATTER_CQE &&
+           (qp->create_flags & IB_UVERBS_QP_CREATE_SQ_SIG_ALL ||
+            qp->layout.flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE);
 }
 
 bool qp_can_receive(const struct qp *qp)

@@ -87,6 +87,7 @@ extern const struct object_type qp_type;
 /* qp.c */
 bool qp_is(const struct qp *qp, unsigned kind_set);
 struct receiver qp_receiver(struct qp *qp);
+bool qp_scatters_responses_to_cqe(const struct qp *qp);
 bool qp_can_receive(const struct qp *qp);
 /* Sets the queues up from its layout. Returns false for a shape that a device would refuse. */
 bool qp_find_queues(struct qp *qp);

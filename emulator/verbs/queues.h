@@ -63,6 +63,13 @@ struct receiver {
     const struct object *pd;
     struct cq *cq;
     uint32_t user_index, qpn;
+    bool scatters_to_cqe;
+};
+
+/* Bytes that arrive inside a completion, and that the library copies to their buffers. */
+struct cqe_payload {
+    uint8_t bytes[64];
+    size_t size;
 };
 
 extern const struct object_type cq_type, srq_type, uar_type, xrcd_type;
@@ -71,8 +78,12 @@ extern const struct object_type cq_type, srq_type, uar_type, xrcd_type;
  * cq.c. Fills in opcode, time stamp and ownership; a @syndrome makes the entry an error.
  * Returns false if the CQ has overflowed.
  */
-bool cq_push(struct cq *cq, struct mlx5_cqe64 *cqe, uint8_t opcode, uint8_t syndrome,
-             bool solicited);
+bool cq_push(struct cq *cq, struct mlx5_cqe64 *cqe, const struct cqe_payload *payload,
+             uint8_t opcode, uint8_t syndrome, bool solicited);
+
+/* Fills in @payload and returns true if the bytes fit in an entry of this CQ. */
+bool cq_take_payload(const struct cq *cq, struct cqe_payload *payload, const void *data,
+                     size_t size);
 
 /* Writes the doorbell record of a new CQ. */
 int cq_disarm(struct cq *cq);
