@@ -35,6 +35,10 @@ struct rdmad_attach_error {
  * With a NULL `client`, this connects to the default socket for the length of the call. An
  * attachment needs no connection afterwards, and outlasts restarts of the daemon. `error` may be
  * NULL. *ret is NULL on failure.
+ *
+ * A region with pointer addressing, the default, is mapped at the same address in every process,
+ * and attachments of one process share that mapping. Fails with -EADDRINUSE if the process has
+ * something else there.
  */
 int rdmad_region_attach(struct rdmad *client, const char *region, const char *device,
                         unsigned int flags, struct rdmad_region **ret,
@@ -65,8 +69,21 @@ size_t rdmad_region_size(const struct rdmad_region *region);
 struct ibv_context *rdmad_region_context(const struct rdmad_region *region);
 struct ibv_pd *rdmad_region_pd(const struct rdmad_region *region);
 
-/* It is registered at iova 0: work requests, local and remote, give offsets and not pointers. */
 struct ibv_mr *rdmad_region_mr(const struct rdmad_region *region);
+
+/*
+ * What work requests, local and remote, call the first byte: the same as rdmad_region_address(), or
+ * 0 if the region was created with "addressing": "offsets".
+ */
+uint64_t rdmad_region_iova(const struct rdmad_region *region);
+
+/*
+ * Enters the pages of a range in this process's page tables, which is several times as fast as
+ * faulting them in by touching them. The device does not need it. The range is cut off at the end
+ * of the region, so 0 and SIZE_MAX mean all. Threads may each populate a part at the same time.
+ * Before Linux 5.14 it fails with -EINVAL, and the pages are faulted in as they are touched.
+ */
+int rdmad_region_populate(const struct rdmad_region *region, size_t offset, size_t length);
 
 /* Whether the MR is the daemon's, with keys that outlive this process, or one made here. */
 bool rdmad_region_is_shared(const struct rdmad_region *region);

@@ -33,6 +33,7 @@ struct slot {
 /* The worker's answer to a client's endpoint. */
 struct welcome {
     struct rc_endpoint endpoint;
+    uint64_t address;
     uint64_t slot_count;
     uint32_t rkey;
 };
@@ -88,7 +89,8 @@ static int open_socket(const char *path, bool listens)
 /* The client has its QP until it hangs up. */
 static int serve_client(struct rdmad_region *region, struct ibv_cq *cq, int fd)
 {
-    struct welcome welcome = {.slot_count = rdmad_region_size(region) / sizeof(struct slot),
+    struct welcome welcome = {.address = rdmad_region_iova(region),
+                              .slot_count = rdmad_region_size(region) / sizeof(struct slot),
                               .rkey = rdmad_region_mr(region)->rkey};
     struct ibv_qp_init_attr attr = rc_init_attr(cq);
     struct rc_endpoint peer;
@@ -172,8 +174,11 @@ static void transfer(const char *path, const char *key, enum ibv_wr_opcode opcod
         recv(fd, &welcome, sizeof(welcome), 0) != sizeof(welcome))
         require(-ECONNRESET, "greet the worker");
     require(rc_connect(qp, &own, &welcome.endpoint), "connect");
+
+    uint64_t index = hash(key, strlen(key)) % welcome.slot_count;
+
     require(rc_transfer(qp, opcode, (struct ibv_sge){(uintptr_t)slot, sizeof(*slot), mr->lkey},
-                        hash(key, strlen(key)) % welcome.slot_count * sizeof(*slot), welcome.rkey),
+                        welcome.address + index * sizeof(*slot), welcome.rkey),
             "reach the slot");
     ibv_destroy_qp(qp);
     ibv_dereg_mr(mr);

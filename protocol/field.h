@@ -98,6 +98,7 @@ struct rd_field {
     bool hex;        /* a number that people read in hexadecimal */
     bool foreign;    /* a REF that may lie in another context */
     bool edge;       /* in an extra method: its target depends on the REFs here from then on */
+    bool any_if_undeclared; /* a set's entry that leaves it out matches an object with any value */
 
     /* What the macros fill in. */
     enum rd_type type;

@@ -44,12 +44,10 @@ static int map_memory(struct rdmad_region *region, struct rdmad_reply *reply,
     region->id = strdup(id);
     region->attachment = member_number(reply, "attachment");
     region->size = member_number(reply, "size");
-    region->address = region->id ? map_shared(region->memory_fd, region->size) : NULL;
-    if (!region->address)
-        return explain_failure(error, last_error(), "Mapping the region", NULL);
-    /* A crash should not write gigabytes to disk that are still there afterwards. */
-    madvise(region->address, region->size, MADV_DONTDUMP);
-    return 0;
+    region->iova = strtoull(member_text(reply, "address"), NULL, 16);
+    if (!region->id)
+        return explain_failure(error, -ENOMEM, "Attaching", NULL);
+    return map_region(region, PROT_READ | PROT_WRITE, error);
 }
 
 static int map_table(struct rdmad_region *region, struct rdmad_reply *reply)
@@ -165,8 +163,8 @@ static int register_here(struct rdmad_region *region, const struct rdmad_reply *
     if (!region->pd)
         region->pd = ibv_alloc_pd(region->context);
     if (region->pd)
-        region->mr =
-            ibv_reg_mr_iova2(region->pd, region->address, region->size, 0, access_of(reply));
+        region->mr = ibv_reg_mr_iova2(region->pd, region->address, region->size, region->iova,
+                                      access_of(reply));
     if (region->mr)
         return 0;
     r = last_error();
@@ -318,8 +316,7 @@ void rdmad_region_detach(struct rdmad_region *region)
     close_verbs(region);
     if (region->table)
         munmap(region->table, RD_QP_TABLE_BYTES);
-    if (region->address)
-        munmap(region->address, region->size);
+    unmap_region(region);
     if (region->memory_fd >= 0)
         close(region->memory_fd);
     /* Last: from here on the daemon may sweep the context and hand its handles to others. */
@@ -339,6 +336,11 @@ const char *rdmad_region_id(const struct rdmad_region *region)
 void *rdmad_region_address(const struct rdmad_region *region)
 {
     return region->address;
+}
+
+uint64_t rdmad_region_iova(const struct rdmad_region *region)
+{
+    return region->iova;
 }
 
 size_t rdmad_region_size(const struct rdmad_region *region)

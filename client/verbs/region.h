@@ -19,6 +19,7 @@ struct rdmad_region {
     char *id;
     uint64_t attachment;
     void *address;
+    uint64_t iova; /* the same as `address`, or 0 if the region has offsets */
     size_t size;
     int memory_fd;
     int liveness_fd;
@@ -35,6 +36,12 @@ struct rdmad_region {
     struct rd_qp_slot *table; /* what the daemon reads; NULL unless shared */
     struct import *imports;
 };
+
+/* Sets `address` from `id`, `iova`, `size` and `memory_fd`. `protection` is as for mmap(). */
+int map_region(struct rdmad_region *region, int protection, struct rdmad_attach_error *error);
+
+/* Accepts a region that is not mapped. */
+void unmap_region(struct rdmad_region *region);
 
 /* Frees the library's objects, and leaves the kernel's. */
 void drop_imports(struct rdmad_region *region);

@@ -70,6 +70,8 @@ static bool differs(const struct rd_entry *entry, const struct rd_field *field, 
 {
     bool is_wanted = rd_field_given(field, entry->value);
 
+    if (field->any_if_undeclared && !is_wanted)
+        return false;
     if (!rd_field_equal(field, entry->value, actual))
         return true;
     if (field->always || is_wanted == rd_field_given(field, actual))

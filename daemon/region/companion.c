@@ -38,6 +38,21 @@ static int check_primary(const struct rd_call *call, const struct rd_region *pri
     return 0;
 }
 
+/* An attacher makes a QP in one way for offsets and in another for pointers, and it serves both. */
+static int inherit_addressing(const struct rd_call *call, const struct rd_region *primary)
+{
+    struct rd_region_params *params = call->object->params;
+    enum rd_addressing addressing = rd_region_params(primary)->addressing;
+
+    if (params->has_addressing && params->addressing != addressing)
+        return rd_fail_param(call->error, "addressing",
+                             "Region %s is addressed by %s, and so is every region that shares "
+                             "its context.",
+                             rd_region_label(primary), rd_name_of(rd_addressing_names, addressing));
+    RD_SET(params, addressing, addressing);
+    return 0;
+}
+
 /* Where the primary is not registered now, the upkeep registers both when the device is back. */
 static int add_beside(const struct rd_call *call, struct rd_registration *primary)
 {
@@ -85,6 +100,8 @@ int rd_companion_plan(const struct rd_call *call)
     const struct rd_region *primary = params->share_with->extra;
     int r = check_primary(call, primary);
 
+    if (r == 0)
+        r = inherit_addressing(call, primary);
     if (r == 0 && params->has_devices && params->devices.count == 0)
         return rd_fail_param(call->error, "devices",
                              "An empty \"devices\" does not go with \"share_with\".");

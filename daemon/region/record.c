@@ -41,6 +41,7 @@
     X(STRUCT(rd_region_params), params, "What it was created with", .required = true) \
     X(SIZE, size, "How many bytes it has", .required = true, .min = 1) \
     X(SIZE, page_size, "Size of its pages", .required = true, .min = 1) \
+    X(HEX, address, "Its iova; absent or 0 with offsets") \
     X(STRUCT(rd_region_guests), guests, "Who may attach", .required = true) \
     X(LIST(STRUCT(rd_registration_keys)), registrations, "Its devices", .required = true) \
     X(LIST(U32), places, "For each of those, its index among the primary's", .optional = true)
@@ -122,6 +123,7 @@ static int write_record(const char *name, const struct rd_region *region,
                   .params = *params,
                   .size = region->size,
                   .page_size = region->page_size,
+                  .address = region->range.start,
                   .guests = rd_region_state(region)->guests,
                   .registrations = {(struct rd_registration_keys *)keys->data, keys->len},
                   .places = {(uint32_t *)places->data, places->len},
@@ -224,6 +226,9 @@ static void drop_unclaimed_contexts(const struct rd_region *region)
 
 static void adopt(uint64_t number, struct stored_region *stored, struct rd_user *owner, int fd)
 {
+    /* Release 0.1.0 had only offsets, and stored neither field. */
+    RD_SET(&stored->params, addressing, stored->address ? RD_POINTERS : RD_OFFSETS);
+
     struct rd_object *shared = stored->params.share_with;
     struct rd_object *object =
         rd_object_adopt(&rd_region_kind, number, shared ? shared->context : NULL, owner,
@@ -231,6 +236,8 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
     struct rd_region *region = rd_region_init(object, stored->size, stored->page_size);
 
     region->memory_fd = fd;
+    if (stored->address)
+        rd_address_claim(rd_address_space_of_host(), stored->address, stored->size, &region->range);
     rd_region_state(region)->guests = stored->guests;
     stored->guests = (struct rd_region_guests){0};
     for (size_t i = 0; i < stored->registrations.count; i++) {

@@ -14,6 +14,7 @@
 #include "daemon/region/record.h"
 #include "daemon/region/region_upkeep.h"
 #include "daemon/verbs/mr.h"
+#include "protocol/spelling.h"
 #include "protocol/value.h"
 
 #include <string.h>
@@ -28,6 +29,12 @@ const struct rd_name rd_region_access_flags[] = {
     {"remote_atomic", IBV_ACCESS_REMOTE_ATOMIC},
     {"mw_bind", IBV_ACCESS_MW_BIND},
     {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING},
+    {0},
+};
+
+const struct rd_name rd_addressing_names[] = {
+    {"pointers", RD_POINTERS},
+    {"offsets", RD_OFFSETS},
     {0},
 };
 
@@ -54,6 +61,7 @@ static void clear(struct rd_object *object)
 {
     struct rd_region *region = object->extra;
 
+    rd_address_release(rd_address_space_of_host(), &region->range);
     g_clear_pointer(&region->retry_timer, event_free);
     g_clear_pointer(&region->guest_groups, g_hash_table_unref);
     g_clear_pointer(&region->attachments, g_ptr_array_unref);
@@ -131,6 +139,18 @@ static int add_all_devices(const struct rd_call *call)
     return rd_error_field(call->error, "devices");
 }
 
+static int choose_address(struct rd_region *region, struct rd_error *error)
+{
+    if (rd_region_params(region)->addressing == RD_OFFSETS ||
+        rd_address_choose(rd_address_space_of_host(), region->size, region->page_size,
+                          &region->range))
+        return 0;
+    rd_fail(error, ENOMEM, "The addresses that regions use have no free range of %s.",
+            rd_spell_size(region->size).text);
+    rd_error_hint(error, "A region with \"addressing\": \"offsets\" needs none.");
+    return rd_error_limit(error, "address_space");
+}
+
 static int check_get(struct rd_call *call)
 {
     call->reply_bytes = rd_region_reply_bytes(
@@ -172,6 +192,8 @@ static int check(struct rd_call *call)
         r = rd_companion_plan(call);
     else
         r = params->has_devices ? add_named_devices(call) : add_all_devices(call);
+    if (r == 0)
+        r = choose_address(region, call->error);
     call->cost = rd_region_cost(region);
     call->extra_ms = rd_pinning_time_ms(size) * (1 + region->registrations->len);
     return r;
@@ -322,7 +344,10 @@ static void release(struct rd_object *object)
 
 static void attach(struct rd_object *object)
 {
-    rd_region_publish(object->extra);
+    struct rd_region *region = object->extra;
+
+    rd_region_state(region)->address = region->range.start;
+    rd_region_publish(region);
 }
 
 static void detach(struct rd_object *object)

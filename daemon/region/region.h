@@ -8,13 +8,19 @@
 #pragma once
 
 #include "daemon/core/kind.h"
+#include "daemon/region/address.h"
 
 #include <infiniband/verbs.h>
 
 #define RD_REGION_MOST_DEVICES 64
 #define RD_REGION_MOST_NUMA_NODES 1024
 
-extern const struct rd_name rd_region_access_flags[];
+enum rd_addressing {
+    RD_POINTERS,
+    RD_OFFSETS,
+};
+
+extern const struct rd_name rd_region_access_flags[], rd_addressing_names[];
 
 #define RD_REGION_PARAMS(X) \
     X(SIZE, size, "How many bytes; with huge pages, rounded up to a whole page", .required = true, \
@@ -23,6 +29,10 @@ extern const struct rd_name rd_region_access_flags[];
       .max = RD_REGION_MOST_DEVICES) \
     X(FLAGS(rd_region_access_flags), access, "What the devices and their peers may do with it", \
       .initial = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ) \
+    X(ENUM(rd_addressing_names), addressing, \
+      "What work requests give: pointers into a mapping that every attacher has at \"address\", " \
+      "or offsets. By default pointers, or what \"share_with\" has", \
+      .always = true, .any_if_undeclared = true) \
     X(BOOL, huge_pages, "Take its pages from the huge-page pool", .always = true) \
     X(SIZE, huge_page_size, "With huge_pages, which pool; by default the host's usual one") \
     X(U32, numa_node, "Take its pages from this NUMA node only", \
@@ -76,6 +86,7 @@ RD_RESULT(rd_region_guests, RD_REGION_GUESTS);
 #define RD_REGION_STATE(X) \
     X(SIZE, size, "How many bytes it has", .column = true) \
     X(SIZE, page_size, "Size of its pages") \
+    X(HEX, address, "Address of its first byte in work requests; 0 with offsets") \
     X(LIST(STRUCT(rd_region_device)), devices, "Its registrations", .column = true) \
     X(LIST(STRUCT(rd_region_attacher)), attachers, "Who is attached", .column = true) \
     X(LIST(STRUCT(rd_region_guest_object)), guest_objects, \
@@ -86,12 +97,13 @@ RD_RESULT(rd_region_guests, RD_REGION_GUESTS);
       "attachers")
 RD_RESULT(rd_region_state, RD_REGION_STATE);
 
-/* A region's `extra`. The sizes are known as soon as it is planned, and never change. */
+/* A region's `extra`. The sizes and the address are known once it is planned, and never change. */
 struct rd_region {
     struct rd_object *object;
     uint64_t size;
     uint64_t page_size;
-    int memory_fd; /* -1 until it is made */
+    struct rd_address_range range; /* all zeroes with offsets */
+    int memory_fd;                 /* -1 until it is made */
 
     /* See companion.h. */
     struct rd_region *primary; /* itself, or another with a reference; never changes */

@@ -175,7 +175,8 @@ int rd_registration_create(struct rd_registration *registration, const struct rd
         is_companion(registration) ? registration->primary->pd : open_pd(registration->context);
     if (!registration->pd)
         return fail_and_close(registration, rd_errno(), "Opening a context for");
-    registration->mr = ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length, 0,
+    registration->mr = ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length,
+                                        registration->region->range.start,
                                         rd_region_params(registration->region)->access);
     if (!registration->mr) {
         int r = fail_and_close(registration, rd_errno(), "Registering");

@@ -30,6 +30,7 @@ const struct rd_name rd_mr_access_flags[] = {ACCESS, {"on_demand", IBV_ACCESS_ON
 
 #define STATE(X) \
     X(SIZE, length, "How many bytes; null for a null MR", .nullable = true, .column = true) \
+    X(HEX, iova, "Address of its first byte in work requests") \
     X(STRING, source, \
       "Where its memory comes from, such as new, memfd, region, dmabuf, dm or null") \
     X(U32, lkey, "Key for local access", .nullable = true, .hex = true, .column = true) \
@@ -153,6 +154,7 @@ static int create(struct rd_call *call)
         r = mr->source->map ? enroll_mapped(call, mr) : mr->source->enroll(call, mr);
     if (r < 0)
         return r;
+    state->iova = mr->iova;
     state->source = g_strdup(mr->source->name);
     if (mr->length != RD_MR_ENDLESS)
         RD_SET(state, length, mr->length);

@@ -147,6 +147,9 @@ static int measure_region(struct rd_call *call, struct rd_mr *mr)
     struct rd_region *region = p->region->extra;
     int r = take_range(call, mr, region->size);
 
+    /* So that a byte has one address, whichever key a peer reaches it with. */
+    if (!p->has_iova && region->range.start && !(p->access & IBV_ACCESS_ZERO_BASED))
+        mr->iova = region->range.start + p->offset;
     rd_guest_objects_note_caller(region, call->session);
     /* As for a memfd: any attacher could punch a hole. */
     if (r == 0 && rd_region_params(region)->huge_pages)

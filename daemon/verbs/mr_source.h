@@ -21,8 +21,9 @@ extern const struct rd_name rd_mr_access_flags[];
     X(REF(dm), dm, "Device memory to register in place of new memory") \
     X(BOOL, null, "No memory at all: it reads as zeroes, and discards what is written") \
     X(SIZE, offset, "Where in the source it starts; but for \"dm\", a multiple of the page size") \
-    X(HEX, iova, "Address of its first byte in work requests; a multiple of the page size", \
-      .always = true)
+    X(HEX, iova, \
+      "Address of its first byte in work requests; a multiple of the page size. By default 0, or " \
+      "that byte's address in a region with pointers")
 RD_PARAMS(rd_mr_params, RD_MR_PARAMS);
 
 struct rd_mr_source {

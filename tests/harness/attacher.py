@@ -42,6 +42,10 @@ class Worker(contextlib.AbstractContextManager):
         print(*words, file=self.process.stdin, flush=True)
         return self._answer(outcome)
 
+    def addresses(self):
+        """The iova of the region that commands mean, and where that is mapped."""
+        return tuple(int(word) for word in self.do("addresses"))
+
     def new_qp(self, command="qp", qp_type=""):
         return int(self.do(command, qp_type)[0])
 
@@ -70,9 +74,10 @@ class Worker(contextlib.AbstractContextManager):
                     remote={"qpn": self.qpn, "psn": 0, "gid": gid, "mtu": 1024})
         return peer
 
-    def take_write(self, peer, data, offset=0):
+    def take_write(self, peer, data, offset=0, rkey=None):
         peer.write(data)
-        peer.perform(peer.span(len(data)), opcode="rdma_write", rkey=self.rkey, remote_addr=offset)
+        peer.perform(peer.span(len(data)), opcode="rdma_write", rkey=rkey or self.rkey,
+                     remote_addr=self.addresses()[0] + offset)
 
     def kill(self):
         if self.process.returncode is None:

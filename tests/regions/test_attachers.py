@@ -147,8 +147,9 @@ def test_a_forced_destroy_makes_the_key_invalid(emulator, client, region, env, s
     worker = start_worker(env)
     peer = worker.connect(client, "mlx5_1")
     worker.take_write(peer, b"before")
+    iova = worker.addresses()[0]
     client.call("region.destroy", id="r", force=True)
-    peer.post_send(peer.span(6), opcode="rdma_write", rkey=worker.rkey, remote_addr=0)
+    peer.post_send(peer.span(6), opcode="rdma_write", rkey=worker.rkey, remote_addr=iova)
     peer.completion("rem_access_err")
     assert worker.read(6) == b"before"
     worker.detach()

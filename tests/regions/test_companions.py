@@ -27,8 +27,9 @@ def attach_beside(worker, name):
 
 def write_to_both(worker, peer, other_rkey, word):
     worker.take_write(peer, b"1" + word)
-    peer.write(b"2" + word)
-    peer.perform(peer.span(len(word) + 1), opcode="rdma_write", rkey=other_rkey, remote_addr=0)
+    worker.do("swap")
+    worker.take_write(peer, b"2" + word, rkey=other_rkey)
+    worker.do("swap")
     for expected in b"1" + word, b"2" + word:
         assert worker.read(len(expected)) == expected
         worker.do("swap")

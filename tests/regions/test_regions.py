@@ -329,7 +329,7 @@ def test_a_second_daemon_reads_a_region_from_a_qp_under_a_leaf(emulator, start_d
 
     reader.call("qp.post_send", id="qp", wrs=[{
         "opcode": "rdma_read", "sg_list": [{"mr": "copy"}], "send_flags": ["signaled"],
-        "remote_addr": "8192", "rkey": served["rkey"]}])
+        "remote_addr": hex(int(served["iova"], 16) + 8192), "rkey": served["rkey"]}])
     completions = wait_for(lambda: reader.call("cq.poll", id="cq")["completions"], "the read")
     assert completions[0]["status"] == "success"
     assert base64.b64decode(reader.call("mr.read", id="copy")["data"]) == b"served"

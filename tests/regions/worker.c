@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <rdmad-verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,10 +67,18 @@ static int connect_qp(void)
 
 static int push(void)
 {
-    struct ibv_sge local = {.addr = number(), .lkey = rdmad_region_mr(region)->lkey};
+    struct ibv_sge local = {.addr = rdmad_region_iova(region) + number(),
+                            .lkey = rdmad_region_mr(region)->lkey};
 
     local.length = number();
     return rc_transfer(qp, IBV_WR_RDMA_WRITE, local, 0, number());
+}
+
+static int show_addresses(void)
+{
+    printf("%" PRIu64 " %" PRIuPTR " ", rdmad_region_iova(region),
+           (uintptr_t)rdmad_region_address(region));
+    return 0;
 }
 
 static int show_bytes(void)
@@ -184,6 +193,8 @@ static int obey(const char *command)
         return connect_qp();
     if (strcmp(command, "push") == 0)
         return push();
+    if (strcmp(command, "addresses") == 0)
+        return show_addresses();
     if (strcmp(command, "read") == 0)
         return show_bytes();
     if (strcmp(command, "litter") == 0)

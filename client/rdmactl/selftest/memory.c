@@ -154,7 +154,8 @@ static void use_region(struct trial *trial, const char *region)
         ask(trial, "mr.create", "'pd': '%s', 'region': '%s', 'access': [" READ_WRITE "]",
             pair.far.pd, region);
 
-    try_write(trial, &pair.near, rkey_of(mr), text_of(mr, "id"), "");
+    try_write(trial, &pair.near, rkey_of(mr), text_of(mr, "id"),
+              text(trial, "'remote_addr': '%s'", text_of(mr, "iova")));
     /* Descriptors cannot come through ssh. */
     if (!trial->target->session->host)
         compare_attached(trial, region, fetch(trial, pair.near.mr, 0, MESSAGE_BYTES));
