@@ -20,7 +20,9 @@ RD_PARAMS(attach_request, ATTACH_REQUEST);
     X(COUNT, attachment, "Number of this attachment") \
     X(SIZE, size, "How many bytes it has") \
     X(SIZE, page_size, "Size of its pages") \
-    X(FLAGS(rd_region_access_flags), access, "What it is registered for, at iova 0") \
+    X(FLAGS(rd_region_access_flags), access, "What it is registered for") \
+    X(ENUM(rd_addressing_names), addressing, "What work requests give") \
+    X(HEX, address, "The iova of its first byte, and where to map it; 0 with offsets") \
     X(OWNED_FD, memory_fd, "The memfd") \
     X(OWNED_FD, liveness_fd, "A pipe; you are attached until every copy of this is closed") \
     X(DEVICE, device, "The device; null if you have only the memory", .nullable = true) \
@@ -169,6 +171,8 @@ static int attach(struct rd_call *call)
     result->attachment = attachment->number;
     result->size = region->size;
     result->page_size = region->page_size;
+    result->addressing = rd_region_params(region)->addressing;
+    result->address = region->range.start;
     result->access = rd_region_params(region)->access;
     r = copy_fd(region->memory_fd, &result->memory_fd, &result->has_memory_fd);
     if (r == 0 && attachment->registration)
