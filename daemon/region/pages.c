@@ -149,6 +149,16 @@ static int promise_room(const struct rd_region *region, struct faulting *faultin
     return r;
 }
 
+static int check_address(const struct rd_region *region, struct rd_error *error)
+{
+    if (region->range.start || rd_region_params(region)->addressing == RD_OFFSETS)
+        return 0;
+    rd_fail(error, ENOMEM, "The addresses that regions use have no free range of %s.",
+            rd_spell_size(region->size).text);
+    rd_error_hint(error, "A region with \"addressing\": \"offsets\" needs none.");
+    return rd_error_limit(error, "address_space");
+}
+
 static int make_memfd(struct rd_region *region, struct rd_error *error)
 {
     g_autofree char *name = g_strconcat(MEMFD_PREFIX, rd_region_label(region), NULL);
@@ -258,6 +268,8 @@ int rd_pages_allocate(struct rd_region *region, struct rd_memory *mapping, struc
     struct faulting faulting = {.mapping = mapping};
     int r = promise_room(region, &faulting, error);
 
+    if (r == 0)
+        r = check_address(region, error);
     if (r == 0)
         r = make_memfd(region, error);
     if (r == 0)

@@ -14,7 +14,6 @@
 #include "daemon/region/record.h"
 #include "daemon/region/region_upkeep.h"
 #include "daemon/verbs/mr.h"
-#include "protocol/spelling.h"
 #include "protocol/value.h"
 
 #include <string.h>
@@ -139,18 +138,6 @@ static int add_all_devices(const struct rd_call *call)
     return rd_error_field(call->error, "devices");
 }
 
-static int choose_address(struct rd_region *region, struct rd_error *error)
-{
-    if (rd_region_params(region)->addressing == RD_OFFSETS ||
-        rd_address_choose(rd_address_space_of_host(), region->size, region->page_size,
-                          &region->range))
-        return 0;
-    rd_fail(error, ENOMEM, "The addresses that regions use have no free range of %s.",
-            rd_spell_size(region->size).text);
-    rd_error_hint(error, "A region with \"addressing\": \"offsets\" needs none.");
-    return rd_error_limit(error, "address_space");
-}
-
 static int check_get(struct rd_call *call)
 {
     call->reply_bytes = rd_region_reply_bytes(
@@ -192,8 +179,9 @@ static int check(struct rd_call *call)
         r = rd_companion_plan(call);
     else
         r = params->has_devices ? add_named_devices(call) : add_all_devices(call);
-    if (r == 0)
-        r = choose_address(region, call->error);
+    /* If there is none, rd_pages_allocate() says so, unless memory is lacking too. */
+    if (r == 0 && params->addressing == RD_POINTERS)
+        rd_address_choose(rd_address_space_of_host(), size, page_size, &region->range);
     call->cost = rd_region_cost(region);
     call->extra_ms = rd_pinning_time_ms(size) * (1 + region->registrations->len);
     return r;

@@ -46,13 +46,14 @@ def test_a_region_is_sealed_resident_and_outlives_its_connection(device, daemon)
     assert attach(daemon.connect())[1][-5:] == b"bytes"
 
 
-def test_each_device_gets_one_registration_at_iova_0_in_a_context_of_its_own(emulator, client):
+def test_each_device_gets_one_registration_in_a_context_of_its_own(emulator, client):
     region = client.call("region.create", name="r", size=MIB, access=["remote_read"])
     client.call("region.create", name="other", size=MIB, devices=["mlx5_0"])
     mrs = emulator.objects("mr")
     ours = [mr for mr in mrs if mr["access"] == ["remote_read"]]
     assert sorted((mr["device"], mr["rkey"], int(str(mr["iova"]), 0)) for mr in ours) == [
-        (entry["device"], entry["rkey"], 0) for entry in region["devices"]]
+        (entry["device"], entry["rkey"], int(region["address"], 16))
+        for entry in region["devices"]]
     assert len(ours) == 2 and len({mr["context"] for mr in mrs}) == 3
     assert [item["name"] for item in client.list("region", device="mlx5_1")] == ["r"]
     assert attach(client, device="mlx5_1")[0]["rkey"] == region["devices"][1]["rkey"]
