@@ -215,3 +215,43 @@ def test_multicast_reaches_the_members(lab):
         member.qp.close()
     change_membership(lab, member, DETACH_MCAST, group)
     member.qp.close()
+
+
+def arrives_by_polling(lab, endpoint, data):
+    """Whether the bytes were still in the endpoint's first completion when that was written."""
+    wait_for(lambda: any(cq["completions"] for cq in lab.objects("cq")), "the completion")
+    was_absent = endpoint.mr.read(len(data), 0) != data
+    assert endpoint.completion().status == e.IBV_WC_SUCCESS
+    assert endpoint.mr.read(len(data), 0) == data
+    return was_absent
+
+
+@pytest.mark.parametrize("cqe_size, scatters, length, expected", [
+    (64, 1, 32, True), (64, 1, 33, False), (64, 0, 8, False), (128, 1, 64, True),
+    (128, 1, 65, False)])
+def test_a_small_receive_is_in_its_completion(
+        lab, monkeypatch, cqe_size, scatters, length, expected):
+    monkeypatch.setenv("MLX5_CQE_SIZE", str(cqe_size))
+    monkeypatch.setenv("MLX5_SCATTER_TO_CQE", str(scatters))
+    first, second = lab.pair()
+    data = bytes(range(1, length + 1))
+    second.receive()
+    first.send(data)
+    assert arrives_by_polling(lab, second, data) == expected
+
+
+# With 128-byte entries, libmlx5 copies a response from one byte too early until May 2026.
+@pytest.mark.parametrize("what, length, expected", [
+    ("read", 32, True), ("read", 33, False), ("atomic", 8, True)])
+def test_a_small_response_is_in_its_completion(lab, what, length, expected):
+    first, second = lab.pair()
+    data = bytes(range(1, length + 1))
+    second.mr.write(data, length)
+    if what == "read":
+        request = first.request(e.IBV_WR_RDMA_READ, bytes(length))
+        request.set_wr_rdma(second.mr.rkey, second.mr.buf)
+    else:
+        request = first.request(e.IBV_WR_ATOMIC_FETCH_AND_ADD, bytes(length))
+        request.set_wr_atomic(second.mr.rkey, second.mr.buf, 0)
+    first.qp.post_send(request)
+    assert arrives_by_polling(lab, first, data) == expected
