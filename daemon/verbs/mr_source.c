@@ -109,6 +109,17 @@ static int map_new(struct rd_call *call, struct rd_mr *mr)
     return rd_memory_allocate(&mr->memory, mr->length, call->error);
 }
 
+static int check_huge_offset(struct rd_call *call, uint64_t page_size)
+{
+    const struct rd_mr_params *p = call->params;
+
+    if (p->offset % page_size == 0)
+        return 0;
+    return rd_fail_param(call->error, "offset",
+                         "\"offset\" must be a multiple of %s, the size of the huge pages there.",
+                         rd_spell_size(page_size).text);
+}
+
 /* Its owner could punch a hole that the pool cannot fill again, and a copy would raise SIGBUS. */
 static int check_huge_pages(struct rd_call *call, int fd)
 {
@@ -116,7 +127,10 @@ static int check_huge_pages(struct rd_call *call, int fd)
 
     if (fstatfs(fd, &status) < 0 || status.f_type != HUGETLBFS_MAGIC)
         return 0;
-    return rd_session_require(call->session, RD_ADMIN, "Passing huge pages", call->error);
+
+    int r = rd_session_require(call->session, RD_ADMIN, "Passing huge pages", call->error);
+
+    return r < 0 ? r : check_huge_offset(call, status.f_bsize);
 }
 
 static int measure_memfd(struct rd_call *call, struct rd_mr *mr)
@@ -154,9 +168,8 @@ static int measure_region(struct rd_call *call, struct rd_mr *mr)
     /* As for a memfd: any attacher could punch a hole. */
     if (r == 0 && rd_region_params(region)->huge_pages)
         r = rd_session_require(call->session, RD_ADMIN, "An MR on huge pages", call->error);
-    if (r == 0 && p->offset % region->page_size != 0)
-        r = rd_fail_param(call->error, "offset", "\"offset\" must be a multiple of %" PRIu64 ".",
-                          region->page_size);
+    if (r == 0 && rd_region_params(region)->huge_pages)
+        r = check_huge_offset(call, region->page_size);
     return r < 0 ? r : place_pages(call, mr);
 }
 

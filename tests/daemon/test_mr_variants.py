@@ -390,3 +390,15 @@ def test_a_device_that_lacks_a_feature_names_it(client, device, pd, memfd, lacks
         message = client.fails("EOPNOTSUPP", method, [memfd], **params).message
         assert feature in message and device in message
     assert client.list("mr") == [mr]
+
+
+def test_an_offset_within_a_huge_page_is_refused_in_words(emulator, client):
+    if not os.path.exists("/sys/kernel/mm/hugepages/hugepages-2048kB"):
+        pytest.skip("this kernel has no 2 MiB pages")
+    pd = client.call("pd.create", device="mlx5_0")["id"]
+    with open(os.memfd_create("huge", os.MFD_HUGETLB | os.MFD_HUGE_2MB | os.MFD_ALLOW_SEALING),
+              "wb") as file:
+        file.truncate(6 << 20)
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        assert "huge pages" in refused(client, "offset", "mr.create", [file.fileno()], pd=pd, fd=0,
+                                       offset="1MiB")
