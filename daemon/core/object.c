@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 /* No id or USER/NAME is as long. */
 #define MAX_REFERENCE_LENGTH 1024
@@ -321,9 +322,12 @@ struct rd_object *rd_object_with_id(const char *id)
 static struct rd_object *find_by_path(const char *path, const char *slash)
 {
     g_autofree char *name = g_strndup(path, slash - path);
+    /* "rdmad" stands for the daemon's user, who owns what is declared, whatever that is called. */
+    const struct rd_user *own = g_str_equal(name, "rdmad") ? rd_user_find(geteuid(), false) : NULL;
     const struct rd_user *user = rd_user_named(name);
+    struct rd_object *object = own ? g_hash_table_lookup(own->names, slash + 1) : NULL;
 
-    return user ? g_hash_table_lookup(user->names, slash + 1) : NULL;
+    return object || !user ? object : g_hash_table_lookup(user->names, slash + 1);
 }
 
 struct rd_object *rd_object_find(const struct rd_session *session, const char *reference)
