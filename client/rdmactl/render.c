@@ -177,6 +177,17 @@ static void render_object(const char *lead, json_object *field, json_object *obj
     render_record(field, shown, INDENT);
 }
 
+/* KIND.list lists its kind. Any other list is described as "The THINGS" or "The THINGS, by ...". */
+static void render_empty(const char *method, json_object *field)
+{
+    const char *description = member_text(field, "description");
+    bool is_described = !g_str_has_suffix(method, ".list") && g_str_has_prefix(description, "The ");
+    const char *things = is_described ? description + strlen("The ") : method;
+
+    term_printf(STYLE_DIM, "No %.*s to list.", (int)strcspn(things, ".,"), things);
+    putchar('\n');
+}
+
 static void render_list(const char *method, json_object *field, json_object *items)
 {
     if (is_record_list(items)) {
@@ -188,10 +199,8 @@ static void render_list(const char *method, json_object *field, json_object *ite
 
         term_wrap(0, text);
     }
-    if (length_of(items) == 0) {
-        term_printf(STYLE_DIM, "No %.*s to list.", (int)strcspn(method, "."), method);
-        putchar('\n');
-    }
+    if (length_of(items) == 0)
+        render_empty(method, field);
 }
 
 static void render_text(const char *text)
