@@ -98,7 +98,9 @@ struct rd_field {
     bool hex;        /* a number that people read in hexadecimal */
     bool foreign;    /* a REF that may lie in another context */
     bool edge;       /* in an extra method: its target depends on the REFs here from then on */
-    bool any_if_undeclared; /* a set's entry that leaves it out matches an object with any value */
+
+    /* With .always: a set's entry that leaves it out matches an object with any value. */
+    bool any_if_undeclared;
 
     /* What the macros fill in. */
     enum rd_type type;

@@ -3,6 +3,7 @@
 #include "daemon/declared/compare.h"
 
 #include "daemon/device/device.h"
+#include "daemon/log.h"
 #include "protocol/encode.h"
 #include "protocol/value.h"
 #include "protocol/writer.h"
@@ -102,13 +103,30 @@ static struct json_object *new_value(const struct rd_entry *entry, const struct 
     return text ? json_tokener_parse(text) : NULL;
 }
 
+/* An entry with an anchor may get the value from that, as a companion gets its addressing. */
+static void warn_if_unrepeatable(const struct rd_entry *entry, const struct rd_field *field,
+                                 const void *actual)
+{
+    if (!field->any_if_undeclared || rd_entry_anchor(entry) ||
+        rd_field_equal(field, entry->value, actual))
+        return;
+
+    g_autofree char *now = text_of(field, actual), *then = text_of(field, entry->value);
+
+    rd_log(
+        LOG_WARNING,
+        "The %s \"%s\" has \"%s\": %s, which its set leaves out. Add that to the set, or it gets "
+        "%s when it is next created, as after a reboot.",
+        entry->kind->name, entry->name, field->name, now, then);
+}
+
 static void compare_field(struct rd_change *change, const struct rd_field *field)
 {
     const struct rd_entry *entry = change->entry;
     const void *actual = change->old->shown_params;
 
     if (!differs(entry, field, actual))
-        return;
+        return warn_if_unrepeatable(entry, field, actual);
 
     char *from = text_of(field, actual), *to = text_of(field, entry->value);
     bool only_by_reference = from && g_strcmp0(from, to) == 0;

@@ -168,14 +168,21 @@ void rd_entry_point_at_stand_ins(const struct rd_entry *entry)
 
 static void find_meaning(struct rd_entry *entry)
 {
+    const struct rd_record *record = rd_kind_layout(entry->kind)->create;
     GString *text = g_string_new(entry->kind->name);
 
     entry->stand_ins = g_new0(struct rd_object, entry->references->len);
     for (guint i = 0; i < entry->references->len; i++)
         entry->stand_ins[i].name = (char *)rd_entry_reference(entry, i)->text;
     rd_entry_point_at_stand_ins(entry);
-    rd_encode(&(struct rd_encoder){.out = text, .spell = rd_spell_declared},
-              rd_kind_layout(entry->kind)->create, entry->value);
+
+    g_autofree void *value = g_memdup2(entry->value, record->size);
+
+    RD_EACH_FIELD (field, record) {
+        if (field->any_if_undeclared)
+            memset(rd_field_slot(field, value), 0, field->size);
+    }
+    rd_encode(&(struct rd_encoder){.out = text, .spell = rd_spell_declared}, record, value);
     entry->meaning = g_string_free(text, FALSE);
 }
 
@@ -322,5 +329,12 @@ bool rd_declares_alike(const struct rd_declaration *declaration, const struct rd
 {
     const struct rd_entry *own = rd_declaration_find(declaration, entry->name);
 
-    return own && strcmp(own->meaning, entry->meaning) == 0;
+    if (!own || strcmp(own->meaning, entry->meaning) != 0)
+        return false;
+    RD_EACH_FIELD (field, rd_kind_layout(entry->kind)->create) {
+        if (field->any_if_undeclared && rd_field_given(field, own->value) &&
+            rd_field_given(field, entry->value) && !rd_field_equal(field, own->value, entry->value))
+            return false;
+    }
+    return true;
 }

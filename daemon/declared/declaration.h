@@ -21,7 +21,7 @@ struct rd_entry {
     const struct rd_kind *kind;
     const char *name;
     struct json_object *params; /* for KIND.create */
-    char *meaning;              /* the same for all spellings of the entry */
+    char *meaning;              /* the same for all its spellings; omits .any_if_undeclared */
 
     /* `params`, decoded. Whoever compares it with an object first points its references anew. */
     void *value;

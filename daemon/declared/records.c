@@ -4,11 +4,15 @@
 
 #include "daemon/recovery/loss.h"
 #include "daemon/store.h"
+#include "protocol/parse.h"
 
 #include <json.h>
 #include <string.h>
 
 #define FOLDER "sets"
+
+/* In every body but those of release 0.1.0, where a region was addressed by offsets. */
+#define POINTERS_KEY "pointers_by_default"
 
 static bool were_listed;
 
@@ -23,12 +27,43 @@ static void note_problem(struct rd_set *set, const struct rd_error *error)
     rd_set_announce_failure(set, set->record_problem);
 }
 
+/* A companion gets its addressing from its primary. */
+static void spell_out_offsets(const struct rd_declaration *declaration, struct json_object *objects)
+{
+    for (guint i = 0; i < declaration->entries->len; i++) {
+        const struct rd_entry *entry = declaration->entries->pdata[i];
+
+        if (entry->kind == rd_kind_find("region") && !rd_entry_anchor(entry))
+            json_object_object_add(json_object_array_get_idx(objects, entry->index), "addressing",
+                                   json_object_new_string("offsets"));
+    }
+}
+
+static struct rd_declaration *decode_body(struct json_object *body, const char *name,
+                                          GArray *faults)
+{
+    struct json_object *text = rd_json_copy(body);
+    bool is_current = json_object_object_get(text, POINTERS_KEY) != NULL;
+
+    if (is_current)
+        json_object_object_del(text, POINTERS_KEY);
+
+    struct rd_declaration *declaration = rd_declaration_decode(text, name, faults);
+
+    if (declaration && !is_current) {
+        spell_out_offsets(declaration, json_object_object_get(text, "objects"));
+        rd_declaration_unref(declaration);
+        declaration = rd_declaration_decode(text, name, faults);
+    }
+    json_object_put(text);
+    return declaration;
+}
+
 void rd_set_record_adopt(struct rd_set *set, struct json_object *body)
 {
     g_autofree char *record = rd_set_record_name(set->name);
     g_autoptr(GArray) faults = rd_faults_new();
-    struct rd_declaration *declaration =
-        body ? rd_declaration_decode(body, set->name, faults) : NULL;
+    struct rd_declaration *declaration = body ? decode_body(body, set->name, faults) : NULL;
 
     rd_set_put_in_force(set, declaration);
     set->is_stored = declaration != NULL;
@@ -74,10 +109,13 @@ bool rd_records_were_listed(void)
 
 struct json_object *rd_set_record_body(const struct rd_declaration *declaration)
 {
-    struct json_object *body = declaration ? json_object_new_object() : NULL;
+    if (!declaration)
+        return NULL;
 
-    if (body)
-        json_object_object_add(body, "objects", json_object_get(declaration->objects));
+    struct json_object *body = json_object_new_object();
+
+    json_object_object_add(body, POINTERS_KEY, json_object_new_boolean(true));
+    json_object_object_add(body, "objects", json_object_get(declaration->objects));
     return body;
 }
 

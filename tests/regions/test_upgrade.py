@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.programs import wait_for
-from harness.sets import shaping, shared_qos, statuses
+from harness.sets import shaping, shared_qos, statuses, write_set
 
 RELEASE = Path(__file__).with_name("release-0.1.0")
 # These depend on the release of rdma-core, and must be those of the open files.
@@ -24,9 +24,10 @@ ATTACHED = ("r", "beside")
 
 def furnish(manager, start_worker, padding=""):
     client = manager.connect()
-    client.call("config.apply", name="qos", objects=shared_qos(r={"allow": [padding + "7"]}))
+    client.call("config.apply", name="qos",
+                objects=shared_qos(r={"allow": [padding + "7"], "addressing": "offsets"}))
     client.call("region.create", name="index", size="1MiB", devices=["mlx5_1"],
-                allow=["9", padding + "2", "@0"])
+                allow=["9", padding + "2", "@0"], addressing="offsets")
     client.call("region.create", name="beside", size=4096, share_with="index")
     client.call("dm.create", name="flags", region="index", length=64)
     client.call("dm.write", id="flags", data="a2VwdA==")
@@ -110,6 +111,8 @@ def test_all_that_the_release_stored_comes_back_and_goes_on_working(
             successor = start_worker(manager.env, name)
             assert successor.read(len(name)) == name.encode()
             assert successor.rkey == workers[name].rkey
+            assert successor.addresses()[0] == 0
+            assert client.call("region.get", id=name)["addressing"] == "offsets"
             successor.detach()
         manager.crash()
 
@@ -127,6 +130,20 @@ def test_all_that_the_release_stored_comes_back_and_goes_on_working(
 
 @pytest.mark.root
 def test_its_set_applies_again_after_a_reboot(manager, upgraded):
-    manager.stop()
-    manager.start()
-    assert manager.connect().call("region.get", id="r")["allowed_uids"] == [7]
+    for _ in range(2):
+        manager.stop()
+        manager.start()
+        region = manager.connect().call("region.get", id="r")
+        assert (region["allowed_uids"], region["addressing"]) == ([7], "offsets")
+
+
+@pytest.mark.root
+def test_a_set_file_keeps_its_region_and_is_told_what_to_add(manager, upgraded):
+    region_id = manager.connect().call("region.get", id="r")["id"]
+    # The stored set declares the same objects, and has been given "addressing".
+    write_set(manager.folder, "file", shared_qos(r={"allow": ["0" * 4000 + "7"]}))
+    manager.crash()
+    client = manager.connect()
+    assert {item["state"] for item in statuses(client).values()} == {"applied"}
+    assert client.call("region.get", id="r")["id"] == region_id
+    assert 'has "addressing": "offsets", which its set leaves out' in manager.daemon.log
