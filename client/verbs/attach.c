@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* From the reply to region.attach to a mapping, a context, a PD and an MR, and back. */
 #include "client/verbs/calls.h"
+#include "client/verbs/offsets.h"
 #include "client/verbs/region.h"
 
 #include <endian.h>
@@ -259,6 +260,8 @@ static int attach(struct rdmad *client, const char *region, const char *device, 
 
     if (r == 0)
         r = take_over(made, reply, flags, other, error);
+    if (r == 0 && made->mr && offsets_add(made) < 0)
+        r = explain_failure(error, -ENOMEM, "Attaching", NULL);
     rdmad_reply_free(reply);
     if (r < 0)
         rdmad_region_detach(made);
@@ -313,6 +316,7 @@ void rdmad_region_detach(struct rdmad_region *region)
             rdmad_region_destroy_qp(region, region->qps[slot]);
     }
     drop_imports(region);
+    offsets_remove(region);
     close_verbs(region);
     if (region->table)
         munmap(region->table, RD_QP_TABLE_BYTES);

@@ -29,6 +29,7 @@ struct rdmad_region {
     struct ibv_pd *pd;
     struct ibv_mr *mr;
     bool is_shared;
+    struct rdmad_region *next_with_offsets; /* in its context; see offsets.c */
 
     pthread_mutex_t lock;     /* guards the rest */
     struct ibv_qp **qps;      /* the reported ones, by slot; NULL in a free one */

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static struct rdmad_region *region; /* the one that commands mean */
 static struct rdmad_region *other;  /* a second on the same context */
@@ -149,6 +150,33 @@ static int attach_beside(void)
     return r;
 }
 
+/* On a context of its own. */
+static int attach_other(void)
+{
+    struct rdmad_attach_error error;
+    const char *name = word();
+    int r = rdmad_region_attach(NULL, name, word(), 0, &other, &error);
+
+    if (r < 0)
+        printf("%s ", error.message);
+    return r;
+}
+
+/* Maps a page of its own at the address. */
+static int occupy(void)
+{
+    char *wanted = (char *)number(); // NOLINT(performance-no-int-to-ptr)
+
+    return mmap(wanted, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == wanted ? 0 : -EEXIST;
+}
+
+static int populate(void)
+{
+    size_t offset = number();
+
+    return rdmad_region_populate(region, offset, number());
+}
+
 static int swap_regions(void)
 {
     struct rdmad_region *former = region;
@@ -171,6 +199,12 @@ static int obey(const char *command)
 {
     if (strcmp(command, "beside") == 0)
         return attach_beside();
+    if (strcmp(command, "attach") == 0)
+        return attach_other();
+    if (strcmp(command, "occupy") == 0)
+        return occupy();
+    if (strcmp(command, "populate") == 0)
+        return populate();
     if (strcmp(command, "swap") == 0)
         return swap_regions();
     if (strcmp(command, "detach-other") == 0)

@@ -11,6 +11,7 @@ Suite *spelling_suite(void);
 Suite *graph_suite(void);
 Suite *tables_suite(void);
 Suite *gid_suite(void);
+Suite *address_suite(void);
 
 /* Adds a test case with a time-out that only a hang can reach. */
 TCase *add_case(Suite *suite, const char *name);
