@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The QPs that the daemon is to destroy once this process has gone. */
+#include "client/verbs/offsets.h"
 #include "client/verbs/region.h"
 
 #include <stdlib.h>
@@ -90,7 +91,7 @@ int rdmad_region_create_qp(struct rdmad_region *region, struct ibv_qp_init_attr 
         return -ENODEV;
     errno = 0;
 
-    struct ibv_qp *qp = ibv_create_qp(region->pd, attr);
+    struct ibv_qp *qp = create_safe_qp(region, attr);
     int r = qp ? rdmad_region_report_qp(region, qp) : last_error();
 
     if (r == 0)
