@@ -78,9 +78,9 @@ struct ibv_mr *rdmad_region_mr(const struct rdmad_region *region);
 uint64_t rdmad_region_iova(const struct rdmad_region *region);
 
 /*
- * Enters the pages of a range in this process's page tables, which is several times as fast as
- * faulting them in by touching them. The device does not need it. The range is cut off at the end
- * of the region, so 0 and SIZE_MAX mean all. Threads may each populate a part at the same time.
+ * Enters the pages of a range in this process's page tables, so that touching them causes no fault.
+ * The device does not need it. The range is cut off at the end of the region, so 0 and SIZE_MAX
+ * mean all. Threads may each populate a part at the same time.
  * Before Linux 5.14 it fails with -EINVAL, and the pages are faulted in as they are touched.
  */
 int rdmad_region_populate(const struct rdmad_region *region, size_t offset, size_t length);

@@ -18,7 +18,15 @@
 #define HUGE_POOL "hugepages/hugepages-%" PRIu64 "kB"
 #define NUMA_NODE "/sys/devices/system/node/node%u"
 
-#define PIECE_BYTES (2 * RD_MIB)
+/* Linux 6.1 has it, and glibc from 2.37 on. */
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+/* The size of a transparent huge page, where pages have 4 KiB. */
+#define THP_BYTES (2 * RD_MIB)
+/* Each MADV_COLLAPSE interrupts the other processors, so it should cover many such pages. */
+#define PIECE_BYTES (32 * RD_MIB)
 #define MOST_THREADS 16
 #define LEAST_BYTES_PER_THREAD (32 * RD_MIB)
 
@@ -191,11 +199,26 @@ char *rd_pages_label(int memory_fd)
     return g_strndup(label, strcspn(label, " "));
 }
 
+/* MADV_COLLAPSE needs the alignment, and the kernel gives it by itself only to hugetlbfs. */
+static void *map_aligned(const struct rd_region *region, int fd)
+{
+    char *room =
+        mmap(NULL, region->size + THP_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (room == MAP_FAILED)
+        return room;
+
+    size_t before = -(uintptr_t)room % THP_BYTES;
+
+    /* Only a hint: if another thread takes the place meanwhile, the pages are ordinary ones. */
+    munmap(room, region->size + THP_BYTES);
+    return mmap(room + before, region->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
 int rd_pages_map(const struct rd_region *region, struct rd_memory *mapping, struct rd_error *error)
 {
     int fd = fcntl(region->memory_fd, F_DUPFD_CLOEXEC, 0);
-    void *address =
-        fd < 0 ? MAP_FAILED : mmap(NULL, region->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *address = fd < 0 ? MAP_FAILED : map_aligned(region, fd);
 
     if (address == MAP_FAILED) {
         int r = rd_errno();
@@ -229,11 +252,28 @@ static int bind_to_node(const struct rd_memory *mapping, uint32_t node, struct r
     return rd_error_field(error, "numa_node");
 }
 
+/*
+ * An attacher maps a transparent huge page with one fault in place of 512. Shared memory gets them
+ * only by MADV_COLLAPSE on most hosts, and that needs one page of each to be there. Where it fails,
+ * the pages are ordinary ones.
+ */
+static void try_transparent_huge_pages(uint8_t *address, uint64_t length)
+{
+    length -= length % THP_BYTES;
+    for (uint64_t offset = 0; offset < length; offset += THP_BYTES)
+        rd_memory_fault_in(address + offset, 1);
+    madvise(address, length, MADV_COLLAPSE);
+}
+
 static int fault_piece(const struct rd_region_work *work, size_t index)
 {
     struct faulting *faulting = work->data;
     uint64_t offset = index * work->piece_bytes;
     uint64_t length = MIN(work->piece_bytes, work->total_bytes - offset);
+
+    if (!rd_region_params(work->region)->huge_pages)
+        try_transparent_huge_pages(faulting->mapping->address + offset, length);
+
     int r = rd_memory_fault_in(faulting->mapping->address + offset, length);
 
     if (faulting->promised) {

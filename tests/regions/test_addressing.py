@@ -44,8 +44,8 @@ def mapping(worker, address):
 
 @pytest.mark.parametrize("how", ["plain", "library"])
 def test_ordinary_verbs_code_runs_on_a_default_region(client, device, env, how):
-    create(client, devices=[device], access=["local_write", "remote_write", "remote_read",
-                                             "remote_atomic"])
+    create(client, size=5 * MIB, devices=[device],
+           access=["local_write", "remote_write", "remote_read", "remote_atomic"])
     run(program("tests/regions/messages"), "r", how, env=env)
 
 
@@ -183,6 +183,24 @@ def test_populating_fills_the_page_tables(emulator, client, env, start_worker):
     worker.do("populate", 0, 2**64 - 1)
     assert resident() == 40 * MIB
     worker.do("populate", 40 * MIB + 1, 1, outcome="EINVAL")
+
+
+def host_collapses_shared_memory():
+    setting = Path("/sys/kernel/mm/transparent_hugepage/shmem_enabled")
+    release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    return (release >= (6, 1) and os.sysconf("SC_PAGESIZE") == 4096 and setting.exists()
+            and "[deny]" not in setting.read_text())
+
+
+def test_ordinary_pages_are_mapped_2_mib_at_a_time(client, device, env, start_worker):
+    if not host_collapses_shared_memory():
+        pytest.skip("this kernel has no MADV_COLLAPSE for shared memory")
+    address = address_of(create(client, size=5 * MIB, devices=[device]))
+    worker = start_worker(env, "r", MEMORY_ONLY)
+    worker.do("populate", 0, 5 * MIB)
+    assert re.search(r"^ShmemPmdMapped: +4096 kB", mapping(worker, address), re.M)
+    reply = client.call("region.attach", id="r", memory_only=True)
+    assert os.pread(client.fds[reply["memory_fd"]], 6 * MIB, 0) == bytes(5 * MIB)
 
 
 def test_an_empty_list_of_qps_says_so(emulator, daemon, client):
