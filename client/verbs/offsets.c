@@ -7,6 +7,9 @@
 #include "client/verbs/offsets.h"
 
 #include <infiniband/mlx5dv.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/mlx5-abi.h>
 #include <stdlib.h>
 
 /* No provider takes more entries in an inline send. */
@@ -147,6 +150,56 @@ void offsets_remove(struct rdmad_region *region)
         }
     }
     pthread_rwlock_unlock(&regions_lock);
+}
+
+static bool is_any_attached(void)
+{
+    const struct translator *translator = __atomic_load_n(&translators, __ATOMIC_ACQUIRE);
+
+    while (translator && !__atomic_load_n(&translator->context, __ATOMIC_ACQUIRE))
+        translator = translator->next;
+    return translator != NULL;
+}
+
+static const struct ib_uverbs_attr *attribute_of(const struct ib_uverbs_ioctl_hdr *command,
+                                                 uint16_t id)
+{
+    for (size_t i = 0; i < command->num_attrs; i++) {
+        if (command->attrs[i].attr_id == id)
+            return &command->attrs[i];
+    }
+    return NULL;
+}
+
+/* Before Linux 5.8 there is only the older command, inside INVOKE_WRITE. */
+static bool creates_qp(const struct ib_uverbs_ioctl_hdr *command)
+{
+    if (command->object_id != UVERBS_OBJECT_DEVICE ||
+        command->method_id != UVERBS_METHOD_INVOKE_WRITE)
+        return command->object_id == UVERBS_OBJECT_QP &&
+               command->method_id == UVERBS_METHOD_QP_CREATE;
+
+    const struct ib_uverbs_attr *older = attribute_of(command, UVERBS_ATTR_WRITE_CMD);
+
+    return older &&
+           (older->data == IB_USER_VERBS_CMD_CREATE_QP ||
+            older->data == (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_QP));
+}
+
+void offsets_amend_command(const struct ib_uverbs_ioctl_hdr *command)
+{
+    if (command->driver_id != RDMA_DRIVER_MLX5 || !creates_qp(command) || !is_any_attached())
+        return;
+
+    const struct ib_uverbs_attr *input = attribute_of(command, UVERBS_ATTR_UHW_IN);
+
+    /* An RSS QP has a longer input, of another form. */
+    if (!input || input->len < offsetof(struct mlx5_ib_create_qp, uidx) ||
+        input->len >= sizeof(struct mlx5_ib_create_qp_rss))
+        return;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    ((struct mlx5_ib_create_qp *)(uintptr_t)input->data)->flags &=
+        ~(MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE);
 }
 
 struct ibv_qp *create_safe_qp(const struct rdmad_region *region, struct ibv_qp_init_attr *attr)
