@@ -46,7 +46,7 @@ GArray *rd_faults_new(void);
 struct rd_declaration *rd_declaration_new(const struct rd_set_text *text, const char *default_name,
                                           GArray *faults);
 
-/* The same from a file's JSON, or a stored record's. */
+/* The same from a file's JSON. */
 struct rd_declaration *rd_declaration_decode(struct json_object *json, const char *default_name,
                                              GArray *faults);
 

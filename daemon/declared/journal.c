@@ -217,7 +217,7 @@ static void roll_back(struct rd_set *set, const struct journal *stored)
 {
     g_autoptr(GArray) faults = rd_faults_new();
     struct rd_declaration *old =
-        stored->in_force ? rd_declaration_decode(stored->in_force, set->name, faults) : NULL;
+        stored->in_force ? rd_set_record_decode(stored->in_force, set->name, faults) : NULL;
 
     rd_discard_named(stored->creates.items, stored->creates.count, stored->after);
     if (old) {

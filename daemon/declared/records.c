@@ -39,8 +39,8 @@ static void spell_out_offsets(const struct rd_declaration *declaration, struct j
     }
 }
 
-static struct rd_declaration *decode_body(struct json_object *body, const char *name,
-                                          GArray *faults)
+struct rd_declaration *rd_set_record_decode(struct json_object *body, const char *name,
+                                            GArray *faults)
 {
     struct json_object *text = rd_json_copy(body);
     bool is_current = json_object_object_get(text, POINTERS_KEY) != NULL;
@@ -63,7 +63,8 @@ void rd_set_record_adopt(struct rd_set *set, struct json_object *body)
 {
     g_autofree char *record = rd_set_record_name(set->name);
     g_autoptr(GArray) faults = rd_faults_new();
-    struct rd_declaration *declaration = body ? decode_body(body, set->name, faults) : NULL;
+    struct rd_declaration *declaration =
+        body ? rd_set_record_decode(body, set->name, faults) : NULL;
 
     rd_set_put_in_force(set, declaration);
     set->is_stored = declaration != NULL;

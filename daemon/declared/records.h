@@ -17,5 +17,9 @@ void rd_set_record_adopt(struct rd_set *set, struct json_object *body);
 char *rd_set_record_name(const char *set_name);
 struct json_object *rd_set_record_body(const struct rd_declaration *declaration);
 
+/* The reverse of rd_set_record_body(), as rd_declaration_decode(). It migrates older bodies. */
+struct rd_declaration *rd_set_record_decode(struct json_object *body, const char *name,
+                                            GArray *faults);
+
 /* Writes the record, or with `body` NULL removes it. It can block. */
 int rd_set_record_store(const char *record, const char *body, struct rd_error *error);
