@@ -350,6 +350,37 @@ static int decode_list(const struct place *place, const struct rd_field *field,
     return r;
 }
 
+static int compare_pairs(const void *first, const void *second)
+{
+    return strcmp(((const struct rd_pair *)first)->key, ((const struct rd_pair *)second)->key);
+}
+
+static int decode_map(const struct place *place, const struct rd_field *field,
+                      struct json_object *json, struct rd_list *list)
+{
+    if (!json_object_is_type(json, json_type_object))
+        return refuse(place, "must be an object, with each text under its name");
+
+    size_t count = json_object_object_length(json);
+    int r = check_length(place, count, field->min, field->max, "entries");
+
+    if (r < 0 || count == 0)
+        return r;
+
+    struct rd_pair *pair = g_new0(struct rd_pair, count);
+
+    *list = (struct rd_list){pair, count};
+    json_object_object_foreach (json, key, member) {
+        r = decode_string(&(struct place){place->decoder, place, key, 0}, field, member,
+                          &pair->text);
+        if (r < 0)
+            return r;
+        pair++->key = g_strdup(key);
+    }
+    qsort(list->items, count, sizeof(*pair), compare_pairs);
+    return 0;
+}
+
 static int refuse_unknown(const struct place *place, const struct rd_record *record)
 {
     struct rd_suggestion suggestion = {.wrong = place->key};
@@ -372,6 +403,8 @@ static int decode_member(const struct place *place, const struct rd_record *reco
     if (!json)
         return 0; /* null is the same as absent */
     rd_field_mark(field, value, true);
+    if (field->is_map)
+        return decode_map(place, field, json, rd_field_slot(field, value));
     if (field->is_list)
         return decode_list(place, field, json, rd_field_slot(field, value));
     return decode_item(place, field, json, rd_field_slot(field, value));

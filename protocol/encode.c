@@ -114,11 +114,26 @@ static void encode_item(const struct rd_encoder *encoder, const struct rd_field 
     }
 }
 
+static void encode_map(GString *out, const struct rd_list *list)
+{
+    const struct rd_pair *pairs = list->items;
+
+    rd_write_open(out, '{');
+    for (size_t i = 0; i < list->count; i++) {
+        rd_write_string(out, pairs[i].key);
+        g_string_append_c(out, ':');
+        rd_write_string(out, pairs[i].text);
+    }
+    rd_write_close(out, '}');
+}
+
 void rd_encode_field(const struct rd_encoder *encoder, const struct rd_field *field,
                      const void *value)
 {
     void *slot = rd_field_slot(field, value);
 
+    if (field->is_map)
+        return encode_map(encoder->out, slot);
     if (!field->is_list)
         return encode_item(encoder, field, slot);
 

@@ -102,6 +102,9 @@ const struct rd_record *rd_record_prepare(struct rd_record *record)
     return record;
 }
 
+#define PAIR(X) X(STRING, key, "Its name") X(STRING, text, "Its value")
+RD_SHARED_VIEW(rd_pair, PAIR);
+
 const struct rd_record *rd_empty_record(void)
 {
     static const struct rd_record empty = {.name = "empty", .size = 1};

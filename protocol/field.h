@@ -63,6 +63,12 @@ struct rd_bytes {
     size_t length;
 };
 
+/* One entry of a TEXT_MAP, which is an object of strings on the wire and a list in the struct. */
+struct rd_pair {
+    char *key;
+    char *text;
+};
+
 struct rd_gid {
     uint8_t raw[16];
 };
@@ -105,6 +111,7 @@ struct rd_field {
     /* What the macros fill in. */
     enum rd_type type;
     bool is_list;
+    bool is_map; /* a list of rd_pair, sorted by key */
     const char *name;
     const char *doc;
     const char *to; /* the kind of a REF; "any" for all */
@@ -168,6 +175,8 @@ struct rd_record {
 #include "protocol/field_macros.h"
 
 const struct rd_record *rd_record_prepare(struct rd_record *record);
+
+const struct rd_record *rd_pair_record(void);
 
 /* A record with no fields. */
 const struct rd_record *rd_empty_record(void);

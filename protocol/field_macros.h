@@ -32,6 +32,7 @@
 #define RD_CTYPE_STRUCT(tag)   struct tag
 #define RD_CTYPE_INLINE(tag)   struct tag
 #define RD_CTYPE_LIST(item)    struct { RD_CTYPE_##item *items; size_t count; }
+#define RD_CTYPE_TEXT_MAP      RD_CTYPE_LIST(STRUCT(rd_pair))
 
 #define RD_DESC_BOOL           .type = RD_TYPE_BOOL
 #define RD_DESC_U8             .type = RD_TYPE_UINT
@@ -63,6 +64,7 @@
 #define RD_DESC_STRUCT(tag)    .type = RD_TYPE_STRUCT, .record = tag##_record
 #define RD_DESC_INLINE(tag)    .type = RD_TYPE_INLINE, .record = tag##_record
 #define RD_DESC_LIST(item)     .is_list = true, .item_size = sizeof(RD_CTYPE_##item), RD_DESC_##item
+#define RD_DESC_TEXT_MAP       .is_map = true, RD_DESC_LIST(STRUCT(rd_pair))
 
 #define RD_MEMBER(row_type, member, ...) RD_CTYPE_##row_type member; bool has_##member;
 

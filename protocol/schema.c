@@ -170,6 +170,19 @@ static struct json_object *describe_item(const struct writer *writer, const stru
     return schema;
 }
 
+static struct json_object *describe_map(const struct writer *writer, const struct rd_field *field,
+                                        bool nullable)
+{
+    struct json_object *schema = json_object_new_object();
+
+    add_json_types(schema, "object", nullable);
+    rd_json_add_string(schema, "x-type", "map");
+    rd_json_add_string(rd_json_add_object(schema, "additionalProperties"), "type", "string");
+    if (writer->direction == RD_INPUT)
+        add_bounds(schema, field, "minProperties", "maxProperties");
+    return schema;
+}
+
 static struct json_object *describe_list(const struct writer *writer, const struct rd_field *field,
                                          bool nullable)
 {
@@ -212,8 +225,9 @@ static struct json_object *describe_field(const struct writer *writer,
 {
     const struct rd_field *tag = record->tag;
     bool nullable = field->nullable && writer->direction == RD_OUTPUT;
-    struct json_object *schema = field->is_list ? describe_list(writer, field, nullable)
-                                                : describe_item(writer, field, nullable);
+    struct json_object *schema = field->is_map    ? describe_map(writer, field, nullable)
+                                 : field->is_list ? describe_list(writer, field, nullable)
+                                                  : describe_item(writer, field, nullable);
 
     if (field->when && tag)
         add_condition(writer, schema, tag, field);

@@ -216,6 +216,39 @@ static int assign_struct(const struct assignment *job, json_object *field, json_
     return EXIT_OK;
 }
 
+static int assign_entry(const struct assignment *job, json_object *map, const char *key,
+                        const char *text)
+{
+    if (member(map, key))
+        return usage_error("%s has '%s' twice.", job->label, key);
+    json_object_object_add(map, key, json_object_new_string(text));
+    return EXIT_OK;
+}
+
+/* Each use of a map's option adds to it. A value with a comma in it takes the JSON form. */
+static int assign_map(const struct assignment *job, json_object *field, json_object **slot)
+{
+    if (!g_utf8_validate(job->text, -1, NULL))
+        return usage_error("%s takes UTF-8 text.", job->label);
+    if (looks_like_json(job->text))
+        return assign_struct(job, field, slot);
+
+    g_auto(GStrv) pieces = g_strsplit(job->text, ",", -1);
+    int status = EXIT_OK;
+
+    if (!*slot)
+        *slot = json_object_new_object();
+    for (char **piece = pieces; status == EXIT_OK && *piece; piece++) {
+        char *equals = strchr(*piece, '=');
+
+        if (!equals)
+            return usage_error("%s takes KEY=VALUE,..., a JSON object or @FILE.", job->label);
+        *equals = '\0';
+        status = assign_entry(job, *slot, *piece, equals + 1);
+    }
+    return status;
+}
+
 static int append_json(const struct assignment *job, json_object *list)
 {
     g_autoptr(json_object) value = NULL;
@@ -280,6 +313,8 @@ static int assign_at(const struct assignment *job, json_object *field, json_obje
         return assign_list(job, field, slot, path);
     if (*path)
         return assign_member(job, field, slot, path);
+    if (field_is(field, "map"))
+        return assign_map(job, field, slot);
     if (field_is(field, "struct") && (!*slot || is_object(*slot)))
         return assign_struct(job, field, slot);
     if (*slot)

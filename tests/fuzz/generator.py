@@ -168,7 +168,8 @@ class Generator:
 
     def plain_choices(self, name, sort):
         by_type = {"bool": [True, False], "fd": range(self.fd_count + 1), "device": self.devices,
-                   "gid": [*GIDS, MULTICAST_GID] if name == "gid" else GIDS, "json": [{}]}
+                   "gid": [*GIDS, MULTICAST_GID] if name == "gid" else GIDS, "json": [{}],
+                   "map": [{}, {"a": "b", "c": ""}, {"": "a"}, {"a": 1}, {"a": "n" * 257}]}
         by_name = next((texts for end, texts in TEXTS.items() if name.endswith(end)), None)
         return by_type.get(sort) or by_name or [
             "a", "b", f"n{self.random.randrange(1000)}", "n" * 128, "n" * 129, "root/a"]
