@@ -65,6 +65,8 @@ class Schema:
         if isinstance(value, Mapping):
             if sort in ("ref", "device") and (key := "id" if sort == "ref" else "name") in value:
                 return value[key]
+            if sort == "map":
+                return dict(value)
             fields = self.fields(node)
             return {name: self._encode(fields.get(name, {}), item, files)
                     for name, item in zip(map(protocol_name, value), value.values())}
