@@ -15,6 +15,7 @@ struct rd_mr {
     const struct rd_mr_source *source;
     uint64_t length;
     uint64_t iova;
+    bool is_read_only; /* its source may not be written, and `memory.fd` cannot do so */
 
     struct rd_memory memory; /* none unless its source is mapped */
     /* What the device has now, which in a transaction may lag behind the parameters. */
@@ -50,6 +51,9 @@ struct ibv_sge rd_sge_convert(const struct rd_sge *sge);
 uint64_t rd_sge_length(const struct rd_sge *sge);
 uint64_t rd_sge_iova(const struct rd_sge *sge);
 uint8_t *rd_sge_address(const struct rd_sge *sge); /* in an MR that is mapped */
+
+/* Refuses access that writes, if the MR is read-only. */
+int rd_mr_check_writing(const struct rd_object *mr, uint64_t access, struct rd_error *error);
 
 /* Refuses remote changes to memory that is not writable locally, as the verbs demand. */
 int rd_check_access(uint64_t access, struct rd_error *error);
