@@ -4,6 +4,7 @@
 #include "daemon/core/privilege.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/sweep.h"
+#include "daemon/core/wait.h"
 #include "daemon/declared/folder.h"
 #include "daemon/device/discovery.h"
 #include "daemon/fd_store.h"
@@ -181,6 +182,7 @@ static int stop(void)
     rd_service_stopping();
     rd_listeners_stop();
     rd_txns_stop();
+    rd_waits_stop();
     rd_connections_stop();
     /* A call that is under way must not find its device gone. */
     run_until(are_calls_over, CALL_PATIENCE_MS);

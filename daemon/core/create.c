@@ -88,7 +88,8 @@ static int plan_object(struct rd_txn *txn, const struct rd_method *method,
                        const GArray *references)
 {
     struct rd_session *session = txn->order.session;
-    bool persists = creation->persist || method->kind->always_persists || context->within;
+    bool persists = creation->persist || context->within ||
+                    (method->kind->persists_by_default && !creation->has_persist);
     struct rd_object *object = rd_object_add(method->kind, context, session->user,
                                              persists ? NULL : session, creation->name, params);
     struct rd_action *action = rd_plan_action(txn, &creation_type, method, object);
@@ -215,8 +216,6 @@ static int check_lifetime(struct rd_txn *txn, const struct rd_planned_step *step
     if (anchor)
         return rd_fail_param(&txn->error, "persist", "A %s in the context of %s always persists.",
                              kind->name, anchor->id);
-    if (kind->always_persists)
-        return rd_fail_param(&txn->error, "persist", "A %s always persists.", kind->name);
     return 0;
 }
 

@@ -84,7 +84,7 @@ struct rd_kind {
     bool holds_data;    /* declared state never replaces or drops one unless forced */
     /* Its context is only a turn, with NULL for a device, and its jobs get no capabilities. */
     bool has_no_device;
-    bool always_persists;
+    bool persists_by_default;
 
     /*
      * On the loop, before create and modify, and in a dry run. Objects it refers to may be only
@@ -175,6 +175,8 @@ struct rd_method {
     rd_call_fn answer;                     /* on the loop, with no device */
     /* On the loop: whether this call makes the edge that a parameter declares. NULL: always. */
     bool (*makes_edge)(const struct rd_call *call, const char *field);
+    /* On the loop, after it has failed as a request: the topic to wait for (wait.h), or NULL. */
+    const char *(*awaits)(struct json_object *params, const struct rd_error *error);
     /* On the loop, for one that runs transactions of its own. It ends in rd_request_answer(). */
     void (*start)(struct rd_request *request, const void *params);
 

@@ -61,8 +61,8 @@ static bool keep_for_create(struct rd_field *field, const void *data)
         field->required = kind->opens_context;
     if (kind->has_no_device && field->type == RD_TYPE_DEVICE)
         return false;
-    if (kind->always_persists && strcmp(field->name, "persist") == 0)
-        field->doc = "It always outlives this connection, so this can only be true";
+    if (kind->persists_by_default && strcmp(field->name, "persist") == 0)
+        field->doc = "Keep it when this connection closes, which is the default";
     if (field->type == RD_TYPE_REF && (kind->opens_context || kind->has_no_device))
         return false;
     return (field->type != RD_TYPE_REF && field->type != RD_TYPE_DEVICE) ||

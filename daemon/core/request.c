@@ -66,13 +66,32 @@ static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
     if (outcome->error) {
         rd_request_take_error(request, outcome);
         rd_text_clear(&request->text);
+        if (request->method->awaits && !outcome->is_time_out)
+            request->wait.topic = request->method->awaits(request->params, &request->error);
     }
-    rd_request_answer(request);
+    if (!request->wait.topic)
+        rd_request_answer(request);
 }
 
-static void on_finish(void *request)
+static void give_up_waiting(struct rd_request *request, int r)
 {
+    rd_fail(&request->error, -r, "%s cannot wait: %s.", request->method->name, g_strerror(-r));
+    rd_request_answer(request);
     rd_request_finish(request);
+}
+
+static void on_finish(void *data)
+{
+    struct rd_request *request = data;
+
+    if (!request->wait.topic)
+        return rd_request_finish(request);
+    rd_error_clear(&request->error);
+
+    int r = rd_wait_begin(&request->wait);
+
+    if (r < 0)
+        give_up_waiting(request, r);
 }
 
 struct rd_txn_order rd_request_order(struct rd_request *request)
@@ -118,19 +137,29 @@ static void start_own_way(struct rd_request *request)
     compute(request, decode, start_unless_refused);
 }
 
-void rd_request_start(struct rd_request *request)
+static void start_txn(struct rd_work *work)
 {
-    rd_session_ref(request->session);
-    request->result_fds = g_array_new(FALSE, FALSE, sizeof(int));
-    if (request->method->start)
-        return start_own_way(request);
-
+    struct rd_request *request = RD_CONTAINER(work, struct rd_request, wait.work);
     struct rd_txn_order order = rd_request_order(request);
 
+    if (request->wait.is_abandoned)
+        return give_up_waiting(request, -ECONNRESET);
+    request->wait = (struct rd_wait){.work = {.run = start_txn, .user = request->session->user},
+                                     .socket = request->session->socket,
+                                     .announcements = rd_wait_announcements()};
     request->step = (struct rd_step){.method = request->method, .params = request->params};
     order.steps = &request->step;
     order.step_count = 1;
     order.answered = on_answer;
     order.finished = on_finish;
     rd_txn_start(&order);
+}
+
+void rd_request_start(struct rd_request *request)
+{
+    rd_session_ref(request->session);
+    request->result_fds = g_array_new(FALSE, FALSE, sizeof(int));
+    if (request->method->start)
+        return start_own_way(request);
+    start_txn(&request->wait.work);
 }

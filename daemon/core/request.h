@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/core/txn.h"
+#include "daemon/core/wait.h"
 
 struct rd_request {
     /* The caller's. All that they point to must last until `finished`. */
@@ -24,6 +25,7 @@ struct rd_request {
     struct rd_step step;
     void *decoded;
     struct rd_job job;
+    struct rd_wait wait;
 };
 
 /* Both callbacks may come before this returns. */

@@ -8,6 +8,7 @@ struct rd_session {
     struct rd_user *user;
     enum rd_role role;
     pid_t pid;
+    int socket; /* its connection's, which is open while a request awaits its answer */
     bool applies_set;
     GArray *groups; /* gid_t, as the kernel recorded them when it connected; may be NULL */
 

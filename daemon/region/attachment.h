@@ -17,6 +17,7 @@ struct rd_attachment {
     struct rd_user *user;
     pid_t pid;
     int64_t since;
+    bool is_reader;                       /* it is in "allow_read", and has no `registration` */
     struct rd_registration *registration; /* NULL if it has the memory only */
     uint32_t epoch;                       /* of the context that it got; 0: none */
 

@@ -15,13 +15,18 @@
 enum name_part {
     NUMBER,
     UID,
-    IS_CAPPED,
+    FLAGS,
     PID,
     SINCE,
     DEVICE, /* counts from 1 among the devices of the region that it is stored under; 0: none */
     EPOCH,
     COMPANION, /* absent unless it came through one */
     NAME_PARTS
+};
+
+enum {
+    IS_CAPPED = 1,
+    IS_READER = 2,
 };
 
 static char *make_name(const struct rd_attachment *attachment)
@@ -35,10 +40,11 @@ static char *make_name(const struct rd_attachment *attachment)
     g_ptr_array_find(region->registrations, place, &index);
     if (region != attachment->region)
         g_snprintf(companion, sizeof(companion), "-%" PRIu64, attachment->region->object->number);
-    return rd_record_fd_name(region, NAME_PREFIX "%" PRIu64 "-%u-%d-%d-%" PRId64 "-%u-%u%s",
-                             attachment->number, attachment->user->uid, attachment->user->is_capped,
-                             attachment->pid, attachment->since, place ? index + 1 : 0,
-                             attachment->epoch, companion);
+    return rd_record_fd_name(
+        region, NAME_PREFIX "%" PRIu64 "-%u-%d-%d-%" PRId64 "-%u-%u%s", attachment->number,
+        attachment->user->uid,
+        attachment->user->is_capped * IS_CAPPED | attachment->is_reader * IS_READER,
+        attachment->pid, attachment->since, place ? index + 1 : 0, attachment->epoch, companion);
 }
 
 int rd_attachment_store(struct rd_attachment *attachment, struct rd_error *error)
@@ -97,7 +103,8 @@ static void inherit(struct rd_region *region, const char *name, const guint64 *p
     *attachment = (struct rd_attachment){
         .region = region,
         .number = parts[NUMBER],
-        .user = rd_user_of(parts[UID], parts[IS_CAPPED]),
+        .user = rd_user_of(parts[UID], parts[FLAGS] & IS_CAPPED),
+        .is_reader = parts[FLAGS] & IS_READER,
         .pid = (pid_t)parts[PID],
         .since = (int64_t)parts[SINCE],
         .registration = parts[DEVICE] ? region->registrations->pdata[parts[DEVICE] - 1] : NULL,

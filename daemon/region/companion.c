@@ -8,12 +8,16 @@ int rd_companion_check_allow(const struct rd_call *call)
 {
     const struct rd_region_params *params = call->params;
 
-    if (!params->share_with || params->allow.count == 0)
+    if (!params->share_with || params->allow.count + params->allow_read.count == 0)
         return 0;
-    rd_fail_param(call->error, "allow",
-                  "A region with \"share_with\" has no \"allow\" of its own, since whoever "
-                  "attaches to one region of a context can reach them all.");
-    return rd_error_hint(call->error, "The \"allow\" of region %s holds for both.",
+
+    const char *field = params->allow.count ? "allow" : "allow_read";
+
+    rd_fail_param(call->error, field,
+                  "A region with \"share_with\" has no \"%s\" of its own, since whoever "
+                  "attaches to one region of a context can reach them all.",
+                  field);
+    return rd_error_hint(call->error, "The \"%s\" of region %s holds for both.", field,
                          rd_region_label(params->share_with->extra));
 }
 
@@ -32,6 +36,8 @@ static int check_primary(const struct rd_call *call, const struct rd_region *pri
         return rd_error_hint(call->error, "Share with region %s, as it does.",
                              rd_region_label(primary->primary));
     }
+    if (rd_region_state(primary)->publication.replaced_by)
+        return rd_fail_param(call->error, "share_with", "Region %s has been replaced.", label);
     if (primary->registrations->len == 0)
         return rd_fail_param(call->error, "share_with",
                              "Region %s is on no device, so it has no context to share.", label);

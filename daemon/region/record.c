@@ -11,6 +11,7 @@
 #include "daemon/region/attachment.h"
 #include "daemon/region/companion.h"
 #include "daemon/region/pages.h"
+#include "daemon/region/replace.h"
 #include "daemon/region/resident_record.h"
 #include "daemon/store.h"
 #include "protocol/decode.h"
@@ -43,6 +44,7 @@
     X(SIZE, page_size, "Size of its pages", .required = true, .min = 1) \
     X(HEX, address, "Its iova; absent or 0 with offsets") \
     X(STRUCT(rd_region_guests), guests, "Who may attach", .required = true) \
+    X(STRUCT(rd_region_publication), publication, "Whether it is published, or replaced") \
     X(LIST(STRUCT(rd_registration_keys)), registrations, "Its devices", .required = true) \
     X(LIST(U32), places, "For each of those, its index among the primary's", .optional = true)
 RD_RESULT(stored_region, STORED_REGION);
@@ -67,6 +69,8 @@ static char *live_name(const struct rd_region *region)
 {
     g_autofree char *name = record_name(region->object->number);
 
+    if (region->is_draft)
+        return unfinished_name(region->object->number);
     return rd_regions_are_kept() ? g_steal_pointer(&name) : rd_unkept_name(name);
 }
 
@@ -117,7 +121,7 @@ static int write_record(const char *name, const struct rd_region *region,
     }
     rd_encode(&(struct rd_encoder){.out = text, .spell = rd_object_id}, stored_region_record(),
               &(struct stored_region){
-                  .name = object->first_name,
+                  .name = (char *)rd_replace_stored_name(region),
                   .owner_uid = object->owner->uid,
                   .owner_is_capped = object->owner->is_capped,
                   .params = *params,
@@ -125,6 +129,7 @@ static int write_record(const char *name, const struct rd_region *region,
                   .page_size = region->page_size,
                   .address = region->range.start,
                   .guests = rd_region_state(region)->guests,
+                  .publication = rd_region_state(region)->publication,
                   .registrations = {(struct rd_registration_keys *)keys->data, keys->len},
                   .places = {(uint32_t *)places->data, places->len},
                   .has_places = rd_region_is_companion(region),
@@ -137,7 +142,25 @@ int rd_record_update(const struct rd_region *region, const struct rd_region_para
 {
     g_autofree char *name = live_name(region);
 
+    if (region->is_draft && !rd_regions_are_kept())
+        return 0;
     return write_record(name, region, params, error);
+}
+
+int rd_record_commit(struct rd_region *region, struct rd_error *error)
+{
+    g_autofree char *name = record_name(region->object->number);
+    g_autofree char *unfinished = unfinished_name(region->object->number);
+    bool was_draft = region->is_draft;
+
+    region->is_draft = was_draft && rd_regions_are_kept();
+
+    int r = rd_record_update(region, rd_region_params(region), error);
+
+    if (r == 0 && region->is_draft)
+        r = rd_store_move(unfinished, name, error);
+    region->is_draft = was_draft && r < 0;
+    return r;
 }
 
 static int store_descriptors(struct rd_region *region, struct rd_error *error)
@@ -169,7 +192,7 @@ int rd_record_create(struct rd_region *region, struct rd_error *error)
 
     if (r == 0)
         r = store_descriptors(region, error);
-    return r < 0 ? r : rd_store_move(unfinished, name, error);
+    return r < 0 || region->is_draft ? r : rd_store_move(unfinished, name, error);
 }
 
 int rd_record_remove(const struct rd_region *region, struct rd_error *error)
@@ -240,6 +263,8 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
         rd_address_claim(rd_address_space_of_host(), stored->address, stored->size, &region->range);
     rd_region_state(region)->guests = stored->guests;
     stored->guests = (struct rd_region_guests){0};
+    rd_region_state(region)->publication = stored->publication;
+    stored->publication = (struct rd_region_publication){0};
     for (size_t i = 0; i < stored->registrations.count; i++) {
         struct rd_registration *registration = rd_registration_add(region, NULL, 0);
         struct rd_registration_keys *keys = &stored->registrations.items[i];
@@ -352,7 +377,7 @@ static void hold(uint64_t number, const struct stored_region *stored, int memory
         .state = RD_LOSS_HELD,
         .reason = reason,
         .record = record,
-        .scope = name && (!stored || stored->name) ? FOLDER : NULL,
+        .scope = memory_fd >= 0 && (stored ? stored->name : name) ? FOLDER : NULL,
         .memory_fd = &memory_fd,
         .give_up = give_up,
     });
@@ -483,5 +508,6 @@ void rd_records_restore(void)
     }
     if (knows_store)
         rd_residents_drop_stale();
+    rd_replacements_resume();
     rd_unkept_note_boot();
 }

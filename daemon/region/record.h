@@ -35,6 +35,8 @@ int rd_record_check_name(const char *name, struct rd_error *error);
 int rd_record_create(struct rd_region *region, struct rd_error *error);
 int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,
                      struct rd_error *error);
+/* An update, with which a draft's record leaves "unfinished" and it ceases to be a draft. */
+int rd_record_commit(struct rd_region *region, struct rd_error *error);
 int rd_record_remove(const struct rd_region *region, struct rd_error *error);
 void rd_record_drop_descriptors(const struct rd_region *region);
 

@@ -11,6 +11,7 @@
 #include "daemon/region/guest_objects.h"
 #include "daemon/region/pages.h"
 #include "daemon/region/progress.h"
+#include "daemon/region/publish.h"
 #include "daemon/region/record.h"
 #include "daemon/region/region_upkeep.h"
 #include "daemon/verbs/mr.h"
@@ -47,6 +48,7 @@ struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64
         .size = size,
         .page_size = page_size,
         .memory_fd = -1,
+        .is_draft = object->session != NULL,
         .primary = shared ? rd_object_ref(shared)->extra : region,
         .sharers = g_ptr_array_new(),
         .registrations = g_ptr_array_new_with_free_func((GDestroyNotify)rd_registration_free),
@@ -160,6 +162,8 @@ static int check(struct rd_call *call)
 
     if (r == 0)
         r = rd_allow_check(call);
+    if (r == 0)
+        r = rd_region_check_labels(call);
     if (r < 0)
         return r;
     if (call->changes)
@@ -343,6 +347,7 @@ static void detach(struct rd_object *object)
     struct rd_region *region = object->extra;
 
     rd_attachments_unwatch(region);
+    rd_region_wake_waiters(region);
     /* It runs after the destroy, and takes on the attachments that were handed over. */
     if (rd_region_is_companion(region))
         rd_region_ask_for_upkeep(region);
@@ -410,7 +415,7 @@ const struct rd_kind rd_region_kind = {
     .extra_size = sizeof(struct rd_region),
     .holds_data = true,
     .has_no_device = true,
-    .always_persists = true,
+    .persists_by_default = true,
     .check = check,
     .check_get = check_get,
     .complete_shown = rd_region_complete_shown,

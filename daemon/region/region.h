@@ -43,7 +43,12 @@ extern const struct rd_name rd_region_access_flags[], rd_addressing_names[];
     X(LIST(STRING), allow, \
       "Who may attach besides its owner and admins: user names or uids, and groups as @NAME or " \
       "@GID", \
-      .max = 1024, .modifiable = true, .always = true)
+      .max = 1024, .modifiable = true, .always = true) \
+    X(LIST(STRING), allow_read, \
+      "Like \"allow\", but these can only read the memory, and never get the shared context", \
+      .max = 1024, .modifiable = true, .always = true) \
+    X(TEXT_MAP, labels, "Short texts by name, such as a version or a checksum", .max = 64, \
+      .modifiable = true, .always = true)
 RD_PARAMS(rd_region_params, RD_REGION_PARAMS);
 
 #define RD_REGION_DEVICE(X) \
@@ -80,8 +85,17 @@ RD_RESULT(rd_region_guest_object, RD_REGION_GUEST_OBJECT);
 
 #define RD_REGION_GUESTS(X) \
     X(LIST(U32), allowed_uids, "The users in \"allow\"") \
-    X(LIST(U32), allowed_gids, "The groups in \"allow\"")
+    X(LIST(U32), allowed_gids, "The groups in \"allow\"") \
+    X(LIST(U32), reader_uids, "The users in \"allow_read\"") \
+    X(LIST(U32), reader_gids, "The groups in \"allow_read\"")
 RD_RESULT(rd_region_guests, RD_REGION_GUESTS);
+
+#define RD_REGION_PUBLICATION(X) \
+    X(BOOL, published, "Whether its bytes are final, so that it can only be read") \
+    X(STRING, replaces, "Id of the region whose name it took", .optional = true) \
+    X(STRING, replaced_by, "Id of the region that took its name; it goes with its last attacher", \
+      .optional = true)
+RD_RESULT(rd_region_publication, RD_REGION_PUBLICATION);
 
 #define RD_REGION_STATE(X) \
     X(SIZE, size, "How many bytes it has", .column = true) \
@@ -92,6 +106,8 @@ RD_RESULT(rd_region_guests, RD_REGION_GUESTS);
     X(LIST(STRUCT(rd_region_guest_object)), guest_objects, \
       "Other users' objects on its pages, such as MRs; the oldest 1000") \
     X(INLINE(rd_region_guests), guests, "") \
+    X(INLINE(rd_region_publication), publication, "") \
+    X(FLAGS(rd_region_access_flags), access, "What the devices and their peers may do with it") \
     X(BOOL, survives_restart, \
       "Whether the descriptor store has confirmed that it holds its memory, contexts and " \
       "attachers")
@@ -112,6 +128,9 @@ struct rd_region {
 
     GPtrArray *registrations; /* rd_registration; the array itself never changes */
     GPtrArray *attachments;   /* rd_attachment */
+
+    bool is_draft;        /* see publish.h */
+    const char *new_name; /* borrowed, while it takes another's; see replace.h */
 
     bool has_new_allow; /* until the upkeep has held guests' objects against it */
     bool has_unrecorded_keys;

@@ -4,6 +4,7 @@
 #include "daemon/fd_store.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/guest_objects.h"
+#include "daemon/region/publish.h"
 #include "daemon/region/record.h"
 #include "protocol/value.h"
 
@@ -25,6 +26,10 @@ uint64_t rd_region_reply_bytes(const struct rd_object *object,
 
     RD_EACH (entry, params->allow)
         bytes += strlen(*entry) + BYTES_PER_ID;
+    RD_EACH (entry, params->allow_read)
+        bytes += strlen(*entry) + BYTES_PER_ID;
+    RD_EACH (label, params->labels)
+        bytes += strlen(label->key) + strlen("\\u0000") * (strlen(label->text) + 1);
     if (object->phase != RD_LIVE)
         return bytes;
     return bytes + BYTES_PER_DEVICE * state->devices.count +
@@ -75,7 +80,7 @@ static bool is_confirmed(const struct rd_region *region)
 
 static bool survives_restart(const struct rd_region *region)
 {
-    return rd_regions_are_kept() && is_confirmed(region) &&
+    return rd_regions_are_kept() && !region->is_draft && is_confirmed(region) &&
            (!rd_region_is_companion(region) || is_confirmed(region->primary));
 }
 
@@ -88,6 +93,7 @@ void rd_region_publish(struct rd_region *region)
     rd_value_clear(rd_region_state_record(), &stale);
     state->size = region->size;
     state->page_size = region->page_size;
+    state->access = rd_region_access(region);
     state->survives_restart = survives_restart(region);
     RD_LIST_ALLOCATE(state->devices, region->registrations->len);
     for (size_t i = 0; i < state->devices.count; i++)

@@ -6,6 +6,7 @@
 #include "daemon/device/device.h"
 #include "daemon/fd_store.h"
 #include "daemon/region/handles.h"
+#include "daemon/region/publish.h"
 #include "daemon/region/record.h"
 #include "daemon/region/region_upkeep.h"
 #include "daemon/region/resident.h"
@@ -175,9 +176,9 @@ int rd_registration_create(struct rd_registration *registration, const struct rd
         is_companion(registration) ? registration->primary->pd : open_pd(registration->context);
     if (!registration->pd)
         return fail_and_close(registration, rd_errno(), "Opening a context for");
-    registration->mr = ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length,
-                                        registration->region->range.start,
-                                        rd_region_params(registration->region)->access);
+    registration->mr =
+        ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length,
+                         registration->region->range.start, rd_region_access(registration->region));
     if (!registration->mr) {
         int r = fail_and_close(registration, rd_errno(), "Registering");
 
@@ -273,8 +274,9 @@ void rd_registration_close(struct rd_registration *registration)
         g_clear_pointer(&registration->context->verbs, ibv_close_device);
 }
 
-static void destroy_windows(int context_fd)
+void rd_registration_destroy_windows(const struct rd_registration *registration)
 {
+    int context_fd = registration->mr->context->cmd_fd;
     g_autoptr(GArray) windows = rd_handles_new();
 
     rd_handles_list(context_fd, UVERBS_OBJECT_MW, windows);
@@ -290,7 +292,7 @@ void rd_registration_revoke(struct rd_registration *registration)
     if (registration->mr && rd_registration_is_shared(registration)) {
         /* An attacher's window would keep the memory within its peers' reach. */
         if (has_windows)
-            destroy_windows(registration->mr->context->cmd_fd);
+            rd_registration_destroy_windows(registration);
         if (ibv_dereg_mr(registration->mr) == 0)
             registration->mr = NULL;
     }

@@ -88,6 +88,9 @@ int rd_registration_import(struct rd_registration *registration);
 /* Lets go of the context, and leaves the MR to whoever else holds it. */
 void rd_registration_close(struct rd_registration *registration);
 
+/* Destroys every memory window in the context of one that is registered. */
+void rd_registration_destroy_windows(const struct rd_registration *registration);
+
 /* Destroys the MR for every attacher, and closes. */
 void rd_registration_revoke(struct rd_registration *registration);
 

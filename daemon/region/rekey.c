@@ -42,8 +42,8 @@ static int register_again(struct rd_registration *registration, const struct rd_
     if (!rd_registration_is_live(registration))
         return 0;
     errno = 0;
-    *other = ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length, 0,
-                              rd_region_access(region));
+    *other = ibv_reg_mr_iova2(registration->pd, mapping->address, mapping->length,
+                              region->range.start, rd_region_access(region));
     if (*other) {
         exchange(registration, other);
         return 0;

@@ -231,6 +231,7 @@ void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid
     connection->socket = socket;
     connection->charge = charge;
     connection->session = rd_session_new(user, role, pid);
+    connection->session->socket = socket;
     connection->session->groups = rd_peer_groups(socket);
     connection->session->on_event = resume;
     connection->session->data = connection;

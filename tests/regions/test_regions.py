@@ -108,7 +108,6 @@ def test_progress_is_reported_in_order(emulator, client):
     ({"numa_node": 1000}, "EINVAL", "numa_node"),
     ({"huge_page_size": "2MiB"}, "EINVAL", "huge_page_size"),
     ({"huge_pages": True, "huge_page_size": "3MiB"}, "EINVAL", "huge_page_size"),
-    ({"persist": False}, "EINVAL", "persist"),
 ])
 def test_bad_parameters_are_named(emulator, client, params, errno, field):
     error = client.fails(errno, "region.create", **{"name": "r", "size": MIB, **params})
