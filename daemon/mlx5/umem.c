@@ -5,6 +5,7 @@
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/wrapper.h"
 #include "daemon/region/importable.h"
+#include "daemon/region/publish.h"
 #include "daemon/verbs/mr.h"
 #include "protocol/spelling.h"
 
@@ -112,6 +113,9 @@ static int check(struct rd_call *call)
     uint64_t page = page_size(p);
     int r = rd_need_devx(call, FEATURE);
 
+    if (r == 0 && p->region && rd_region_is_published(p->region->extra))
+        r = rd_fail(call->error, EACCES, "%s is published, and a UMEM could write to it.",
+                    p->region->id);
     if (r == 0)
         r = measure(call, umem);
     if (r == 0 && p->offset % page != 0)

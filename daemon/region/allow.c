@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From the names in "allow" to ids, and from ids to a verdict on a session. */
+/* From the names in "allow" and "allow_read" to ids, and from ids to a verdict on a session. */
 #include "daemon/region/allow.h"
 
 #include "protocol/value.h"
@@ -14,30 +14,48 @@
 #define MAX_ID_DIGITS 10
 #define MAX_LIST_BYTES (32 << 10)
 
-int rd_allow_check(const struct rd_call *call)
+/* One of the two lists. */
+struct names {
+    const char *field;
+    char *const *items;
+    size_t count;
+};
+
+#define NAMES(params, list) ((struct names){#list, (params)->list.items, (params)->list.count})
+
+/* The ids of users, and those of groups, are in the order of their entries. */
+struct ids {
+    GArray *uids, *gids;
+};
+
+static int check_names(struct names names, struct rd_error *error)
 {
-    const struct rd_region_params *params = call->params;
     size_t bytes = 0;
 
-    /* A set is an admin's, and one that is stored must apply again after a reboot. */
-    if (call->session->applies_set)
-        return 0;
-    RD_EACH (entry, params->allow) {
+    RD_EACH (entry, names) {
         const char *name = *entry + (**entry == '@');
         size_t length = strlen(name);
 
         if (length > MAX_ID_DIGITS && strspn(name, "0123456789") == length)
-            return rd_fail_param(
-                call->error, "allow",
-                "A uid or gid has at most %d digits, and one in \"allow\" has %zu.", MAX_ID_DIGITS,
-                length);
+            return rd_fail_param(error, names.field,
+                                 "A uid or gid has at most %d digits, and one in \"%s\" has %zu.",
+                                 MAX_ID_DIGITS, names.field, length);
         bytes += length;
     }
     if (bytes <= MAX_LIST_BYTES)
         return 0;
-    rd_fail_param(call->error, "allow", "The names in \"allow\" take more than %d bytes in all.",
-                  MAX_LIST_BYTES);
-    return rd_error_hint(call->error, "Put the users in a group, and allow that.");
+    rd_fail_param(error, names.field, "The names in \"%s\" take more than %d bytes in all.",
+                  names.field, MAX_LIST_BYTES);
+    return rd_error_hint(error, "Put the users in a group, and allow that.");
+}
+
+int rd_allow_check(const struct rd_call *call)
+{
+    const struct rd_region_params *params = call->params;
+    /* A set is an admin's, and one that is stored must apply again after a reboot. */
+    int r = call->session->applies_set ? 0 : check_names(NAMES(params, allow), call->error);
+
+    return r < 0 ? r : check_names(NAMES(params, allow_read), call->error);
 }
 
 static bool parse_id(const char *name, uint32_t *id)
@@ -50,24 +68,71 @@ static bool parse_id(const char *name, uint32_t *id)
     return true;
 }
 
-static void set_guests(struct rd_region_guests *guests, GArray *uids, GArray *gids)
+/* Gives the id for a name in a list, which has an "@" before it if it is a group's. */
+typedef bool (*find_id_fn)(const char *entry, void *data, uint32_t *id);
+
+/* Returns the first entry that has no id, or NULL. The caller frees the arrays in either case. */
+static const char *find_ids(struct names names, find_id_fn find, void *data, struct ids *ids)
 {
-    rd_value_clear(rd_region_guests_record(), guests);
-    guests->allowed_uids.items = g_array_steal(uids, &guests->allowed_uids.count);
-    guests->allowed_gids.items = g_array_steal(gids, &guests->allowed_gids.count);
+    *ids = (struct ids){g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                        g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+    RD_EACH (entry, names) {
+        bool is_group = **entry == '@';
+        uint32_t id;
+
+        if (!parse_id(*entry + is_group, &id) && !find(*entry, data, &id))
+            return *entry;
+        g_array_append_val(is_group ? ids->gids : ids->uids, id);
+    }
+    return NULL;
 }
 
-static bool find_id(const char *name, bool is_group, char *strings, uint32_t *id)
+static void free_ids(struct ids ids)
+{
+    g_array_unref(ids.uids);
+    g_array_unref(ids.gids);
+}
+
+static int refuse_unknown(const char *field, const char *entry, struct rd_error *error)
+{
+    bool is_group = *entry == '@';
+
+    rd_fail_param(error, field, "There is no %s \"%.100s\".", is_group ? "group" : "user",
+                  entry + is_group);
+    return rd_error_hint(error, "Write users as NAME or UID, and groups as @NAME or @GID.");
+}
+
+static int find_guests(const struct rd_region_params *params, find_id_fn find, void *data,
+                       struct rd_region_guests *guests, struct rd_error *error)
+{
+    struct ids writers, readers;
+    const char *writer = find_ids(NAMES(params, allow), find, data, &writers);
+    const char *reader = find_ids(NAMES(params, allow_read), find, data, &readers);
+    int r = 0;
+
+    if (writer || reader) {
+        r = refuse_unknown(writer ? "allow" : "allow_read", writer ? writer : reader, error);
+    } else {
+        rd_value_clear(rd_region_guests_record(), guests);
+        guests->allowed_uids.items = g_array_steal(writers.uids, &guests->allowed_uids.count);
+        guests->allowed_gids.items = g_array_steal(writers.gids, &guests->allowed_gids.count);
+        guests->reader_uids.items = g_array_steal(readers.uids, &guests->reader_uids.count);
+        guests->reader_gids.items = g_array_steal(readers.gids, &guests->reader_gids.count);
+    }
+    free_ids(writers);
+    free_ids(readers);
+    return r;
+}
+
+static bool ask_name_service(const char *entry, void *strings, uint32_t *id)
 {
     struct passwd user_entry, *user = NULL;
     struct group group_entry, *group = NULL;
 
-    if (parse_id(name, id))
-        return true;
-    if (is_group)
-        getgrnam_r(name, &group_entry, strings, ENTRY_BYTES, &group);
+    if (*entry == '@')
+        getgrnam_r(entry + 1, &group_entry, strings, ENTRY_BYTES, &group);
     else
-        getpwnam_r(name, &user_entry, strings, ENTRY_BYTES, &user);
+        getpwnam_r(entry, &user_entry, strings, ENTRY_BYTES, &user);
     if (user || group)
         *id = user ? user->pw_uid : group->gr_gid;
     return user || group;
@@ -76,90 +141,106 @@ static bool find_id(const char *name, bool is_group, char *strings, uint32_t *id
 int rd_allow_resolve(const struct rd_region_params *params, struct rd_region_guests *guests,
                      struct rd_error *error)
 {
-    g_autoptr(GArray) uids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    g_autoptr(GArray) gids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autofree char *strings = g_malloc(ENTRY_BYTES);
 
-    RD_EACH (entry, params->allow) {
-        bool is_group = **entry == '@';
-        const char *name = *entry + is_group;
-        uint32_t id;
-
-        if (!find_id(name, is_group, strings, &id)) {
-            rd_fail_param(error, "allow", "There is no %s \"%.100s\".", is_group ? "group" : "user",
-                          name);
-            return rd_error_hint(error, "Write users as NAME or UID, and groups as @NAME or @GID.");
-        }
-        g_array_append_val(is_group ? gids : uids, id);
-    }
-    set_guests(guests, uids, gids);
-    return 0;
+    return find_guests(params, ask_name_service, strings, guests, error);
 }
 
-/* Entry -> its id. The ids of users, and those of groups, are in the order of their entries. */
-static GHashTable *shown_ids(const struct rd_object *region)
+static void note_ids(GHashTable *known, struct names names, struct rd_list uids,
+                     struct rd_list gids)
 {
-    const struct rd_region_params *params = region->shown_params;
-    const struct rd_region_guests *guests =
-        &((struct rd_region_state *)region->shown_state)->guests;
-    GHashTable *ids = g_hash_table_new(g_str_hash, g_str_equal);
     size_t users = 0, groups = 0;
 
-    RD_EACH (entry, params->allow) {
-        if (**entry == '@' && groups < guests->allowed_gids.count)
-            g_hash_table_insert(ids, *entry, &guests->allowed_gids.items[groups++]);
-        else if (**entry != '@' && users < guests->allowed_uids.count)
-            g_hash_table_insert(ids, *entry, &guests->allowed_uids.items[users++]);
+    RD_EACH (entry, names) {
+        if (**entry == '@' && groups < gids.count)
+            g_hash_table_insert(known, *entry, (uint32_t *)gids.items + groups++);
+        else if (**entry != '@' && users < uids.count)
+            g_hash_table_insert(known, *entry, (uint32_t *)uids.items + users++);
     }
-    return ids;
 }
+
+static bool look_up(const char *entry, void *known, uint32_t *id)
+{
+    const uint32_t *found = g_hash_table_lookup(known, entry);
+
+    if (found)
+        *id = *found;
+    return found != NULL;
+}
+
+#define LIST_OF(list) ((struct rd_list){(list).items, (list).count})
 
 bool rd_allow_predict(const struct rd_object *region, const struct rd_region_params *params,
                       struct rd_region_guests *guests)
 {
-    g_autoptr(GArray) uids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    g_autoptr(GArray) gids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    g_autoptr(GHashTable) known = shown_ids(region);
+    g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
+    const struct rd_region_params *before = region->shown_params;
+    const struct rd_region_guests *ids = &((struct rd_region_state *)region->shown_state)->guests;
+    struct rd_error unknown = {0};
 
-    RD_EACH (entry, params->allow) {
-        bool is_group = **entry == '@';
-        const uint32_t *known_id = g_hash_table_lookup(known, *entry);
-        uint32_t id = known_id ? *known_id : 0;
+    note_ids(known, NAMES(before, allow), LIST_OF(ids->allowed_uids), LIST_OF(ids->allowed_gids));
+    note_ids(known, NAMES(before, allow_read), LIST_OF(ids->reader_uids),
+             LIST_OF(ids->reader_gids));
 
-        if (!known_id && !parse_id(*entry + is_group, &id))
-            return false;
-        g_array_append_val(is_group ? gids : uids, id);
-    }
-    set_guests(guests, uids, gids);
-    return true;
+    int r = find_guests(params, look_up, known, guests, &unknown);
+
+    rd_error_clear(&unknown);
+    return r == 0;
 }
 
-static bool has_group(const GArray *groups, gid_t gid)
+static bool has_id(struct rd_list ids, uint32_t id)
+{
+    for (size_t i = 0; i < ids.count; i++) {
+        if (((const uint32_t *)ids.items)[i] == id)
+            return true;
+    }
+    return false;
+}
+
+static bool includes(struct rd_list uids, struct rd_list gids, uid_t uid, const GArray *groups)
 {
     for (guint i = 0; groups && i < groups->len; i++) {
-        if (g_array_index(groups, gid_t, i) == gid)
+        if (has_id(gids, g_array_index(groups, gid_t, i)))
             return true;
     }
-    return false;
+    return has_id(uids, uid);
 }
 
-bool rd_allow_includes(const struct rd_region_guests *guests, uid_t uid, const GArray *groups)
+enum rd_admission rd_allow_admission(const struct rd_region_guests *guests, uid_t uid,
+                                     const GArray *groups)
 {
-    RD_EACH (allowed, guests->allowed_uids) {
-        if (*allowed == uid)
-            return true;
-    }
-    RD_EACH (allowed, guests->allowed_gids) {
-        if (has_group(groups, *allowed))
-            return true;
-    }
-    return false;
+    if (includes(LIST_OF(guests->allowed_uids), LIST_OF(guests->allowed_gids), uid, groups))
+        return RD_MAY_WRITE;
+    if (includes(LIST_OF(guests->reader_uids), LIST_OF(guests->reader_gids), uid, groups))
+        return RD_MAY_READ;
+    return RD_NOT_ADMITTED;
 }
 
-bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session)
+static enum rd_admission shown_admission(const struct rd_object *region,
+                                         const struct rd_session *session)
 {
     const struct rd_region *primary = ((const struct rd_region *)region->extra)->primary;
     const struct rd_region_state *state = primary->object->shown_state;
 
-    return rd_allow_includes(&state->guests, session->user->uid, session->groups);
+    return rd_allow_admission(&state->guests, session->user->uid, session->groups);
+}
+
+bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session)
+{
+    return shown_admission(region, session) != RD_NOT_ADMITTED;
+}
+
+bool rd_allow_is_reader(const struct rd_object *region, const struct rd_session *session)
+{
+    return !rd_session_sees(session, region->owner) &&
+           shown_admission(region, session) != RD_MAY_WRITE;
+}
+
+int rd_allow_check_not_reader(struct rd_call *call)
+{
+    if (!rd_allow_is_reader(call->object, call->session))
+        return 0;
+    return rd_fail(call->error, EPERM, "%s may only read region %s, and %s concerns its context.",
+                   call->session->user->name, rd_region_label(call->object->extra),
+                   call->method->name);
 }

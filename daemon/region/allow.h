@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* A region's "allow" list. */
+/* A region's "allow" and "allow_read" lists. */
 #pragma once
 
 #include "daemon/region/region.h"
+
+enum rd_admission {
+    RD_NOT_ADMITTED,
+    RD_MAY_READ,
+    RD_MAY_WRITE,
+};
 
 /* On the loop: refuses a list that would take undue room in the region's record. */
 int rd_allow_check(const struct rd_call *call);
@@ -16,6 +22,15 @@ bool rd_allow_predict(const struct rd_object *region, const struct rd_region_par
                       struct rd_region_guests *guests);
 
 /* `groups` has gid_t, and may be NULL. */
-bool rd_allow_includes(const struct rd_region_guests *guests, uid_t uid, const GArray *groups);
+enum rd_admission rd_allow_admission(const struct rd_region_guests *guests, uid_t uid,
+                                     const GArray *groups);
+
+/* The rest is for the loop, and goes by what is shown. */
 
 bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session);
+
+/* For a session that sees the region: whether that is only through "allow_read". */
+bool rd_allow_is_reader(const struct rd_object *region, const struct rd_session *session);
+
+/* A method's check that keeps those from the shared context. */
+int rd_allow_check_not_reader(struct rd_call *call);

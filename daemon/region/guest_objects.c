@@ -4,7 +4,9 @@
 
 #include "daemon/core/sweep.h"
 #include "daemon/region/allow.h"
+#include "daemon/region/publish.h"
 #include "daemon/region/resident.h"
+#include "daemon/verbs/mr.h"
 #include "protocol/value.h"
 
 #include <string.h>
@@ -51,8 +53,9 @@ void rd_guest_objects_note_caller(struct rd_region *region, const struct rd_sess
                             session->groups ? g_array_ref(session->groups) : NULL);
 }
 
-static GHashTable *users_left_out(const struct rd_region *primary,
-                                  const struct rd_region_guests *guests)
+/* Those of the guests with objects whom the lists give less than `needed`. */
+static GHashTable *users_below(const struct rd_region *primary,
+                               const struct rd_region_guests *guests, enum rd_admission needed)
 {
     GHashTable *users = g_hash_table_new(NULL, NULL);
     GHashTableIter all;
@@ -62,17 +65,24 @@ static GHashTable *users_left_out(const struct rd_region *primary,
         return users;
     g_hash_table_iter_init(&all, primary->guest_groups);
     while (g_hash_table_iter_next(&all, &user, &groups)) {
-        if (!rd_allow_includes(guests, ((struct rd_user *)user)->uid, groups))
+        if (rd_allow_admission(guests, ((struct rd_user *)user)->uid, groups) < needed)
             g_hash_table_add(users, user);
     }
     return users;
 }
 
-/* The primary's "allow" holds for its companions too. */
+static bool only_reads(const struct rd_object *object)
+{
+    return strcmp(object->kind->name, "mr") == 0 &&
+           ((const struct rd_mr *)object->extra)->is_read_only;
+}
+
+/* The primary's lists hold for its companions too. */
 static GPtrArray *objects_left_out(const struct rd_region *primary,
                                    const struct rd_region_guests *guests)
 {
-    g_autoptr(GHashTable) users = users_left_out(primary, guests);
+    g_autoptr(GHashTable) strangers = users_below(primary, guests, RD_MAY_READ);
+    g_autoptr(GHashTable) non_writers = users_below(primary, guests, RD_MAY_WRITE);
     GPtrArray *objects = g_ptr_array_new();
 
     RD_EACH_IN (rd_region, sharer, primary->sharers) {
@@ -80,7 +90,8 @@ static GPtrArray *objects_left_out(const struct rd_region *primary,
         {
             struct rd_object *object = guest_object_at(link);
 
-            if (object && g_hash_table_contains(users, object->owner))
+            if (object &&
+                g_hash_table_contains(only_reads(object) ? strangers : non_writers, object->owner))
                 g_ptr_array_add(objects, object);
         }
     }
@@ -104,6 +115,8 @@ void rd_guest_objects_evict_uninvited(const struct rd_region *primary)
 
     RD_EACH_IN (rd_object, object, objects)
         rd_sweep_evicted(object);
+    RD_EACH_IN (rd_region, sharer, primary->sharers)
+        rd_region_wake_waiters(sharer);
 }
 
 void rd_guest_objects_show(const struct rd_object *region)

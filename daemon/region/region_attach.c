@@ -1,17 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 /* region.attach and region.detach. */
 #include "daemon/core/counter.h"
+#include "daemon/core/registry.h"
 #include "daemon/device/device.h"
+#include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
+#include "daemon/region/publish.h"
 #include "daemon/region/region_upkeep.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <json.h>
+#include <string.h>
 
 #define ATTACH_REQUEST(X) \
     X(REF(region), id, "Id or name of the region", .required = true) \
     X(DEVICE, device, "Which of its devices to use; by default the first that is there") \
-    X(BOOL, memory_only, "Use no device, and get only the memory")
+    X(BOOL, memory_only, "Use no device, and get only the memory") \
+    X(BOOL, wait, "Attach only to a published region, and wait until there is one of that name")
 RD_PARAMS(attach_request, ATTACH_REQUEST);
 
 #define REGION_ATTACHMENT(X) \
@@ -23,7 +29,15 @@ RD_PARAMS(attach_request, ATTACH_REQUEST);
     X(FLAGS(rd_region_access_flags), access, "What it is registered for") \
     X(ENUM(rd_addressing_names), addressing, "What work requests give") \
     X(HEX, address, "The iova of its first byte, and where to map it; 0 with offsets") \
+    X(SIZE, requested_size, "How many of those it was created with; the rest fills a huge page") \
+    X(BOOL, published, "Whether its bytes are final") \
+    X(BOOL, read_only, "Whether memory_fd can only read: it is published, or you may only read") \
+    X(TEXT_MAP, labels, "Its labels") \
     X(OWNED_FD, memory_fd, "The memfd") \
+    X(OWNED_FD, pin_fd, \
+      "The memfd, writable, if you are trusted and must register a published region yourself. " \
+      "Linux 6.1 registers only mappings that can be written", \
+      .optional = true) \
     X(OWNED_FD, liveness_fd, "A pipe; you are attached until every copy of this is closed") \
     X(DEVICE, device, "The device; null if you have only the memory", .nullable = true) \
     X(GUID, node_guid, "The device's GUID", .optional = true) \
@@ -97,13 +111,51 @@ static int choose_registration(struct rd_call *call, struct rd_registration **ch
     return rd_error_field(call->error, "device");
 }
 
+static int check_ready(const struct rd_call *call)
+{
+    const struct attach_request *request = call->params;
+    const struct rd_region *region = call->object->extra;
+    int r = rd_region_check_open(region, call->session, call->error);
+
+    if (r < 0 || !request->wait || rd_region_is_published(region))
+        return r;
+    rd_fail(call->error, EAGAIN, "Region %s is not published.", rd_region_label(region));
+    return rd_error_hint(call->error, "A step of a transaction cannot wait.");
+}
+
+/* A name may yet come to exist, but an id never does. Waiters are woken by the bare name. */
+static const char *awaited_region(struct json_object *params, const struct rd_error *error)
+{
+    const char *id = json_object_get_string(json_object_object_get(params, "id"));
+    bool is_missing = error->number == ENOENT && g_strcmp0(error->data.field, "id") == 0;
+
+    if (!id || !json_object_get_boolean(json_object_object_get(params, "wait")))
+        return NULL;
+
+    const char *slash = strrchr(id, '/'), *name = slash ? slash + 1 : id;
+    struct rd_error invalid = {0};
+    bool can_come = is_missing && *name && rd_check_object_name(name, &invalid) == 0;
+
+    rd_error_clear(&invalid);
+    return can_come || error->number == EAGAIN ? name : NULL;
+}
+
+/* What the check leaves for the worker. */
+struct attach_plan {
+    struct rd_attachment who;
+    const struct rd_registration *chosen; /* a reader is told its device, but has no part in it */
+};
+
 static int check_attach(struct rd_call *call)
 {
     struct rd_session *session = call->session;
-    struct rd_attachment *who = call->saved = g_new0(struct rd_attachment, 1);
-    int r = rd_call_reserve(call, rd_charge_for(session->user, RD_DESCRIPTORS),
-                            RD_ATTACHMENT_DESCRIPTORS);
+    struct attach_plan *plan = call->saved = g_new0(struct attach_plan, 1);
+    struct rd_attachment *who = &plan->who;
+    int r = check_ready(call);
 
+    if (r == 0)
+        r = rd_call_reserve(call, rd_charge_for(session->user, RD_DESCRIPTORS),
+                            RD_ATTACHMENT_DESCRIPTORS);
     if (r < 0)
         return r;
     *who = (struct rd_attachment){
@@ -112,10 +164,14 @@ static int check_attach(struct rd_call *call)
         .user = session->user,
         .pid = session->pid,
         .since = g_get_real_time(),
+        .is_reader = rd_allow_is_reader(call->object, session),
     };
     r = choose_registration(call, &who->registration);
     if (r < 0)
         return r;
+    plan->chosen = who->is_reader ? g_steal_pointer(&who->registration) : who->registration;
+    RD_EACH (label, rd_region_params(who->region)->labels)
+        call->reply_bytes += strlen(label->key) + strlen("\\u0000") * (strlen(label->text) + 1);
     return rd_call_reserve(call, rd_charge_in(session->user, rd_region_store_pool()),
                            who->registration ? RD_ATTACHMENT_DESCRIPTORS : 1);
 }
@@ -128,16 +184,40 @@ static int copy_fd(int fd, int *field, bool *has_field)
     return *has_field ? 0 : rd_errno();
 }
 
+static int describe_memory(const struct rd_attachment *attachment, struct region_attachment *result,
+                           struct rd_error *error)
+{
+    const struct rd_region *region = attachment->region;
+    const struct rd_region_params *params = rd_region_params(region);
+
+    result->requested_size = params->size;
+    result->published = rd_region_is_published(region);
+    result->read_only = result->published || attachment->is_reader;
+    result->access = params->access & ~(uint64_t)(result->read_only ? RD_WRITING_ACCESS : 0);
+    RD_LIST_ALLOCATE(result->labels, params->labels.count);
+    for (size_t i = 0; i < params->labels.count; i++)
+        result->labels.items[i] = (struct rd_pair){g_strdup(params->labels.items[i].key),
+                                                   g_strdup(params->labels.items[i].text)};
+    if (!result->read_only)
+        return copy_fd(region->memory_fd, &result->memory_fd, &result->has_memory_fd);
+    RD_SET(result, memory_fd, rd_region_open_read_only(region, error));
+    return MIN(result->memory_fd, 0);
+}
+
 static int describe_context(const struct rd_attachment *attachment,
+                            const struct rd_registration *registration,
                             struct region_attachment *result)
 {
-    const struct rd_registration *registration = attachment->registration;
     const struct rd_registration_keys *keys = &registration->keys;
 
     result->device = g_strdup(registration->context->device->name);
     RD_SET(result, node_guid, keys->node_guid);
-    if (!rd_registration_is_shared(registration))
+    if (attachment->is_reader)
         return 0;
+    if (!rd_registration_is_shared(registration))
+        return result->read_only
+                   ? copy_fd(attachment->region->memory_fd, &result->pin_fd, &result->has_pin_fd)
+                   : 0;
     RD_SET(result, epoch, keys->epoch);
     RD_SET(result, pd_handle, keys->pd_handle);
     RD_SET(result, mr_handle, keys->mr_handle);
@@ -155,13 +235,14 @@ static int attach(struct rd_call *call)
 {
     struct region_attachment *result = call->result;
     struct rd_region *region = call->object->extra;
+    const struct attach_plan *plan = call->saved;
     struct rd_attachment *attachment;
     int write_end;
 
     /* A successor must not meet the QPs of one whose end the loop has yet to notice. */
     rd_attachments_reap(region);
 
-    int r = rd_attachment_begin(call->saved, &attachment, &write_end, call->error);
+    int r = rd_attachment_begin(&plan->who, &attachment, &write_end, call->error);
 
     if (r < 0)
         return r;
@@ -173,10 +254,9 @@ static int attach(struct rd_call *call)
     result->page_size = region->page_size;
     result->addressing = rd_region_params(region)->addressing;
     result->address = region->range.start;
-    result->access = rd_region_params(region)->access;
-    r = copy_fd(region->memory_fd, &result->memory_fd, &result->has_memory_fd);
-    if (r == 0 && attachment->registration)
-        r = describe_context(attachment, result);
+    r = describe_memory(attachment, result, call->error);
+    if (r == 0 && plan->chosen)
+        r = describe_context(attachment, plan->chosen, result);
     if (r < 0) {
         rd_attachment_end(attachment);
         g_ptr_array_remove(region->attachments, attachment);
@@ -250,6 +330,7 @@ static const struct rd_method methods[] = {
         .for_guests = true,
         .check = check_attach,
         .run = attach,
+        .awaits = awaited_region,
         .publish = publish,
     },
     {

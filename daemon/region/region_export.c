@@ -2,6 +2,7 @@
 /* region.export: what an attacher needs to import an object in the region's context. */
 #include "daemon/mlx5/devx_obj.h"
 #include "daemon/mlx5/umem.h"
+#include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/importable.h"
 #include "daemon/verbs/dm.h"
@@ -70,8 +71,10 @@ static int find_resident(struct rd_call *call)
         return rd_error_field(call->error, "attachment");
     }
 
-    int r = check_attachment(call, attachment);
+    int r = rd_allow_check_not_reader(call);
 
+    if (r == 0)
+        r = check_attachment(call, attachment);
     if (r < 0)
         return r;
     RD_EACH_IN (rd_resident, resident, attachment->registration->primary->residents) {

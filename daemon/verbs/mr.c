@@ -115,6 +115,8 @@ static int check(struct rd_call *call)
     struct rd_mr *mr = call->object->extra;
     int r = call->changes ? check_change(call, mr) : check_new(call, mr);
 
+    if (r == 0)
+        r = rd_mr_check_writing(call->object, rd_mr_access(call->object), call->error);
     return r < 0 ? r : rd_check_access(rd_mr_access(call->object), call->error);
 }
 

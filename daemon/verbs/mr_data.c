@@ -171,6 +171,8 @@ static int check_write(struct rd_call *call)
     struct rd_sge range = range_to_write(call->params);
     int r = check_mapped(call);
 
+    if (r == 0)
+        r = rd_mr_check_writing(call->object, IBV_ACCESS_LOCAL_WRITE, call->error);
     return r < 0 ? r : check_range(&range, "offset", call->error);
 }
 

@@ -3,7 +3,9 @@
 #include "daemon/verbs/mr_source.h"
 
 #include "daemon/device/device.h"
+#include "daemon/region/allow.h"
 #include "daemon/region/guest_objects.h"
+#include "daemon/region/publish.h"
 #include "daemon/verbs/dm.h"
 #include "protocol/spelling.h"
 #include "protocol/value.h"
@@ -159,8 +161,12 @@ static int measure_region(struct rd_call *call, struct rd_mr *mr)
 {
     const struct rd_mr_params *p = call->params;
     struct rd_region *region = p->region->extra;
-    int r = take_range(call, mr, region->size);
+    int r = rd_region_check_open(region, call->session, call->error);
 
+    if (r == 0)
+        r = take_range(call, mr, region->size);
+    mr->is_read_only =
+        rd_region_is_published(region) || rd_allow_is_reader(p->region, call->session);
     /* So that a byte has one address, whichever key a peer reaches it with. */
     if (!p->has_iova && region->range.start && !(p->access & IBV_ACCESS_ZERO_BASED))
         mr->iova = region->range.start + p->offset;
@@ -180,7 +186,29 @@ static int map_region(struct rd_call *call, struct rd_mr *mr)
     /* Huge pages can only be unmapped whole. */
     uint64_t length = (mr->length + region->page_size - 1) / region->page_size * region->page_size;
 
-    return rd_memory_adopt(&mr->memory, region->memory_fd, p->offset, length, call->error);
+    int r = rd_memory_adopt(&mr->memory, region->memory_fd, p->offset, length, call->error);
+
+    if (r < 0 || !mr->is_read_only)
+        return r;
+
+    /* The mapping stays writable, since Linux 6.1 registers no other. mr.fd passes this on. */
+    int fd = rd_region_open_read_only(region, call->error);
+
+    if (fd < 0)
+        return fd;
+    close(mr->memory.fd);
+    mr->memory.fd = fd;
+    return 0;
+}
+
+int rd_mr_check_writing(const struct rd_object *mr, uint64_t access, struct rd_error *error)
+{
+    const struct rd_object *region = ((const struct rd_mr_params *)mr->params)->region;
+
+    if (!((const struct rd_mr *)mr->extra)->is_read_only || !(access & RD_WRITING_ACCESS))
+        return 0;
+    rd_fail(error, EACCES, "An MR of %s on %s can only read it.", mr->owner->name, region->id);
+    return rd_error_hint(error, "The region is published, or that user is only in \"allow_read\".");
 }
 
 /* Asking an unknown descriptor for its size could wait on a file server, so the client tells. */
