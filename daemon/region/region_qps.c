@@ -2,6 +2,7 @@
 /* region.qps and region.set_sched: the QPs that attachers have made, and their leaves. */
 #include "daemon/device/device.h"
 #include "daemon/mlx5/sched.h"
+#include "daemon/region/allow.h"
 #include "daemon/region/membership.h"
 #include "daemon/region/resident.h"
 #include "daemon/settings.h"
@@ -285,6 +286,7 @@ static const struct rd_method methods[] = {
         .for_guests = true,
         .effect = RD_READS,
         .reply_bytes = 16 * RD_MIB,
+        .check = rd_allow_check_not_reader,
         .run = list_qps,
     },
     {
