@@ -23,6 +23,12 @@ enum rdmad_attach_flags {
     RDMAD_ATTACH_MEMORY_ONLY = 1 << 0,
     /* Fail with -EOPNOTSUPP rather than register the memory in this process. */
     RDMAD_ATTACH_MUST_SHARE = 1 << 1,
+    /*
+     * Attach only to a published region, and wait until there is one of that name. With a NULL
+     * `client` the wait has no limit, and else that of rdmad_set_timeout(); close a connection on
+     * which it has timed out. It fails with -ESHUTDOWN if the daemon stops.
+     */
+    RDMAD_ATTACH_PUBLISHED = 1 << 2,
 };
 
 /* What went wrong, in a sentence or two. */
@@ -87,6 +93,17 @@ int rdmad_region_populate(const struct rdmad_region *region, size_t offset, size
 
 /* Whether the MR is the daemon's, with keys that outlive this process, or one made here. */
 bool rdmad_region_is_shared(const struct rdmad_region *region);
+
+/* These three tell how the region was when this process attached. */
+
+/* Whether its bytes are final. */
+bool rdmad_region_is_published(const struct rdmad_region *region);
+
+/* Whether the mapping and the MR only read: it is published, or the user is in "allow_read". */
+bool rdmad_region_is_read_only(const struct rdmad_region *region);
+
+/* The text of a label, which lasts until the detach; NULL if there is none of that name. */
+const char *rdmad_region_label(const struct rdmad_region *region, const char *name);
 
 /*
  * A shared context outlives this process, and so would its QPs. The daemon destroys those that are

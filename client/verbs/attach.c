@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define KNOWN_FLAGS (RDMAD_ATTACH_MEMORY_ONLY | RDMAD_ATTACH_MUST_SHARE)
+#define KNOWN_FLAGS (RDMAD_ATTACH_MEMORY_ONLY | RDMAD_ATTACH_MUST_SHARE | RDMAD_ATTACH_PUBLISHED)
 
 static const struct {
     const char *name;
@@ -48,7 +48,8 @@ static int map_memory(struct rdmad_region *region, struct rdmad_reply *reply,
     region->iova = strtoull(member_text(reply, "address"), NULL, 16);
     if (!region->id)
         return explain_failure(error, -ENOMEM, "Attaching", NULL);
-    return map_region(region, PROT_READ | PROT_WRITE, error);
+    note_publication(region, reply);
+    return map_region(region, region->is_read_only ? PROT_READ : PROT_READ | PROT_WRITE, error);
 }
 
 static int map_table(struct rdmad_region *region, struct rdmad_reply *reply)
@@ -153,7 +154,7 @@ static unsigned int access_of(const struct rdmad_reply *reply)
     return access;
 }
 
-static int register_here(struct rdmad_region *region, const struct rdmad_reply *reply,
+static int register_here(struct rdmad_region *region, struct rdmad_reply *reply,
                          struct rdmad_attach_error *error)
 {
     int r = region->context ? 0 : open_device(region, reply);
@@ -164,11 +165,14 @@ static int register_here(struct rdmad_region *region, const struct rdmad_reply *
     if (!region->pd)
         region->pd = ibv_alloc_pd(region->context);
     if (region->pd)
-        region->mr = ibv_reg_mr_iova2(region->pd, region->address, region->size, region->iova,
-                                      access_of(reply));
+        region->mr = register_pages(region, reply, access_of(reply));
     if (region->mr)
         return 0;
     r = last_error();
+    if (r == -EFAULT && region->is_read_only)
+        return explain_failure(
+            error, r, "Registering the region in this process",
+            "This kernel registers no read-only memory; attach to the memory only.");
     return explain_failure(error, r, "Registering the region in this process",
                            r == -ENOMEM ? "All of it counts against this process's memlock limit."
                                         : NULL);
@@ -222,7 +226,7 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
         return import(region, reply, error);
     if (flags & RDMAD_ATTACH_MUST_SHARE)
         return explain_failure(error, -EOPNOTSUPP, "Attaching",
-                               "The device cannot share a registration.");
+                               "The device cannot share a registration, or you may only read.");
     return register_here(region, reply, error);
 }
 
@@ -232,6 +236,8 @@ static struct json_object *request(const char *region, const char *device, unsig
 
     if (add_param(params, "id", json_object_new_string(region)) &&
         (!device || add_param(params, "device", json_object_new_string(device))) &&
+        (!(flags & RDMAD_ATTACH_PUBLISHED) ||
+         add_param(params, "wait", json_object_new_boolean(true))) &&
         (!(flags & RDMAD_ATTACH_MEMORY_ONLY) ||
          add_param(params, "memory_only", json_object_new_boolean(true))))
         return params;
@@ -328,6 +334,7 @@ void rdmad_region_detach(struct rdmad_region *region)
         close(region->liveness_fd);
     pthread_mutex_destroy(&region->lock);
     free(region->qps);
+    json_object_put(region->labels);
     free(region->id);
     free(region);
 }

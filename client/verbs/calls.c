@@ -39,6 +39,8 @@ int call_daemon(struct rdmad *client, const char *method, struct json_object *pa
              rdmad_strerror(r, NULL));
         return r;
     }
+    if (own && json_object_object_get(params, "wait"))
+        rdmad_set_timeout(own, -1);
     r = rdmad_call(client ? client : own, method, params, reply);
     rdmad_close(own);
     if (r < 0 && !*reply)

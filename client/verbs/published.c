@@ -15,16 +15,16 @@ void note_publication(struct rdmad_region *region, const struct rdmad_reply *rep
 
 /* Linux 6.1 pins only pages that the caller can write, so that takes a mapping of its own. */
 struct ibv_mr *register_pages(const struct rdmad_region *region, struct rdmad_reply *reply,
-                              uint64_t iova, unsigned int access)
+                              unsigned int access)
 {
     if (!member(reply, "pin_fd"))
-        return ibv_reg_mr_iova2(region->pd, region->address, region->size, iova, access);
+        return ibv_reg_mr_iova2(region->pd, region->address, region->size, region->iova, access);
 
     int fd = rdmad_reply_take_fd(reply, member_number(reply, "pin_fd"));
     void *pages = mmap(NULL, region->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    struct ibv_mr *mr = pages == MAP_FAILED
-                            ? NULL
-                            : ibv_reg_mr_iova2(region->pd, pages, region->size, iova, access);
+    struct ibv_mr *mr = pages == MAP_FAILED ? NULL
+                                            : ibv_reg_mr_iova2(region->pd, pages, region->size,
+                                                               region->iova, access);
     int number = errno;
 
     if (pages != MAP_FAILED)

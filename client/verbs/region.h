@@ -23,6 +23,9 @@ struct rdmad_region {
     size_t size;
     int memory_fd;
     int liveness_fd;
+    bool is_published;
+    bool is_read_only;
+    struct json_object *labels;
 
     struct domain *domain; /* NULL if it has only the memory */
     struct ibv_context *context;
@@ -43,6 +46,11 @@ int map_region(struct rdmad_region *region, int protection, struct rdmad_attach_
 
 /* Accepts a region that is not mapped. */
 void unmap_region(struct rdmad_region *region);
+
+/* These take the reply to region.attach. The second is as ibv_reg_mr_iova2(), on all of it. */
+void note_publication(struct rdmad_region *region, const struct rdmad_reply *reply);
+struct ibv_mr *register_pages(const struct rdmad_region *region, struct rdmad_reply *reply,
+                              unsigned int access);
 
 /* Frees the library's objects, and leaves the kernel's. */
 void drop_imports(struct rdmad_region *region);
