@@ -18,11 +18,56 @@ const struct command *command_find(const char *name)
     return NULL;
 }
 
+/* NULL unless the command is one of the group's. */
+static const char *verb_in(const struct command *command, const char *group)
+{
+    size_t length = strlen(group);
+
+    return g_str_has_prefix(command->name, group) && command->name[length] == ' '
+               ? command->name + length + 1
+               : NULL;
+}
+
+const struct command *command_find_verb(const char *group, const char *verb)
+{
+    for (const struct command *const *command = verb_commands; *command; command++)
+        if (g_strcmp0(verb_in(*command, group), verb) == 0)
+            return *command;
+    return NULL;
+}
+
+GPtrArray *group_verbs(const char *group)
+{
+    g_autofree char *prefix = g_strconcat(group, ".", NULL);
+    GPtrArray *verbs = schema_names(SCHEMA_METHODS, prefix);
+
+    for (const struct command *const *command = verb_commands; *command; command++) {
+        const char *verb = verb_in(*command, group);
+        unsigned place = 0;
+
+        while (verb && place < verbs->len && strcmp(verbs->pdata[place], verb) < 0)
+            place++;
+        if (verb)
+            g_ptr_array_insert(verbs, (int)place, (char *)verb);
+    }
+    return verbs;
+}
+
+const char *verb_summary(const char *group, const char *verb)
+{
+    g_autofree char *name = g_strconcat(group, ".", verb, NULL);
+    const struct command *command = command_find_verb(group, verb);
+
+    return command ? command->summary : member_text(schema_find(SCHEMA_METHODS, name), "summary");
+}
+
 struct syntax command_syntax(const struct command *command)
 {
     json_object *record =
         json_tokener_parse(command->options ? command->options : "{\"properties\": {}}");
 
+    if (command->add_options)
+        command->add_options(record);
     return (struct syntax){
         command->name, command->summary, record, {command->positional[0], command->positional[1]}};
 }
@@ -173,7 +218,7 @@ static int wrong_verb(const char *group, const char *verb)
 {
     g_autofree char *prefix = g_strconcat(group, ".", NULL);
     g_autofree char *typed = typed_method(prefix);
-    g_autoptr(GPtrArray) verbs = schema_names(SCHEMA_METHODS, prefix);
+    g_autoptr(GPtrArray) verbs = group_verbs(group);
 
     if (verb)
         fail(EXIT_USAGE, "%shas no verb '%s'.", typed, verb);
@@ -195,5 +240,7 @@ int method_run(struct session *session, const char *group, char **words)
     g_autofree char *name = g_strconcat(group, ".", verb, NULL);
     json_object *method = schema_find(SCHEMA_METHODS, name);
 
+    if (command_find_verb(group, verb))
+        return command_run(session, command_find_verb(group, verb), words + 1);
     return method ? run_method(session, method, words + 1) : wrong_verb(group, *words);
 }

@@ -18,6 +18,8 @@ struct command {
     const char *options;
     const char *positional[2];
     int (*run)(struct session *session, json_object *options);
+    /* Adds to the record what cannot be written out in `options`. May be NULL. */
+    void (*add_options)(json_object *record);
 };
 
 /* Each member but the name is optional. */
@@ -38,12 +40,20 @@ struct method_view {
     int (*render)(json_object *result, json_object *extras);
 };
 
-/* Both end with NULL. */
+/* All end with NULL. */
 extern const struct command *const commands[];
+extern const struct command *const verb_commands[]; /* verbs that are no method: "region load" */
 extern const struct method_view *const method_views[];
 
 /* NULL if there is none. */
 const struct command *command_find(const char *name);
+
+/* The same among a group's verbs. */
+const struct command *command_find_verb(const char *group, const char *verb);
+
+/* A group's verbs, both methods and commands, in order. The caller frees the array. */
+GPtrArray *group_verbs(const char *group);
+const char *verb_summary(const char *group, const char *verb);
 
 /* The caller owns the record of these. A method's is named as in the protocol. */
 struct syntax command_syntax(const struct command *command);

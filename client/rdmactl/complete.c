@@ -38,8 +38,11 @@ static void take_verb(struct line *line, const char *verb)
 {
     g_autofree char *name = g_strconcat(line->group, ".", verb, NULL);
     json_object *method = schema_find(SCHEMA_METHODS, name);
+    const struct command *command = command_find_verb(line->group, verb);
 
-    line->is_lost = !method;
+    line->is_lost = !method && !command;
+    if (command)
+        line->syntax = command_syntax(command);
     if (!method)
         return;
     line->syntax = method_syntax(method);
@@ -104,15 +107,10 @@ static void offer_first_words(const struct partial *partial)
 
 static void offer_verbs(const struct partial *partial, const char *group)
 {
-    g_autofree char *prefix = g_strconcat(group, ".", NULL);
-    g_autoptr(GPtrArray) verbs = schema_names(SCHEMA_METHODS, prefix);
+    g_autoptr(GPtrArray) verbs = group_verbs(group);
 
-    for (unsigned i = 0; i < verbs->len; i++) {
-        g_autofree char *name = g_strconcat(prefix, verbs->pdata[i], NULL);
-
-        offer_dashed(partial, "", verbs->pdata[i],
-                     member_text(schema_find(SCHEMA_METHODS, name), "summary"));
-    }
+    for (unsigned i = 0; i < verbs->len; i++)
+        offer_dashed(partial, "", verbs->pdata[i], verb_summary(group, verbs->pdata[i]));
 }
 
 /* After a dot, the members of the struct before it. */

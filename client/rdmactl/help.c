@@ -79,18 +79,16 @@ int help_overview(void)
 
 int help_group(const char *group)
 {
-    g_autofree char *prefix = g_strconcat(group, ".", NULL);
     g_autofree char *typed = dashed_name(group);
-    g_autoptr(GPtrArray) verbs = schema_names(SCHEMA_METHODS, prefix);
+    g_autoptr(GPtrArray) verbs = group_verbs(group);
 
     printf("Usage: rdmactl %s VERB [ARGUMENT] [--FIELD VALUE]...\n\n", typed);
     term_wrap(0, member_text(schema_find(SCHEMA_GROUPS, group), "description"));
     heading("Verbs:");
     for (unsigned i = 0; i < verbs->len; i++) {
-        g_autofree char *name = g_strconcat(prefix, verbs->pdata[i], NULL);
         g_autofree char *verb = dashed_name(verbs->pdata[i]);
 
-        entry(2, verb, NAME_MARGIN, member_text(schema_find(SCHEMA_METHODS, name), "summary"));
+        entry(2, verb, NAME_MARGIN, verb_summary(group, verbs->pdata[i]));
     }
     printf("\n'rdmactl %s VERB --help' lists a verb's fields.\n", typed);
     return EXIT_OK;
@@ -100,9 +98,16 @@ int help_group(const char *group)
 static char *placeholder(json_object *field)
 {
     static const char *const names[][2] = {
-        {"int", "N"},          {"u64", "N"},       {"hex", "N"},
-        {"double", "NUMBER"},  {"string", "TEXT"}, {"enum", "CHOICE"},
-        {"flags", "FLAG,..."}, {"fd", "PATH|FD"},  {"struct", "KEY=VALUE,..."},
+        {"int", "N"},
+        {"u64", "N"},
+        {"hex", "N"},
+        {"double", "NUMBER"},
+        {"string", "TEXT"},
+        {"enum", "CHOICE"},
+        {"flags", "FLAG,..."},
+        {"fd", "PATH|FD"},
+        {"struct", "KEY=VALUE,..."},
+        {"map", "KEY=VALUE,..."},
     };
 
     if (field_is(field, "list")) {

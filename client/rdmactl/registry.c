@@ -17,6 +17,10 @@
     X(bridge_command) \
     X(call_command)
 
+#define VERB_COMMANDS(X) \
+    X(region_load_command) \
+    X(region_save_command)
+
 #define METHOD_VIEWS(X) \
     X(config_apply_view) \
     X(config_list_view) \
@@ -44,7 +48,9 @@
 #define ADDRESS(name) &name,
 
 COMMANDS(DECLARE_COMMAND)
+VERB_COMMANDS(DECLARE_COMMAND)
 METHOD_VIEWS(DECLARE_VIEW)
 
 const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};
+const struct command *const verb_commands[] = {VERB_COMMANDS(ADDRESS) NULL};
 const struct method_view *const method_views[] = {METHOD_VIEWS(ADDRESS) NULL};

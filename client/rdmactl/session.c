@@ -199,26 +199,37 @@ static bool returns_descriptors(const char *method)
     return false;
 }
 
-int session_call(struct session *session, const char *method, json_object *params,
-                 json_object **result)
+int session_call_for_reply(struct session *session, const char *method, json_object *params,
+                           struct rdmad_reply **reply)
 {
+    *reply = NULL;
     if (session->host && (session->n_fds > 0 || returns_descriptors(method)))
         return usage_error("%s passes descriptors, which cannot go through ssh.", method);
 
-    struct rdmad_reply *reply;
     int status = session_connect(session);
 
     if (status != EXIT_OK)
         return status;
 
     int r = rdmad_call_fds(session->client, method, json_object_get(params), session->fds,
-                           session->n_fds, &reply);
+                           session->n_fds, reply);
 
     close_fds(session);
+    if (r == 0)
+        return EXIT_OK;
+    status = *reply ? explain_refusal(session, r, *reply) : explain_silence(session, method, r);
+    g_clear_pointer(reply, rdmad_reply_free);
+    return status;
+}
+
+int session_call(struct session *session, const char *method, json_object *params,
+                 json_object **result)
+{
+    struct rdmad_reply *reply;
+    int status = session_call_for_reply(session, method, params, &reply);
+
     if (result)
         *result = json_object_get(rdmad_reply_result(reply));
-    if (r < 0)
-        status = reply ? explain_refusal(session, r, reply) : explain_silence(session, method, r);
     rdmad_reply_free(reply);
     return status;
 }

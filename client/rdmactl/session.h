@@ -38,6 +38,10 @@ void session_reconnect(struct session *session);
 int session_call(struct session *session, const char *method, json_object *params,
                  json_object **result);
 
+/* The same for a result with descriptors. The caller frees *reply, which is NULL on failure. */
+int session_call_for_reply(struct session *session, const char *method, json_object *params,
+                           struct rdmad_reply **reply);
+
 /*
  * Calls a list method, and joins its pages into one result. Starts from the cursor in params, if
  * any, and stops at its limit.

@@ -22,6 +22,15 @@ static void add_devices(Table *table, json_object *devices)
     table_cell(table, style, names->len > 0 ? g_strdup(names->str) : NULL);
 }
 
+static const char *state_of(json_object *region)
+{
+    if (member(region, "replaced_by"))
+        return "replaced";
+    if (member_true(region, "published"))
+        return "published";
+    return member_true(region, "persist") ? "writable" : "loading";
+}
+
 static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
 {
     json_object *field = field_item(field_member(schema_result("region.list"), "items"));
@@ -35,12 +44,14 @@ static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
         render_column(table, field, plain_columns[i]);
     table_column(table, "devices", false);
     table_column(table, "attachers", true);
+    table_column(table, "state", false);
     EACH_ITEM (region, member(result, "items")) {
         for (size_t i = 0; i < G_N_ELEMENTS(plain_columns); i++)
             render_cell(table, field, region.value, plain_columns[i]);
         add_devices(table, member(region.value, "devices"));
         table_cell(table, STYLE_PLAIN,
                    g_strdup_printf("%zu", length_of(member(region.value, "attachers"))));
+        table_cell(table, STYLE_PLAIN, g_strdup(state_of(region.value)));
     }
     table_print(table, 0);
     return EXIT_OK;
