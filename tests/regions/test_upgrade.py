@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.programs import wait_for
+from harness.readers import READER, assert_gets_only_the_bytes
 from harness.sets import shaping, shared_qos, statuses, write_set
 
 RELEASE = Path(__file__).with_name("release-0.1.0")
@@ -147,3 +148,9 @@ def test_a_set_file_keeps_its_region_and_is_told_what_to_add(manager, upgraded):
     assert {item["state"] for item in statuses(client).values()} == {"applied"}
     assert client.call("region.get", id="r")["id"] == region_id
     assert 'has "addressing": "offsets", which its set leaves out' in manager.daemon.log
+
+
+@pytest.mark.root
+def test_a_reader_cannot_write_its_regions(manager, upgraded):
+    manager.connect().call("region.modify", id="index", allow=[], allow_read=[READER.name])
+    assert_gets_only_the_bytes(manager.connect(READER), "root/beside", b"beside")

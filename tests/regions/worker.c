@@ -82,6 +82,15 @@ static int show_addresses(void)
     return 0;
 }
 
+static int show_publication(void)
+{
+    const char *label = rdmad_region_label(region, word());
+
+    printf("%d %d %s ", rdmad_region_is_published(region), rdmad_region_is_read_only(region),
+           label ? label : "-");
+    return 0;
+}
+
 static int show_bytes(void)
 {
     const char *bytes = (char *)rdmad_region_address(region) + number();
@@ -229,6 +238,8 @@ static int obey(const char *command)
         return push();
     if (strcmp(command, "addresses") == 0)
         return show_addresses();
+    if (strcmp(command, "publication") == 0)
+        return show_publication();
     if (strcmp(command, "read") == 0)
         return show_bytes();
     if (strcmp(command, "litter") == 0)
