@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from floods import FLOODS, MEMBER, furnish
+from loading import load_and_copy
 from rig import DEVICE, Client, Rig, Sample, Server, message
 
 PING = message("daemon.ping")
@@ -353,9 +354,14 @@ def soak(rig: Rig) -> None:
     report("soak, descriptors", str(fds_now), str(fds_then), "", "flat", fds_now <= fds_then)
 
 
+def region_load(rig: Rig) -> None:
+    with load_and_copy(rig) as (load, copy):
+        compare_times(rig, "region load, against cp to tmpfs", load, copy, 1)
+
+
 ROWS = {row.__name__.replace("_", "-"): row for row in (
     ping, pipelined, qps, rules, pd_cycle, latency, floods, events, scale, command_line, idle,
-    soak)}
+    region_load, soak)}
 
 
 def main() -> None:
