@@ -3,6 +3,7 @@
 #include "daemon/region/publish.h"
 
 #include "daemon/core/wait.h"
+#include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/record.h"
 #include "daemon/region/region_upkeep.h"
@@ -50,9 +51,15 @@ int rd_region_check_open(const struct rd_region *region, const struct rd_session
                          struct rd_error *error)
 {
     const char *successor = rd_region_state(region)->publication.replaced_by;
+    uid_t uid = session->user->uid;
 
     if (region->object->session && region->object->session != session)
         return rd_fail(error, EAGAIN, "Region %s is still being loaded.", rd_region_label(region));
+    if ((uid == 0 || uid == geteuid()) && rd_allow_is_reader(region->object, session))
+        return rd_fail(
+            error, EPERM,
+            "%s may only read region %s, but a file's mode cannot keep that user from writing.",
+            session->user->name, rd_region_label(region));
     if (!successor)
         return 0;
     rd_fail(error, ESTALE, "%s has been replaced by %s.", region->object->id, successor);
@@ -170,8 +177,10 @@ static int run(struct rd_call *call)
     const struct publish_request *request = call->params;
     struct rd_region *region = call->object->extra;
     struct rd_region *old = request->replaces ? request->replaces->extra : NULL;
+    bool *was_published = call->saved = g_new(bool, 1);
 
-    if (!rd_region_is_published(region))
+    *was_published = rd_region_is_published(region);
+    if (!*was_published)
         return make_final(region, old, call->error);
     return old ? rd_replace(region, old, call->error) : 0;
 }
@@ -180,6 +189,7 @@ static void conclude(struct rd_call *call)
 {
     const struct publish_request *request = call->params;
     struct rd_region *region = call->object->extra;
+    const bool *was_published = call->saved;
 
     rd_object_make_persistent(call->object);
     if (request->replaces)
@@ -188,8 +198,9 @@ static void conclude(struct rd_call *call)
     if (!call->object->is_attached)
         return;
     rd_region_publish(region);
-    rd_event_emit(&(struct rd_event){.type = &published_event, .object = call->object},
-                  "Region %s is published.", rd_region_label(region));
+    if (!*was_published)
+        rd_event_emit(&(struct rd_event){.type = &published_event, .object = call->object},
+                      "Region %s is published.", rd_region_label(region));
     rd_region_ask_for_upkeep(region);
     rd_region_wake_waiters(region);
 }

@@ -28,7 +28,10 @@ static inline uint64_t rd_region_access(const struct rd_region *region)
     return rd_region_is_published(region) ? access & ~(uint64_t)RD_WRITING_ACCESS : access;
 }
 
-/* On the loop: refuses new users of a region that is replaced, or another connection's draft. */
+/*
+ * On the loop: refuses new users of a region that is replaced or is another connection's draft, and
+ * readers who could undo the mode that rd_region_open_read_only() sets.
+ */
 int rd_region_check_open(const struct rd_region *region, const struct rd_session *session,
                          struct rd_error *error);
 

@@ -146,6 +146,8 @@ class Generator:
         return value
 
     def value(self, name, row, depth):
+        if name == "wait" and depth == 0:
+            return False  # nobody else would publish the region, so no reply would come
         if self.chance(0.02):
             return copy.deepcopy(self.pick(WRONG))
         sort = row["x-type"]

@@ -75,6 +75,15 @@ def test_a_guests_mrs_go_with_the_right_that_they_need(device, client, reader):
     reader.fails("ENOENT", "region.attach", id="root/r")
 
 
+def test_root_in_a_container_cannot_be_a_reader(device, daemon, client):
+    client.call("region.create", name="r", size=4096, allow_read=["0"])
+    capped = daemon.connect(capped=True)
+    capped.call("region.get", id="root/r")
+    capped.fails("EPERM", "region.attach", id="root/r")
+    capped.fails("EPERM", "mr.create", pd=capped.call("pd.create", device=device)["id"],
+                 region="root/r")
+
+
 @pytest.mark.parametrize("names", [["7"] * 1025, ["n" * 4000] * 9, ["0" * 11], ["no such user"]])
 def test_the_list_has_the_bounds_of_allow(client, names):
     error = client.fails("EINVAL", "region.create", size=1, devices=[], allow_read=names)
