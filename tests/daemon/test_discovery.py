@@ -88,7 +88,8 @@ def test_every_parameter_refuses_a_value_of_the_wrong_type(client):
     for name, method in schema.methods().items():
         for param in method["params"]:
             if "type" in param["schema"]:
-                error = client.fails("EINVAL", name, **{param["name"]: {"wrong": "type"}})
+                wrong = "type" if param["schema"]["x-type"] == "map" else {"wrong": "type"}
+                error = client.fails("EINVAL", name, **{param["name"]: wrong})
                 assert (error.code, error.data["field"]) == (-32602, param["name"]), name
 
 
