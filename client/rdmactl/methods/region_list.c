@@ -22,13 +22,14 @@ static void add_devices(Table *table, json_object *devices)
     table_cell(table, style, names->len > 0 ? g_strdup(names->str) : NULL);
 }
 
+/* NULL for one that is simply writable. */
 static const char *state_of(json_object *region)
 {
     if (member(region, "replaced_by"))
         return "replaced";
     if (member_true(region, "published"))
         return "published";
-    return member_true(region, "persist") ? "writable" : "loading";
+    return member_true(region, "persist") ? NULL : "loading";
 }
 
 static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
