@@ -14,19 +14,20 @@ TRY_WRITING = """
 import ctypes, fcntl, mmap, os, sys
 fd = int(sys.argv[1])
 path = f"/proc/self/fd/{fd}"
+size = os.fstat(fd).st_size
 libc = ctypes.CDLL(None)
 libc.mmap.restype = ctypes.c_void_p
-page = ctypes.c_void_p(libc.mmap(None, 4096, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0))
+page = ctypes.c_void_p(libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0))
 assert ctypes.string_at(page, 1) == os.pread(fd, 1, 0)
 ways = {
     "write": lambda: os.pwrite(fd, b"x", 0),
-    "mmap": lambda: mmap.mmap(fd, 4096),
+    "mmap": lambda: mmap.mmap(fd, 0),
     "reopen": lambda: os.open(path, os.O_RDWR),
     "chmod": lambda: os.fchmod(fd, 0o666),
     "seal": lambda: fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE),
-    "mprotect": lambda: libc.mprotect(page, 4096, mmap.PROT_READ | mmap.PROT_WRITE),
-    "remove": lambda: libc.madvise(page, 4096, mmap.MADV_REMOVE),
-    "punch": lambda: libc.fallocate(fd, 3, ctypes.c_long(0), ctypes.c_long(4096)),
+    "mprotect": lambda: libc.mprotect(page, size, mmap.PROT_READ | mmap.PROT_WRITE),
+    "remove": lambda: libc.madvise(page, size, mmap.MADV_REMOVE),
+    "punch": lambda: libc.fallocate(fd, 3, ctypes.c_long(0), ctypes.c_long(size)),
     "mem": lambda: os.pwrite(os.open("/proc/self/mem", os.O_RDWR), b"x", page.value),
 }
 for name, way in ways.items():

@@ -14,6 +14,7 @@ import pytest
 from harness import users
 from harness.attacher import MEMORY_ONLY
 from harness.programs import TIMEOUT, program, run, wait_for
+from harness.readers import READER, assert_gets_only_the_bytes
 
 NO_DEVICE = ("--devices", "[]")
 DATA = random.Random(1).randbytes((9 << 20) + 123)
@@ -78,6 +79,18 @@ def test_standard_input_is_read_from_where_it_stands_and_so_is_a_file_with_no_si
     daemon.ctl("region", "load", "version", "/proc/version", *NO_DEVICE)
     assert saved(daemon) == DATA[1000:]
     assert saved(daemon, "version") == Path("/proc/version").read_bytes()
+
+
+@pytest.mark.soft_roce
+def test_huge_pages_are_loaded_locked_and_saved_without_their_padding(
+        device, daemon, env, start_worker, file, request):
+    pool = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
+    request.addfinalizer(lambda: pool.write_text("0"))
+    pool.write_text("5")
+    made = daemon.ctl_json("region", "load", "r", file, "--huge-pages", "--allow-read", READER.name)
+    assert (made["size"], saved(daemon)) == (10 << 20, DATA)
+    assert start_worker(env).do("publication", "") == ["1", "1", "-"]
+    assert_gets_only_the_bytes(daemon.connect(READER), "root/r", DATA[:100])
 
 
 def test_a_terminal_shows_progress(daemon, file):
