@@ -24,7 +24,11 @@ int mapping_open(struct mapping *mapping, struct session *session, const char *r
 
     mapping->size = member_number(result, "size");
 
-    void *address = mmap(NULL, mapping->size, protection, MAP_SHARED, fd, 0);
+    /* Any place will do, but its own is aligned so that transparent huge pages are mapped whole. */
+    uintptr_t place =
+        g_ascii_strtoull(member(result, "address") ? member_text(result, "address") : "", NULL, 16);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    void *address = mmap((void *)place, mapping->size, protection, MAP_SHARED, fd, 0);
 
     if (address == MAP_FAILED) {
         status = fail(EXIT_REFUSED, "Cannot map region %s: %s.", region, strerror(errno));
