@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Marking the handles that this process holds in a shared context, as sharing.h lays it out. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct tracking;
+
+/*
+ * For one attachment, before the context is imported; or with `is_imported`, when it joins an
+ * import. The descriptors stay the caller's. NULL with errno on failure.
+ */
+struct tracking *tracking_begin(int context_fd, uint32_t epoch, int table_fd, bool is_imported);
+
+/* Before the context is closed. Accepts NULL. */
+void tracking_end(struct tracking *tracking);
