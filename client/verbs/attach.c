@@ -52,15 +52,18 @@ static int map_memory(struct rdmad_region *region, struct rdmad_reply *reply,
     return map_region(region, region->is_read_only ? PROT_READ : PROT_READ | PROT_WRITE, error);
 }
 
-static int map_table(struct rdmad_region *region, struct rdmad_reply *reply)
+static int map_table(struct rdmad_region *region, struct rdmad_reply *reply, int context_fd)
 {
     int fd = take_fd(reply, "qp_table_fd");
 
     if (fd < 0)
         return fd;
     region->table = map_shared(fd, RD_QP_TABLE_BYTES);
+    if (region->table && context_fd >= 0)
+        region->tracking =
+            tracking_begin(context_fd, member_number(reply, "epoch"), fd, region->context);
 
-    int r = region->table ? 0 : last_error();
+    int r = region->table && (context_fd < 0 || region->tracking) ? 0 : last_error();
 
     close(fd);
     return r;
@@ -72,11 +75,14 @@ static int import_context(struct rdmad_region *region, struct rdmad_reply *reply
 
     if (fd < 0)
         return fd;
-    errno = 0;
-    region->context = rd_import_context(fd);
 
-    int r = region->context ? 0 : last_error();
+    int r = map_table(region, reply, fd);
 
+    if (r == 0 && !region->context) {
+        errno = 0;
+        region->context = rd_import_context(fd);
+        r = region->context ? 0 : last_error();
+    }
     close(fd);
     return r;
 }
@@ -84,7 +90,7 @@ static int import_context(struct rdmad_region *region, struct rdmad_reply *reply
 static int import(struct rdmad_region *region, struct rdmad_reply *reply,
                   struct rdmad_attach_error *error)
 {
-    int r = region->context ? 0 : import_context(region, reply);
+    int r = import_context(region, reply);
 
     if (r < 0)
         return explain_failure(error, r, "Importing the region's context",
@@ -103,8 +109,7 @@ static int import(struct rdmad_region *region, struct rdmad_reply *reply,
             "If an attacher has deregistered it, a restart of the daemon makes a new one.");
     /* The kernel does not tell an importer, and code written for ibv_reg_mr() looks here. */
     region->mr->addr = region->address;
-    r = map_table(region, reply);
-    return r < 0 ? explain_failure(error, r, "Mapping the table of QPs", NULL) : 0;
+    return 0;
 }
 
 static bool has_guid(struct ibv_device *device, const char *text)
@@ -227,7 +232,9 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
     if (flags & RDMAD_ATTACH_MUST_SHARE)
         return explain_failure(error, -EOPNOTSUPP, "Attaching",
                                "The device cannot share a registration, or you may only read.");
-    return register_here(region, reply, error);
+    r = member(reply, "qp_table_fd") ? map_table(region, reply, -1) : 0;
+    return r < 0 ? explain_failure(error, r, "Mapping the table of QPs", NULL)
+                 : register_here(region, reply, error);
 }
 
 static struct json_object *request(const char *region, const char *device, unsigned int flags)
@@ -323,6 +330,7 @@ void rdmad_region_detach(struct rdmad_region *region)
     }
     drop_imports(region);
     offsets_remove(region);
+    tracking_end(region->tracking);
     close_verbs(region);
     if (region->table)
         munmap(region->table, RD_QP_TABLE_BYTES);

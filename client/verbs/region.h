@@ -4,6 +4,7 @@
 
 #include "client/rdmad-verbs.h"
 #include "client/verbs/sharing.h"
+#include "client/verbs/tracking.h"
 
 #include <pthread.h>
 
@@ -33,11 +34,12 @@ struct rdmad_region {
     struct ibv_mr *mr;
     bool is_shared;
     struct rdmad_region *next_with_offsets; /* in its context; see offsets.c */
+    struct tracking *tracking;              /* NULL unless shared */
 
     pthread_mutex_t lock;     /* guards the rest */
     struct ibv_qp **qps;      /* the reported ones, by slot; NULL in a free one */
     size_t slot_count;        /* of `qps` */
-    struct rd_qp_slot *table; /* what the daemon reads; NULL unless shared */
+    struct rd_qp_slot *table; /* what the daemon reads; may be NULL */
     struct import *imports;
 };
 

@@ -49,7 +49,7 @@ def test_ordinary_verbs_code_runs_on_a_default_region(client, device, env, how):
     run(program("tests/regions/messages"), "r", how, env=env)
 
 
-@pytest.mark.parametrize("how", ["library"])
+@pytest.mark.parametrize("how", ["library", "reported", "plain"])
 def test_small_and_inline_messages_are_safe_with_offsets(client, device, env, how):
     region = create(client, devices=[device], addressing="offsets",
                     access=["local_write", "remote_write", "remote_read", "remote_atomic"])
