@@ -103,7 +103,7 @@ static int info_handles(struct call *call)
         if (!object || object_uverbs_id(object) != wanted)
             continue;
         if (count == room)
-            return -ENOSPC;
+            break;
         handles[count++] = handle;
     }
     call_write(call, UVERBS_ATTR_INFO_HANDLES_LIST, handles, count * sizeof(*handles));
