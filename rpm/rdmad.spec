@@ -16,6 +16,7 @@ BuildRequires:  pkgconfig(glib-2.0)
 BuildRequires:  pkgconfig(json-c)
 BuildRequires:  pkgconfig(libcrypto)
 BuildRequires:  pkgconfig(libevent)
+BuildRequires:  pkgconfig(libmnl)
 BuildRequires:  pkgconfig(libisal)
 BuildRequires:  pkgconfig(libsystemd) >= 246
 BuildRequires:  policycoreutils
