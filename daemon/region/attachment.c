@@ -5,10 +5,13 @@
 #include "daemon/log.h"
 #include "daemon/loop.h"
 #include "daemon/region/attachment_store.h"
+#include "daemon/region/eviction.h"
+#include "daemon/region/orphans.h"
 #include "daemon/region/qp_table.h"
 #include "daemon/region/region_upkeep.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #define REGION_ATTACHMENT_NEWS(X) \
@@ -42,10 +45,11 @@ static int open_descriptors(struct rd_attachment *attachment, int *write_end)
         return rd_errno();
     attachment->pipe_fd = ends[0];
     *write_end = ends[1];
-    if (!attachment->epoch)
+    if (!attachment->registration)
         return 0;
     attachment->table_fd = memfd_create("rdmad-qps", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (attachment->table_fd < 0 || ftruncate(attachment->table_fd, RD_QP_TABLE_BYTES) < 0 ||
+    if (attachment->table_fd < 0 ||
+        ftruncate(attachment->table_fd, RD_QP_TABLE_BYTES + RD_MARKS_BYTES) < 0 ||
         fcntl(attachment->table_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return rd_errno();
     return 0;
@@ -59,8 +63,10 @@ int rd_attachment_begin(const struct rd_attachment *who, struct rd_attachment **
     made->epoch = made->registration ? made->registration->keys.epoch : 0;
     made->pipe_fd = made->table_fd = *write_end = -1;
 
-    int r = open_descriptors(made, write_end);
+    int r = made->epoch ? rd_orphans_check_room(made->registration->primary, error) : 0;
 
+    if (r == 0)
+        r = open_descriptors(made, write_end);
     if (r == 0)
         r = rd_attachment_store(made, error);
     if (r < 0) {
@@ -109,19 +115,40 @@ void rd_attachment_end(struct rd_attachment *attachment)
     if (home && rd_registration_is_live(home)) {
         attachment->destroyed_qps = rd_qp_table_destroy_queues(attachment);
         home->needs_sweep = true;
+        home->orphans.deferrals = 0;
     }
     attachment->has_ended = true;
 }
 
-static bool has_attacher(const struct rd_registration *registration)
+/* A pid of 0 is that of a process which the daemon cannot see. */
+static bool may_live(const struct rd_attachment *attachment)
 {
-    RD_EACH_IN (rd_region, sharer, registration->region->sharers) {
+    if (rd_attachment_is_watched(attachment))
+        return true;
+    /* Nothing else ends an unwatched one, and its pid may have passed to another process. */
+    return !attachment->is_evicted &&
+           (!attachment->pid || kill(attachment->pid, 0) == 0 || errno != ESRCH);
+}
+
+void rd_attachment_evict(struct rd_attachment *attachment)
+{
+    if (home_of(attachment) && may_live(attachment))
+        rd_eviction_begin(attachment);
+    else
+        rd_attachment_end(attachment);
+}
+
+GPtrArray *rd_attachments_in(const struct rd_registration *registration)
+{
+    GPtrArray *found = g_ptr_array_new();
+
+    RD_EACH_IN (rd_region, sharer, registration->region->primary->sharers) {
         RD_EACH_IN (rd_attachment, attachment, sharer->attachments) {
             if (rd_attachment_is_in(attachment, registration))
-                return true;
+                g_ptr_array_add(found, attachment);
         }
     }
-    return false;
+    return found;
 }
 
 /* Its context is in the store but not open, before or after a restart, so its QPs must wait. */
@@ -160,13 +187,10 @@ void rd_attachments_reap(struct rd_region *region)
 
     RD_EACH_IN (rd_region, sharer, primary->sharers)
         end_absent(sharer);
-    /* Nothing tells which MR is that one's, or who is attached to it. */
-    if (primary->has_unrestored_companion)
-        return;
+    rd_evictions_stop_qps(primary);
     RD_EACH_IN (rd_registration, registration, primary->registrations) {
-        if (registration->needs_sweep && rd_registration_is_live(registration) &&
-            !has_attacher(registration))
-            rd_registration_sweep(registration);
+        if (registration->needs_sweep && rd_registration_is_live(registration))
+            rd_orphans_sweep(registration);
     }
 }
 
@@ -192,11 +216,14 @@ void rd_attachments_hand_over(struct rd_region *region)
     for (guint i = 0; i < region->attachments->len;) {
         struct rd_registration *home = home_of(region->attachments->pdata[i]);
 
-        if (home)
+        if (home) {
+            rd_eviction_begin(region->attachments->pdata[i]);
             move_to(g_ptr_array_steal_index(region->attachments, i), home);
-        else
+        } else {
             rd_attachment_unstore(region->attachments->pdata[i++]);
+        }
     }
+    rd_evictions_stop_qps(region->primary);
 }
 
 static void on_hangup(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
@@ -218,7 +245,7 @@ static void watch(struct rd_attachment *attachment)
     attachment->descriptors = rd_charge_for(attachment->user, RD_DESCRIPTORS);
     rd_charge_force(&attachment->descriptors, RD_ATTACHMENT_DESCRIPTORS);
     attachment->stored_descriptors = rd_charge_in(attachment->user, rd_region_store_pool());
-    rd_charge_force(&attachment->stored_descriptors, attachment->epoch ? 2 : 1);
+    rd_charge_force(&attachment->stored_descriptors, attachment->table_fd >= 0 ? 2 : 1);
 }
 
 static void unwatch(struct rd_attachment *attachment)
@@ -257,6 +284,7 @@ void rd_attachments_publish(struct rd_region *region)
         attachment->is_announced = true;
         if (attachment->has_ended) {
             announce(attachment, true);
+            rd_region_retry_sweeps(region);
             unwatch(attachment);
             rd_attachment_free(g_ptr_array_steal_index(region->attachments, i));
         } else {

@@ -8,7 +8,7 @@
 
 extern const struct rd_event_type rd_region_attached_event, rd_region_detached_event;
 
-/* A pipe and, in a shared context, a table of QPs. */
+/* A pipe and, on a device, a table of QPs. */
 #define RD_ATTACHMENT_DESCRIPTORS 2
 
 struct rd_attachment {
@@ -26,6 +26,9 @@ struct rd_attachment {
     char *stored_name;
     uint64_t companion; /* at start: the number of the one that it came through, or 0 */
     bool has_ended;
+    bool is_evicted;
+    bool needs_stop;   /* evicted, and its QPs may still run */
+    bool is_untracked; /* found so by the last sweep */
     uint32_t destroyed_qps;
 
     /* The loop's. */
@@ -44,12 +47,19 @@ int rd_attachment_begin(const struct rd_attachment *who, struct rd_attachment **
 void rd_attachment_end(struct rd_attachment *attachment);
 
 /*
- * Of all that share the region's contexts, ends those whose pipe has closed. Then sweeps the
- * contexts that have no attacher.
+ * For one whose process may live. If it holds a shared context, its handles must not pass to
+ * others, so it stays until its pipe closes and rd_attachments_reap() stops its QPs. Else it ends.
+ */
+void rd_attachment_evict(struct rd_attachment *attachment);
+
+/*
+ * Of all that share the region's contexts, ends those whose pipe has closed, stops the QPs of the
+ * evicted, and sweeps the contexts in which one has ended.
  */
 void rd_attachments_reap(struct rd_region *region);
 
-/* For a companion that goes: those who hold a context of its primary become the primary's. */
+/* For a companion that goes: evicts those who hold a context of its primary, which takes them on.
+ */
 void rd_attachments_hand_over(struct rd_region *region);
 
 /* Anywhere. */
@@ -63,6 +73,16 @@ static inline bool rd_attachment_is_watched(const struct rd_attachment *attachme
 /* Whether it holds the registration's present context. */
 bool rd_attachment_is_in(const struct rd_attachment *attachment,
                          const struct rd_registration *registration);
+
+/* Those that do, through any region. The caller unrefs the array. */
+GPtrArray *rd_attachments_in(const struct rd_registration *registration);
+
+/* Whether region.detach has nothing more to do to it. */
+static inline bool rd_attachment_is_detached(const struct rd_attachment *attachment)
+{
+    return attachment->has_ended ||
+           (attachment->is_evicted && rd_attachment_is_watched(attachment));
+}
 
 bool rd_attachment_is_present(const struct rd_attachment *attachment);
 void rd_attachment_free(struct rd_attachment *attachment);

@@ -4,6 +4,7 @@
 
 #include "daemon/fd_store.h"
 #include "daemon/log.h"
+#include "daemon/region/eviction.h"
 #include "daemon/region/record.h"
 
 #include <inttypes.h>
@@ -57,7 +58,7 @@ int rd_attachment_store(struct rd_attachment *attachment, struct rd_error *error
     if (!rd_regions_are_kept())
         return 0;
     return attachment->epoch ? rd_fd_store_put_tracked(name, fds, 2, error)
-                             : rd_fd_store_put(name, fds, 1, error);
+                             : rd_fd_store_put(name, fds, attachment->table_fd >= 0 ? 2 : 1, error);
 }
 
 void rd_attachment_unstore(const struct rd_attachment *attachment)
@@ -116,6 +117,7 @@ static void inherit(struct rd_region *region, const char *name, const guint64 *p
         .is_announced = true,
     };
     take_descriptors(attachment);
+    rd_eviction_inherit(attachment);
     if (rd_attachment_is_watched(attachment))
         return g_ptr_array_add(region->attachments, attachment);
     if (!rd_attachment_is_present(attachment)) {

@@ -2,15 +2,17 @@
 /* Listing and destroying uverbs objects by handle. */
 #include "daemon/region/handles.h"
 
+#include "client/verbs/commands.h"
 #include "protocol/error.h"
 
+#include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 /* An attribute's length has 16 bits. */
-#define MOST_LISTED (UINT16_MAX / sizeof(uint32_t))
+#define MAX_LISTED (UINT16_MAX / sizeof(uint32_t))
 
 /* How one type of object is destroyed. Some insist on telling how many events they raised. */
 struct destructor {
@@ -43,6 +45,7 @@ static const struct destructor destructors[] = {
     QUEUE(SRQ, 1),
     VERBS(XRCD, XRCD_DESTROY, DESTROY_XRCD),
     MLX5(FLOW_MATCHER, FLOW_MATCHER_DESTROY, FLOW_MATCHER_DESTROY),
+    MLX5(STEERING_ANCHOR, STEERING_ANCHOR_DESTROY, STEERING_ANCHOR_DESTROY),
     VERBS(FLOW_ACTION, FLOW_ACTION_DESTROY, DESTROY_FLOW_ACTION),
     VERBS(COUNTERS, COUNTERS_DESTROY, DESTROY_COUNTERS),
     MLX5(DEVX_OBJ, DEVX_OBJ_DESTROY, DEVX_OBJ_DESTROY),
@@ -50,6 +53,8 @@ static const struct destructor destructors[] = {
     MLX5(DEVX_UMEM, DEVX_UMEM_DEREG, DEVX_UMEM_DEREG),
     VERBS(MR, MR_DESTROY, DESTROY_MR),
     VERBS(DM, DM_FREE, FREE_DM),
+    {RD_OBJECT_DMAH, .method = 1},
+    {RD_OBJECT_COMP_CNTR, .method = 1},
     VERBS(PD, PD_DESTROY, DESTROY_PD),
     MLX5(VAR, VAR_OBJ_DESTROY, VAR_OBJ_DESTROY),
     MLX5(PP, PP_OBJ_DESTROY, PP_OBJ_DESTROY),
@@ -161,20 +166,19 @@ void rd_handles_remove(GArray *handles, struct rd_handle handle)
 
 int rd_handles_list(int context_fd, uint16_t type, GArray *handles)
 {
-    g_autofree uint32_t *numbers = g_new0(uint32_t, MOST_LISTED);
+    g_autofree uint32_t *numbers = g_new0(uint32_t, MAX_LISTED);
     uint32_t count = 0;
     const struct ib_uverbs_attr attributes[] = {
         attribute(UVERBS_ATTR_INFO_OBJECT_ID, sizeof(uint64_t), type),
         attribute(UVERBS_ATTR_INFO_TOTAL_HANDLES, sizeof(count), (uintptr_t)&count),
-        attribute(UVERBS_ATTR_INFO_HANDLES_LIST, MOST_LISTED * sizeof(*numbers),
-                  (uintptr_t)numbers),
+        attribute(UVERBS_ATTR_INFO_HANDLES_LIST, MAX_LISTED * sizeof(*numbers), (uintptr_t)numbers),
     };
     int r = invoke(context_fd, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES, attributes,
                    G_N_ELEMENTS(attributes));
 
-    for (uint32_t i = 0; r == 0 && i < MIN(count, MOST_LISTED); i++)
+    for (uint32_t i = 0; r == 0 && i < MIN(count, MAX_LISTED); i++)
         g_array_append_val(handles, ((struct rd_handle){type, numbers[i]}));
-    return r == -EINVAL ? 0 : r;
+    return r == -EINVAL || r == -ENOENT ? 0 : r;
 }
 
 int rd_handle_destroy(int context_fd, struct rd_handle handle)
@@ -194,38 +198,124 @@ int rd_handle_destroy(int context_fd, struct rd_handle handle)
     return -EINVAL;
 }
 
-struct tally {
-    uint32_t destroyed, stuck;
-};
-
-static void sweep_type(int context_fd, uint16_t type, const GArray *spared, struct tally *tally)
+bool rd_handles_list_all(int context_fd, GArray *handles)
 {
-    g_autoptr(GArray) handles = rd_handles_new();
+    bool is_complete = true;
 
-    /* What cannot even be listed counts as one. */
-    if (rd_handles_list(context_fd, type, handles) < 0)
-        tally->stuck++;
-    for (guint i = 0; i < handles->len; i++) {
-        struct rd_handle handle = g_array_index(handles, struct rd_handle, i);
+    for (size_t i = 0; i < G_N_ELEMENTS(destructors); i++) {
+        guint before = handles->len;
 
-        if (rd_handles_contain(spared, handle))
-            continue;
-        if (rd_handle_destroy(context_fd, handle) == 0)
-            tally->destroyed++;
-        else
-            tally->stuck++;
+        if (rd_handles_list(context_fd, destructors[i].type, handles) < 0 ||
+            handles->len - before == MAX_LISTED)
+            is_complete = false;
+    }
+    return is_complete;
+}
+
+/* Leaves in the array those that stay, in reverse order if asked. */
+static void destroy_once(int context_fd, GArray *handles, bool backwards)
+{
+    g_autoptr(GArray) tried = g_array_copy(handles);
+
+    g_array_set_size(handles, 0);
+    for (guint i = 0; i < tried->len; i++) {
+        struct rd_handle handle =
+            g_array_index(tried, struct rd_handle, backwards ? tried->len - 1 - i : i);
+
+        if (rd_handle_destroy(context_fd, handle) < 0)
+            g_array_append_val(handles, handle);
     }
 }
 
-uint32_t rd_handles_sweep(int context_fd, const GArray *spared)
+/* DevX objects use each other in any order. Turning round undoes a chain in either direction. */
+void rd_handles_destroy(int context_fd, GArray *handles)
 {
-    struct tally tally;
+    guint before = G_MAXUINT;
 
-    /* Again, since DevX objects use each other in any order, and a list may have been cut short. */
-    do {
-        tally = (struct tally){0};
-        for (size_t i = 0; i < G_N_ELEMENTS(destructors); i++)
-            sweep_type(context_fd, destructors[i].type, spared, &tally);
-    } while (tally.destroyed > 0);
-    return tally.stuck;
+    for (bool backwards = false; handles->len < before; backwards = true) {
+        before = handles->len;
+        destroy_once(context_fd, handles, backwards);
+    }
+}
+
+/* One of the older commands. `in` must be longer than a pointer. */
+static int invoke_write(int context_fd, uint32_t command, const void *in, uint16_t in_length,
+                        void *out, uint16_t out_length)
+{
+    struct ib_uverbs_attr attributes[] = {
+        attribute(UVERBS_ATTR_WRITE_CMD, sizeof(uint64_t), command),
+        attribute(UVERBS_ATTR_CORE_IN, in_length, (uintptr_t)in),
+        attribute(UVERBS_ATTR_CORE_OUT, out_length, (uintptr_t)out),
+    };
+
+    return invoke(context_fd, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, attributes,
+                  out ? 3 : 2);
+}
+
+int rd_handle_stop_qp(int context_fd, uint32_t number)
+{
+    const struct ib_uverbs_modify_qp request = {
+        .qp_handle = number, .attr_mask = IBV_QP_STATE, .qp_state = IBV_QPS_ERR};
+
+    return invoke_write(context_fd, IB_USER_VERBS_CMD_MODIFY_QP, &request, sizeof(request), NULL,
+                        0);
+}
+
+int rd_handle_query_qp(int context_fd, uint32_t number, struct ib_uverbs_query_qp_resp *response)
+{
+    struct ib_uverbs_query_qp request = {.qp_handle = number,
+                                         .attr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_DEST_QPN};
+
+    for (int tries = 0;; tries++) {
+        int r = invoke_write(context_fd, IB_USER_VERBS_CMD_QUERY_QP, &request, sizeof(request),
+                             response, sizeof(*response));
+
+        if (r != -EINVAL || tries > 0)
+            return r;
+        /* A DC target has no peer, and refuses to be asked for one. */
+        request.attr_mask = IBV_QP_STATE;
+    }
+}
+
+static int allocate_window(int context_fd, uint32_t pd, struct rd_handle *window)
+{
+    const struct ib_uverbs_alloc_mw request = {.pd_handle = pd, .mw_type = IBV_MW_TYPE_1};
+    struct ib_uverbs_alloc_mw_resp response = {0};
+    int r = invoke_write(context_fd, IB_USER_VERBS_CMD_ALLOC_MW, &request, sizeof(request),
+                         &response, sizeof(response));
+
+    *window = (struct rd_handle){UVERBS_OBJECT_MW, response.mw_handle};
+    return r;
+}
+
+static int compare_handles(const void *a, const void *b)
+{
+    uint32_t first = ((const struct rd_handle *)a)->number;
+    uint32_t second = ((const struct rd_handle *)b)->number;
+
+    return (first > second) - (first < second);
+}
+
+/* The kernel gives out the lowest free handle, so the gaps below are filled for the while. */
+void rd_handles_replace_windows(int context_fd, uint32_t pd)
+{
+    g_autoptr(GArray) windows = rd_handles_new();
+    g_autoptr(GArray) fillers = rd_handles_new();
+
+    rd_handles_list(context_fd, UVERBS_OBJECT_MW, windows);
+    g_array_sort(windows, compare_handles);
+    for (guint i = 0; i < windows->len; i++) {
+        struct rd_handle old = g_array_index(windows, struct rd_handle, i), made;
+
+        if (rd_handle_destroy(context_fd, old) < 0)
+            continue;
+        while (allocate_window(context_fd, pd, &made) == 0 && made.number != old.number) {
+            if (made.number > old.number) {
+                rd_handle_destroy(context_fd, made);
+                break;
+            }
+            g_array_append_val(fillers, made);
+        }
+    }
+    rd_handles_destroy(context_fd, fillers);
 }

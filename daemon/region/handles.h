@@ -9,9 +9,10 @@
 #include "protocol/field.h"
 
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#define RD_MOST_ATTRIBUTES 3
+#define RD_MAX_ATTRIBUTES 3
 
 struct rd_handle {
     uint16_t type; /* such as UVERBS_OBJECT_QP */
@@ -21,7 +22,7 @@ struct rd_handle {
 /* A header and its attributes. */
 struct rd_ioctl {
     _Alignas(struct ib_uverbs_ioctl_hdr) uint8_t header[sizeof(struct ib_uverbs_ioctl_hdr)];
-    struct ib_uverbs_attr attributes[RD_MOST_ATTRIBUTES];
+    struct ib_uverbs_attr attributes[RD_MAX_ATTRIBUTES];
 };
 
 /* All that the kernel writes when it makes a DevX object. */
@@ -48,5 +49,17 @@ int rd_handle_modify(int context_fd, uint32_t number, const struct rd_bytes *in,
 int rd_handle_query(int context_fd, uint32_t number, const struct rd_bytes *in,
                     const struct rd_bytes *out);
 
-/* Destroys all but the `spared`, users first. Returns how many would not go. */
-uint32_t rd_handles_sweep(int context_fd, const GArray *spared);
+/* Appends those of all types, users first. False if some may be missing. */
+bool rd_handles_list_all(int context_fd, GArray *handles);
+
+/* Leaves in the array those that would not go. */
+void rd_handles_destroy(int context_fd, GArray *handles);
+
+/* Moves a QP to the error state. */
+int rd_handle_stop_qp(int context_fd, uint32_t number);
+
+/* Asks for its state and its peer. */
+int rd_handle_query_qp(int context_fd, uint32_t number, struct ib_uverbs_query_qp_resp *response);
+
+/* Destroys every memory window, and keeps its handle taken with an unbound one on this PD. */
+void rd_handles_replace_windows(int context_fd, uint32_t pd);

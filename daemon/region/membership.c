@@ -131,6 +131,20 @@ void rd_members_evict(struct rd_call *call)
     rd_qp_tables_visit(home, evict, call);
 }
 
+void rd_member_leave(struct rd_reported_qp *qp)
+{
+    const struct rd_registration *home = qp->attachment->registration->primary;
+    struct rd_error error = {0};
+    struct rd_call call = {.context = home->context,
+                           .device = home->context->device,
+                           .verbs = home->context->verbs,
+                           .error = &error};
+
+    if (qp->slot.leaves[RD_REQUESTOR] || qp->slot.leaves[RD_RESPONDER])
+        rd_member_place(&call, qp, (uint32_t[RD_SIDES]){0});
+    rd_error_clear(&error);
+}
+
 static void collect_leaves(const struct rd_object *element, GHashTable *ids)
 {
     if (element->is_doomed || element->phase != RD_LIVE)

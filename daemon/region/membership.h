@@ -17,6 +17,9 @@ enum rd_side {
 int rd_member_place(struct rd_call *call, struct rd_reported_qp *qp,
                     const uint32_t leaves[RD_SIDES]);
 
+/* On a worker: takes it out of its leaves, if it is in a state to leave them. */
+void rd_member_leave(struct rd_reported_qp *qp);
+
 /* On a worker: takes out of the call's leaf all that are in a state to leave it. */
 void rd_members_evict(struct rd_call *call);
 

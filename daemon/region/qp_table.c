@@ -3,6 +3,7 @@
 #include "daemon/region/qp_table.h"
 
 #include "daemon/region/handles.h"
+#include "daemon/region/marks.h"
 
 #define SLOTS_PER_READ 128
 
@@ -12,8 +13,8 @@ size_t rd_qp_table_visit(const struct rd_attachment *attachment, rd_qp_visitor v
     struct rd_qp_slot slots[SLOTS_PER_READ];
     size_t index = 0;
 
-    while (pread(attachment->table_fd, slots, sizeof(slots), (off_t)(index * sizeof(*slots))) ==
-           sizeof(slots)) {
+    while (index < RD_QP_TABLE_SLOTS && pread(attachment->table_fd, slots, sizeof(slots),
+                                              (off_t)(index * sizeof(*slots))) == sizeof(slots)) {
         for (size_t i = 0; i < SLOTS_PER_READ; i++, index++) {
             if (slots[i].state == RD_SLOT_UNUSED)
                 return index;
@@ -44,6 +45,29 @@ bool rd_qp_tables_visit_some(const struct rd_registration *registration, size_t 
 void rd_qp_tables_visit(const struct rd_registration *registration, rd_qp_visitor visit, void *data)
 {
     rd_qp_tables_visit_some(registration, SIZE_MAX, visit, data);
+}
+
+struct held_visit {
+    GHashTable *held;
+    rd_qp_visitor visit;
+    void *data;
+};
+
+static void visit_if_held(struct rd_reported_qp *qp, void *data)
+{
+    const struct held_visit *how = data;
+
+    if (!how->held || g_hash_table_contains(how->held, GUINT_TO_POINTER(qp->slot.qp_handle)))
+        how->visit(qp, how->data);
+}
+
+void rd_qp_table_visit_held(const struct rd_attachment *attachment, rd_qp_visitor visit, void *data)
+{
+    g_autoptr(GHashTable) held = g_hash_table_new(NULL, NULL);
+    bool is_tracked = rd_marks_collect(attachment, RD_HELD_NOW, held);
+
+    rd_qp_table_visit(attachment, visit_if_held,
+                      &(struct held_visit){is_tracked ? held : NULL, visit, data});
 }
 
 int rd_reported_qp_save_leaves(const struct rd_reported_qp *qp)
@@ -95,8 +119,8 @@ uint32_t rd_qp_table_destroy_queues(const struct rd_attachment *attachment)
     GHashTableIter all;
     struct rd_qp_slot *slot;
 
-    rd_qp_table_visit(attachment, doom, &doomed);
-    if (g_hash_table_size(slots) > 0)
+    rd_qp_table_visit_held(attachment, doom, &doomed);
+    if (g_hash_table_size(slots) > 0 && !rd_marks_are_complete(attachment))
         rd_qp_tables_visit(attachment->registration, spare_if_of_another, &doomed);
     for (g_hash_table_iter_init(&all, slots); g_hash_table_iter_next(&all, NULL, (void **)&slot);) {
         if (rd_handle_destroy(context_fd, (struct rd_handle){UVERBS_OBJECT_QP, slot->qp_handle}) <

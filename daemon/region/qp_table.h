@@ -18,6 +18,10 @@ typedef void (*rd_qp_visitor)(struct rd_reported_qp *qp, void *data);
 /* Visits the QPs of one attachment, and returns how many slots it has read. */
 size_t rd_qp_table_visit(const struct rd_attachment *attachment, rd_qp_visitor visit, void *data);
 
+/* On a worker: the same, without any that its marks show to have been destroyed since. */
+void rd_qp_table_visit_held(const struct rd_attachment *attachment, rd_qp_visitor visit,
+                            void *data);
+
 /* Visits those in the registration's present context, through any region. */
 void rd_qp_tables_visit(const struct rd_registration *registration, rd_qp_visitor visit,
                         void *data);

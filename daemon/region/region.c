@@ -64,6 +64,7 @@ static void clear(struct rd_object *object)
 
     rd_address_release(rd_address_space_of_host(), &region->range);
     g_clear_pointer(&region->retry_timer, event_free);
+    g_clear_pointer(&region->sweep_timer, event_free);
     g_clear_pointer(&region->guest_groups, g_hash_table_unref);
     g_clear_pointer(&region->attachments, g_ptr_array_unref);
     g_clear_pointer(&region->registrations, g_ptr_array_unref);
@@ -287,6 +288,8 @@ static int check_unused(const struct rd_object *object, struct rd_error *error)
 
     RD_EACH_IN (rd_region, sharer, region->sharers) {
         RD_EACH_IN (rd_attachment, attachment, sharer->attachments) {
+            if (attachment->is_evicted)
+                continue;
             /* Asking each pipe takes a system call, which the rest are not worth. */
             if (count >= MAX_ATTACHERS_NAMED) {
                 count++;

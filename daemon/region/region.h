@@ -62,6 +62,7 @@ RD_PARAMS(rd_region_params, RD_REGION_PARAMS);
       .column = true) \
     X(BOOL, lost, "Whether the region is not registered there now", .column = true) \
     X(STRING, problem, "Why it is not", .optional = true) \
+    X(U32, orphans, "Objects that no attacher is known to hold, while their sweep has to wait") \
     X(U32, leftovers, "Objects of past attachers that could not be destroyed")
 RD_RESULT(rd_region_device, RD_REGION_DEVICE);
 
@@ -71,6 +72,10 @@ RD_RESULT(rd_region_device, RD_REGION_DEVICE);
     X(U32, pid, "The process that connected, as the daemon sees it", .column = true) \
     X(DEVICE, device, "The device it attached on", .nullable = true, .column = true) \
     X(TIME, since, "When it attached", .column = true) \
+    X(BOOL, evicted, "Present if it was detached, and its process has yet to let go", \
+      .optional = true) \
+    X(BOOL, untracked, "Present if a sweep has found that it does not mark what it holds", \
+      .optional = true) \
     X(BOOL, unwatched, \
       "Present if the descriptor store lost its pipe, so that only region.detach ends it", \
       .optional = true)
@@ -138,7 +143,7 @@ struct rd_region {
 
     /* The loop's. */
     bool awaits_upkeep;
-    struct event *retry_timer;
+    struct event *retry_timer, *sweep_timer;
     GHashTable *guest_groups; /* rd_user -> its gids when it last made an object; may be NULL */
 };
 

@@ -42,7 +42,8 @@ RD_PARAMS(attach_request, ATTACH_REQUEST);
     X(DEVICE, device, "The device; null if you have only the memory", .nullable = true) \
     X(GUID, node_guid, "The device's GUID", .optional = true) \
     X(OWNED_FD, context_fd, \
-      "For ibv_import_device(). Without it, the fields below are absent too, and you register " \
+      "For ibv_import_device(). Without it, the epoch, handles and keys are absent too, and you " \
+      "register " \
       "the memory yourself", \
       .optional = true) \
     X(U32, epoch, "Tells this context from the primary's other and earlier ones", \
@@ -51,7 +52,7 @@ RD_PARAMS(attach_request, ATTACH_REQUEST);
     X(U32, mr_handle, "For ibv_import_mr()", .optional = true) \
     X(U32, lkey, "Key for local access", .hex = true, .optional = true) \
     X(U32, rkey, "Key for remote access", .hex = true, .optional = true) \
-    X(OWNED_FD, qp_table_fd, "A memfd in which to list the QPs to destroy when you have gone", \
+    X(OWNED_FD, qp_table_fd, "A memfd in which to report your QPs; present with any device", \
       .optional = true)
 RD_RESULT(region_attachment, REGION_ATTACHMENT);
 
@@ -60,7 +61,8 @@ RD_RESULT(region_attachment, REGION_ATTACHMENT);
     X(COUNT, attachment, "Number of the attachment; by default all that your process has")
 RD_PARAMS(detach_request, DETACH_REQUEST);
 
-#define REGION_DETACHMENT(X) X(LIST(COUNT), detached, "Numbers of the attachments that ended")
+#define REGION_DETACHMENT(X) \
+    X(LIST(COUNT), detached, "Numbers of the attachments that were ended or evicted")
 RD_RESULT(region_detachment, REGION_DETACHMENT);
 
 static int refuse_lost(struct rd_call *call, const struct rd_registration *registration)
@@ -214,21 +216,20 @@ static int describe_context(const struct rd_attachment *attachment,
     RD_SET(result, node_guid, keys->node_guid);
     if (attachment->is_reader)
         return 0;
-    if (!rd_registration_is_shared(registration))
-        return result->read_only
-                   ? copy_fd(attachment->region->memory_fd, &result->pin_fd, &result->has_pin_fd)
-                   : 0;
+
+    int r = copy_fd(attachment->table_fd, &result->qp_table_fd, &result->has_qp_table_fd);
+
+    if (r == 0 && !rd_registration_is_shared(registration) && result->read_only)
+        r = copy_fd(attachment->region->memory_fd, &result->pin_fd, &result->has_pin_fd);
+    if (r < 0 || !rd_registration_is_shared(registration))
+        return r;
     RD_SET(result, epoch, keys->epoch);
     RD_SET(result, pd_handle, keys->pd_handle);
     RD_SET(result, mr_handle, keys->mr_handle);
     RD_SET(result, lkey, keys->lkey);
     RD_SET(result, rkey, keys->rkey);
-
-    int r = copy_fd(attachment->table_fd, &result->qp_table_fd, &result->has_qp_table_fd);
-
-    return r < 0 ? r
-                 : copy_fd(registration->context->verbs->cmd_fd, &result->context_fd,
-                           &result->has_context_fd);
+    return copy_fd(registration->context->verbs->cmd_fd, &result->context_fd,
+                   &result->has_context_fd);
 }
 
 static int attach(struct rd_call *call)
@@ -269,7 +270,7 @@ static bool is_selected(const struct rd_call *call, const struct rd_attachment *
     const struct detach_request *request = call->params;
     const struct rd_session *session = call->session;
 
-    if (attachment->has_ended)
+    if (rd_attachment_is_detached(attachment))
         return false;
     /* Processes in a namespace that the daemon cannot see into all have pid 0. */
     if (!request->has_attachment)
@@ -288,7 +289,7 @@ static int detach(struct rd_call *call)
     RD_EACH_IN (rd_attachment, attachment, region->attachments) {
         if (!is_selected(call, attachment))
             continue;
-        rd_attachment_end(attachment);
+        rd_attachment_evict(attachment);
         g_array_append_val(numbers, attachment->number);
     }
     if (numbers->len == 0 && request->has_attachment)
@@ -335,7 +336,8 @@ static const struct rd_method methods[] = {
     },
     {
         .name = "region.detach",
-        .doc = "End an attachment as if its process had gone, and destroy the QPs it reported",
+        .doc =
+            "End an attachment; in a shared context, stop its QPs and keep them until it lets go",
         .params = detach_request_record,
         .result = region_detachment_record,
         .role = RD_OBSERVER,

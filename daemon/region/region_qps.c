@@ -4,8 +4,10 @@
 #include "daemon/mlx5/sched.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/membership.h"
+#include "daemon/region/qp_status.h"
 #include "daemon/region/resident.h"
 #include "daemon/settings.h"
+#include "daemon/verbs/qp.h"
 
 #include <string.h>
 
@@ -14,6 +16,13 @@
 #define REGION_QP(X) \
     X(U32, qp_num, "Its number", .column = true) \
     X(DEVICE, device, "Its device", .column = true) \
+    X(ENUM(rd_qp_states), qp_state, "Its state; null if the device does not tell", \
+      .nullable = true, .column = true) \
+    X(U32, dest_qp_num, "Number of its peer; null if it has none", .nullable = true, \
+      .column = true) \
+    X(GID, dgid, "Its peer's GID, in a shared context and on a global path", .nullable = true, \
+      .column = true) \
+    X(U32, dlid, "Its peer's LID, in a shared context on InfiniBand", .nullable = true) \
     X(COUNT, attachment, "The attachment that reported it") \
     X(STRING, user, "Who attached", .column = true) \
     X(U32, pid, "The process that attached", .column = true) \
@@ -58,11 +67,21 @@ static char *leaf_id(GHashTable *leaves, const struct rd_reported_qp *qp, enum r
     return g_strdup(g_hash_table_lookup(leaves, GUINT_TO_POINTER(qp->slot.leaves[side])));
 }
 
-static struct region_qp describe(const struct rd_reported_qp *qp, GHashTable *leaves)
+static struct region_qp describe(const struct rd_reported_qp *qp, GHashTable *leaves,
+                                 GHashTable *statuses)
 {
     const struct rd_attachment *attachment = qp->attachment;
+    struct rd_qp_status status = rd_qp_status_of(qp, statuses);
 
     return (struct region_qp){
+        .qp_state = status.state,
+        .has_qp_state = status.is_known,
+        .dest_qp_num = status.dest_qp_num,
+        .has_dest_qp_num = status.dest_qp_num != 0,
+        .dgid = status.dgid,
+        .has_dgid = status.has_dgid,
+        .dlid = status.dlid,
+        .has_dlid = status.dlid != 0,
         .qp_num = qp->slot.qp_num,
         .device = g_strdup(attachment->registration->keys.device),
         .attachment = attachment->number,
@@ -77,6 +96,7 @@ struct listing {
     GArray *items; /* region_qp */
     uint64_t omitted;
     GHashTable *leaves;
+    GHashTable *statuses;
 };
 
 static void list_qp(struct rd_reported_qp *qp, void *data)
@@ -88,9 +108,23 @@ static void list_qp(struct rd_reported_qp *qp, void *data)
         return;
     }
 
-    struct region_qp item = describe(qp, listing->leaves);
+    struct region_qp item = describe(qp, listing->leaves, listing->statuses);
 
     g_array_append_val(listing->items, item);
+}
+
+/* Attachers that have registered the memory themselves, each in a context of its own. */
+static void list_unshared(const struct rd_registration *registration, struct listing *listing)
+{
+    g_autoptr(GHashTable) statuses = NULL;
+
+    RD_EACH_IN (rd_attachment, attachment, registration->region->attachments) {
+        if (attachment->registration != registration || attachment->epoch || attachment->has_ended)
+            continue;
+        if (!statuses)
+            statuses = listing->statuses = rd_qp_statuses_on(registration);
+        rd_qp_table_visit(attachment, list_qp, listing);
+    }
 }
 
 static int list_qps(struct rd_call *call)
@@ -101,9 +135,13 @@ static int list_qps(struct rd_call *call)
     struct listing listing = {.items = items};
 
     RD_EACH_IN (rd_registration, registration, region->registrations) {
-        g_autoptr(GHashTable) leaves = listing.leaves = leaf_ids(registration);
+        g_autoptr(GHashTable) leaves = leaf_ids(registration);
+        g_autoptr(GPtrArray) attachments = rd_attachments_in(registration);
 
-        rd_qp_tables_visit(registration, list_qp, &listing);
+        listing.leaves = leaves;
+        RD_EACH_IN (rd_attachment, attachment, attachments)
+            rd_qp_table_visit_held(attachment, list_qp, &listing);
+        list_unshared(registration, &listing);
     }
     result->omitted = listing.omitted;
     result->items.items = g_array_steal(items, &result->items.count);
@@ -272,20 +310,21 @@ static int set_sched(struct rd_call *call)
 
     g_autoptr(GHashTable) leaves = leaf_ids(qp.attachment->registration);
 
-    *(struct region_qp *)call->result = describe(&qp, leaves);
+    *(struct region_qp *)call->result = describe(&qp, leaves, NULL);
     return 0;
 }
 
 static const struct rd_method methods[] = {
     {
         .name = "region.qps",
-        .doc = "List the QPs that attachers have reported, with their processes and leaves",
+        .doc = "List the QPs that attachers have reported, with their states, peers, processes and "
+               "leaves",
         .params = qps_request_record,
         .result = region_qps_record,
         .role = RD_OBSERVER,
         .for_guests = true,
         .effect = RD_READS,
-        .reply_bytes = 16 * RD_MIB,
+        .reply_bytes = 24 * RD_MIB,
         .check = rd_allow_check_not_reader,
         .run = list_qps,
     },

@@ -12,7 +12,7 @@
 
 #define BYTES_BESIDES_LISTS 1024
 #define BYTES_PER_DEVICE 512
-#define BYTES_PER_ATTACHER 192
+#define BYTES_PER_ATTACHER 224
 #define BYTES_PER_GUEST_OBJECT 96
 #define BYTES_PER_ID 16
 
@@ -50,6 +50,7 @@ static void describe_device(struct rd_registration *registration, struct rd_regi
     entry->shared = rd_registration_is_shared(registration);
     entry->lost = !rd_registration_is_live(registration);
     entry->leftovers = registration->primary->leftovers;
+    entry->orphans = registration->primary->orphans.count;
     if (entry->lost) {
         entry->problem = g_strdup(problem ? problem : "The device is not there.");
     } else {
@@ -68,6 +69,10 @@ static struct rd_region_attacher describe_attacher(const struct rd_attachment *a
         .since = attachment->since,
         .unwatched = true,
         .has_unwatched = !rd_attachment_is_watched(attachment),
+        .evicted = true,
+        .has_evicted = attachment->is_evicted,
+        .untracked = true,
+        .has_untracked = attachment->is_untracked,
     };
 }
 
@@ -111,6 +116,7 @@ static bool is_shown_as(const struct rd_registration *registration,
            shown->shared == rd_registration_is_shared(registration) &&
            shown->lkey == registration->keys.lkey && shown->rkey == registration->keys.rkey &&
            shown->leftovers == registration->primary->leftovers &&
+           shown->orphans == registration->primary->orphans.count &&
            g_str_equal(shown->device, registration->context->device->name);
 }
 
@@ -122,6 +128,12 @@ void rd_region_publish_if_changed(struct rd_region *region)
 
     for (size_t i = 0; is_same && i < state->devices.count; i++)
         is_same = is_shown_as(region->registrations->pdata[i], &state->devices.items[i]);
+    for (size_t i = 0; is_same && i < state->attachers.count; i++) {
+        const struct rd_attachment *attachment = region->attachments->pdata[i];
+
+        is_same = state->attachers.items[i].has_evicted == attachment->is_evicted &&
+                  state->attachers.items[i].has_untracked == attachment->is_untracked;
+    }
     if (!is_same)
         rd_region_publish(region);
 }

@@ -17,7 +17,9 @@
 #include "daemon/region/resident_record.h"
 
 #define FIRST_RETRY_MS 500
-#define MOST_DOUBLINGS 9
+#define MAX_DOUBLINGS 9
+#define FIRST_SWEEP_RETRY_MS 10
+#define MAX_SWEEP_DOUBLINGS 12
 
 #define REGION_KEYS(X) \
     X(U32, lkey, "Key for local access", .hex = true) \
@@ -151,6 +153,8 @@ static void run(struct rd_task *task)
         return;
     RD_EACH_IN (rd_region, sharer, upkeep->region->sharers)
         tend_region(upkeep, sharer);
+    RD_EACH_IN (rd_registration, registration, upkeep->region->registrations)
+        registration->needs_sweep |= registration->orphans.deferrals > 0;
     rd_attachments_reap(upkeep->region);
 }
 
@@ -187,7 +191,24 @@ static void retry_later(struct rd_region *region, unsigned int failures)
     if (!region->retry_timer)
         region->retry_timer = rd_event_new(-1, 0, on_retry, region);
     rd_timer_start(region->retry_timer,
-                   failures ? FIRST_RETRY_MS << MIN(failures, MOST_DOUBLINGS) : 0);
+                   failures ? FIRST_RETRY_MS << MIN(failures, MAX_DOUBLINGS) : 0);
+}
+
+void rd_region_retry_sweeps(struct rd_region *region)
+{
+    unsigned int deferrals = UINT_MAX;
+
+    region = region->primary;
+    RD_EACH_IN (rd_registration, registration, region->registrations) {
+        if (registration->orphans.deferrals > 0)
+            deferrals = MIN(deferrals, registration->orphans.deferrals);
+    }
+    if (deferrals == UINT_MAX)
+        return;
+    if (!region->sweep_timer)
+        region->sweep_timer = rd_event_new(-1, 0, on_retry, region);
+    rd_timer_start(region->sweep_timer,
+                   FIRST_SWEEP_RETRY_MS << MIN(deferrals, MAX_SWEEP_DOUBLINGS));
 }
 
 static void conclude(struct rd_registration *registration)
@@ -212,13 +233,13 @@ static void report_leftovers(struct rd_registration *registration)
 {
     if (rd_registration_is_live(registration) &&
         registration->leftovers > registration->announced_leftovers)
-        rd_event_emit(&(struct rd_event){.type = &leftovers_event,
-                                         .object = registration->region->object,
-                                         .device = registration->context->device},
-                      "Attachers of region %s have left %u object%s on %s that will not go until "
-                      "the region does.",
-                      rd_region_label(registration->region), registration->leftovers,
-                      registration->leftovers == 1 ? "" : "s", registration->context->device->name);
+        rd_event_emit(
+            &(struct rd_event){.type = &leftovers_event,
+                               .object = registration->region->object,
+                               .device = registration->context->device},
+            "Attachers of region %s have left %u object%s on %s that cannot be destroyed.",
+            rd_region_label(registration->region), registration->leftovers,
+            registration->leftovers == 1 ? "" : "s", registration->context->device->name);
     registration->announced_leftovers = registration->leftovers;
 }
 
@@ -244,6 +265,7 @@ static void done(struct rd_task *task)
     if (upkeep->applies && !is_stopping) {
         RD_EACH_IN (rd_region, sharer, region->sharers)
             conclude_region(sharer);
+        rd_region_retry_sweeps(region);
     }
     rd_object_unref(region->object);
     under_way--;

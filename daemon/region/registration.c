@@ -276,12 +276,7 @@ void rd_registration_close(struct rd_registration *registration)
 
 void rd_registration_destroy_windows(const struct rd_registration *registration)
 {
-    int context_fd = registration->mr->context->cmd_fd;
-    g_autoptr(GArray) windows = rd_handles_new();
-
-    rd_handles_list(context_fd, UVERBS_OBJECT_MW, windows);
-    for (guint i = 0; i < windows->len; i++)
-        rd_handle_destroy(context_fd, g_array_index(windows, struct rd_handle, i));
+    rd_handles_replace_windows(registration->mr->context->cmd_fd, registration->pd->handle);
 }
 
 void rd_registration_revoke(struct rd_registration *registration)
@@ -300,21 +295,6 @@ void rd_registration_revoke(struct rd_registration *registration)
     if (is_companion(registration) && rd_registration_is_shared(registration))
         registration->primary->needs_sweep = true;
     rd_registration_close(registration);
-}
-
-void rd_registration_sweep(struct rd_registration *registration)
-{
-    g_autoptr(GArray) spared = g_array_copy(registration->own_handles);
-
-    /* By their keys, which also cover an MR that could not be imported yet. */
-    RD_EACH_IN (rd_registration, companion, registration->companions) {
-        struct rd_handle mr = {UVERBS_OBJECT_MR, companion->keys.mr_handle};
-
-        if (rd_registration_is_shared(companion))
-            g_array_append_val(spared, mr);
-    }
-    registration->leftovers = rd_handles_sweep(registration->context->verbs->cmd_fd, spared);
-    registration->needs_sweep = false;
 }
 
 static char *stored_name(const struct rd_registration *registration)
@@ -349,6 +329,7 @@ void rd_registration_forget(struct rd_registration *registration)
     registration->keys.epoch = 0;
     registration->needs_sweep = false;
     registration->leftovers = 0;
+    registration->orphans = (struct rd_orphans){0};
 }
 
 void rd_registration_inherit(struct rd_registration *registration)

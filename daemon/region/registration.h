@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/core/memory.h"
+#include "daemon/region/orphans.h"
 #include "daemon/region/region.h"
 
 /* What it takes to find a registration again after a restart. */
@@ -34,6 +35,7 @@ struct rd_registration {
     bool has_unreadable_residents;
     bool needs_sweep;
     uint32_t leftovers;
+    struct rd_orphans orphans;
 
     struct rd_error problem;
 
@@ -93,9 +95,6 @@ void rd_registration_destroy_windows(const struct rd_registration *registration)
 
 /* Destroys the MR for every attacher, and closes. */
 void rd_registration_revoke(struct rd_registration *registration);
-
-/* Destroys all in a primary's context that is not the daemon's, and counts the leftovers. */
-void rd_registration_sweep(struct rd_registration *registration);
 
 /* Hands a shared context to the descriptor store, and takes it out again. */
 int rd_registration_keep(struct rd_registration *registration, struct rd_error *error);

@@ -44,7 +44,7 @@ def test_a_killed_workers_successor_finds_its_bytes_and_key_but_not_its_qp(
     assert second.rkey == first.rkey == region["devices"][0]["rkey"]
     assert emulator.dump()["devices"][0]["commands"]["reg_mr"] == 1
     assert first.qpn not in qpns(emulator)
-    assert set(made_by(emulator, first)) == ({"uar"} if has_company else set())
+    assert not made_by(emulator, first)
     assert client.event("region_detached", pid=first.pid)["destroyed_qps"] == 1
     if has_company:
         bystander.take_write(bystanders_peer, b"still")
@@ -64,8 +64,7 @@ def test_work_requests_use_offsets_on_any_device(backend, client, region, env, s
     client.call("region.destroy", id="r")
 
 
-def test_the_sweep_waits_for_the_last_attacher_and_spares_the_daemons_own(
-        emulator, client, region, env, start_worker):
+def test_the_sweep_spares_the_daemons_own(emulator, client, region, env, start_worker):
     before = emulator.dump()["objects"]
     stayer, litterer = start_worker(env), start_worker(env)
     litterer.do("litter")
@@ -74,7 +73,7 @@ def test_the_sweep_waits_for_the_last_attacher_and_spares_the_daemons_own(
     assert set(litter) == {"pd", "srq", "mw", "mr", "cq", "qp", "uar"}
     litterer.kill()
     client.event("region_detached", pid=litterer.pid)
-    assert made_by(emulator, litterer) == litter
+    assert not made_by(emulator, litterer)
     stayer.kill()
     client.event("region_detached", pid=stayer.pid)
     assert emulator.dump()["objects"] == before

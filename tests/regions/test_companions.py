@@ -95,12 +95,13 @@ def test_a_failed_create_leaves_the_primary_as_it_was(emulator, client, env, sta
 
 
 @pytest.mark.parametrize("stays, dies", ["rc", "cr"])
-def test_the_sweep_waits_for_the_attachers_of_both_and_spares_both(
+def test_the_sweep_spares_both_and_the_attachers_of_both(
         emulator, client, env, start_worker, stays, dies):
     create_both(client)
     before = emulator.dump()["objects"]
     stayer, doomed = start_worker(env, stays), start_worker(env, dies)
-    kept = {stayer.new_qp("unreported-qp"), doomed.new_qp("unreported-qp")}
+    kept = {stayer.new_qp("unreported-qp")}
+    doomed.new_qp("unreported-qp")
     reported = doomed.new_qp()
     assert [qp["qp_num"] for qp in client.call("region.qps", id=stays)["items"]] == [reported]
     doomed.kill()

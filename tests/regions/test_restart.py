@@ -228,9 +228,11 @@ def test_what_the_store_has_no_room_for_is_refused(emulator, manager):
     error = client.fails("ENOSPC", "region.create", size=1)
     assert error.data["limit"] == "FileDescriptorStoreMax"
     assert emulator.dump()["devices"][0]["commands"]["reg_mr"] == 1
-    client.call("region.attach", id="r")
+    attacher = manager.connect()
+    attacher.call("region.attach", id="r")
     client.fails("ENOSPC", "region.attach", id="r")
-    client.call("region.detach", id="r")
+    attacher.close()
+    wait_for(lambda: not client.call("region.get", id="r")["attachers"], "its end")
     client.call("region.attach", id="r")
     assert len(manager.stored()) == 5
 

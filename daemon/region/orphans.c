@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The sweep. It lists the context's handles, and spares each that a live attacher has held at any
+ * time since the sweep began. Nobody frees the rest, so they cannot change hands before they go.
+ * The marks of the dead are not needed, and so it does not matter at which moment one was killed.
+ */
+#include "daemon/region/orphans.h"
+
+#include "daemon/region/handles.h"
+#include "daemon/region/marks.h"
+
+#include <rdma/mlx5_user_ioctl_cmds.h>
+
+/* For commands that are under way. A sweep that would need longer is put off. */
+#define MAX_WAIT_US 50000
+#define POLL_US 200
+
+/* A UAR is a page of the function's BAR, which has 32 MiB by default and serves the whole host. */
+#define MAX_ORPHANED_UAR_BYTES (UINT64_C(2) << 20)
+#define UAR_BYTES_PER_ATTACHER (UINT64_C(64) << 10)
+#define MAX_LEFTOVERS 4096
+
+struct sweep {
+    struct rd_registration *home;
+    int context_fd;
+    GPtrArray *attachments;
+    uint64_t *since; /* for each of those, its last ticket when the sweep began */
+    int64_t deadline;
+    unsigned int untracked;
+};
+
+/* Notes each attacher's last ticket, and waits until the commands up to there have returned. */
+static bool settle(const struct sweep *sweep, uint64_t *tickets)
+{
+    bool is_certain = true;
+    struct rd_marks head;
+
+    for (guint i = 0; i < sweep->attachments->len; i++) {
+        bool is_tracked = rd_marks_read_head(sweep->attachments->pdata[i], &head);
+
+        tickets[i] = is_tracked ? head.issued : 0;
+        is_certain &= is_tracked;
+    }
+    for (guint i = 0; is_certain && i < sweep->attachments->len; i++) {
+        const struct rd_attachment *attachment = sweep->attachments->pdata[i];
+
+        while ((is_certain = rd_marks_read_head(attachment, &head)) && head.settled < tickets[i]) {
+            if (g_get_monotonic_time() > sweep->deadline || !rd_attachment_is_present(attachment))
+                return false;
+            g_usleep(POLL_US);
+        }
+    }
+    return is_certain;
+}
+
+static void collect_own(const struct rd_registration *home, GHashTable *held)
+{
+    for (guint i = 0; i < home->own_handles->len; i++)
+        g_hash_table_add(
+            held, GUINT_TO_POINTER(g_array_index(home->own_handles, struct rd_handle, i).number));
+    /* By their keys, which also cover an MR that could not be imported yet. */
+    RD_EACH_IN (rd_registration, companion, home->companions) {
+        if (rd_registration_is_shared(companion))
+            g_hash_table_add(held, GUINT_TO_POINTER(companion->keys.mr_handle));
+    }
+}
+
+/* A handle's number is unique in its context, whatever its type. */
+static void drop_held(struct sweep *sweep, GArray *handles)
+{
+    g_autoptr(GHashTable) held = g_hash_table_new(NULL, NULL);
+    struct rd_handle *all = (void *)handles->data;
+    guint kept = 0;
+
+    collect_own(sweep->home, held);
+    for (guint i = 0; i < sweep->attachments->len; i++) {
+        struct rd_attachment *attachment = sweep->attachments->pdata[i];
+
+        attachment->is_untracked = !rd_marks_collect(attachment, sweep->since[i], held);
+        sweep->untracked += attachment->is_untracked;
+    }
+    for (guint i = 0; i < handles->len; i++) {
+        if (!g_hash_table_contains(held, GUINT_TO_POINTER(all[i].number)))
+            all[kept++] = all[i];
+    }
+    g_array_set_size(handles, kept);
+}
+
+/* Returns whether all that it has found are orphans for certain. */
+static bool find(struct sweep *sweep, GArray *orphans, bool *is_complete)
+{
+    g_autofree uint64_t *since = sweep->since = g_new(uint64_t, sweep->attachments->len);
+    g_autofree uint64_t *until = g_new(uint64_t, sweep->attachments->len);
+
+    sweep->deadline = g_get_monotonic_time() + MAX_WAIT_US;
+
+    /* Before the list, so that a handle that was given up earlier is not in it as its holder's. */
+    bool is_certain = settle(sweep, since);
+
+    *is_complete = rd_handles_list_all(sweep->context_fd, orphans);
+    /* After it, so that all that is in it has been marked. */
+    is_certain = is_certain && settle(sweep, until);
+    drop_held(sweep, orphans);
+    /* Nothing tells which MR is that of an unrestored companion, or who is attached to it. */
+    return is_certain && sweep->untracked == 0 && !sweep->home->region->has_unrestored_companion;
+}
+
+static uint32_t in_pages(uint64_t bytes)
+{
+    return bytes / sysconf(_SC_PAGESIZE);
+}
+
+static void defer(const struct sweep *sweep, const GArray *orphans)
+{
+    struct rd_orphans *left = &sweep->home->orphans;
+    uint32_t in_use = sweep->untracked * in_pages(UAR_BYTES_PER_ATTACHER), uars = 0;
+
+    for (guint i = 0; i < orphans->len; i++)
+        uars += g_array_index(orphans, struct rd_handle, i).type == MLX5_IB_OBJECT_UAR;
+    *left = (struct rd_orphans){left->deferrals + 1, orphans->len, uars - MIN(uars, in_use)};
+}
+
+/* A QP that is in a multicast group cannot be destroyed, but it can be silenced. */
+static void stop_qps(int context_fd, const GArray *leftovers)
+{
+    for (guint i = 0; i < leftovers->len; i++) {
+        struct rd_handle handle = g_array_index(leftovers, struct rd_handle, i);
+
+        if (handle.type == UVERBS_OBJECT_QP)
+            rd_handle_stop_qp(context_fd, handle.number);
+    }
+}
+
+/* Returns whether another round may find more, which a list that was cut short has hidden. */
+static bool sweep_once(struct sweep *sweep)
+{
+    g_autoptr(GArray) orphans = rd_handles_new();
+    struct rd_registration *home = sweep->home;
+    bool is_complete;
+
+    if (!find(sweep, orphans, &is_complete)) {
+        defer(sweep, orphans);
+        return false;
+    }
+
+    guint found = orphans->len;
+
+    rd_handles_destroy(sweep->context_fd, orphans);
+    stop_qps(sweep->context_fd, orphans);
+    home->leftovers = orphans->len;
+    home->orphans = (struct rd_orphans){is_complete ? 0 : home->orphans.deferrals + 1, 0, 0};
+    return !is_complete && orphans->len < found;
+}
+
+void rd_orphans_sweep(struct rd_registration *home)
+{
+    g_autoptr(GPtrArray) attachments = rd_attachments_in(home);
+    struct sweep sweep = {
+        .home = home, .context_fd = home->context->verbs->cmd_fd, .attachments = attachments};
+
+    while (sweep_once(&sweep))
+        continue;
+    home->needs_sweep = false;
+}
+
+static int hint_at_cause(const struct rd_registration *home, struct rd_error *error)
+{
+    g_autoptr(GPtrArray) attachments = rd_attachments_in(home);
+
+    RD_EACH_IN (rd_attachment, attachment, attachments) {
+        if (attachment->is_untracked)
+            return rd_error_hint(error,
+                                 "They go when no attacher is untracked, as process %d of %s is.",
+                                 attachment->pid, attachment->user->name);
+    }
+    return rd_error_hint(error, home->region->has_unrestored_companion
+                                    ? "They stay while a companion has not been restored."
+                                    : "An attacher may be stopped in the middle of a verbs call.");
+}
+
+int rd_orphans_check_room(const struct rd_registration *home, struct rd_error *error)
+{
+    const char *label = rd_region_label(home->region);
+
+    if (home->orphans.uars >= in_pages(MAX_ORPHANED_UAR_BYTES)) {
+        rd_fail(error, ENOSPC,
+                "Past attachers of region %s have left %u doorbell pages on %s, and more could "
+                "use up the device's.",
+                label, home->orphans.uars, home->keys.device);
+        hint_at_cause(home, error);
+        return rd_error_limit(error, "orphans");
+    }
+    if (home->leftovers < MAX_LEFTOVERS)
+        return 0;
+    rd_fail(error, ENOSPC,
+            "Past attachers of region %s have left %u objects on %s that will not go.", label,
+            home->leftovers, home->keys.device);
+    rd_error_hint(error, "They go with the region.");
+    return rd_error_limit(error, "leftovers");
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Orphans: the objects in a shared context that neither the daemon nor a live attacher holds. */
+#pragma once
+
+#include "protocol/error.h"
+
+#include <stdint.h>
+
+struct rd_registration;
+
+/* What the last sweep had to leave for later. All zero if it was carried out. */
+struct rd_orphans {
+    unsigned int deferrals; /* in a row, since an attachment last ended */
+    uint32_t count;         /* includes the objects of live attachers that are untracked */
+    uint32_t uars;          /* of those, beyond what such attachers are likely to use */
+};
+
+/* These take a primary, on a worker with its turn. */
+
+/* Destroys the orphans if it can tell them for certain, and else counts them. */
+void rd_orphans_sweep(struct rd_registration *home);
+
+/* Refuses another attacher while too much is left of earlier ones. */
+int rd_orphans_check_room(const struct rd_registration *home, struct rd_error *error);
