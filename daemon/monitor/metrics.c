@@ -6,6 +6,7 @@
 #include "daemon/declared/set.h"
 #include "daemon/device/queries.h"
 #include "daemon/monitor/health.h"
+#include "daemon/monitor/region_metrics.h"
 #include "daemon/monitor/sampler.h"
 #include "daemon/monitor/tallies.h"
 #include "daemon/recovery/loss.h"
@@ -166,6 +167,7 @@ char *rd_metrics_text(void)
     for (guint i = 0; i < ports->len; i++)
         expose_health(out, ports->pdata[i], ports);
     expose_trouble(out);
+    rd_region_metrics_expose(out);
     rd_tallies_expose(out);
     return rd_exposition_finish(out);
 }
