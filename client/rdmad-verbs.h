@@ -106,9 +106,9 @@ bool rdmad_region_is_read_only(const struct rdmad_region *region);
 const char *rdmad_region_label(const struct rdmad_region *region, const char *name);
 
 /*
- * A shared context outlives this process, and so would its QPs. The daemon destroys those that are
- * reported to it, with their CQs, as soon as the process has gone. None of these needs the daemon
- * to be running.
+ * A shared context outlives this process, so the daemon destroys what the process has made there
+ * once it has gone. QPs that are reported to it go first, are listed by region.qps, and can join
+ * leaves. None of these needs the daemon to be running.
  */
 
 /* ibv_create_qp() on the region's PD, and rdmad_region_report_qp(). */
