@@ -11,8 +11,10 @@
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 
-/* For commands that are under way. A sweep that would need longer is put off. */
-#define MAX_WAIT_US 50000
+/* For commands that are under way. A sweep that would need longer is put off, and then waits more.
+ */
+#define FIRST_WAIT_US 25000
+#define MAX_WAIT_DOUBLINGS 4
 #define POLL_US 200
 
 /* A UAR is a page of the function's BAR, which has 32 MiB by default and serves the whole host. */
@@ -25,13 +27,14 @@ struct sweep {
     int context_fd;
     GPtrArray *attachments;
     uint64_t *since; /* for each of those, its last ticket when the sweep began */
-    int64_t deadline;
     unsigned int untracked;
 };
 
 /* Notes each attacher's last ticket, and waits until the commands up to there have returned. */
 static bool settle(const struct sweep *sweep, uint64_t *tickets)
 {
+    unsigned int doublings = MIN(sweep->home->orphans.deferrals, MAX_WAIT_DOUBLINGS);
+    int64_t deadline = g_get_monotonic_time() + (FIRST_WAIT_US << doublings);
     bool is_certain = true;
     struct rd_marks head;
 
@@ -45,7 +48,7 @@ static bool settle(const struct sweep *sweep, uint64_t *tickets)
         const struct rd_attachment *attachment = sweep->attachments->pdata[i];
 
         while ((is_certain = rd_marks_read_head(attachment, &head)) && head.settled < tickets[i]) {
-            if (g_get_monotonic_time() > sweep->deadline || !rd_attachment_is_present(attachment))
+            if (g_get_monotonic_time() > deadline || !rd_attachment_is_present(attachment))
                 return false;
             g_usleep(POLL_US);
         }
@@ -91,8 +94,6 @@ static bool find(struct sweep *sweep, GArray *orphans, bool *is_complete)
 {
     g_autofree uint64_t *since = sweep->since = g_new(uint64_t, sweep->attachments->len);
     g_autofree uint64_t *until = g_new(uint64_t, sweep->attachments->len);
-
-    sweep->deadline = g_get_monotonic_time() + MAX_WAIT_US;
 
     /* Before the list, so that a handle that was given up earlier is not in it as its holder's. */
     bool is_certain = settle(sweep, since);
