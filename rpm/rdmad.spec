@@ -68,6 +68,7 @@ librdmad-verbs.
 %package -n python3-rdmad
 Summary:        Python client of the RDMA control plane
 BuildArch:      noarch
+Recommends:     %{name}-libs
 
 %description -n python3-rdmad
 The rdmad module takes its methods from the schema of the daemon that it

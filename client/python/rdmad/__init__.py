@@ -14,12 +14,13 @@ The methods come from the daemon's own schema: try dir(rd), help(rd.qp) and help
 from ._client import Client, Events, Step, Transaction, connect
 from ._errors import (Busy, Denied, DeviceGone, Error, Exists, FirmwareError, InvalidParams,
                       NotFound, OverLimit, Refused, Timeout, Unreachable, Unsupported)
+from ._region import Region
 from ._values import Descriptor, Record
 
 __all__ = [
     "Busy", "Client", "Denied", "Descriptor", "DeviceGone", "Error", "Events", "Exists",
-    "FirmwareError", "InvalidParams", "NotFound", "OverLimit", "Record", "Refused", "Step",
-    "Timeout", "Transaction", "Unreachable", "Unsupported", "connect",
+    "FirmwareError", "InvalidParams", "NotFound", "OverLimit", "Record", "Refused", "Region",
+    "Step", "Timeout", "Transaction", "Unreachable", "Unsupported", "connect",
 ]
 
 # So that tracebacks and help() show the names that callers use.

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from . import _region
 from ._errors import Timeout, Unreachable
 from ._methods import Group, make_group
 from ._schema import Referable, Schema
@@ -69,6 +70,15 @@ class Client:
 
         The iterator raises Timeout if it has to wait `timeout` seconds for an event."""
         return Events(self, params, timeout)
+
+    def attach(self, region: str | Record, *, device: str | None = None, memory_only: bool = False,
+               published: bool = False, timeout: float | None = None) -> _region.Region:
+        """Attaches to a region, for a with block. It needs librdmad-verbs.
+
+        With `published` it waits, for `timeout` seconds or for ever, until a published region has
+        that name."""
+        name = region if isinstance(region, str) else region["id"]
+        return _region.attach(self, name, device, memory_only, published, timeout)
 
     def close(self) -> None:
         self._wire.close()
