@@ -29,6 +29,11 @@ enum rdmad_attach_flags {
      * which it has timed out. It fails with -ESHUTDOWN if the daemon stops.
      */
     RDMAD_ATTACH_PUBLISHED = 1 << 2,
+    /*
+     * Where the registration cannot be shared, leave it to the caller: there is then no context, PD
+     * or MR. This is for bindings, such as pyverbs, that cannot take over a context made here.
+     */
+    RDMAD_ATTACH_CALLER_REGISTERS = 1 << 3,
 };
 
 /* What went wrong, in a sentence or two. */
@@ -120,6 +125,14 @@ int rdmad_region_report_qp(struct rdmad_region *region, struct ibv_qp *qp);
 
 /* The only way to destroy a reported QP: after ibv_destroy_qp(), another may get its handle. */
 int rdmad_region_destroy_qp(struct rdmad_region *region, struct ibv_qp *qp);
+
+/*
+ * For bindings that hide their struct ibv_qp. The first reports the QP that this thread has created
+ * last, which has this number. Destroy it as any other QP. In a shared context that ends the
+ * report; in any other, the second function does.
+ */
+int rdmad_region_report_last_qp(struct rdmad_region *region, uint32_t qp_num);
+int rdmad_region_withdraw_qp(struct rdmad_region *region, uint32_t qp_num);
 
 /*
  * Puts a reported QP in a leaf of the scheduling tree on the region's context, or moves it there.

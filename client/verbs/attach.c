@@ -10,7 +10,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define KNOWN_FLAGS (RDMAD_ATTACH_MEMORY_ONLY | RDMAD_ATTACH_MUST_SHARE | RDMAD_ATTACH_PUBLISHED)
+#define KNOWN_FLAGS \
+    (RDMAD_ATTACH_MEMORY_ONLY | RDMAD_ATTACH_MUST_SHARE | RDMAD_ATTACH_PUBLISHED | \
+     RDMAD_ATTACH_CALLER_REGISTERS)
 
 static const struct {
     const char *name;
@@ -233,8 +235,9 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
         return explain_failure(error, -EOPNOTSUPP, "Attaching",
                                "The device cannot share a registration, or you may only read.");
     r = member(reply, "qp_table_fd") ? map_table(region, reply, -1) : 0;
-    return r < 0 ? explain_failure(error, r, "Mapping the table of QPs", NULL)
-                 : register_here(region, reply, error);
+    if (r < 0)
+        return explain_failure(error, r, "Mapping the table of QPs", NULL);
+    return flags & RDMAD_ATTACH_CALLER_REGISTERS ? 0 : register_here(region, reply, error);
 }
 
 static struct json_object *request(const char *region, const char *device, unsigned int flags)
@@ -324,10 +327,7 @@ void rdmad_region_detach(struct rdmad_region *region)
 {
     if (!region)
         return;
-    for (size_t slot = 0; slot < region->slot_count; slot++) {
-        if (region->qps[slot])
-            rdmad_region_destroy_qp(region, region->qps[slot]);
-    }
+    destroy_reported_qps(region);
     drop_imports(region);
     offsets_remove(region);
     tracking_end(region->tracking);

@@ -164,6 +164,17 @@ enum command_effect command_effect(const struct ib_uverbs_ioctl_hdr *command)
     return row ? row->effect : COMMAND_UNKNOWN;
 }
 
+bool command_creates_qp(const struct ib_uverbs_ioctl_hdr *command)
+{
+    const struct row *row = find_row(command);
+
+    if (!row || row->effect != COMMAND_CREATES)
+        return false;
+    return row->object == UVERBS_OBJECT_QP ||
+           (row->object == WRITE &&
+            (row->first_method == OLD(CREATE_QP) || row->first_method == EX(CREATE_QP)));
+}
+
 static bool read_old_handle(const struct ib_uverbs_ioctl_hdr *command, const struct row *row,
                             uint32_t *handle)
 {

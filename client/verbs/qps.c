@@ -8,12 +8,32 @@
 
 #define FIRST_SLOT_COUNT 16
 
-/* slot_count if there is none. NULL finds the first free slot. */
+/* Stands in `qps` for each QP that is known only by its number. */
+static struct ibv_qp hidden_qp;
+
+/* slot_count if there is none. */
 static size_t find_slot(const struct rdmad_region *region, const struct ibv_qp *qp)
 {
     size_t slot = 0;
 
     while (slot < region->slot_count && region->qps[slot] != qp)
+        slot++;
+    return slot;
+}
+
+static bool is_reported(const struct rdmad_region *region, size_t slot)
+{
+    /* The tracking frees a hidden QP's slot as that is destroyed, and only in the table. */
+    if (region->qps[slot] == &hidden_qp)
+        return __atomic_load_n(&region->table[slot].state, __ATOMIC_SEQ_CST) == RD_SLOT_TAKEN;
+    return region->qps[slot] != NULL;
+}
+
+static size_t find_free_slot(const struct rdmad_region *region)
+{
+    size_t slot = 0;
+
+    while (slot < region->slot_count && is_reported(region, slot))
         slot++;
     return slot;
 }
@@ -58,17 +78,57 @@ static void fill_slot(struct rdmad_region *region, size_t slot, struct ibv_qp *q
     __atomic_store_n(&entry->state, qp ? RD_SLOT_TAKEN : RD_SLOT_FREED, __ATOMIC_SEQ_CST);
 }
 
-static int report(struct rdmad_region *region, struct ibv_qp *qp)
+static int take_slot(struct rdmad_region *region, struct ibv_qp *qp, struct ibv_qp *kept)
 {
-    if (find_slot(region, qp) < region->slot_count)
-        return -EEXIST;
-
-    size_t slot = find_slot(region, NULL);
+    size_t slot = find_free_slot(region);
     int r = slot < region->slot_count ? 0 : add_slots(region);
 
-    if (r == 0)
-        fill_slot(region, slot, qp);
+    if (r < 0)
+        return r;
+    fill_slot(region, slot, qp);
+    region->qps[slot] = kept;
+    return 0;
+}
+
+static size_t find_hidden(const struct rdmad_region *region, uint32_t qp_num)
+{
+    size_t slot = 0;
+
+    while (slot < region->slot_count &&
+           !(region->qps[slot] == &hidden_qp && is_reported(region, slot) &&
+             region->table[slot].qp_num == qp_num))
+        slot++;
+    return slot;
+}
+
+int rdmad_region_report_last_qp(struct rdmad_region *region, uint32_t qp_num)
+{
+    struct ibv_qp qp = {.qp_num = qp_num, .handle = RD_NO_HANDLE};
+
+    if (!region->table)
+        return -ENODEV;
+    if (region->is_shared && !tracking_take_last_qp(region->tracking, region->table, &qp.handle))
+        return -ENOENT;
+    pthread_mutex_lock(&region->lock);
+
+    int r = find_hidden(region, qp_num) < region->slot_count ? -EEXIST
+                                                             : take_slot(region, &qp, &hidden_qp);
+
+    pthread_mutex_unlock(&region->lock);
     return r;
+}
+
+int rdmad_region_withdraw_qp(struct rdmad_region *region, uint32_t qp_num)
+{
+    pthread_mutex_lock(&region->lock);
+
+    size_t slot = find_hidden(region, qp_num);
+    bool is_known = slot < region->slot_count;
+
+    if (is_known)
+        fill_slot(region, slot, NULL);
+    pthread_mutex_unlock(&region->lock);
+    return is_known ? 0 : -ENOENT;
 }
 
 int rdmad_region_report_qp(struct rdmad_region *region, struct ibv_qp *qp)
@@ -77,7 +137,7 @@ int rdmad_region_report_qp(struct rdmad_region *region, struct ibv_qp *qp)
         return -EINVAL;
     pthread_mutex_lock(&region->lock);
 
-    int r = report(region, qp);
+    int r = find_slot(region, qp) < region->slot_count ? -EEXIST : take_slot(region, qp, qp);
 
     pthread_mutex_unlock(&region->lock);
     return r;
@@ -120,4 +180,13 @@ int rdmad_region_destroy_qp(struct rdmad_region *region, struct ibv_qp *qp)
     if (r < 0)
         rdmad_region_report_qp(region, qp);
     return r;
+}
+
+/* A hidden one is left to the daemon. */
+void destroy_reported_qps(struct rdmad_region *region)
+{
+    for (size_t slot = 0; slot < region->slot_count; slot++) {
+        if (region->qps[slot] && region->qps[slot] != &hidden_qp)
+            rdmad_region_destroy_qp(region, region->qps[slot]);
+    }
 }

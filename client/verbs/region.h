@@ -54,6 +54,8 @@ void note_publication(struct rdmad_region *region, const struct rdmad_reply *rep
 struct ibv_mr *register_pages(const struct rdmad_region *region, struct rdmad_reply *reply,
                               unsigned int access);
 
+void destroy_reported_qps(struct rdmad_region *region);
+
 /* Frees the library's objects, and leaves the kernel's. */
 void drop_imports(struct rdmad_region *region);
 

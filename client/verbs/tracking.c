@@ -31,6 +31,7 @@ struct tracking {
     LIST_ENTRY(tracking) link;
     struct context *context;
     struct rd_marks *shared;
+    struct rd_qp_slot *table; /* NULL unless it may have QPs that nobody will withdraw */
 };
 
 /* A command that is under way. */
@@ -60,6 +61,11 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* never held during a 
 static LIST_HEAD(, context) contexts;
 static ioctl_function next_ioctl;
 static bool is_redirected;
+
+static _Thread_local struct {
+    const struct context *context; /* only compared; NULL if there is none */
+    uint32_t handle;
+} last_qp;
 
 /*
  * A program may import a copy of the descriptor, as pyverbs does, and all contexts of a device have
@@ -157,6 +163,21 @@ static bool release(struct context *context, uint32_t handle, uint64_t ticket)
     return true;
 }
 
+static void free_slots(const struct context *context, uint32_t handle)
+{
+    const struct tracking *tracking;
+
+    LIST_FOREACH (tracking, &context->trackings, link) {
+        struct rd_qp_slot *table = tracking->table;
+
+        for (size_t i = 0; table && i < RD_QP_TABLE_SLOTS && table[i].state != RD_SLOT_UNUSED;
+             i++) {
+            if (table[i].state == RD_SLOT_TAKEN && table[i].qp_handle == handle)
+                __atomic_store_n(&table[i].state, RD_SLOT_FREED, __ATOMIC_SEQ_CST);
+        }
+    }
+}
+
 static void begin_call(struct call *call, int fd, const struct ib_uverbs_ioctl_hdr *command)
 {
     struct context *context = call->context = find_own(fd);
@@ -167,8 +188,10 @@ static void begin_call(struct call *call, int fd, const struct ib_uverbs_ioctl_h
     call->ticket = ++context->issued;
     TAILQ_INSERT_TAIL(&context->calls, call, link);
     PUBLISH(context, issued, call->ticket);
-    if (command_effect(command) == COMMAND_DESTROYS && command_handle(command, &handle))
-        call->gives_up_handle = release(context, handle, call->ticket);
+    if (command_effect(command) != COMMAND_DESTROYS || !command_handle(command, &handle))
+        return;
+    call->gives_up_handle = release(context, handle, call->ticket);
+    free_slots(context, handle);
 }
 
 static void end_call(struct call *call, const struct ib_uverbs_ioctl_hdr *command, bool has_worked)
@@ -180,6 +203,8 @@ static void end_call(struct call *call, const struct ib_uverbs_ioctl_hdr *comman
 
     if (has_handle && !(command_handle(command, &handle) && hold(context, handle)))
         give_up(context);
+    if (has_worked && command_creates_qp(command) && command_handle(command, &last_qp.handle))
+        last_qp.context = context;
     TAILQ_REMOVE(&context->calls, call, link);
 
     const struct call *oldest = TAILQ_FIRST(&context->calls);
@@ -380,4 +405,16 @@ void tracking_end(struct tracking *tracking)
     drop_lock();
     munmap(tracking->shared, RD_MARKS_BYTES);
     free(tracking);
+}
+
+bool tracking_take_last_qp(struct tracking *tracking, struct rd_qp_slot *table, uint32_t *handle)
+{
+    bool is_known = last_qp.context == tracking->context;
+
+    *handle = last_qp.handle;
+    last_qp.context = NULL;
+    take_lock();
+    tracking->table = table;
+    drop_lock();
+    return is_known;
 }

@@ -15,3 +15,11 @@ struct tracking *tracking_begin(int context_fd, uint32_t epoch, int table_fd, bo
 
 /* Before the context is closed. Accepts NULL. */
 void tracking_end(struct tracking *tracking);
+
+struct rd_qp_slot;
+
+/*
+ * Gives, once, the handle of the QP that this thread has created last, if it is in this context.
+ * From then on a QP's slot in `table` is freed just before the QP is destroyed.
+ */
+bool tracking_take_last_qp(struct tracking *tracking, struct rd_qp_slot *table, uint32_t *handle);

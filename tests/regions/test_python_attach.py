@@ -26,9 +26,9 @@ rd = rdmad.connect()
 def new_qp(r):
     import pyverbs.enums as e
     from pyverbs.cq import CQ
-    from pyverbs.qp import QP, QPCap, QPInitAttr
+    from pyverbs.qp import QPCap, QPInitAttr
     cq = CQ(r.context, 16)
-    return cq, QP(r.pd, QPInitAttr(qp_type=e.IBV_QPT_RC, scq=cq, rcq=cq, cap=QPCap()))
+    return cq, r.create_qp(QPInitAttr(qp_type=e.IBV_QPT_RC, scq=cq, rcq=cq, cap=QPCap()))
 
 def say(*words):
     print(*words, flush=True)
@@ -110,6 +110,9 @@ def test_pyverbs_receives_a_small_message_into_the_buffer(python, client, device
             while not cq.poll()[0]:
                 pass
             say(bytes(r.memory[100:110]).decode())
+            cq.close()
+            del qp
+            say("withdrawn")
         say("closed")
     """)
     qpn, gid, rkey, address = script.hear().split()
@@ -120,9 +123,14 @@ def test_pyverbs_receives_a_small_message_into_the_buffer(python, client, device
     peer.perform(peer.span(5), opcode="send")
     peer.perform(peer.span(5, 5), opcode="rdma_write", rkey=int(rkey),
                  remote_addr=str(int(address) + 105))
-    assert [qp["qp_num"] for qp in client.call("region.qps", id="r")["items"]] == [int(qpn)]
+    (qp,) = client.call("region.qps", id="r")["items"]
+    assert (qp["qp_num"], qp["qp_state"], qp["dest_qp_num"]) == (int(qpn), "rtr",
+                                                                 peer.endpoint["qpn"])
     script.tell()
     assert script.hear() == "smallwrite"
+    script.tell()
+    assert script.hear() == "withdrawn"
+    assert client.call("region.qps", id="r")["items"] == []
     script.tell()
     assert script.hear() == "closed"
     wait_for(lambda: not attachers(client), "the detach")
@@ -223,6 +231,7 @@ def test_the_collector_of_an_evicted_worker_spares_its_successor(python, client,
         cq, qp = new_qp(r)
         say(qp.qp_num)
         say(qp.query(1)[0].qp_state)
+        del qp, cq
     """
     old = python(code)
     old.hear()

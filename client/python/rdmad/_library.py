@@ -14,7 +14,7 @@ from typing import Any
 from ._errors import Error, Timeout, Unreachable, refusal
 
 NAME = "librdmad-verbs.so.1"
-MEMORY_ONLY, MUST_SHARE, PUBLISHED = 1, 2, 4
+MEMORY_ONLY, PUBLISHED, CALLER_REGISTERS = 1, 4, 8
 MESSAGE_BYTES = 512
 FAILED = -32000
 MAX_TIMEOUT_MS = 2 ** 31 - 1
@@ -49,6 +49,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "rdmad_region_mr": (POINTER(Mr), c_void_p),
     "rdmad_region_is_read_only": (c_bool, c_void_p),
     "rdmad_region_populate": (c_int, c_void_p, c_size_t, c_size_t),
+    "rdmad_region_report_last_qp": (c_int, c_void_p, c_uint32),
+    "rdmad_region_withdraw_qp": (c_int, c_void_p, c_uint32),
 }
 
 

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import errno
@@ -14,7 +15,6 @@ import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _library
-from ._errors import Unsupported
 from ._library import error_of, library
 from ._values import Record
 from ._wire import Wire
@@ -31,6 +31,30 @@ class _Verbs(NamedTuple):
     context: Any
     pd: Any
     mr: Any
+
+
+# Until a context is closed it keeps its attachment's pages, even if the Region is dropped: the
+# daemon must not free a handle that pyverbs will destroy later.
+_open_contexts: dict[Any, Any] = {}
+
+
+def _close_context(context: Any) -> None:
+    context.close()
+    _open_contexts.pop(context, None)
+
+
+@atexit.register
+def _close_contexts(pid: int = os.getpid()) -> None:
+    """In order, which the interpreter's own teardown of pyverbs' objects is not."""
+    if os.getpid() == pid:
+        for context in list(_open_contexts):
+            _close_context(context)
+
+
+def _withdraw(pages: weakref.ref[Any], handle: ctypes.c_void_p, qp_num: int) -> None:
+    still_attached = pages()
+    if still_attached is not None:
+        library().rdmad_region_withdraw_qp(handle, qp_num)
 
 
 def _pyverbs(module: str, name: str) -> Any:
@@ -51,15 +75,6 @@ def _await_publication(client: Client, name: str, timeout: float | None) -> None
             descriptor.close()
 
 
-def _open_handle(client: Client, name: str, device: str | None, flags: int) -> ctypes.c_void_p:
-    """Where the device cannot share, pyverbs must do the registering, so this takes the memory."""
-    attach_with = functools.partial(_library.attach, client.path, client.timeout, name)
-    if not flags & _library.MEMORY_ONLY:
-        with contextlib.suppress(Unsupported):
-            return attach_with(device, flags | _library.MUST_SHARE)
-    return attach_with(None, flags | _library.MEMORY_ONLY)
-
-
 def attach(client: Client, name: str, device: str | None, memory_only: bool, published: bool,
            timeout: float | None) -> Region:
     if device and memory_only:
@@ -67,8 +82,9 @@ def attach(client: Client, name: str, device: str | None, memory_only: bool, pub
     if published:
         _await_publication(client, name, timeout)
     memory_only = memory_only or not (device or client.call("region.get", id=name).devices)
-    flags = _library.MEMORY_ONLY * memory_only | _library.PUBLISHED * published
-    region = Region(_open_handle(client, name, device, flags))
+    flags = _library.MEMORY_ONLY if memory_only else _library.CALLER_REGISTERS
+    flags |= _library.PUBLISHED if published else 0
+    region = Region(_library.attach(client.path, client.timeout, name, device, flags))
     region.info = client.call("region.get", id=region.id)
     if device:
         region.device = client.call("device.get", device=device).name
@@ -119,6 +135,18 @@ class Region:
         """A pyverbs MR. Work requests give `address` for the first byte."""
         return self._open_verbs().mr
 
+    def create_qp(self, init_attr: Any, qp_attr: Any = None) -> Any:
+        """A pyverbs QP on `pd`, which region.qps lists and region.set_sched takes."""
+        qp = _pyverbs("qp", "QP")(self.pd, init_attr, qp_attr)
+        number = -library().rdmad_region_report_last_qp(self._handle, qp.qp_num)
+        # A reader has no table to report to.
+        if number and number != errno.ENODEV:
+            qp.close()
+            raise error_of(number, f"Reporting the QP failed: {os.strerror(number)}.")
+        if not library().rdmad_region_mr(self._handle):
+            weakref.finalize(qp, _withdraw, weakref.ref(self._pages), self._handle, qp.qp_num)
+        return qp
+
     def populate(self, offset: int = 0, length: int | None = None) -> None:
         """Maps the pages ahead of their first use, which is faster than faulting each in."""
         self._check_open()
@@ -134,7 +162,7 @@ class Region:
         An array or a slice that was made from `memory` keeps the attachment until it has gone."""
         verbs, self._verbs = self._verbs, None
         if verbs:
-            verbs.context.close()
+            _close_context(verbs.context)
         with contextlib.suppress(BufferError):
             self.memory.release()
         self.memory = memoryview(b"")
@@ -155,13 +183,12 @@ class Region:
             try:
                 self._verbs = self._enter(context)
             except BaseException:
-                context.close()
+                _close_context(context)
                 raise
         return self._verbs
 
     def _open_context(self) -> Any:
-        # Its objects refer to it, and must keep the attachment even if the Region is dropped.
-        context_class = type("Context", (_pyverbs("device", "Context"),), {})
+        context_class = _pyverbs("device", "Context")
         if shared := library().rdmad_region_mr(self._handle):
             # pyverbs cannot wrap a context that exists, so it imports the same one again.
             context = context_class(cmd_fd=os.dup(shared[0].context[0].cmd_fd))
@@ -169,7 +196,7 @@ class Region:
             context = context_class(name=self.device)
         else:
             raise error_of(errno.ENODEV, f"The attachment to {self.id} has only the memory.")
-        context.pages = self._pages
+        _open_contexts[context] = self._pages
         return context
 
     def _enter(self, context: Any) -> _Verbs:
