@@ -17,7 +17,7 @@ import pytest
 from harness.programs import SOURCE_DIR, TIMEOUT, assert_no_report, program, run, wait_for
 from harness.verbs import Peer
 
-KILLS = int(os.environ.get("RDMAD_TEST_KILLS", 8))
+KILLS = int(os.environ.get("RDMAD_KILLED_WORKERS", 8))
 
 PRELUDE = """
 import sys, rdmad
