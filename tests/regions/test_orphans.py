@@ -17,7 +17,7 @@ import sys
 
 import pytest
 
-from harness.programs import (SOURCE_DIR, TIMEOUT, assert_no_report, is_built_with, program, run,
+from harness.programs import (SOURCE_DIR, TIMEOUT, assert_no_report, program, run,
                               wait_for)
 
 KILLED_WORKERS = int(os.environ.get("RDMAD_KILLED_WORKERS", 24))
@@ -184,9 +184,8 @@ def test_an_object_that_is_listed_before_its_maker_has_marked_it_is_spared(
     assert stayer.line() == "0"
 
 
+@pytest.mark.pyverbs
 def test_objects_of_pyverbs_are_held_and_swept(emulator, client, region, start_script):
-    if is_built_with("DECL_MLX5DV_VAR_EXPORT"):
-        pytest.skip("the distribution's pyverbs needs the distribution's libibverbs")
     stayer, doomed = start_script(), start_script()
     for script in stayer, doomed:
         script.ask("(kept := use_pyverbs()) and None")

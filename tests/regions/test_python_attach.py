@@ -89,6 +89,7 @@ def attachers(client):
     return client.call("region.get", id="r")["attachers"]
 
 
+@pytest.mark.pyverbs
 def test_pyverbs_receives_a_small_message_into_the_buffer(python, client, device, region):
     peer = Peer(client, device)
     script = python(f"""
@@ -187,6 +188,7 @@ def test_failures_are_the_packages_exceptions(python, client, region):
 
 
 @pytest.mark.emulator
+@pytest.mark.pyverbs
 def test_a_published_region_is_a_read_only_buffer(python, client, region):
     script = python("""
         with rd.attach("r", published=True) as r:
@@ -199,6 +201,7 @@ def test_a_published_region_is_a_read_only_buffer(python, client, region):
 
 
 @pytest.mark.emulator
+@pytest.mark.pyverbs
 def test_killed_workers_leave_nothing_while_one_stays(python, client, emulator, region):
     def held():
         return collections.Counter(item["type"] for item in emulator.dump()["objects"])
@@ -225,6 +228,7 @@ def test_killed_workers_leave_nothing_while_one_stays(python, client, emulator, 
 
 
 @pytest.mark.emulator
+@pytest.mark.pyverbs
 def test_the_collector_of_an_evicted_worker_spares_its_successor(python, client, emulator, region):
     code = """
         r = rd.attach("r")

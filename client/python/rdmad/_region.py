@@ -188,12 +188,11 @@ class Region:
         return self._verbs
 
     def _open_context(self) -> Any:
-        context_class = _pyverbs("device", "Context")
         if shared := library().rdmad_region_mr(self._handle):
             # pyverbs cannot wrap a context that exists, so it imports the same one again.
-            context = context_class(cmd_fd=os.dup(shared[0].context[0].cmd_fd))
+            context = _pyverbs("device", "Context")(cmd_fd=os.dup(shared[0].context[0].cmd_fd))
         elif self.device:
-            context = context_class(name=self.device)
+            context = _pyverbs("device", "Context")(name=self.device)
         else:
             raise error_of(errno.ENODEV, f"The attachment to {self.id} has only the memory.")
         _open_contexts[context] = self._pages
