@@ -165,7 +165,8 @@ struct rd_method {
     bool for_guests; /* of its target; see rd_kind.admits */
     enum rd_effect effect;
     uint64_t reply_bytes;
-    bool is_paged; /* it fills an rd_page, which is charged as it grows */
+    uint32_t reply_fds; /* the most that a result carries; 0: one for each such field */
+    bool is_paged;      /* it fills an rd_page, which is charged as it grows */
 
     rd_call_fn check; /* as a kind's */
     /* On a worker: in the target's context, or else the daemon's own on the "device" parameter. */

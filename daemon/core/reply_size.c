@@ -44,13 +44,20 @@ static void count_bytes(struct rd_txn *txn, const struct rd_call *call)
         txn->reply_bytes += call->reply_bytes;
 }
 
+static size_t count_fd_fields(const struct rd_call *call)
+{
+    size_t count = 0;
+
+    RD_EACH_FIELD (field, call->result ? call->method->result() : rd_empty_record())
+        count += field->type == RD_TYPE_OWNED_FD;
+    return count;
+}
+
 static int check_one_reply(struct rd_txn *txn, const struct rd_call *call)
 {
-    const struct rd_record *result = call->result ? call->method->result() : rd_empty_record();
     uint64_t limit = rd_settings()->limits.message_memory;
 
-    RD_EACH_FIELD (field, result)
-        txn->reply_fds += field->type == RD_TYPE_OWNED_FD;
+    txn->reply_fds += call->method->reply_fds ? call->method->reply_fds : count_fd_fields(call);
     if (txn->reply_fds > RD_MAX_MESSAGE_FDS)
         return rd_fail(&txn->error, E2BIG, "One reply can carry no more than %d descriptors.",
                        RD_MAX_MESSAGE_FDS);

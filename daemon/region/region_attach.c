@@ -329,6 +329,7 @@ static const struct rd_method methods[] = {
         .result = region_attachment_record,
         .role = RD_OBSERVER,
         .for_guests = true,
+        .reply_fds = 4, /* pin_fd comes only without context_fd */
         .check = check_attach,
         .run = attach,
         .awaits = awaited_region,

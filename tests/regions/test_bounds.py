@@ -77,3 +77,12 @@ def test_a_qp_joins_a_leaf_that_the_same_transaction_creates(emulator, client, e
         {"method": "region.set_sched", "params": {"id": "r", "qp_num": qpn, "requestor": "a"}}])
     qp, = client.call("region.qps", id="r")["items"]
     assert qp["requestor"] == client.call("sched_leaf.get", id="a")["id"]
+
+
+@pytest.mark.emulator
+def test_a_transaction_takes_as_many_attaches_as_their_descriptors_fit_one_reply(client):
+    client.call("region.create", name="r", size=1)
+    step = {"method": "region.attach", "params": {"id": "r"}}
+    assert client.fails("E2BIG", "txn.run", steps=[step] * 64).data["step"] == 63
+    client.call("txn.run", steps=[step] * 63)
+    assert len(client.fds) == 252
