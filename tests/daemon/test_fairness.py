@@ -3,6 +3,7 @@
 
 import base64
 import contextlib
+import json
 import select
 import threading
 
@@ -36,20 +37,21 @@ def member(daemon):
 
 
 def test_many_connections_get_a_user_no_more_of_the_loop(daemon):
-    """Object numbers show the order. By connections, the lone one would get a hundredth."""
+    """Object numbers show the order. Shared by connections, the lone one would end last."""
     def ask(client, count):
-        client.send([request("txn.run", dry_run=True, steps=steps("pd.create", 8, device=DEVICE))]
-                    * count + [request("pd.create", 1, device=DEVICE)])
+        requests = [request("daemon.ping")] * count + [request("context.create", 1, device=DEVICE)]
+        client.send(b"".join(json.dumps(message).encode() for message in requests))
 
     crowd = [daemon.connect(FIRST_USER) for _ in range(100)]
     lone = daemon.connect(SECOND_USER)
     for client in (*crowd, lone):
         client.call("daemon.ping")
     with daemon.suspended():
-        for client in (*crowd, lone):
-            ask(client, 40)
-    last = number(lone.receive()[0]["result"])
-    assert sum(number(client.receive()[0]["result"]) < last for client in crowd) < 25
+        for client in crowd:
+            ask(client, 400)
+        ask(lone, 600)
+    last = number(lone.receive()["result"])
+    assert sum(number(client.receive()["result"]) < last for client in crowd) < 25
 
 
 def test_others_are_served_in_the_middle_of_a_long_list_and_a_long_cascade(daemon, member):
