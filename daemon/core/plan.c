@@ -4,7 +4,6 @@
 
 #include "daemon/core/sweep.h"
 #include "daemon/device/device.h"
-#include "daemon/settings.h"
 #include "protocol/decode.h"
 #include "protocol/value.h"
 

@@ -56,8 +56,7 @@ static void end(struct purge *purge)
     rd_request_finish(request);
 }
 
-static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, const struct rd_txn_outcome *outcome)
 {
     struct purge *purge = data;
     size_t passed = outcome->error ? outcome->completed_steps : purge->step_count;

@@ -58,8 +58,7 @@ void rd_request_take_error(struct rd_request *request, const struct rd_txn_outco
     *outcome->error = (struct rd_error){.code = request->error.code};
 }
 
-static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, const struct rd_txn_outcome *outcome)
 {
     struct rd_request *request = data;
 

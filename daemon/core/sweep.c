@@ -35,8 +35,7 @@ bool rd_sweep_still_applies(enum rd_purpose purpose, const struct rd_object *obj
     return purpose == RD_TO_RELEASE_LOST ? !object->is_released : object->session != NULL;
 }
 
-static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, const struct rd_txn_outcome *outcome)
 {
     struct sweep *sweep = data;
 

@@ -120,7 +120,7 @@ void rd_txn_answer(struct rd_txn *txn, const struct rd_txn_outcome *outcome)
     /* Evictions follow the last step, and a failure among them is laid to that. */
     if (told.error)
         told.failed_step = MIN(told.failed_step, MAX(txn->order.step_count, 1) - 1);
-    txn->order.answered(txn->order.data, txn, &told);
+    txn->order.answered(txn->order.data, &told);
 }
 
 static void finish(struct rd_txn *txn)

@@ -11,8 +11,6 @@
 #include "daemon/core/kind.h"
 #include "daemon/core/text.h"
 
-struct rd_txn;
-
 struct rd_step {
     const struct rd_method *method;
     struct json_object *params;
@@ -59,7 +57,7 @@ struct rd_txn_order {
     GArray *result_fds;
 
     /* Each is called once, maybe before rd_txn_start() returns. A time-out comes between them. */
-    void (*answered)(void *data, struct rd_txn *txn, const struct rd_txn_outcome *outcome);
+    void (*answered)(void *data, const struct rd_txn_outcome *outcome);
     void (*finished)(void *data);
     void *data;
 };

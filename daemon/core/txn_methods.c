@@ -52,8 +52,7 @@ static void write_results(struct run *run, const char *before, const char *after
     g_string_append(rd_text_tail(text), after);
 }
 
-static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, const struct rd_txn_outcome *outcome)
 {
     struct run *run = data;
 

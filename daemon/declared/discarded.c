@@ -17,8 +17,7 @@ static struct rd_session *session;
 static struct event *timer;
 static bool is_stopped;
 
-static void on_answer(void *data G_GNUC_UNUSED, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data G_GNUC_UNUSED, const struct rd_txn_outcome *outcome)
 {
     if (!outcome->error)
         return rd_log(LOG_NOTICE, "%s is destroyed, as left by an apply that was cut short.",

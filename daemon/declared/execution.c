@@ -162,8 +162,7 @@ static bool is_crowded_out(const struct rd_execution *execution,
            (number == EEXIST || number == EBUSY || number == ENOSPC || number == EADDRINUSE);
 }
 
-static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, const struct rd_txn_outcome *outcome)
 {
     struct rd_execution *execution = data;
     bool has_timed_out = outcome->error && outcome->error->number == ETIMEDOUT;

@@ -84,8 +84,7 @@ void rd_leftovers_add_forgotten(void)
 }
 
 /* If it fails, the object is still there the next time. */
-static void on_answer(void *data G_GNUC_UNUSED, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data G_GNUC_UNUSED, const struct rd_txn_outcome *outcome)
 {
     /* What it used may be free now. */
     if (!outcome->error && timer)

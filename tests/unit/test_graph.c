@@ -174,8 +174,7 @@ static struct rd_step random_step(GRand *random)
                             .params = json_tokener_parse(params)};
 }
 
-static void on_answer(void *data, struct rd_txn *txn G_GNUC_UNUSED,
-                      const struct rd_txn_outcome *outcome)
+static void on_answer(void *data, const struct rd_txn_outcome *outcome)
 {
     const struct client *client = data;
 
