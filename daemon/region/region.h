@@ -134,7 +134,7 @@ struct rd_region {
     GPtrArray *registrations; /* rd_registration; the array itself never changes */
     GPtrArray *attachments;   /* rd_attachment */
 
-    bool is_draft;        /* see publish.h */
+    atomic_bool is_draft; /* see publish.h */
     const char *new_name; /* borrowed, while it takes another's; see replace.h */
 
     bool has_new_allow; /* until the upkeep has held guests' objects against it */

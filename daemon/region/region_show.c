@@ -99,7 +99,6 @@ void rd_region_publish(struct rd_region *region)
     state->size = region->size;
     state->page_size = region->page_size;
     state->access = rd_region_access(region);
-    state->survives_restart = survives_restart(region);
     RD_LIST_ALLOCATE(state->devices, region->registrations->len);
     for (size_t i = 0; i < state->devices.count; i++)
         describe_device(region->registrations->pdata[i], &state->devices.items[i]);
@@ -123,8 +122,7 @@ static bool is_shown_as(const struct rd_registration *registration,
 void rd_region_publish_if_changed(struct rd_region *region)
 {
     const struct rd_region_state *state = rd_region_state(region);
-    bool is_same = !rd_attachments_need_publishing(region) &&
-                   state->survives_restart == survives_restart(region);
+    bool is_same = !rd_attachments_need_publishing(region);
 
     for (size_t i = 0; is_same && i < state->devices.count; i++)
         is_same = is_shown_as(region->registrations->pdata[i], &state->devices.items[i]);
