@@ -1,6 +1,6 @@
 # Each folder adds its own targets in the fragment included below.
 
-ACLOCAL_AMFLAGS = -I m4
+ACLOCAL_AMFLAGS = -I build-aux
 
 # Headers are named from the top of the tree: "protocol/field.h".
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_builddir)
@@ -22,15 +22,15 @@ TESTS =
 BUILT_SOURCES = config.h
 CLEANFILES =
 AM_DISTCHECK_CONFIGURE_FLAGS =
-EXTRA_DIST = CHANGELOG.md LICENSE README.md docs rpm scripts
+EXTRA_DIST = CHANGELOG.md LICENSE README.md docs packaging scripts
 
 include protocol/Makefile.inc.am
-include sysfs/Makefile.inc.am
+include common/Makefile.inc.am
 include daemon/Makefile.inc.am
 include client/Makefile.inc.am
-include bench/Makefile.inc.am
+include tests/bench/Makefile.inc.am
 include emulator/Makefile.inc.am
-include man/Makefile.inc.am
+include docs/man/Makefile.inc.am
 include debian/Makefile.inc.am
 include systemd/Makefile.inc.am
 include tests/Makefile.inc.am

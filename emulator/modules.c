@@ -7,39 +7,39 @@
 static const struct module *const modules[] = {MODULES(MODULE_ADDRESS)};
 
 /* Walks one table of every module. A row without @key ends a table. */
-#define RD_EACH_FIELD(row, table, key) \
+#define EACH_ROW(row, table, key) \
     for (size_t m = 0; m < G_N_ELEMENTS(modules); m++) \
         for (__typeof__(*modules[0]->table) *row = modules[m]->table; row && row->key; row++)
 
 const struct method *module_method(uint16_t object, uint64_t id)
 {
-    RD_EACH_FIELD (method, methods, name)
-        if (method->object == object && method->id == id)
-            return method;
+    EACH_ROW(method, methods, name)
+    if (method->object == object && method->id == id)
+        return method;
     return NULL;
 }
 
 const struct firmware_command *module_command(uint16_t opcode, uint16_t general_type)
 {
-    RD_EACH_FIELD (command, commands, name)
-        if (command->opcode == opcode && command->general_type == general_type)
-            return command;
+    EACH_ROW(command, commands, name)
+    if (command->opcode == opcode && command->general_type == general_type)
+        return command;
     return NULL;
 }
 
 const struct firmware_command *module_driver_command(uint16_t opcode)
 {
-    RD_EACH_FIELD (command, driver_commands, name)
-        if (command->opcode == opcode)
-            return command;
+    EACH_ROW(command, driver_commands, name)
+    if (command->opcode == opcode)
+        return command;
     return NULL;
 }
 
 const struct opcode *module_opcode(uint8_t code)
 {
-    RD_EACH_FIELD (opcode, opcodes, run)
-        if (opcode->code == code)
-            return opcode;
+    EACH_ROW(opcode, opcodes, run)
+    if (opcode->code == code)
+        return opcode;
     return NULL;
 }
 
@@ -54,7 +54,8 @@ bool module_fill_capabilities(const struct device *device, unsigned page, void *
 {
     bool known = false;
 
-    RD_EACH_FIELD (capability, capabilities, field) {
+    EACH_ROW(capability, capabilities, field)
+    {
         uint64_t attribute = device->attr[capability->needs];
 
         if (capability->page != page)
@@ -88,12 +89,12 @@ GPtrArray *module_command_names(void)
 {
     GPtrArray *names = g_ptr_array_new();
 
-    RD_EACH_FIELD (method, methods, name)
-        add_name(names, method->name);
-    RD_EACH_FIELD (command, commands, name)
-        add_command(names, command);
-    RD_EACH_FIELD (command, driver_commands, name)
-        add_command(names, command);
+    EACH_ROW(method, methods, name)
+    add_name(names, method->name);
+    EACH_ROW(command, commands, name)
+    add_command(names, command);
+    EACH_ROW(command, driver_commands, name)
+    add_command(names, command);
     g_ptr_array_sort(names, compare_names);
     return names;
 }

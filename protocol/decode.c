@@ -2,7 +2,7 @@
 /* From parsed JSON to a value, checked against its record. */
 #include "protocol/decode.h"
 
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/suggest.h"
 #include "protocol/value.h"
 #include "protocol/writer.h"
@@ -11,8 +11,8 @@
 #include <json.h>
 #include <string.h>
 
-#define LONGEST_STRING 4096
-#define LONGEST_KEY_SHOWN 100
+#define MAX_STRING 4096
+#define MAX_KEY_SHOWN 100
 
 /* Where in the parameters the decoder is. It becomes text only when somebody needs it. */
 struct place {
@@ -38,13 +38,13 @@ static void append_path(GString *path, const struct place *place)
         return append_index(path, place->index);
     if (path->len)
         g_string_append_c(path, '.');
-    g_string_append_len(path, place->key, (gssize)strnlen(place->key, LONGEST_KEY_SHOWN));
+    g_string_append_len(path, place->key, (gssize)strnlen(place->key, MAX_KEY_SHOWN));
 }
 
 static char *path_of(const struct place *place)
 {
     if (place->outer && !place->outer->outer)
-        return g_strndup(place->key, strnlen(place->key, LONGEST_KEY_SHOWN));
+        return g_strndup(place->key, strnlen(place->key, MAX_KEY_SHOWN));
 
     GString *path = g_string_new(NULL);
 
@@ -221,7 +221,7 @@ static int decode_string(const struct place *place, const struct rd_field *field
         return refuse(place, "must be a string, with no NUL in it");
 
     int r = check_length(place, strlen(text), field->is_list ? 0 : field->min,
-                         is_bounded ? field->max : LONGEST_STRING, "characters");
+                         is_bounded ? field->max : MAX_STRING, "characters");
 
     if (r == 0)
         *slot = g_strdup(text);

@@ -2,7 +2,7 @@
 /* From a value to JSON, by its record. */
 #include "protocol/encode.h"
 
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/value.h"
 #include "protocol/writer.h"
 
@@ -54,9 +54,9 @@ static void encode_number(GString *out, const struct rd_field *field, uint64_t n
     case RD_TYPE_INT:
         return rd_write_int(out, (int32_t)number);
     case RD_TYPE_GUID:
-        return rd_write_string(out, rd_spell_guid(number).text);
+        return rd_write_string(out, rd_format_guid(number).text);
     case RD_TYPE_TIME:
-        return rd_write_string(out, rd_spell_time((int64_t)number).text);
+        return rd_write_string(out, rd_format_time((int64_t)number).text);
     default:
         return rd_write_uint(out, number);
     }
@@ -97,9 +97,9 @@ static void encode_item(const struct rd_encoder *encoder, const struct rd_field 
         return rd_write_base64(out, bytes->data, bytes->length);
     }
     case RD_TYPE_GID:
-        return rd_write_string(out, rd_spell_gid(slot).text);
+        return rd_write_string(out, rd_format_gid(slot).text);
     case RD_TYPE_MAC:
-        return rd_write_string(out, rd_spell_mac(slot).text);
+        return rd_write_string(out, rd_format_mac(slot).text);
     case RD_TYPE_REF: {
         const struct rd_object *object = *(struct rd_object **)slot;
 

@@ -2,7 +2,7 @@
 /* A strict, incremental JSON scanner. */
 #include "protocol/framer.h"
 
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/writer.h"
 
 #include <string.h>
@@ -289,13 +289,13 @@ static enum rd_scan refuse_excess(struct rd_framer *framer, bool too_deep, struc
     } else if (framer->frame.length > limits->bytes) {
         rd_error_set(error, RD_INVALID_REQUEST, EMSGSIZE,
                      "The message is longer than the message_bytes limit of %s.",
-                     rd_spell_size(limits->bytes).text);
+                     rd_format_size(limits->bytes).text);
         rd_error_limit(error, "message_bytes");
     } else {
         rd_error_set(error, RD_INVALID_REQUEST, E2BIG,
                      "The message has so many values that parsing it would pass the "
                      "message_memory limit of %s.",
-                     rd_spell_size(limits->memory).text);
+                     rd_format_size(limits->memory).text);
         rd_error_limit(error, "message_memory");
     }
     rd_framer_abandon(framer);

@@ -7,7 +7,7 @@
 #include <json.h>
 #include <string.h>
 
-#define LONGEST_ID 1024
+#define MAX_ID 1024
 
 static int invalid(struct rd_error *error, const char *complaint)
 {
@@ -20,7 +20,7 @@ bool rd_is_usable_id(struct json_object *id)
     case json_type_int:
         return json_object_get_uint64(id) != UINT64_MAX && json_object_get_int64(id) != INT64_MIN;
     case json_type_string:
-        return json_object_get_string_len(id) <= LONGEST_ID;
+        return json_object_get_string_len(id) <= MAX_ID;
     case json_type_double:
     case json_type_null:
         return true;

@@ -3,7 +3,7 @@
 #include "protocol/schema.h"
 
 #include "protocol/encode.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/value.h"
 
 #include <json.h>

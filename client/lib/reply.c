@@ -10,7 +10,7 @@
 enum {
     RPC_METHOD_NOT_FOUND = -32601,
     RPC_INVALID_PARAMS = -32602,
-    LARGEST_ERRNO = 4095,
+    MAX_ERRNO = 4095,
 };
 
 static int errno_from_name(const char *name)
@@ -18,7 +18,7 @@ static int errno_from_name(const char *name)
     /* One number with two names, of which the C library knows one. */
     if (strcmp(name, "EOPNOTSUPP") == 0 || strcmp(name, "ENOTSUP") == 0)
         return EOPNOTSUPP;
-    for (int number = 1; number <= LARGEST_ERRNO; number++) {
+    for (int number = 1; number <= MAX_ERRNO; number++) {
         const char *known = strerrorname_np(number);
 
         if (known && strcmp(known, name) == 0)

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/complete.h"
-#include "client/rdmactl/help.h"
-#include "client/rdmactl/names.h"
-#include "client/rdmactl/schema.h"
+#include "client/rdmactl/base/names.h"
+#include "client/rdmactl/base/schema.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/dispatch/complete.h"
+#include "client/rdmactl/dispatch/help.h"
 
 /* For "qp.create", and for "create qp". */
 static bool suggest_method(char **words)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The commands, in the order of the help, and the methods that have a view of their own. */
-#include "client/rdmactl/command.h"
+#include "client/rdmactl/dispatch/command.h"
 
 /* clang-format off */
 #define COMMANDS(X) \

@@ -3,6 +3,7 @@
 #include "client/verbs/calls.h"
 #include "client/verbs/offsets.h"
 #include "client/verbs/region.h"
+#include "common/uverbs.h"
 
 #include <endian.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The uverbs commands that libibverbs and libmlx5 send, up to rdma-core 65. */
 #include "client/verbs/commands.h"
+#include "common/uverbs.h"
 
 #include <errno.h>
 #include <rdma/ib_user_ioctl_cmds.h>

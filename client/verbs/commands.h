@@ -6,10 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Objects that older kernel headers lack. Method 0 creates, and 1 destroys. */
-#define RD_OBJECT_DMAH 17
-#define RD_OBJECT_COMP_CNTR 19
-
 enum command_effect {
     COMMAND_UNKNOWN,
     COMMAND_KEEPS,

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* Importing the objects that the daemon keeps in the region's context. */
 #include "client/verbs/calls.h"
-#include "client/verbs/exports.h"
 #include "client/verbs/region.h"
+#include "common/exports.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define DOING "Importing"
-#define LONGEST_EXPORT 1024
+#define MAX_EXPORT 1024
 
 struct import {
     struct import *next;
@@ -29,14 +29,14 @@ static struct json_object *request(const struct rdmad_region *region, const char
     return NULL;
 }
 
-/* Returns how many bytes it wrote. It stops at the padding, and at LONGEST_EXPORT. */
+/* Returns how many bytes it wrote. It stops at the padding, and at MAX_EXPORT. */
 static size_t decode_base64(const char *text, uint8_t *bytes)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     unsigned int value = 0, bits = 0;
     size_t length = 0;
 
-    for (const char *digit; *text && (digit = strchr(digits, *text)) && length < LONGEST_EXPORT;
+    for (const char *digit; *text && (digit = strchr(digits, *text)) && length < MAX_EXPORT;
          text++) {
         value = value << 6 | (digit - digits);
         bits += 6;
@@ -51,7 +51,7 @@ static size_t decode_base64(const char *text, uint8_t *bytes)
 static int add_import(struct rdmad_region *region, enum rd_export_kind kind,
                       const struct rdmad_reply *reply, struct rdmad_attach_error *error)
 {
-    _Alignas(max_align_t) uint8_t exported[LONGEST_EXPORT];
+    _Alignas(max_align_t) uint8_t exported[MAX_EXPORT];
 
     if (decode_base64(member_text(reply, "export"), exported) != rd_export_size(kind))
         return explain_failure(error, -EPROTO, DOING,

@@ -5,6 +5,7 @@
 #include "client/verbs/region.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 void note_publication(struct rdmad_region *region, const struct rdmad_reply *reply)
 {

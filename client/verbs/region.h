@@ -3,8 +3,8 @@
 #pragma once
 
 #include "client/rdmad-verbs.h"
-#include "client/verbs/sharing.h"
 #include "client/verbs/tracking.h"
+#include "protocol/sharing.h"
 
 #include <pthread.h>
 

@@ -9,8 +9,9 @@
 #include "client/verbs/commands.h"
 #include "client/verbs/offsets.h"
 #include "client/verbs/redirect.h"
-#include "client/verbs/sharing.h"
+#include "protocol/sharing.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@
 #include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define MAX_FROZEN_MS 2000
 

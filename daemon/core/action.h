@@ -55,12 +55,12 @@ struct rd_txn {
     size_t units; /* of work since then */
 
     /* Turns. */
-    GPtrArray *turns;              /* the contexts whose turn it holds */
+    GPtrArray *locks;              /* the contexts whose turn it holds */
     struct rd_context *blocked_on; /* with a reference */
     struct rd_waiter waiter;
     struct event *hold_timer;
     uint64_t hold_ms;
-    bool has_shared_turn; /* then other users may be waiting for it to end */
+    bool has_shared_lock; /* then other users may be waiting for it to end */
 
     /* Planning. */
     struct rd_planned_step step;
@@ -129,14 +129,14 @@ int rd_plan_cascade(struct rd_txn *txn);
 int rd_plan_destroy_one(struct rd_txn *txn, struct rd_object *object);
 int rd_plan_evictions(struct rd_txn *txn);
 
-int rd_plan_take_turn(struct rd_txn *txn, struct rd_context *context);
+int rd_plan_take_lock(struct rd_txn *txn, struct rd_context *context);
 
 /* The same for a context that others use too, which a long transaction may not hold up. */
-int rd_plan_take_shared_turn(struct rd_txn *txn, struct rd_context *context);
+int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_context *context);
 
 /* Waits for txn->blocked_on, and then goes on at txn->stage. The plan must be empty. */
-void rd_txn_wait_for_turn(struct rd_txn *txn);
-void rd_txn_give_up_turns(struct rd_txn *txn);
+void rd_txn_wait_for_lock(struct rd_txn *txn);
+void rd_txn_give_up_locks(struct rd_txn *txn);
 
 /* Appends an action, which holds a reference to the object, if there is one. */
 struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type *type,
@@ -190,7 +190,7 @@ static inline bool rd_plan_is_cascading(const struct rd_txn *txn)
     return txn->visits && txn->visits->len > 0;
 }
 
-static inline bool rd_txn_is_sweep(const struct rd_txn *txn)
+static inline bool rd_txn_is_teardown(const struct rd_txn *txn)
 {
     return txn->order.purpose >= RD_TO_DESTROY_ABANDONED;
 }

@@ -134,7 +134,7 @@ static int advance(struct rd_txn *txn)
         if (!reach_beyond(visit, edge) || (only_releases(txn) && context->holder != txn))
             continue;
 
-        int r = rd_plan_take_turn(txn, context);
+        int r = rd_plan_take_lock(txn, context);
 
         return r != 0 ? r : follow(txn, visit, link);
     }
@@ -171,7 +171,7 @@ int rd_plan_evictions(struct rd_txn *txn)
 
         struct rd_object *object = g_queue_pop_head(&txn->evictions);
 
-        r = rd_plan_take_turn(txn, object->context);
+        r = rd_plan_take_lock(txn, object->context);
         if (r == 0 && object->phase != RD_GONE && !object->is_doomed)
             r = rd_plan_destroy(txn, object, RD_REACH_ALL);
         rd_object_unref(object);

@@ -192,15 +192,15 @@ static int place_on_device(struct rd_action *action)
 
     if (!field) {
         call->context = rd_context_new(NULL);
-        rd_plan_take_turn(action->txn, call->context);
+        rd_plan_take_lock(action->txn, call->context);
         rd_context_unref(call->context);
         return 0;
     }
     call->device = rd_device_find_usable(*(char **)rd_field_slot(field, call->params), call->error);
     if (!call->device)
         return -call->error->number;
-    call->context = call->device->monitor;
-    return rd_plan_take_shared_turn(action->txn, call->context);
+    call->context = call->device->own_context;
+    return rd_plan_take_shared_lock(action->txn, call->context);
 }
 
 static int link_to_target(struct rd_action *action, const struct rd_planned_step *step)

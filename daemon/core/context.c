@@ -2,9 +2,9 @@
 /* Contexts, turns and tasks. */
 #include "daemon/core/context.h"
 
+#include "daemon/base/log.h"
 #include "daemon/core/object.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
 
 struct rd_context *rd_context_new(struct rd_device *device)
 {

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "daemon/core/job.h"
+#include "daemon/base/job.h"
 
 #include <pthread.h>
 
@@ -34,7 +34,7 @@ struct rd_context {
     bool is_default;
     size_t holders; /* sessions that keep a default context open */
     size_t live_objects;
-    bool is_being_swept;
+    bool is_tearing_down;
     atomic_bool is_lost;
     bool is_hung;
     bool is_unprivileged; /* jobs on it never get the daemon's capabilities */

@@ -107,7 +107,7 @@ static struct rd_context *new_context(struct rd_txn *txn, struct rd_device *devi
 {
     struct rd_context *context = rd_context_new(device);
 
-    rd_plan_take_turn(txn, context);
+    rd_plan_take_lock(txn, context);
     rd_context_unref(context);
     return context;
 }
@@ -120,7 +120,7 @@ static int plan_default_context(struct rd_txn *txn, struct rd_device *device,
     for (GSList *link = txn->order.session->user->default_contexts; link; link = link->next) {
         *context = ((struct rd_object *)link->data)->context;
         if ((*context)->device == device)
-            return rd_plan_take_turn(txn, *context);
+            return rd_plan_take_lock(txn, *context);
     }
     *context = new_context(txn, device);
     (*context)->is_default = true;
@@ -154,7 +154,7 @@ static int borrow_context(struct rd_txn *txn, const struct rd_object *lender,
 
     int r = lender->kind->lend_context(lender, device, context, &absent, &txn->error);
 
-    return r < 0 ? r : rd_plan_take_turn(txn, *context);
+    return r < 0 ? r : rd_plan_take_lock(txn, *context);
 }
 
 static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step,

@@ -2,9 +2,9 @@
 /* Destroying one object, or freeing what a lost one holds. */
 #include "daemon/core/action.h"
 
-#include "daemon/core/memory.h"
+#include "daemon/base/log.h"
+#include "daemon/base/memory.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
 
 int rd_action_dispose(struct rd_action *action)
 {

@@ -2,20 +2,20 @@
 /* The event log. */
 #include "daemon/core/event.h"
 
+#include "daemon/base/ids.h"
+#include "daemon/base/log.h"
+#include "daemon/base/settings.h"
 #include "daemon/core/context.h"
-#include "daemon/core/counter.h"
+#include "daemon/core/registry.h"
 #include "daemon/core/subscription.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
-#include "daemon/modules.h"
-#include "daemon/settings.h"
 #include "protocol/encode.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/writer.h"
 
 #include <inttypes.h>
 
-#define MOST_OBJECTS_HIT 1000
+#define MAX_AFFECTED_OBJECTS 1000
 
 /* journald drops all of a service's lines beyond its own limit, by default 10,000 in 30 s. */
 #define MAX_JOURNAL_LINES 500
@@ -27,7 +27,7 @@ RD_RESULT(gap, GAP);
 const struct rd_event_type rd_gap_event = {"gap", "Events left the log before you read them",
                                            LOG_DEBUG, gap_record};
 
-struct hit_object {
+struct affected_object {
     char id[sizeof(((struct rd_object *)0)->id)];
     const struct rd_user *owner;
 };
@@ -100,13 +100,13 @@ static void drop_oldest(GQueue *queue)
     g_free(event);
 }
 
-static GArray *remember_hit(const GPtrArray *objects)
+static GArray *remember_affected(const GPtrArray *objects)
 {
-    GArray *hit = g_array_new(FALSE, FALSE, sizeof(struct hit_object));
+    GArray *hit = g_array_new(FALSE, FALSE, sizeof(struct affected_object));
 
-    for (guint i = 0; i < MIN(objects->len, MOST_OBJECTS_HIT); i++) {
+    for (guint i = 0; i < MIN(objects->len, MAX_AFFECTED_OBJECTS); i++) {
         const struct rd_object *object = objects->pdata[i];
-        struct hit_object entry = {.owner = object->owner};
+        struct affected_object entry = {.owner = object->owner};
 
         g_strlcpy(entry.id, object->id, sizeof(entry.id));
         g_array_append_val(hit, entry);
@@ -195,7 +195,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
     va_end(args);
 
     struct rd_event_header header = {
-        .seq = rd_counter_next(RD_EVENT_NUMBERS),
+        .seq = rd_id_next(RD_EVENT_NUMBERS),
         .device = device ? (char *)device->name : NULL,
         .port = event->port,
         .has_port = event->port != 0,
@@ -213,7 +213,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
         .device_name = header.device,
         .device_guid = device ? device->node_guid : 0,
         .owner = object ? object->owner : event->owner,
-        .hit = event->hit ? remember_hit(event->hit) : NULL,
+        .hit = event->hit ? remember_affected(event->hit) : NULL,
         .text = g_string_free(text, FALSE),
     };
     append(logged, cause);
@@ -222,7 +222,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
 
 uint64_t rd_event_newest(void)
 {
-    return rd_counter_last(RD_EVENT_NUMBERS);
+    return rd_id_last(RD_EVENT_NUMBERS);
 }
 
 static GSequenceIter *position_after(GSequence *events, uint64_t seq)
@@ -292,7 +292,8 @@ void rd_event_write(const struct rd_logged_event *event, const struct rd_session
         rd_write_key(out, "objects");
         rd_write_open(out, '[');
         for (guint i = 0; i < event->hit->len; i++) {
-            const struct hit_object *object = &g_array_index(event->hit, struct hit_object, i);
+            const struct affected_object *object =
+                &g_array_index(event->hit, struct affected_object, i);
 
             if (rd_session_sees(session, object->owner))
                 rd_write_string(out, object->id);

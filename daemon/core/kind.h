@@ -206,10 +206,10 @@ struct rd_module {
     void (*on_event)(const struct rd_event *event); /* just after it was logged */
 };
 
-/* Declares the module of the file NAME.c, which a make rule lists in rd_modules. */
+/* Declares a module. The build finds it and lists it in rd_modules. */
 #define RD_MODULE(name, ...) \
-    extern const struct rd_module rd_module_##name; \
-    const struct rd_module rd_module_##name = {__VA_ARGS__}
+    extern const struct rd_module rd_modules_##name; \
+    const struct rd_module rd_modules_##name = {__VA_ARGS__}
 
 /* The library object of a REF that may be absent. */
 static inline void *rd_hw(const struct rd_object *object)

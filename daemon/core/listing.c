@@ -2,12 +2,12 @@
 /* Objects as clients see them. */
 #include "daemon/core/listing.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/core/page.h"
 #include "daemon/core/registry.h"
 #include "daemon/device/device.h"
-#include "daemon/settings.h"
 #include "protocol/encode.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/writer.h"
 
 #include <inttypes.h>

@@ -2,8 +2,8 @@
 /* The object graph. */
 #include "daemon/core/object.h"
 
+#include "daemon/base/ids.h"
 #include "daemon/core/context.h"
-#include "daemon/core/counter.h"
 #include "daemon/core/kind.h"
 #include "protocol/value.h"
 
@@ -130,7 +130,7 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
                                 void *params)
 {
     struct rd_object *object =
-        enter(kind, rd_counter_next(RD_OBJECT_NUMBERS), context, owner, name, params);
+        enter(kind, rd_id_next(RD_OBJECT_NUMBERS), context, owner, name, params);
 
     if (session) {
         object->session = rd_session_ref(session);
@@ -147,7 +147,7 @@ struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
     struct rd_object *object = enter(kind, number, turn, owner, name, params);
 
     rd_context_unref(turn);
-    rd_counter_pass(RD_OBJECT_NUMBERS, number);
+    rd_id_pass(RD_OBJECT_NUMBERS, number);
     return object;
 }
 

@@ -2,7 +2,7 @@
 /* Filling the page of a list method. */
 #include "daemon/core/page.h"
 
-#include "daemon/settings.h"
+#include "daemon/base/settings.h"
 
 /* Items between two looks at the clock. */
 #define VISITS_PER_LOOK 16

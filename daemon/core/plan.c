@@ -2,7 +2,7 @@
 /* Planning one step: authorize, decode, look up references, and hand it to its verb. */
 #include "daemon/core/action.h"
 
-#include "daemon/core/sweep.h"
+#include "daemon/core/teardown.h"
 #include "daemon/device/device.h"
 #include "protocol/decode.h"
 #include "protocol/value.h"
@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Some walks of the graph recurse. */
-#define LONGEST_CHAIN 1000
+#define MAX_CHAIN 1000
 
 /* Parameters beyond this weight are decoded on a worker. A byte of a string weighs 1. */
 #define MAX_LIGHT_WEIGHT 65536
@@ -100,10 +100,10 @@ int rd_plan_edge(struct rd_action *action, struct rd_object *used, const char *l
 {
     struct rd_object *user = action->call.object;
 
-    if (used->depth >= LONGEST_CHAIN)
+    if (used->depth >= MAX_CHAIN)
         return rd_fail_param(action->call.error, path,
                              "%s already ends a chain of %d dependencies, the longest allowed.",
-                             used->id, LONGEST_CHAIN);
+                             used->id, MAX_CHAIN);
     if (used->session && used->session != user->session) {
         rd_fail_param(action->call.error, path,
                       "%s lasts only as long as its connection, and %s would outlive it.", used->id,
@@ -125,7 +125,7 @@ static int refuse_missing(struct rd_txn *txn, const struct rd_reference *referen
 }
 
 /* A plain get shows what was last published, and need not wait for the device. */
-static bool needs_turn(const struct rd_txn *txn, const struct rd_method *method,
+static bool needs_lock(const struct rd_txn *txn, const struct rd_method *method,
                        const struct rd_object *object)
 {
     if (method->verb != RD_VERB_GET || txn->order.step_count > 1)
@@ -133,11 +133,11 @@ static bool needs_turn(const struct rd_txn *txn, const struct rd_method *method,
     return object->kind->refresh && !object->context->is_hung && !rd_object_is_lost(object);
 }
 
-static int take_turn_of(struct rd_txn *txn, const struct rd_object *object)
+static int take_lock_of(struct rd_txn *txn, const struct rd_object *object)
 {
     return object->owner == txn->order.session->user
-               ? rd_plan_take_turn(txn, object->context)
-               : rd_plan_take_shared_turn(txn, object->context);
+               ? rd_plan_take_lock(txn, object->context)
+               : rd_plan_take_shared_lock(txn, object->context);
 }
 
 static bool is_target(const struct rd_reference *reference)
@@ -162,7 +162,7 @@ static int resolve(struct rd_txn *txn, const struct rd_method *method,
         return rd_fail(&txn->error, EPERM, "%s belongs to %s, and %s is for its owner and admins.",
                        object->id, object->owner->name, method->name);
 
-    int r = needs_turn(txn, method, object) ? take_turn_of(txn, object) : 0;
+    int r = needs_lock(txn, method, object) ? take_lock_of(txn, object) : 0;
 
     if (r != 0)
         return r;
@@ -225,13 +225,13 @@ static int plan_verb(struct rd_txn *txn, struct rd_planned_step *step)
 
 static int plan_removal(struct rd_txn *txn, struct rd_object *object)
 {
-    int r = rd_plan_take_turn(txn, object->context);
+    int r = rd_plan_take_lock(txn, object->context);
 
     if (r != 0 || object->phase != RD_LIVE || object->is_doomed)
         return r;
-    if (!rd_txn_is_sweep(txn))
+    if (!rd_txn_is_teardown(txn))
         return plan_destruction(txn, object, true, txn->order.force);
-    if (!rd_sweep_still_applies(txn->order.purpose, object))
+    if (!rd_teardown_still_applies(txn->order.purpose, object))
         return 0;
     return rd_plan_destroy(txn, object, RD_REACH_ALL);
 }

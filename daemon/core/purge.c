@@ -3,7 +3,7 @@
 #include "daemon/core/registry.h"
 #include "daemon/core/request.h"
 #include "protocol/encode.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <inttypes.h>
 #include <pwd.h>

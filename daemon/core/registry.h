@@ -38,6 +38,18 @@ struct rd_layout {
     const struct rd_method *destroy_method;
 };
 
+/* Every RD_MODULE() of the program; ends with NULL. */
+extern const struct rd_module *const rd_modules[];
+
+/* Calls that hook of every module that has it. */
+#define RD_TELL_MODULES(hook, ...) \
+    do { \
+        for (const struct rd_module *const *module = rd_modules; *module; module++) { \
+            if ((*module)->hook) \
+                (*module)->hook(__VA_ARGS__); \
+        } \
+    } while (0)
+
 /* `modules` ends with NULL. */
 void rd_registry_build(const struct rd_module *const *modules);
 

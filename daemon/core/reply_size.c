@@ -2,10 +2,10 @@
 /* Bounding a transaction's reply while it is planned: once it has run, it is too late to refuse. */
 #include "daemon/core/action.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/core/listing.h"
-#include "daemon/settings.h"
+#include "protocol/format.h"
 #include "protocol/jsonrpc.h"
-#include "protocol/spelling.h"
 
 /* Every step shows its object as the last one left it, so all count as much as the largest. */
 struct showings {
@@ -65,7 +65,7 @@ static int check_one_reply(struct rd_txn *txn, const struct rd_call *call)
     if (txn->reply_bytes <= limit)
         return 0;
     rd_fail(&txn->error, E2BIG, "The reply could pass the message_memory limit of %s.",
-            rd_spell_size(limit).text);
+            rd_format_size(limit).text);
     return rd_error_limit(&txn->error, "message_memory");
 }
 

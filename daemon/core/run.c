@@ -2,9 +2,9 @@
 /* Running a plan: forward as jobs, backward after a failure, and past a deadline. */
 #include "daemon/core/action.h"
 
-#include "daemon/core/memory.h"
+#include "daemon/base/log.h"
+#include "daemon/base/memory.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
 
 /* So that starting a job costs the loop little, however long the plan is. */
 #define MAX_ACTIONS_PER_JOB 4096
@@ -144,10 +144,10 @@ static void on_overdue(struct rd_job *job)
     const struct rd_call *call = &rd_txn_action(txn, index)->call;
 
     rd_context_report_hang(call->context, call->method->name);
-    if (!rd_txn_is_sweep(txn))
+    if (!rd_txn_is_teardown(txn))
         answer_with_timeout(txn, index);
-    for (guint i = 0; i < txn->turns->len; i++)
-        rd_context_hang(txn->turns->pdata[i]);
+    for (guint i = 0; i < txn->locks->len; i++)
+        rd_context_hang(txn->locks->pdata[i]);
 }
 
 static void on_job_done(struct rd_job *job)

@@ -2,11 +2,11 @@
 /* Sessions. */
 #include "daemon/core/session.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/core/context.h"
 #include "daemon/core/object.h"
 #include "daemon/core/subscription.h"
-#include "daemon/core/sweep.h"
-#include "daemon/settings.h"
+#include "daemon/core/teardown.h"
 
 struct rd_session *rd_session_new(struct rd_user *user, enum rd_role role, pid_t pid)
 {
@@ -47,14 +47,14 @@ static void let_go(void *data)
     struct rd_object *context = data;
 
     context->context->holders--;
-    rd_sweep_if_idle(context->context);
+    rd_teardown_if_idle(context->context);
     rd_object_unref(context);
 }
 
 void rd_session_close(struct rd_session *session)
 {
     rd_subscription_end(session);
-    rd_sweep_session(session);
+    rd_teardown_session(session);
     g_slist_free_full(g_steal_pointer(&session->held_contexts), let_go);
     rd_session_unref(session);
 }

@@ -2,7 +2,7 @@
 /* A session: who is asking, and what lives only as long as their connection. */
 #pragma once
 
-#include "daemon/core/quota.h"
+#include "daemon/base/quota.h"
 
 struct rd_session {
     struct rd_user *user;

@@ -2,10 +2,10 @@
 /* Subscriptions, and the event.* methods. */
 #include "daemon/core/subscription.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/core/page.h"
 #include "daemon/core/registry.h"
 #include "daemon/device/device.h"
-#include "daemon/settings.h"
 #include "protocol/suggest.h"
 
 #include <string.h>

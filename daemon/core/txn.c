@@ -30,7 +30,7 @@ bool rd_txn_should_pause(struct rd_txn *txn)
 void rd_txn_pause(struct rd_txn *txn, rd_txn_stage stage)
 {
     txn->stage = stage;
-    if (txn->has_shared_turn)
+    if (txn->has_shared_lock)
         rd_work_queue_first(&txn->work);
     else
         rd_work_queue(&txn->work);
@@ -129,11 +129,11 @@ static void finish(struct rd_txn *txn)
 
     if (!free_actions(txn))
         return rd_txn_pause(txn, finish);
-    rd_txn_give_up_turns(txn);
+    rd_txn_give_up_locks(txn);
     rd_error_clear(&txn->error);
     g_ptr_array_unref(txn->actions);
     g_array_unref(txn->step_ends);
-    g_ptr_array_unref(txn->turns);
+    g_ptr_array_unref(txn->locks);
     g_free(txn);
     under_way--;
     order.finished(order.data);
@@ -198,7 +198,7 @@ static void forget_plan_and_wait(struct rd_txn *txn)
     txn->has_final_step = false;
     rd_reply_size_clear(txn);
     txn->stage = plan;
-    rd_txn_wait_for_turn(txn);
+    rd_txn_wait_for_lock(txn);
 }
 
 /* It may have to let go of its turns while it waits, so the plan starts over afterwards. */
@@ -259,7 +259,7 @@ void rd_txn_start(const struct rd_txn_order *order)
         .work = {.run = resume, .user = user},
         .actions = g_ptr_array_new(),
         .step_ends = g_array_new(FALSE, FALSE, sizeof(size_t)),
-        .turns = g_ptr_array_new(),
+        .locks = g_ptr_array_new(),
         .reply_charge = rd_charge_for(user, RD_REPLY_BYTES),
     };
     under_way++;

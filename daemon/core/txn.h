@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "daemon/base/text.h"
 #include "daemon/core/kind.h"
-#include "daemon/core/text.h"
 
 struct rd_step {
     const struct rd_method *method;

@@ -2,7 +2,7 @@
 /* Requests that wait. */
 #include "daemon/core/wait.h"
 
-#include "daemon/loop.h"
+#include "daemon/base/loop.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>

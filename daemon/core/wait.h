@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "daemon/core/scheduler.h"
+#include "daemon/base/scheduler.h"
 
 #include "protocol/error.h"
 

@@ -2,9 +2,9 @@
 /* One apply from end to end. */
 #include "daemon/declared/apply.h"
 
-#include "daemon/declared/leftovers.h"
+#include "daemon/base/store.h"
+#include "daemon/declared/pending_destroy.h"
 #include "daemon/declared/report.h"
-#include "daemon/store.h"
 #include "protocol/value.h"
 
 static void set_problem(struct rd_set *set, const struct rd_error *error)
@@ -100,7 +100,7 @@ static void give_up_on_strays(const GPtrArray *strays)
         struct rd_object *stray = strays->pdata[i];
 
         if (!stray->name)
-            rd_leftovers_add(stray);
+            rd_pending_destroy_add(stray);
     }
 }
 

@@ -2,8 +2,8 @@
 /* Comparing an entry with its object, by the kind's field table. */
 #include "daemon/declared/compare.h"
 
+#include "daemon/base/log.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
 #include "protocol/encode.h"
 #include "protocol/value.h"
 #include "protocol/writer.h"
@@ -19,7 +19,7 @@ static char *text_of(const struct rd_field *field, const void *value)
 
     GString *text = g_string_new(NULL);
 
-    rd_encode_field(&(struct rd_encoder){.out = text, .spell = rd_spell_declared}, field, value);
+    rd_encode_field(&(struct rd_encoder){.out = text, .spell = rd_format_declared}, field, value);
     return g_string_free(text, FALSE);
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The config methods. */
+#include "daemon/base/settings.h"
 #include "daemon/declared/export.h"
 #include "daemon/declared/queue.h"
 #include "daemon/declared/report.h"
-#include "daemon/settings.h"
 #include "protocol/suggest.h"
 
 #define DEFAULT_NAME "default"

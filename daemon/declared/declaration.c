@@ -22,7 +22,7 @@ struct rd_object *rd_declared_object(const char *name)
     return g_hash_table_lookup(rd_declaring_user()->names, name);
 }
 
-const char *rd_spell_declared(const struct rd_object *object)
+const char *rd_format_declared(const struct rd_object *object)
 {
     static char *path;
 
@@ -182,7 +182,7 @@ static void find_meaning(struct rd_entry *entry)
         if (field->any_if_undeclared)
             memset(rd_field_slot(field, value), 0, field->size);
     }
-    rd_encode(&(struct rd_encoder){.out = text, .spell = rd_spell_declared}, record, value);
+    rd_encode(&(struct rd_encoder){.out = text, .spell = rd_format_declared}, record, value);
     entry->meaning = g_string_free(text, FALSE);
 }
 

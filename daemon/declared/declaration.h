@@ -2,9 +2,9 @@
 /* What a set says, checked as far as that is possible without a device. */
 #pragma once
 
+#include "common/files/document.h"
 #include "daemon/core/registry.h"
 #include "protocol/decode.h"
-#include "protocol/document.h"
 
 #define RD_SET_FORMAT 1
 
@@ -89,4 +89,4 @@ struct rd_user *rd_declaring_user(void);
 struct rd_object *rd_declared_object(const char *name);
 
 /* How a set refers to the object. It lasts until the next call. */
-const char *rd_spell_declared(const struct rd_object *object);
+const char *rd_format_declared(const struct rd_object *object);

@@ -3,19 +3,19 @@
 #include "daemon/declared/difference.h"
 
 #include "daemon/declared/compare.h"
-#include "daemon/declared/leftovers.h"
 #include "daemon/declared/order.h"
-#include "daemon/declared/victims.h"
+#include "daemon/declared/pending_destroy.h"
+#include "daemon/declared/to_destroy.h"
 #include "daemon/device/device.h"
 #include "protocol/value.h"
 
 #include <json.h>
 
-const struct rd_name rd_fates[] = {{"create", RD_CREATE},
-                                   {"modify", RD_MODIFY},
-                                   {"replace", RD_REPLACE},
-                                   {"destroy", RD_DESTROY},
-                                   {0}};
+const struct rd_name rd_entry_actions[] = {{"create", RD_CREATE},
+                                           {"modify", RD_MODIFY},
+                                           {"replace", RD_REPLACE},
+                                           {"destroy", RD_DESTROY},
+                                           {0}};
 
 struct search {
     struct rd_difference *difference;
@@ -23,7 +23,7 @@ struct search {
     struct rd_error *error;
 };
 
-struct rd_change *rd_difference_add(struct rd_difference *difference, enum rd_fate fate,
+struct rd_change *rd_difference_add(struct rd_difference *difference, enum rd_entry_action fate,
                                     const struct rd_entry *entry, struct rd_object *old)
 {
     struct rd_change *change = g_new0(struct rd_change, 1);
@@ -32,7 +32,7 @@ struct rd_change *rd_difference_add(struct rd_difference *difference, enum rd_fa
     change->shown.kind = g_strdup(entry ? entry->kind->name : old->kind->name);
     change->entry = entry;
     if (entry || old->name)
-        change->shown.name = g_strdup(entry ? entry->name : rd_spell_declared(old));
+        change->shown.name = g_strdup(entry ? entry->name : rd_format_declared(old));
     if (old) {
         change->old = rd_object_ref(old);
         change->shown.id = g_strdup(old->id);
@@ -209,7 +209,7 @@ int rd_difference_find(struct rd_difference *difference, struct rd_error *error)
     difference->victims = g_ptr_array_new();
     for (size_t i = 0; r == 0 && i < rd_declaration_size(difference->declaration); i++)
         r = decide(&search, difference->declaration->entries->pdata[i]);
-    return r < 0 ? r : rd_find_victims(difference, error);
+    return r < 0 ? r : rd_find_to_destroy(difference, error);
 }
 
 void rd_difference_clear(struct rd_difference *difference)

@@ -4,7 +4,7 @@
 
 #include "daemon/declared/set.h"
 
-enum rd_fate {
+enum rd_entry_action {
     RD_KEEP,
     RD_WAIT,
     RD_CREATE,
@@ -13,7 +13,7 @@ enum rd_fate {
     RD_DESTROY,
 };
 
-extern const struct rd_name rd_fates[];
+extern const struct rd_name rd_entry_actions[];
 
 #define RD_FIELD_CHANGE(X) \
     X(STRING, field, "Name of the parameter") \
@@ -22,7 +22,7 @@ extern const struct rd_name rd_fates[];
 RD_RESULT(rd_field_change, RD_FIELD_CHANGE);
 
 #define RD_SET_CHANGE(X) \
-    X(ENUM(rd_fates), action, "What is done", .column = true) \
+    X(ENUM(rd_entry_actions), action, "What is done", .column = true) \
     X(STRING, kind, "The object's kind", .column = true) \
     X(STRING, name, "Its name; USER/NAME if it is another user's", .nullable = true, \
       .column = true) \
@@ -61,7 +61,7 @@ int rd_difference_find(struct rd_difference *difference, struct rd_error *error)
 void rd_difference_clear(struct rd_difference *difference);
 
 /* Appends a change for an entry, an object or both. */
-struct rd_change *rd_difference_add(struct rd_difference *difference, enum rd_fate fate,
+struct rd_change *rd_difference_add(struct rd_difference *difference, enum rd_entry_action fate,
                                     const struct rd_entry *entry, struct rd_object *old);
 
 static inline bool rd_change_makes_object(const struct rd_change *change)

@@ -2,11 +2,11 @@
 /* Destroying discarded objects, one after another. */
 #include "daemon/declared/discarded.h"
 
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 #include "daemon/core/txn.h"
-#include "daemon/declared/leftovers.h"
+#include "daemon/declared/pending_destroy.h"
 #include "daemon/declared/queue.h"
-#include "daemon/log.h"
-#include "daemon/loop.h"
 #include "daemon/recovery/discard.h"
 
 #include <json.h>
@@ -25,7 +25,7 @@ static void on_answer(void *data G_GNUC_UNUSED, const struct rd_txn_outcome *out
     rd_log(LOG_ERR, "%s was left by an apply that was cut short, and stays for now: %s",
            current->id, outcome->error->message);
     if (!is_stopped)
-        rd_leftovers_add(current);
+        rd_pending_destroy_add(current);
 }
 
 /* Not at once, or the transactions that end on the spot would recurse. */
@@ -59,7 +59,7 @@ static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data 
     g_clear_pointer(&current, rd_object_unref);
     if (is_stopped || rd_discarded_destroy())
         return;
-    rd_leftovers_collect();
+    rd_pending_destroy_collect();
     rd_queue_unsettled();
 }
 

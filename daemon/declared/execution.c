@@ -2,10 +2,10 @@
 /* Carrying out a difference. */
 #include "daemon/declared/execution.h"
 
-#include "daemon/declared/leftovers.h"
-#include "daemon/declared/victims.h"
-#include "daemon/log.h"
-#include "daemon/store.h"
+#include "daemon/base/log.h"
+#include "daemon/base/store.h"
+#include "daemon/declared/pending_destroy.h"
+#include "daemon/declared/to_destroy.h"
 
 #include <json.h>
 
@@ -113,8 +113,8 @@ static void take_back(struct rd_execution *execution, const struct rd_change *ch
         g_ptr_array_add(execution->strays, rd_object_ref(made));
     if (!old || old->phase != RD_LIVE)
         return;
-    if (made && rd_becomes_leftover(old))
-        return rd_leftovers_add(old);
+    if (made && rd_is_destroy_deferred(old))
+        return rd_pending_destroy_add(old);
     if (made)
         rd_object_rename(made, NULL);
     if (!rd_declared_object(change->entry->name))
@@ -127,8 +127,8 @@ static void settle(struct rd_change *change)
 
     if (made)
         change->shown.id = g_strdup(made->id);
-    if (change->shown.action >= RD_REPLACE && rd_becomes_leftover(change->old))
-        rd_leftovers_add(change->old);
+    if (change->shown.action >= RD_REPLACE && rd_is_destroy_deferred(change->old))
+        rd_pending_destroy_add(change->old);
 }
 
 static void conclude(struct rd_execution *execution)
@@ -184,7 +184,7 @@ static void on_answer(void *data, const struct rd_txn_outcome *outcome)
         g_autofree char *message = execution->error.message;
 
         execution->error.message = g_strdup_printf("%s \"%s\": %s", change->shown.kind,
-                                                   rd_spell_declared(change->old), message);
+                                                   rd_format_declared(change->old), message);
         rd_error_field(&execution->error, NULL);
     }
     if (has_timed_out)

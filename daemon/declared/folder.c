@@ -2,13 +2,13 @@
 /* The folder objects.d. */
 #include "daemon/declared/folder.h"
 
+#include "daemon/base/log.h"
+#include "daemon/base/options.h"
+#include "daemon/base/settings.h"
 #include "daemon/declared/listing.h"
 #include "daemon/declared/order.h"
 #include "daemon/declared/queue.h"
-#include "daemon/log.h"
-#include "daemon/options.h"
-#include "daemon/settings.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -109,7 +109,7 @@ static bool is_for_another_daemon(const struct rd_declaration *declaration)
         return false;
     for (size_t i = 0; i < rd_declaration_size(declaration); i++) {
         const char *device = rd_entry_creation(declaration->entries->pdata[i])->device;
-        struct rd_spelled address;
+        struct rd_formatted address;
 
         if (device && rd_parse_pci_address(device, &address) &&
             g_strv_contains((const char *const *)rd_options()->vfio, address.text))
@@ -238,7 +238,7 @@ static void let_go(struct rd_set *set, bool has_faulty_file)
         return;
     assign(set, NULL);
     if (rd_set_is_abandoned(set))
-        rd_queue_upkeep(set);
+        rd_queue_reconcile(set);
     rd_set_drop_if_empty(set);
 }
 
@@ -259,7 +259,7 @@ void rd_folder_load(void)
         if (set) {
             g_hash_table_add(claimed, set);
             assign(set, file);
-            rd_queue_upkeep(set);
+            rd_queue_reconcile(set);
         }
     }
     for (guint i = 0; i < files->len; i++) {

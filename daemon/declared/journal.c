@@ -2,14 +2,14 @@
 /* The journals of applies, as applies/SET in the state directory. */
 #include "daemon/declared/journal.h"
 
-#include "daemon/core/counter.h"
+#include "daemon/base/ids.h"
+#include "daemon/base/log.h"
+#include "daemon/base/store.h"
 #include "daemon/declared/records.h"
-#include "daemon/log.h"
 #include "daemon/recovery/discard.h"
 #include "daemon/recovery/loss.h"
 #include "daemon/region/record.h"
-#include "daemon/region/resident.h"
-#include "daemon/store.h"
+#include "daemon/region/region_object.h"
 #include "protocol/encode.h"
 #include "protocol/value.h"
 
@@ -69,7 +69,7 @@ static struct json_object *stored_victims(const struct rd_difference *difference
     for (guint i = 0; rd_regions_are_kept() && i < difference->victims->len; i++) {
         const struct rd_object *old = ((struct rd_change *)difference->victims->pdata[i])->old;
 
-        if (old->kind->holds_data || rd_is_resident(old))
+        if (old->kind->holds_data || rd_is_region_object(old))
             json_object_array_add(numbers, json_object_new_int64((int64_t)old->number));
     }
     return numbers;
@@ -81,7 +81,7 @@ static char *uncommitted_text(const struct rd_difference *difference, struct jso
     struct json_object *body = json_object_new_object();
 
     add(body, "creates", json_object_get(creates));
-    add(body, "after", json_object_new_int64((int64_t)rd_counter_last(RD_OBJECT_NUMBERS)));
+    add(body, "after", json_object_new_int64((int64_t)rd_id_last(RD_OBJECT_NUMBERS)));
     if (set->is_from_file)
         add(body, "in_force", rd_set_record_body(set->declaration));
     if (difference->force && !set->resumes_force && (set->file || set->is_from_file)) {

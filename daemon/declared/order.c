@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Bounds the recursion through entries that come before those they refer to. */
-#define LONGEST_CHAIN 256
+#define MAX_CHAIN 256
 
 enum mark {
     UNSEEN,
@@ -33,9 +33,9 @@ static int check_target(const struct ordering *ordering, const struct rd_referen
     if (ordering->marks[target->index] == ON_PATH)
         return rd_fail_param(error, path, "\"%s\" is \"%s\", which leads back here in a circle.",
                              path, target->name);
-    if (depth == LONGEST_CHAIN)
+    if (depth == MAX_CHAIN)
         return rd_fail_param(error, path, "\"%s\" is part of a chain of more than %d references.",
-                             path, LONGEST_CHAIN);
+                             path, MAX_CHAIN);
     return 0;
 }
 

@@ -2,10 +2,10 @@
 /* The queue of applies. */
 #include "daemon/declared/queue.h"
 
+#include "daemon/base/loop.h"
 #include "daemon/declared/apply.h"
 #include "daemon/declared/claims.h"
-#include "daemon/declared/leftovers.h"
-#include "daemon/loop.h"
+#include "daemon/declared/pending_destroy.h"
 
 /* While others are under way, one look at all sets serves every apply that ends in this time. */
 #define NEWS_DELAY_MS 200
@@ -154,7 +154,7 @@ static void look(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GN
         return look_soon();
     }
     if (current_gate == RD_GATE_OPEN && !is_stopped && rd_queue_is_empty())
-        rd_leftovers_add_forgotten();
+        rd_pending_destroy_add_forgotten();
 }
 
 static void look_soon(void)
@@ -197,7 +197,7 @@ static void note_news(void)
 static void on_done(struct rd_apply *apply)
 {
     if (!is_stopped)
-        rd_leftovers_collect();
+        rd_pending_destroy_collect();
     if (apply->has_news)
         note_news();
     if (has_news && ticket_count() == 1)
@@ -239,7 +239,7 @@ void rd_queue_request(struct rd_request *request, struct rd_set *set,
                               .force = force});
 }
 
-static struct ticket *queued_upkeep(const struct rd_set *set)
+static struct ticket *queued_reconcile(const struct rd_set *set)
 {
     for (const GList *link = set->applies.tail; link; link = link->prev) {
         struct ticket *ticket = link->data;
@@ -250,9 +250,9 @@ static struct ticket *queued_upkeep(const struct rd_set *set)
     return NULL;
 }
 
-void rd_queue_upkeep(struct rd_set *set)
+void rd_queue_reconcile(struct rd_set *set)
 {
-    struct ticket *queued = queued_upkeep(set);
+    struct ticket *queued = queued_reconcile(set);
 
     if (queued && queued->wanted == set->wanted && current_gate != RD_GATE_SHUT)
         return;
@@ -274,7 +274,7 @@ void rd_queue_unsettled(void)
     has_news = false;
     for (guint i = 0; i < sets->len; i++) {
         if (!is_settled(sets->pdata[i]))
-            rd_queue_upkeep(sets->pdata[i]);
+            rd_queue_reconcile(sets->pdata[i]);
     }
     look_soon();
 }

@@ -21,7 +21,7 @@ void rd_queue_request(struct rd_request *request, struct rd_set *set,
                       struct rd_declaration *declaration, bool dry_run, bool force);
 
 /* Has the set made what its file says, or else what is in force. */
-void rd_queue_upkeep(struct rd_set *set);
+void rd_queue_reconcile(struct rd_set *set);
 
 /* The same for each set that failed, waits or lacks an object. */
 void rd_queue_unsettled(void);

@@ -2,8 +2,8 @@
 /* Sets that were applied by hand, in the state directory. */
 #include "daemon/declared/records.h"
 
+#include "daemon/base/store.h"
 #include "daemon/recovery/loss.h"
-#include "daemon/store.h"
 #include "protocol/parse.h"
 
 #include <json.h>

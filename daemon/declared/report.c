@@ -2,7 +2,7 @@
 /* What clients and the log are told of an apply, and of a set. */
 #include "daemon/declared/report.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "protocol/encode.h"
 
 #include <string.h>
@@ -66,7 +66,7 @@ static void log_change(const struct rd_set *set, const struct rd_change *change)
     bool is_bystander = shown->action == RD_DESTROY && shown->reason;
 
     rd_log(is_bystander ? LOG_WARNING : LOG_INFO, "Set \"%s\": %s %s%s%s%s%s.", set->name,
-           rd_name_of(rd_fates, shown->action), shown->id ? shown->id : shown->kind,
+           rd_name_of(rd_entry_actions, shown->action), shown->id ? shown->id : shown->kind,
            shown->name ? " " : "", shown->name ? shown->name : "",
            shown->reason ? ", because " : "", shown->reason ? shown->reason : "");
 }

@@ -2,11 +2,11 @@
 /* The table of devices. */
 #include "daemon/device/device.h"
 
+#include "common/host/sample.h"
 #include "daemon/device/events.h"
 #include "daemon/vfio/vfio.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/value.h"
-#include "sysfs/sample.h"
 
 #include <infiniband/mlx5dv.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 /* The table of devices. */
 #pragma once
 
-#include "daemon/core/quota.h"
+#include "daemon/base/quota.h"
 #include "daemon/device/inventory.h"
 
 #include <pthread.h>
@@ -23,8 +23,8 @@ struct rd_device {
 
     bool is_usable;
     bool is_retired;
-    char *problem;              /* why it is not usable; NULL during the first try */
-    struct rd_context *monitor; /* the daemon's own context, for events and queries */
+    char *problem;                  /* why it is not usable; NULL during the first try */
+    struct rd_context *own_context; /* the daemon's own context, for events and queries */
     GQueue contexts;
     struct rd_pool memory;      /* what dm objects take */
     struct rd_device_info info; /* fixed once usable; without the name and the ports */

@@ -2,17 +2,17 @@
 /* Finding out which devices there are. */
 #include "daemon/device/discovery.h"
 
-#include "daemon/core/job.h"
+#include "common/host/sample.h"
+#include "daemon/base/job.h"
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/options.h"
+#include "daemon/base/settings.h"
+#include "daemon/device/affected.h"
 #include "daemon/device/events.h"
-#include "daemon/device/hit.h"
-#include "daemon/device/monitor.h"
 #include "daemon/device/netlink.h"
-#include "daemon/log.h"
-#include "daemon/loop.h"
-#include "daemon/options.h"
-#include "daemon/settings.h"
+#include "daemon/device/own_context.h"
 #include "daemon/vfio/vfio.h"
-#include "sysfs/sample.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,7 +48,7 @@ static void list_devices(struct rd_job *job G_GNUC_UNUSED)
 
 static void retire(struct rd_device *device)
 {
-    rd_monitor_retire(device);
+    rd_own_context_retire(device);
     rd_device_unlist(device);
 }
 
@@ -89,7 +89,7 @@ static void drop_missing(void)
         if (device->vfio || is_listed(device))
             continue;
 
-        g_autoptr(GPtrArray) hit = rd_objects_hit(device, 0);
+        g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
 
         rd_event_emit(&(struct rd_event){&rd_device_removed_event, device, .hit = hit},
                       "%s has been removed.", device->name);
@@ -115,7 +115,7 @@ static void rename_device(struct rd_device *device, const char *name)
     device->name = g_intern_string(name);
     rd_event_emit(&(struct rd_event){&rd_device_renamed_event, device, .details = &renaming},
                   "%s is now called %s.", renaming.old_name, name);
-    rd_monitor_refresh(device);
+    rd_own_context_refresh(device);
 }
 
 static void take_in(void *listing)
@@ -128,7 +128,7 @@ static void take_in(void *listing)
             device = rd_device_add(scan.list[i], listing,
                                    name ? name : ibv_get_device_name(scan.list[i]));
             device->sysfs_node = rd_sysfs_node(scan.list[i]);
-            rd_monitor_start(device);
+            rd_own_context_start(device);
         } else if (name && strcmp(device->name, name) != 0) {
             rename_device(device, name);
         }
@@ -182,7 +182,7 @@ static void on_link_change(const char *netdev)
 
         /* Several devices can share an interface, and those of one being opened are not known. */
         if (!netdev || !device->is_usable || rd_device_has_netdev(device, netdev))
-            rd_monitor_note_link_change(device);
+            rd_own_context_note_link_change(device);
     }
 }
 
@@ -219,7 +219,7 @@ void rd_discovery_note_failure(struct rd_device *device)
         return;
 
     struct rd_device *successor = rd_device_add(device->verbs, device->listing, device->name);
-    g_autoptr(GPtrArray) hit = rd_objects_hit(device, 0);
+    g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
 
     successor->node_guid = device->node_guid;
     successor->sysfs_node = device->sysfs_node;
@@ -227,7 +227,7 @@ void rd_discovery_note_failure(struct rd_device *device)
     rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit},
                   "%s has failed or is being removed, and its objects are lost.", device->name);
     retire(device);
-    rd_monitor_start(successor);
+    rd_own_context_start(successor);
     rd_discovery_rescan();
 }
 

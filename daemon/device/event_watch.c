@@ -2,9 +2,9 @@
 /* Watching an event descriptor under its context's event lock. */
 #include "daemon/device/event_watch.h"
 
-#include "daemon/loop.h"
+#include "daemon/base/loop.h"
 
-#define EVENTS_PER_TURN 64
+#define EVENTS_PER_ITERATION 64
 #define EVENTS_TO_CATCH_UP 4096
 #define RETRY_MS 5
 
@@ -54,7 +54,7 @@ static void on_readable(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *da
 {
     struct rd_event_watch *watch = data;
 
-    if (read_events(watch, EVENTS_PER_TURN, false))
+    if (read_events(watch, EVENTS_PER_ITERATION, false))
         return;
     event_del(watch->readable);
     rd_timer_start(watch->retry, RETRY_MS);

@@ -5,13 +5,13 @@
  */
 #include "daemon/device/events.h"
 
+#include "daemon/base/log.h"
 #include "daemon/core/kind.h"
+#include "daemon/device/affected.h"
 #include "daemon/device/device.h"
 #include "daemon/device/discovery.h"
 #include "daemon/device/event_watch.h"
-#include "daemon/device/hit.h"
-#include "daemon/device/monitor.h"
-#include "daemon/log.h"
+#include "daemon/device/own_context.h"
 #include "daemon/vfio/vfio.h"
 
 /* Newer than rdma-core 44. */
@@ -126,16 +126,17 @@ void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t
     if (code == IBV_EVENT_DEVICE_FATAL)
         return rd_discovery_note_failure(device);
     if (code == IBV_EVENT_GID_CHANGE)
-        return rd_monitor_note_gid_change(device, port);
+        return rd_own_context_note_gid_change(device, port);
 
     /* Reading the ports and counters afresh would compete with the event's way to subscribers. */
     rd_jobs_postpone(true);
     if (code == IBV_EVENT_PORT_ACTIVE || code == IBV_EVENT_PORT_ERR)
-        rd_monitor_note_state(device, port,
-                              code == IBV_EVENT_PORT_ERR ? IBV_PORT_DOWN : IBV_PORT_ACTIVE);
-    rd_monitor_refresh(device);
+        rd_own_context_note_state(device, port,
+                                  code == IBV_EVENT_PORT_ERR ? IBV_PORT_DOWN : IBV_PORT_ACTIVE);
+    rd_own_context_refresh(device);
 
-    g_autoptr(GPtrArray) hit = how && how->subject == PORT ? rd_objects_hit(device, port) : NULL;
+    g_autoptr(GPtrArray) hit =
+        how && how->subject == PORT ? rd_affected_objects(device, port) : NULL;
 
     if (!how)
         rd_log(LOG_NOTICE, "%s sent event %d, which is unknown.", device->name, code);
@@ -157,8 +158,8 @@ static void catch_up_others(const struct rd_context *context)
 {
     const struct rd_device *device = context->device;
 
-    if (context != device->monitor)
-        return rd_event_watch_catch_up(device->monitor->async_watch);
+    if (context != device->own_context)
+        return rd_event_watch_catch_up(device->own_context->async_watch);
     for (GList *link = device->contexts.head; link && device->is_usable; link = link->next) {
         struct rd_context *other = link->data;
 
@@ -193,7 +194,7 @@ static enum rd_event_read read_one(struct rd_context *context, void *unused G_GN
     }
     if (device->is_usable)
         catch_up_others(context);
-    if (device->is_usable && (context == device->monitor || code == IBV_EVENT_DEVICE_FATAL))
+    if (device->is_usable && (context == device->own_context || code == IBV_EVENT_DEVICE_FATAL))
         rd_async_relay(device, code, port);
     return RD_READ_MARK;
 }
@@ -203,13 +204,13 @@ void rd_async_watch(struct rd_context *context)
     if (!context->device->vfio)
         context->async_watch =
             rd_event_watch_new(context, context->verbs->async_fd, read_one, NULL);
-    else if (context == context->device->monitor)
+    else if (context == context->device->own_context)
         rd_vfio_watch(context->device);
 }
 
 void rd_async_unwatch(struct rd_context *context)
 {
-    if (context->device->vfio && context == context->device->monitor)
+    if (context->device->vfio && context == context->device->own_context)
         rd_vfio_unwatch(context->device);
     g_clear_pointer(&context->async_watch, rd_event_watch_free);
 }

@@ -4,7 +4,7 @@
 
 #include "daemon/core/kind.h"
 #include "daemon/device/events.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 /* An address that goes with its link may come back at another index, long afterwards. */
 #define DEPARTURES_REMEMBERED 256
@@ -53,7 +53,7 @@ static void report(const struct rd_device *device, const struct rd_gid_entry *ol
     rd_event_emit(&(struct rd_event){&rd_gid_change_event, device, entry->port, .hit = senders,
                                      .details = &move},
                   "On port %u of %s, the GID %s %s.", entry->port, device->name,
-                  entry->address ? entry->address : rd_spell_gid(&entry->gid).text, what);
+                  entry->address ? entry->address : rd_format_gid(&entry->gid).text, what);
 }
 
 static void remember_departure(struct rd_device *device, const struct rd_gid_entry *entry)

@@ -2,8 +2,8 @@
 /* Which GID to send from. */
 #include "daemon/device/gid_choice.h"
 
+#include "common/host/gid_rank.h"
 #include "daemon/device/device.h"
-#include "sysfs/gid_rank.h"
 
 enum rd_family rd_gid_family(const struct rd_gid *gid)
 {

@@ -2,11 +2,11 @@
 /* Reading what a device and its ports report. */
 #include "daemon/device/inventory.h"
 
+#include "common/host/links.h"
 #include "daemon/core/kind.h"
 #include "daemon/device/device.h"
 #include "daemon/vfio/vfio.h"
 #include "protocol/value.h"
-#include "sysfs/links.h"
 
 #include <arpa/inet.h>
 #include <stdatomic.h>
@@ -15,7 +15,7 @@
 #define SPEED_XDR 256
 
 /* The kernel takes a buffer of less than 64 KiB. */
-#define MOST_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry))
+#define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry))
 
 static const struct {
     const char *name;
@@ -95,7 +95,7 @@ static int read_gids(const struct rd_device *device, struct ibv_context *verbs,
     size_t room = 1;
 
     RD_EACH (port, ports->ports)
-        room = MIN(room + port->attr.gid_tbl_len, MOST_GIDS);
+        room = MIN(room + port->attr.gid_tbl_len, MAX_GIDS);
 
     g_autofree struct ibv_gid_entry *table = g_new0(struct ibv_gid_entry, room);
     ssize_t count = ibv_query_gid_table(verbs, table, room, 0);

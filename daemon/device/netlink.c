@@ -2,8 +2,8 @@
 /* Uevents and link changes. They only prompt a fresh look, so their contents need no trust. */
 #include "daemon/device/netlink.h"
 
-#include "daemon/log.h"
-#include "daemon/loop.h"
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 
 #include <errno.h>
 #include <linux/netlink.h>
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define KERNEL_UEVENTS 1
-#define MESSAGES_PER_TURN 64
+#define MESSAGES_PER_ITERATION 64
 
 /* It gets NULL when messages were lost. */
 typedef void (*message_fn)(const char *message, size_t length);
@@ -55,7 +55,7 @@ static void on_readable(int fd, short what G_GNUC_UNUSED, void *data)
     static _Alignas(struct nlmsghdr) char message[32768];
     message_fn handle = *(message_fn *)data;
 
-    for (int i = 0; i < MESSAGES_PER_TURN; i++) {
+    for (int i = 0; i < MESSAGES_PER_ITERATION; i++) {
         ssize_t length = recv(fd, message, sizeof(message) - 1, 0);
 
         if (length < 0 && errno == ENOBUFS)

@@ -4,7 +4,7 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
-#include "daemon/device/monitor.h"
+#include "daemon/device/own_context.h"
 #include "protocol/value.h"
 
 #include <endian.h>
@@ -105,7 +105,7 @@ static int get_device(struct rd_call *call)
 static void note_ports(struct rd_call *call)
 {
     RD_EACH (port, ((const struct rd_device_info *)call->result)->ports)
-        rd_monitor_note_port(call->device, port);
+        rd_own_context_note_port(call->device, port);
 }
 
 int rd_check_port_query(struct rd_call *call)
@@ -128,7 +128,7 @@ static int get_port(struct rd_call *call)
 
 static void note_port(struct rd_call *call)
 {
-    rd_monitor_note_port(call->device, call->result);
+    rd_own_context_note_port(call->device, call->result);
 }
 
 static int list_gids(struct rd_call *call)

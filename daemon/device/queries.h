@@ -2,8 +2,8 @@
 /* The parameters of methods that ask about a device or one of its ports. */
 #pragma once
 
+#include "daemon/base/settings.h"
 #include "daemon/core/kind.h"
-#include "daemon/settings.h"
 
 #define RD_DEVICE_QUERY(X) \
     X(DEVICE, device, "Device, by name, PCI address, GUID or netdev", .required = true)

@@ -5,7 +5,7 @@
  * Regions last only as long as it does, so it is kept too small to need an upgrade: it links only
  * the C library, and serves one daemon at a time.
  */
-#include "daemon/keeper/wire.h"
+#include "daemon/base/keeper_wire.h"
 
 #include <err.h>
 #include <getopt.h>

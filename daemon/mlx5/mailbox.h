@@ -2,8 +2,8 @@
 /* The mailboxes of firmware commands sent through DevX. */
 #pragma once
 
+#include "common/prm/command.h"
 #include "daemon/core/kind.h"
-#include "prm/command.h"
 
 /* The kernel's interface carries a mailbox's length in 16 bits. */
 #define RD_MAILBOX_LIMITS .min = PRM_HEADER_BYTES, .max = UINT16_MAX

@@ -2,9 +2,9 @@
 /* What libmlx5 keeps to itself about VARs, UMEMs, pacing entries and DevX objects. For workers. */
 #pragma once
 
-#include "client/verbs/sharing.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/region/handles.h"
+#include "protocol/sharing.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 

@@ -2,8 +2,8 @@
 /* The numbers of discarded objects, in the record "discarded". */
 #include "daemon/recovery/discard.h"
 
-#include "daemon/log.h"
-#include "daemon/store.h"
+#include "daemon/base/log.h"
+#include "daemon/base/store.h"
 #include "protocol/decode.h"
 #include "protocol/encode.h"
 #include "protocol/value.h"

@@ -2,10 +2,10 @@
 /* The table of losses, and daemon.clear_losses. */
 #include "daemon/recovery/loss.h"
 
+#include "daemon/base/store.h"
 #include "daemon/core/request.h"
-#include "daemon/store.h"
 #include "protocol/encode.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/value.h"
 
 #include <inttypes.h>

@@ -2,11 +2,11 @@
 /* The records of objects that have gone, and telling a reboot from a loss. */
 #include "daemon/recovery/unkept.h"
 
-#include "daemon/core/counter.h"
-#include "daemon/core/job.h"
-#include "daemon/log.h"
+#include "daemon/base/ids.h"
+#include "daemon/base/job.h"
+#include "daemon/base/log.h"
+#include "daemon/base/store.h"
 #include "daemon/recovery/loss.h"
-#include "daemon/store.h"
 
 #include <json.h>
 #include <string.h>
@@ -61,7 +61,7 @@ static void report(const char *record)
     };
 
     loss.reason = reason_for(&loss, is_region);
-    rd_counter_pass(RD_OBJECT_NUMBERS, loss.number);
+    rd_id_pass(RD_OBJECT_NUMBERS, loss.number);
     rd_loss_add(&loss);
     if (loss.state == RD_LOSS_ENDED)
         rd_store_remove_or_warn(record);

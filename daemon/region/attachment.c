@@ -2,14 +2,15 @@
 /* Attachments. One lasts until the last copy of its pipe's write end is closed. */
 #include "daemon/region/attachment.h"
 
-#include "daemon/log.h"
-#include "daemon/loop.h"
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 #include "daemon/region/attachment_store.h"
 #include "daemon/region/eviction.h"
 #include "daemon/region/orphans.h"
 #include "daemon/region/qp_table.h"
-#include "daemon/region/region_upkeep.h"
+#include "daemon/region/region_reconcile.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -114,7 +115,7 @@ void rd_attachment_end(struct rd_attachment *attachment)
     rd_attachment_unstore(attachment);
     if (home && rd_registration_is_live(home)) {
         attachment->destroyed_qps = rd_qp_table_destroy_queues(attachment);
-        home->needs_sweep = true;
+        home->needs_reap = true;
         home->orphans.deferrals = 0;
     }
     attachment->has_ended = true;
@@ -189,8 +190,8 @@ void rd_attachments_reap(struct rd_region *region)
         end_absent(sharer);
     rd_evictions_stop_qps(primary);
     RD_EACH_IN (rd_registration, registration, primary->registrations) {
-        if (registration->needs_sweep && rd_registration_is_live(registration))
-            rd_orphans_sweep(registration);
+        if (registration->needs_reap && rd_registration_is_live(registration))
+            rd_orphans_reap(registration);
     }
 }
 
@@ -230,7 +231,7 @@ static void on_hangup(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data
 {
     const struct rd_attachment *attachment = data;
 
-    rd_region_ask_for_upkeep(attachment->region);
+    rd_region_ask_for_reconcile(attachment->region);
 }
 
 static void watch(struct rd_attachment *attachment)
@@ -284,7 +285,7 @@ void rd_attachments_publish(struct rd_region *region)
         attachment->is_announced = true;
         if (attachment->has_ended) {
             announce(attachment, true);
-            rd_region_retry_sweeps(region);
+            rd_region_retry_reaps(region);
             unwatch(attachment);
             rd_attachment_free(g_ptr_array_steal_index(region->attachments, i));
         } else {

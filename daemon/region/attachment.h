@@ -2,9 +2,9 @@
 /* The processes that are attached to a region, and clearing up after them. */
 #pragma once
 
-#include "client/verbs/sharing.h"
 #include "daemon/core/event.h"
 #include "daemon/region/registration.h"
+#include "protocol/sharing.h"
 
 extern const struct rd_event_type rd_region_attached_event, rd_region_detached_event;
 

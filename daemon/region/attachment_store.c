@@ -2,8 +2,8 @@
 /* Storing attachments, and taking over those of the last run. */
 #include "daemon/region/attachment_store.h"
 
-#include "daemon/fd_store.h"
-#include "daemon/log.h"
+#include "daemon/base/fd_store.h"
+#include "daemon/base/log.h"
 #include "daemon/region/eviction.h"
 #include "daemon/region/record.h"
 

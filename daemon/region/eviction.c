@@ -2,7 +2,7 @@
 /* Remembering an eviction, and stopping the evicted's QPs. */
 #include "daemon/region/eviction.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/marks.h"
 #include "daemon/region/membership.h"

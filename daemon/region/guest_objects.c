@@ -2,10 +2,10 @@
 /* Showing and ending guests' objects, and region.evict. */
 #include "daemon/region/guest_objects.h"
 
-#include "daemon/core/sweep.h"
+#include "daemon/core/teardown.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/publish.h"
-#include "daemon/region/resident.h"
+#include "daemon/region/region_object.h"
 #include "daemon/verbs/mr.h"
 #include "protocol/value.h"
 
@@ -29,7 +29,7 @@ static struct rd_object *guest_object_at(const GList *link)
     const struct rd_edge *edge = link->data;
 
     return edge->user->owner != edge->used->owner && edge->user->phase == RD_LIVE &&
-                   !rd_is_resident(edge->user)
+                   !rd_is_region_object(edge->user)
                ? edge->user
                : NULL;
 }
@@ -114,7 +114,7 @@ void rd_guest_objects_evict_uninvited(const struct rd_region *primary)
     g_autoptr(GPtrArray) objects = objects_left_out(primary, &rd_region_state(primary)->guests);
 
     RD_EACH_IN (rd_object, object, objects)
-        rd_sweep_evicted(object);
+        rd_teardown_evicted(object);
     RD_EACH_IN (rd_region, sharer, primary->sharers)
         rd_region_wake_waiters(sharer);
 }

@@ -2,12 +2,13 @@
 /* Listing and destroying uverbs objects by handle. */
 #include "daemon/region/handles.h"
 
-#include "client/verbs/commands.h"
+#include "common/uverbs.h"
 #include "protocol/error.h"
 
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
 #include <sys/ioctl.h>
 

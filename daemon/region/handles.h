@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "prm/command.h"
+#include "common/prm/command.h"
 #include "protocol/field.h"
 
 #include <rdma/ib_user_ioctl_cmds.h>

@@ -2,9 +2,9 @@
 /* Exporting, adopting and destroying the residents that attachers can import. */
 #include "daemon/region/importable.h"
 
-#include "client/verbs/exports.h"
+#include "common/exports.h"
 #include "daemon/mlx5/support.h"
-#include "daemon/region/resident_record.h"
+#include "daemon/region/region_object_record.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <string.h>
@@ -27,7 +27,7 @@ static enum rd_export_kind kind_of(const struct rd_object *object)
 
 bool rd_is_importable(const struct rd_object *object)
 {
-    return rd_is_resident(object) && kind_of(object) < RD_EXPORT_KINDS;
+    return rd_is_region_object(object) && kind_of(object) < RD_EXPORT_KINDS;
 }
 
 bool rd_importable_holds_bytes(const struct rd_object *object)
@@ -47,12 +47,12 @@ static int check_support(struct rd_call *call)
 
 int rd_importable_check(struct rd_call *call)
 {
-    if (!rd_is_resident(call->object))
+    if (!rd_is_region_object(call->object))
         return 0;
 
     int r = check_support(call);
 
-    return r < 0 ? r : rd_resident_check_name(call);
+    return r < 0 ? r : rd_region_object_check_name(call);
 }
 
 int rd_importable_export(const struct rd_object *object, struct rd_bytes *exported)
@@ -68,7 +68,7 @@ int rd_importable_export(const struct rd_object *object, struct rd_bytes *export
 
 void rd_importable_release(struct rd_object *object)
 {
-    if (object->hw && rd_is_resident(object))
+    if (object->hw && rd_is_region_object(object))
         rd_unimport(kind_of(object), g_steal_pointer(&object->hw));
 }
 
@@ -84,7 +84,7 @@ int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *
                                    : rd_importable_export(object, exported);
 
     if (r == 0)
-        r = rd_resident_enter(call, typed);
+        r = rd_region_object_enter(call, typed);
     if (r < 0) {
         rd_handle_destroy(call->verbs->cmd_fd, typed);
         rd_importable_release(object);
@@ -94,7 +94,7 @@ int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *
 
 int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported)
 {
-    struct rd_handle handle = rd_resident_of(call->object)->handle;
+    struct rd_handle handle = rd_region_object_of(call->object)->handle;
     enum rd_export_kind kind = kind_of(call->object);
     g_autoptr(GArray) present = rd_handles_new();
     int r = rd_handles_list(call->verbs->cmd_fd, handle.type, present);
@@ -114,10 +114,10 @@ int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported)
 
 int rd_importable_destroy(struct rd_call *call)
 {
-    int r = rd_handle_destroy(call->verbs->cmd_fd, rd_resident_of(call->object)->handle);
+    int r = rd_handle_destroy(call->verbs->cmd_fd, rd_region_object_of(call->object)->handle);
 
     /* An attacher may have destroyed it. */
-    r = rd_resident_leave(call, r == -ENOENT ? 0 : r);
+    r = rd_region_object_leave(call, r == -ENOENT ? 0 : r);
     if (r == 0)
         rd_importable_release(call->object);
     return r;

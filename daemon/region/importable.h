@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "daemon/region/resident.h"
+#include "daemon/region/region_object.h"
 
 #define RD_IMPORTABLE_REGION(X) \
     X(REF(region), region, "The region in whose context it lies, so that attachers can import it")

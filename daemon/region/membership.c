@@ -2,10 +2,10 @@
 /* Moving another process's QP between leaves, by its handle. */
 #include "daemon/region/membership.h"
 
+#include "common/prm/qp.h"
 #include "daemon/mlx5/exchange.h"
-#include "daemon/mlx5/sched_devx.h"
-#include "daemon/region/resident.h"
-#include "prm/qp.h"
+#include "daemon/mlx5/qos/sched_devx.h"
+#include "daemon/region/region_object.h"
 
 #include <string.h>
 
@@ -124,7 +124,7 @@ static void evict(struct rd_reported_qp *qp, void *data)
 
 void rd_members_evict(struct rd_call *call)
 {
-    struct rd_registration *home = rd_resident_home(call->object);
+    struct rd_registration *home = rd_region_object_home(call->object);
 
     /* The loop may have yet to notice that one has ended. */
     rd_attachments_reap(home->region);
@@ -186,7 +186,7 @@ static void count_member(struct rd_reported_qp *qp, void *data)
 
 int rd_members_check_none(const struct rd_object *element, struct rd_error *error)
 {
-    if (!rd_is_resident(element) || rd_object_is_lost(element))
+    if (!rd_is_region_object(element) || rd_object_is_lost(element))
         return 0;
 
     g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
@@ -197,7 +197,7 @@ int rd_members_check_none(const struct rd_object *element, struct rd_error *erro
     if (g_hash_table_size(ids) == 0)
         return 0;
 
-    bool is_complete = rd_qp_tables_visit_some(rd_resident_home(element), MAX_SLOTS_CHECKED,
+    bool is_complete = rd_qp_tables_visit_some(rd_region_object_home(element), MAX_SLOTS_CHECKED,
                                                count_member, &census);
 
     if (census.count > MAX_QPS_NAMED)

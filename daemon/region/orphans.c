@@ -22,7 +22,7 @@
 #define UAR_BYTES_PER_ATTACHER (UINT64_C(64) << 10)
 #define MAX_LEFTOVERS 4096
 
-struct sweep {
+struct reap {
     struct rd_registration *home;
     int context_fd;
     GPtrArray *attachments;
@@ -31,21 +31,21 @@ struct sweep {
 };
 
 /* Notes each attacher's last ticket, and waits until the commands up to there have returned. */
-static bool settle(const struct sweep *sweep, uint64_t *tickets)
+static bool settle(const struct reap *reap, uint64_t *tickets)
 {
-    unsigned int doublings = MIN(sweep->home->orphans.deferrals, MAX_WAIT_DOUBLINGS);
+    unsigned int doublings = MIN(reap->home->orphans.deferrals, MAX_WAIT_DOUBLINGS);
     int64_t deadline = g_get_monotonic_time() + (FIRST_WAIT_US << doublings);
     bool is_certain = true;
     struct rd_marks head;
 
-    for (guint i = 0; i < sweep->attachments->len; i++) {
-        bool is_tracked = rd_marks_read_head(sweep->attachments->pdata[i], &head);
+    for (guint i = 0; i < reap->attachments->len; i++) {
+        bool is_tracked = rd_marks_read_head(reap->attachments->pdata[i], &head);
 
         tickets[i] = is_tracked ? head.issued : 0;
         is_certain &= is_tracked;
     }
-    for (guint i = 0; is_certain && i < sweep->attachments->len; i++) {
-        const struct rd_attachment *attachment = sweep->attachments->pdata[i];
+    for (guint i = 0; is_certain && i < reap->attachments->len; i++) {
+        const struct rd_attachment *attachment = reap->attachments->pdata[i];
 
         while ((is_certain = rd_marks_read_head(attachment, &head)) && head.settled < tickets[i]) {
             if (g_get_monotonic_time() > deadline || !rd_attachment_is_present(attachment))
@@ -69,18 +69,18 @@ static void collect_own(const struct rd_registration *home, GHashTable *held)
 }
 
 /* A handle's number is unique in its context, whatever its type. */
-static void drop_held(struct sweep *sweep, GArray *handles)
+static void drop_held(struct reap *reap, GArray *handles)
 {
     g_autoptr(GHashTable) held = g_hash_table_new(NULL, NULL);
     struct rd_handle *all = (void *)handles->data;
     guint kept = 0;
 
-    collect_own(sweep->home, held);
-    for (guint i = 0; i < sweep->attachments->len; i++) {
-        struct rd_attachment *attachment = sweep->attachments->pdata[i];
+    collect_own(reap->home, held);
+    for (guint i = 0; i < reap->attachments->len; i++) {
+        struct rd_attachment *attachment = reap->attachments->pdata[i];
 
-        attachment->is_untracked = !rd_marks_collect(attachment, sweep->since[i], held);
-        sweep->untracked += attachment->is_untracked;
+        attachment->is_untracked = !rd_marks_collect(attachment, reap->since[i], held);
+        reap->untracked += attachment->is_untracked;
     }
     for (guint i = 0; i < handles->len; i++) {
         if (!g_hash_table_contains(held, GUINT_TO_POINTER(all[i].number)))
@@ -90,20 +90,20 @@ static void drop_held(struct sweep *sweep, GArray *handles)
 }
 
 /* Returns whether all that it has found are orphans for certain. */
-static bool find(struct sweep *sweep, GArray *orphans, bool *is_complete)
+static bool find(struct reap *reap, GArray *orphans, bool *is_complete)
 {
-    g_autofree uint64_t *since = sweep->since = g_new(uint64_t, sweep->attachments->len);
-    g_autofree uint64_t *until = g_new(uint64_t, sweep->attachments->len);
+    g_autofree uint64_t *since = reap->since = g_new(uint64_t, reap->attachments->len);
+    g_autofree uint64_t *until = g_new(uint64_t, reap->attachments->len);
 
     /* Before the list, so that a handle that was given up earlier is not in it as its holder's. */
-    bool is_certain = settle(sweep, since);
+    bool is_certain = settle(reap, since);
 
-    *is_complete = rd_handles_list_all(sweep->context_fd, orphans);
+    *is_complete = rd_handles_list_all(reap->context_fd, orphans);
     /* After it, so that all that is in it has been marked. */
-    is_certain = is_certain && settle(sweep, until);
-    drop_held(sweep, orphans);
+    is_certain = is_certain && settle(reap, until);
+    drop_held(reap, orphans);
     /* Nothing tells which MR is that of an unrestored companion, or who is attached to it. */
-    return is_certain && sweep->untracked == 0 && !sweep->home->region->has_unrestored_companion;
+    return is_certain && reap->untracked == 0 && !reap->home->region->has_unrestored_companion;
 }
 
 static uint32_t in_pages(uint64_t bytes)
@@ -111,10 +111,10 @@ static uint32_t in_pages(uint64_t bytes)
     return bytes / sysconf(_SC_PAGESIZE);
 }
 
-static void defer(const struct sweep *sweep, const GArray *orphans)
+static void defer(const struct reap *reap, const GArray *orphans)
 {
-    struct rd_orphans *left = &sweep->home->orphans;
-    uint32_t in_use = sweep->untracked * in_pages(UAR_BYTES_PER_ATTACHER), uars = 0;
+    struct rd_orphans *left = &reap->home->orphans;
+    uint32_t in_use = reap->untracked * in_pages(UAR_BYTES_PER_ATTACHER), uars = 0;
 
     for (guint i = 0; i < orphans->len; i++)
         uars += g_array_index(orphans, struct rd_handle, i).type == MLX5_IB_OBJECT_UAR;
@@ -133,35 +133,35 @@ static void stop_qps(int context_fd, const GArray *leftovers)
 }
 
 /* Returns whether another round may find more, which a list that was cut short has hidden. */
-static bool sweep_once(struct sweep *sweep)
+static bool reap_once(struct reap *reap)
 {
     g_autoptr(GArray) orphans = rd_handles_new();
-    struct rd_registration *home = sweep->home;
+    struct rd_registration *home = reap->home;
     bool is_complete;
 
-    if (!find(sweep, orphans, &is_complete)) {
-        defer(sweep, orphans);
+    if (!find(reap, orphans, &is_complete)) {
+        defer(reap, orphans);
         return false;
     }
 
     guint found = orphans->len;
 
-    rd_handles_destroy(sweep->context_fd, orphans);
-    stop_qps(sweep->context_fd, orphans);
+    rd_handles_destroy(reap->context_fd, orphans);
+    stop_qps(reap->context_fd, orphans);
     home->leftovers = orphans->len;
     home->orphans = (struct rd_orphans){is_complete ? 0 : home->orphans.deferrals + 1, 0, 0};
     return !is_complete && orphans->len < found;
 }
 
-void rd_orphans_sweep(struct rd_registration *home)
+void rd_orphans_reap(struct rd_registration *home)
 {
     g_autoptr(GPtrArray) attachments = rd_attachments_in(home);
-    struct sweep sweep = {
+    struct reap reap = {
         .home = home, .context_fd = home->context->verbs->cmd_fd, .attachments = attachments};
 
-    while (sweep_once(&sweep))
+    while (reap_once(&reap))
         continue;
-    home->needs_sweep = false;
+    home->needs_reap = false;
 }
 
 static int hint_at_cause(const struct rd_registration *home, struct rd_error *error)

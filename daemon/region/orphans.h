@@ -18,7 +18,7 @@ struct rd_orphans {
 /* These take a primary, on a worker with its turn. */
 
 /* Destroys the orphans if it can tell them for certain, and else counts them. */
-void rd_orphans_sweep(struct rd_registration *home);
+void rd_orphans_reap(struct rd_registration *home);
 
 /* Refuses another attacher while too much is left of earlier ones. */
 int rd_orphans_check_room(const struct rd_registration *home, struct rd_error *error);

@@ -2,9 +2,9 @@
 /* Finding room for a region's pages, and faulting them in. */
 #include "daemon/region/pages.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/region/progress.h"
-#include "daemon/settings.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -27,7 +27,7 @@
 #define THP_BYTES (2 * RD_MIB)
 /* Each MADV_COLLAPSE interrupts the other processors, so it should cover many such pages. */
 #define PIECE_BYTES (32 * RD_MIB)
-#define MOST_THREADS 16
+#define MAX_THREADS 16
 #define LEAST_BYTES_PER_THREAD (32 * RD_MIB)
 
 /* Page tables, the page cache's index and the devices' page lists add about this share. */
@@ -60,7 +60,7 @@ static int choose_huge_page(const struct rd_region_params *params, uint64_t *pag
     if (!params->has_huge_page_size)
         return rd_fail(error, EOPNOTSUPP, "This host's kernel has no huge pages.");
     rd_fail_param(error, "huge_page_size", "This host has no huge pages of %s.",
-                  rd_spell_size(*page_size).text);
+                  rd_format_size(*page_size).text);
     return rd_error_hint(error, "/sys/kernel/mm/hugepages lists the sizes that it has.");
 }
 
@@ -107,8 +107,8 @@ static int check_huge_pool(const struct rd_region *region, struct rd_error *erro
         return 0;
     rd_fail(error, ENOMEM,
             "%s take %" PRIu64 " huge page%s of %s, and the pool%s has %" PRIu64 " free.",
-            rd_spell_size(params->size).text, needed, needed == 1 ? "" : "s",
-            rd_spell_size(region->page_size).text, params->has_numa_node ? " of that node" : "",
+            rd_format_size(params->size).text, needed, needed == 1 ? "" : "s",
+            rd_format_size(region->page_size).text, params->has_numa_node ? " of that node" : "",
             room);
     rd_error_hint(error, "Raise %s/nr_hugepages.", params->has_numa_node ? node_pool : pool);
     return rd_error_limit(error, "nr_hugepages");
@@ -125,7 +125,7 @@ static int check_node(uint32_t node, uint64_t needed, struct rd_error *error)
     if (needed <= room)
         return 0;
     rd_fail(error, ENOMEM, "%s are asked for, and NUMA node %u has %s available.",
-            rd_spell_size(needed).text, node, rd_spell_size(room).text);
+            rd_format_size(needed).text, node, rd_format_size(room).text);
     return rd_error_limit(error, "MemFree");
 }
 
@@ -153,7 +153,7 @@ static int promise_room(const struct rd_region *region, struct faulting *faultin
         return rd_error_hint(error,
                              "That includes %s for page tables and for other regions that are "
                              "being created.",
-                             rd_spell_size(besides).text);
+                             rd_format_size(besides).text);
     return r;
 }
 
@@ -162,7 +162,7 @@ static int check_address(const struct rd_region *region, struct rd_error *error)
     if (region->range.start || rd_region_params(region)->addressing == RD_OFFSETS)
         return 0;
     rd_fail(error, ENOMEM, "The addresses that regions use have no free range of %s.",
-            rd_spell_size(region->size).text);
+            rd_format_size(region->size).text);
     rd_error_hint(error, "A region with \"addressing\": \"offsets\" needs none.");
     return rd_error_limit(error, "address_space");
 }
@@ -237,12 +237,12 @@ static int bind_to_node(const struct rd_memory *mapping, uint32_t node, struct r
     enum {
         WORD_BITS = 8 * sizeof(unsigned long)
     };
-    unsigned long nodes[RD_REGION_MOST_NUMA_NODES / WORD_BITS] = {0};
+    unsigned long nodes[RD_REGION_MAX_NUMA_NODES / WORD_BITS] = {0};
 
     nodes[node / WORD_BITS] = 1UL << node % WORD_BITS;
     /* The kernel reads one bit fewer than it is told. */
     if (syscall(SYS_mbind, mapping->address, mapping->length, MPOL_BIND, nodes,
-                RD_REGION_MOST_NUMA_NODES + 1, 0) == 0)
+                RD_REGION_MAX_NUMA_NODES + 1, 0) == 0)
         return 0;
 
     int r = rd_errno();
@@ -285,20 +285,20 @@ static int fault_piece(const struct rd_region_work *work, size_t index)
 
 static int fault_in(struct rd_region *region, struct faulting *faulting, struct rd_error *error)
 {
-    size_t threads = MIN(MOST_THREADS, g_get_num_processors());
+    size_t threads = MIN(MAX_THREADS, g_get_num_processors());
     int r = rd_region_work_run(&(struct rd_region_work){
         .region = region,
         .phase = RD_FAULTING,
         .total_bytes = region->size,
         .piece_bytes = MAX(PIECE_BYTES, region->page_size),
-        .most_threads = MIN(threads, region->size / LEAST_BYTES_PER_THREAD),
+        .max_threads = MIN(threads, region->size / LEAST_BYTES_PER_THREAD),
         .do_piece = fault_piece,
         .data = faulting,
     });
 
     if (r < 0)
         return rd_fail(error, -r, "There are not enough pages for %s.",
-                       rd_spell_size(region->size).text);
+                       rd_format_size(region->size).text);
     return 0;
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 #include "daemon/region/region.h"
 
 /* Checks the parameters on pages against the host, and gives the size of a page. */

@@ -2,11 +2,11 @@
 /* Threads for long work on a region, and its progress events. */
 #include "daemon/region/progress.h"
 
-#include "daemon/settings.h"
-#include "protocol/spelling.h"
+#include "daemon/base/settings.h"
+#include "protocol/format.h"
 
 /* Few enough that one region cannot flood the event log. */
-#define MOST_REPORTS 50
+#define MAX_REPORTS 50
 #define LEAST_BYTES_PER_REPORT (32 * RD_MIB)
 
 static const struct rd_name phases[] = {
@@ -44,8 +44,8 @@ static void emit(void *data)
                                      .object = report->region->object,
                                      .details = progress},
                   "Region %s: %s of %s %s.", rd_region_label(report->region),
-                  rd_spell_size(progress->done_bytes).text,
-                  rd_spell_size(progress->total_bytes).text,
+                  rd_format_size(progress->done_bytes).text,
+                  rd_format_size(progress->total_bytes).text,
                   progress->phase == RD_FAULTING ? "faulted in" : "registered");
 }
 
@@ -68,7 +68,7 @@ static bool is_worth_reporting(const struct team *team)
     uint64_t total = team->work->total_bytes;
 
     return team->done_bytes == total || team->done_bytes - team->reported_bytes >=
-                                            MAX(total / MOST_REPORTS, LEAST_BYTES_PER_REPORT);
+                                            MAX(total / MAX_REPORTS, LEAST_BYTES_PER_REPORT);
 }
 
 static void *take_pieces(void *data)
@@ -107,7 +107,7 @@ int rd_region_work_run(const struct rd_region_work *work)
         return 0;
     post_report(&team);
     /* They inherit this thread's blocked signals and its lack of capabilities. */
-    while (threads->len + 1 < work->most_threads &&
+    while (threads->len + 1 < work->max_threads &&
            pthread_create(&thread, NULL, take_pieces, &team) == 0)
         g_array_append_val(threads, thread);
     take_pieces(&team);

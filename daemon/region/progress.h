@@ -17,7 +17,7 @@ struct rd_region_work {
     enum rd_region_phase phase;
     uint64_t total_bytes;
     uint64_t piece_bytes; /* the last piece may be shorter */
-    size_t most_threads;
+    size_t max_threads;
 
     /* Runs on any of the threads. After a failure, no further piece is started. */
     int (*do_piece)(const struct rd_region_work *work, size_t index);

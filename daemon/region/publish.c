@@ -6,7 +6,7 @@
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/record.h"
-#include "daemon/region/region_upkeep.h"
+#include "daemon/region/region_reconcile.h"
 #include "daemon/region/rekey.h"
 #include "daemon/region/replace.h"
 #include "daemon/verbs/mr.h"
@@ -201,7 +201,7 @@ static void conclude(struct rd_call *call)
     if (!*was_published)
         rd_event_emit(&(struct rd_event){.type = &published_event, .object = call->object},
                       "Region %s is published.", rd_region_label(region));
-    rd_region_ask_for_upkeep(region);
+    rd_region_ask_for_reconcile(region);
     rd_region_wake_waiters(region);
 }
 

@@ -2,21 +2,21 @@
 /* Regions in the state directory and the descriptor store. */
 #include "daemon/region/record.h"
 
-#include "daemon/core/counter.h"
-#include "daemon/fd_store.h"
-#include "daemon/log.h"
+#include "daemon/base/fd_store.h"
+#include "daemon/base/ids.h"
+#include "daemon/base/log.h"
+#include "daemon/base/store.h"
 #include "daemon/recovery/discard.h"
 #include "daemon/recovery/loss.h"
 #include "daemon/recovery/unkept.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/companion.h"
 #include "daemon/region/pages.h"
+#include "daemon/region/region_object_record.h"
 #include "daemon/region/replace.h"
-#include "daemon/region/resident_record.h"
-#include "daemon/store.h"
 #include "protocol/decode.h"
 #include "protocol/encode.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/value.h"
 
 #include <inttypes.h>
@@ -285,7 +285,7 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
     rd_object_settle(object, rd_region_cost(region));
     rd_discard_note_restored(object);
     rd_log(LOG_INFO, "Region %s (%s) is back, with its %s.", rd_region_label(region), object->id,
-           rd_spell_size(region->size).text);
+           rd_format_size(region->size).text);
 }
 
 /* A replacement that could be neither finished nor undone leaves two of one name. */
@@ -354,7 +354,7 @@ static void warn_primary(uint64_t number)
 
 static void give_up(uint64_t number)
 {
-    rd_residents_unstore_region(number);
+    rd_region_objects_unstore_region(number);
     drop_descriptors(number);
 }
 
@@ -445,7 +445,7 @@ static void restore(uint64_t number)
     int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
 
     /* Also one that stays unreadable keeps its number, and with it its names in both stores. */
-    rd_counter_pass(RD_OBJECT_NUMBERS, number);
+    rd_id_pass(RD_OBJECT_NUMBERS, number);
     if (r == 0 && rd_decode(&decoder, stored_region_record(), body, &stored) < 0)
         r = rd_store_explain_damage(name, &error);
 
@@ -507,7 +507,7 @@ void rd_records_restore(void)
             restore(g_array_index(numbers, uint64_t, i));
     }
     if (knows_store)
-        rd_residents_drop_stale();
+        rd_region_objects_drop_stale();
     rd_replacements_resume();
     rd_unkept_note_boot();
 }

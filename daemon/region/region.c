@@ -2,9 +2,9 @@
 /* The region kind. */
 #include "daemon/region/region.h"
 
+#include "daemon/base/fd_store.h"
+#include "daemon/base/loop.h"
 #include "daemon/device/device.h"
-#include "daemon/fd_store.h"
-#include "daemon/loop.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/companion.h"
@@ -13,7 +13,7 @@
 #include "daemon/region/progress.h"
 #include "daemon/region/publish.h"
 #include "daemon/region/record.h"
-#include "daemon/region/region_upkeep.h"
+#include "daemon/region/region_reconcile.h"
 #include "daemon/verbs/mr.h"
 #include "protocol/value.h"
 
@@ -64,7 +64,7 @@ static void clear(struct rd_object *object)
 
     rd_address_release(rd_address_space_of_host(), &region->range);
     g_clear_pointer(&region->retry_timer, event_free);
-    g_clear_pointer(&region->sweep_timer, event_free);
+    g_clear_pointer(&region->reap_timer, event_free);
     g_clear_pointer(&region->guest_groups, g_hash_table_unref);
     g_clear_pointer(&region->attachments, g_ptr_array_unref);
     g_clear_pointer(&region->registrations, g_ptr_array_unref);
@@ -215,7 +215,7 @@ static int register_all(struct rd_region *region, struct rd_memory *mapping, str
         .phase = RD_REGISTERING,
         .total_bytes = region->size * region->registrations->len,
         .piece_bytes = region->size,
-        .most_threads = region->registrations->len,
+        .max_threads = region->registrations->len,
         .do_piece = register_one,
         .data = mapping,
     });
@@ -250,9 +250,9 @@ static int create(struct rd_call *call)
     return r;
 }
 
-static void ask_for_upkeep(void *region)
+static void ask_for_reconcile(void *region)
 {
-    rd_region_ask_for_upkeep(region);
+    rd_region_ask_for_reconcile(region);
 }
 
 /* Those who are attached stay so: what has been handed out cannot be taken back. */
@@ -275,7 +275,7 @@ static int modify(struct rd_call *call)
     }
     /* The check could not tell who new names stand for. The upkeep runs after the transaction. */
     region->has_new_allow = true;
-    rd_job_post(ask_for_upkeep, region);
+    rd_job_post(ask_for_reconcile, region);
     return 0;
 }
 
@@ -353,7 +353,7 @@ static void detach(struct rd_object *object)
     rd_region_wake_waiters(region);
     /* It runs after the destroy, and takes on the attachments that were handed over. */
     if (rd_region_is_companion(region))
-        rd_region_ask_for_upkeep(region);
+        rd_region_ask_for_reconcile(region);
 }
 
 static bool uses_device(const struct rd_object *object, const struct rd_device *device)

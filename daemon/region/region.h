@@ -12,8 +12,8 @@
 
 #include <infiniband/verbs.h>
 
-#define RD_REGION_MOST_DEVICES 64
-#define RD_REGION_MOST_NUMA_NODES 1024
+#define RD_REGION_MAX_DEVICES 64
+#define RD_REGION_MAX_NUMA_NODES 1024
 
 enum rd_addressing {
     RD_POINTERS,
@@ -26,7 +26,7 @@ extern const struct rd_name rd_region_access_flags[], rd_addressing_names[];
     X(SIZE, size, "How many bytes; with huge pages, rounded up to a whole page", .required = true, \
       .min = 1, .max = UINT64_C(1) << 50) \
     X(LIST(DEVICE), devices, "Devices to register it on; by default all that are there now", \
-      .max = RD_REGION_MOST_DEVICES) \
+      .max = RD_REGION_MAX_DEVICES) \
     X(FLAGS(rd_region_access_flags), access, "What the devices and their peers may do with it", \
       .initial = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ) \
     X(ENUM(rd_addressing_names), addressing, \
@@ -36,7 +36,7 @@ extern const struct rd_name rd_region_access_flags[], rd_addressing_names[];
     X(BOOL, huge_pages, "Take its pages from the huge-page pool", .always = true) \
     X(SIZE, huge_page_size, "With huge_pages, which pool; by default the host's usual one") \
     X(U32, numa_node, "Take its pages from this NUMA node only", \
-      .max = RD_REGION_MOST_NUMA_NODES - 1) \
+      .max = RD_REGION_MAX_NUMA_NODES - 1) \
     X(REF(region), share_with, \
       "A region of yours whose contexts and PDs to use, so that one QP can reach both. Its " \
       "\"allow\" holds for this one too, and its devices are the default") \
@@ -142,8 +142,8 @@ struct rd_region {
     unsigned int record_failures; /* in a row, of the tries to store those */
 
     /* The loop's. */
-    bool awaits_upkeep;
-    struct event *retry_timer, *sweep_timer;
+    bool awaits_reconcile;
+    struct event *retry_timer, *reap_timer;
     GHashTable *guest_groups; /* rd_user -> its gids when it last made an object; may be NULL */
 };
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* region.attach and region.detach. */
-#include "daemon/core/counter.h"
+#include "daemon/base/ids.h"
 #include "daemon/core/registry.h"
 #include "daemon/device/device.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/publish.h"
-#include "daemon/region/region_upkeep.h"
+#include "daemon/region/region_reconcile.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -162,7 +162,7 @@ static int check_attach(struct rd_call *call)
         return r;
     *who = (struct rd_attachment){
         .region = call->object->extra,
-        .number = rd_counter_next(RD_OBJECT_NUMBERS),
+        .number = rd_id_next(RD_OBJECT_NUMBERS),
         .user = session->user,
         .pid = session->pid,
         .since = g_get_real_time(),
@@ -317,7 +317,7 @@ static void publish(struct rd_call *call)
     }
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (registration->leftovers != registration->announced_leftovers)
-            rd_region_ask_for_upkeep(region);
+            rd_region_ask_for_reconcile(region);
     }
 }
 

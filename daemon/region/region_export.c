@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* region.export: what an attacher needs to import an object in the region's context. */
-#include "daemon/mlx5/devx_obj.h"
-#include "daemon/mlx5/umem.h"
+#include "daemon/mlx5/devx/devx_obj.h"
+#include "daemon/mlx5/devx/umem.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/importable.h"
@@ -59,7 +59,7 @@ static int check_attachment(struct rd_call *call, const struct rd_attachment *at
 }
 
 /* On the loop, since workers may not read names. */
-static int find_resident(struct rd_call *call)
+static int find_region_object(struct rd_call *call)
 {
     const struct rd_attachment *attachment = find_attachment(call);
     const struct export_request *p = call->params;
@@ -77,12 +77,12 @@ static int find_resident(struct rd_call *call)
         r = check_attachment(call, attachment);
     if (r < 0)
         return r;
-    RD_EACH_IN (rd_resident, resident, attachment->registration->primary->residents) {
-        const struct rd_object *object = resident->object;
+    RD_EACH_IN (rd_region_object, kept, attachment->registration->primary->objects) {
+        const struct rd_object *object = kept->object;
 
-        if (rd_is_importable(object) && !object->is_doomed && !resident->is_missing &&
-            rd_resident_is_called(object, p->object)) {
-            call->saved = g_memdup2(resident, sizeof(*resident));
+        if (rd_is_importable(object) && !object->is_doomed && !kept->is_missing &&
+            rd_region_object_is_called(object, p->object)) {
+            call->saved = g_memdup2(kept, sizeof(*kept));
             return 0;
         }
     }
@@ -113,21 +113,21 @@ static void describe(const struct rd_object *object, struct region_export *resul
 
 static int export_object(struct rd_call *call)
 {
-    const struct rd_resident *resident = call->saved;
+    const struct rd_region_object *kept = call->saved;
     struct region_export *result = call->result;
 
-    result->id = g_strdup(resident->object->id);
-    result->kind = g_strdup(resident->object->kind->name);
-    result->handle = resident->handle.number;
+    result->id = g_strdup(kept->object->id);
+    result->kind = g_strdup(kept->object->kind->name);
+    result->handle = kept->handle.number;
     result->has_exported = strcmp(result->kind, "dm") != 0;
-    describe(resident->object, result);
-    return rd_importable_export(resident->object, &result->exported);
+    describe(kept->object, result);
+    return rd_importable_export(kept->object, &result->exported);
 }
 
 static const struct rd_method methods[] = {
     {"region.export", "Get what an attacher needs to import an object in the region's context",
      export_request_record, region_export_record, .role = RD_OBSERVER, .for_guests = true,
-     .effect = RD_READS, .check = find_resident, .run = export_object},
+     .effect = RD_READS, .check = find_region_object, .run = export_object},
     {0},
 };
 

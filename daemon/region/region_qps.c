@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* region.qps and region.set_sched: the QPs that attachers have made, and their leaves. */
+#include "daemon/base/settings.h"
 #include "daemon/device/device.h"
-#include "daemon/mlx5/sched.h"
+#include "daemon/mlx5/qos/sched.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/membership.h"
 #include "daemon/region/qp_status.h"
-#include "daemon/region/resident.h"
-#include "daemon/settings.h"
+#include "daemon/region/region_object.h"
 #include "daemon/verbs/qp.h"
 
 #include <string.h>
@@ -54,10 +54,10 @@ static GHashTable *leaf_ids(const struct rd_registration *registration)
 {
     GHashTable *ids = g_hash_table_new(NULL, NULL);
 
-    RD_EACH_IN (rd_resident, resident, registration->primary->residents) {
-        if (resident->object->kind == &rd_sched_leaf_kind)
-            g_hash_table_insert(ids, GUINT_TO_POINTER(rd_sched_element_id(resident->object)),
-                                resident->object->id);
+    RD_EACH_IN (rd_region_object, kept, registration->primary->objects) {
+        if (kept->object->kind == &rd_sched_leaf_kind)
+            g_hash_table_insert(ids, GUINT_TO_POINTER(rd_sched_element_id(kept->object)),
+                                kept->object->id);
     }
     return ids;
 }
@@ -214,14 +214,14 @@ static void note_leaf(const struct rd_call *call, const struct rd_object *leaf)
     struct named_leaves *named = call->saved;
     guint index;
 
-    if (!g_ptr_array_find(primary->registrations, rd_resident_home(leaf), &index))
+    if (!g_ptr_array_find(primary->registrations, rd_region_object_home(leaf), &index))
         return;
     for (int side = 0; side < RD_SIDES; side++) {
         const char *text = leaf_name(call->params, side);
         const struct rd_object **found = &named[index].leaves[side];
 
         if (text && (!*found || leaf->number < (*found)->number) &&
-            rd_resident_is_called(leaf, text))
+            rd_region_object_is_called(leaf, text))
             *found = leaf;
     }
 }

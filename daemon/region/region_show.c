@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A region's state, as region.get shows it. */
+#include "daemon/base/fd_store.h"
 #include "daemon/device/device.h"
-#include "daemon/fd_store.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/guest_objects.h"
 #include "daemon/region/publish.h"

@@ -2,14 +2,15 @@
 /* Registering a region on a device, and finding that registration again. */
 #include "daemon/region/registration.h"
 
-#include "client/verbs/sharing.h"
+#include "common/uverbs.h"
+#include "daemon/base/fd_store.h"
 #include "daemon/device/device.h"
-#include "daemon/fd_store.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/publish.h"
 #include "daemon/region/record.h"
-#include "daemon/region/region_upkeep.h"
-#include "daemon/region/resident.h"
+#include "daemon/region/region_object.h"
+#include "daemon/region/region_reconcile.h"
+#include "protocol/sharing.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <string.h>
@@ -26,7 +27,7 @@ struct rd_registration *rd_registration_add(struct rd_region *region, const char
     registration->companions = g_ptr_array_new();
     registration->inherited_fd = -1;
     registration->own_handles = rd_handles_new();
-    registration->residents = g_ptr_array_new_with_free_func(g_free);
+    registration->objects = g_ptr_array_new_with_free_func(g_free);
     registration->was_registered = true;
     g_ptr_array_add(region->registrations, registration);
     return registration;
@@ -37,7 +38,7 @@ void rd_registration_free(struct rd_registration *registration)
     rd_registration_place(registration, NULL);
     g_ptr_array_unref(registration->companions);
     g_array_unref(registration->own_handles);
-    g_ptr_array_unref(registration->residents);
+    g_ptr_array_unref(registration->objects);
     rd_error_clear(&registration->problem);
     g_free(registration->keys.device);
     g_free(registration);
@@ -50,7 +51,7 @@ static bool is_companion(const struct rd_registration *registration)
 
 static void on_lost(void *region)
 {
-    rd_region_ask_for_upkeep(region);
+    rd_region_ask_for_reconcile(region);
 }
 
 void rd_registration_place(struct rd_registration *registration, struct rd_device *device)
@@ -251,8 +252,8 @@ int rd_registration_import(struct rd_registration *registration)
     close(registration->inherited_fd);
     registration->inherited_fd = -1;
     note_own_handles(registration, others_doorbells);
-    rd_residents_adopt(registration);
-    registration->needs_sweep = true;
+    rd_region_objects_adopt(registration);
+    registration->needs_reap = true;
     return 0;
 }
 
@@ -260,7 +261,7 @@ void rd_registration_close(struct rd_registration *registration)
 {
     RD_EACH_IN (rd_registration, companion, registration->companions)
         rd_registration_close(companion);
-    rd_residents_let_go(registration);
+    rd_region_objects_let_go(registration);
     if (is_companion(registration))
         registration->pd = NULL;
     if (rd_registration_is_shared(registration)) {
@@ -293,7 +294,7 @@ void rd_registration_revoke(struct rd_registration *registration)
     }
     /* A companion's MR that did not go would otherwise last as long as the context. */
     if (is_companion(registration) && rd_registration_is_shared(registration))
-        registration->primary->needs_sweep = true;
+        registration->primary->needs_reap = true;
     rd_registration_close(registration);
 }
 
@@ -321,13 +322,13 @@ void rd_registration_forget(struct rd_registration *registration)
         rd_registration_forget(companion);
     if (!is_companion(registration)) {
         rd_fd_store_remove(name);
-        rd_residents_forget(registration);
+        rd_region_objects_forget(registration);
     }
     if (registration->inherited_fd >= 0)
         close(registration->inherited_fd);
     registration->inherited_fd = -1;
     registration->keys.epoch = 0;
-    registration->needs_sweep = false;
+    registration->needs_reap = false;
     registration->leftovers = 0;
     registration->orphans = (struct rd_orphans){0};
 }

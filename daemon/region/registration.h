@@ -2,7 +2,7 @@
 /* A region on one device: an MR, on a context and a PD that are its own or its primary's. */
 #pragma once
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 #include "daemon/region/orphans.h"
 #include "daemon/region/region.h"
 
@@ -29,11 +29,11 @@ struct rd_registration {
     struct ibv_mr *mr; /* NULL unless the region is registered */
 
     /* Of the context, and so only in a primary. */
-    int inherited_fd;     /* the context of the last run, until it is imported; else -1 */
-    GArray *own_handles;  /* what a sweep spares */
-    GPtrArray *residents; /* rd_resident, oldest first */
-    bool has_unreadable_residents;
-    bool needs_sweep;
+    int inherited_fd;    /* the context of the last run, until it is imported; else -1 */
+    GArray *own_handles; /* what a sweep spares */
+    GPtrArray *objects;  /* rd_region_object, oldest first */
+    bool has_unreadable_objects;
+    bool needs_reap;
     uint32_t leftovers;
     struct rd_orphans orphans;
 

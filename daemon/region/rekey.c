@@ -2,8 +2,8 @@
 /* Exchanging a region's MRs for ones that only read. */
 #include "daemon/region/rekey.h"
 
+#include "daemon/base/log.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/pages.h"
 #include "daemon/region/publish.h"
@@ -91,7 +91,7 @@ static void destroy(struct rd_registration *registration, struct ibv_mr *mr)
     if (!rd_registration_is_shared(registration))
         return;
     ibv_unimport_mr(mr);
-    registration->primary->needs_sweep = true;
+    registration->primary->needs_reap = true;
 }
 
 void rd_rekey_end(struct rd_rekeying *rekeying, bool stands)

@@ -2,14 +2,14 @@
 /* Moving a name from one region to the next, and destroying those that are replaced. */
 #include "daemon/region/replace.h"
 
-#include "daemon/core/sweep.h"
+#include "daemon/base/loop.h"
+#include "daemon/core/teardown.h"
 #include "daemon/declared/set.h"
-#include "daemon/loop.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/publish.h"
 #include "daemon/region/record.h"
-#include "daemon/region/region_upkeep.h"
-#include "daemon/region/resident.h"
+#include "daemon/region/region_object.h"
+#include "daemon/region/region_reconcile.h"
 
 /* No event tells when the last MR on a region has gone. */
 #define RECHECK_MS 1000
@@ -57,7 +57,7 @@ static int check_context_unused(const struct rd_region *old, struct rd_error *er
     for (const GList *link = old->object->users.head; link; link = link->next) {
         const struct rd_object *user = ((const struct rd_edge *)link->data)->user;
 
-        if (user->kind == &rd_region_kind || rd_is_resident(user))
+        if (user->kind == &rd_region_kind || rd_is_region_object(user))
             return rd_fail(error, EBUSY, "Region %s cannot be replaced while %s uses its context.",
                            rd_region_label(old), user->id);
     }
@@ -134,7 +134,7 @@ static void destroy_unused(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void 
             continue;
         }
         if (object->phase == RD_LIVE)
-            rd_sweep_evicted(object);
+            rd_teardown_evicted(object);
         rd_object_unref(object);
     }
     if (replaced.length > 0)
@@ -146,7 +146,7 @@ static void destroy_when_unused(struct rd_region *old)
     if (is_stopping)
         return;
     if (old->has_unrecorded_keys)
-        rd_region_ask_for_upkeep(old);
+        rd_region_ask_for_reconcile(old);
     if (!timer)
         timer = rd_event_new(-1, 0, destroy_unused, NULL);
     g_queue_push_tail(&replaced, rd_object_ref(old->object));

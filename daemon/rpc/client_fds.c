@@ -2,7 +2,7 @@
 /* Descriptors that came from a client. */
 #include "daemon/rpc/client_fds.h"
 
-#include "daemon/core/job.h"
+#include "daemon/base/job.h"
 
 #include <string.h>
 #include <sys/ioctl.h>

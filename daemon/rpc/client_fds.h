@@ -2,7 +2,7 @@
 /* Descriptors that came from a client. They count against its user until they are closed. */
 #pragma once
 
-#include "daemon/core/quota.h"
+#include "daemon/base/quota.h"
 
 struct rd_client_fds {
     GArray *fds; /* int */

@@ -2,12 +2,12 @@
 /* A client's connection. */
 #include "daemon/rpc/connection.h"
 
-#include "daemon/core/job.h"
+#include "daemon/base/job.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/settings.h"
 #include "daemon/core/subscription.h"
-#include "daemon/loop.h"
 #include "daemon/rpc/dispatch.h"
 #include "daemon/rpc/peer.h"
-#include "daemon/settings.h"
 #include "protocol/jsonrpc.h"
 
 #include <sys/socket.h>

@@ -2,7 +2,7 @@
 /* A client's connection: when to read, to serve, to relay events, to write and to close. */
 #pragma once
 
-#include "daemon/core/user.h"
+#include "daemon/base/user.h"
 
 /* Takes over the socket. One connection too many is told so, and closed. */
 void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid_t pid);

@@ -2,10 +2,10 @@
 /* Serving the requests of one message. */
 #include "daemon/rpc/dispatch.h"
 
+#include "daemon/base/log.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/request.h"
-#include "daemon/log.h"
-#include "daemon/monitor/tallies.h"
+#include "daemon/telemetry/tallies.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/writer.h"
 

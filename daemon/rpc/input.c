@@ -2,9 +2,9 @@
 /* What a connection receives. */
 #include "daemon/rpc/input.h"
 
-#include "daemon/settings.h"
+#include "daemon/base/settings.h"
+#include "protocol/format.h"
 #include "protocol/jsonrpc.h"
-#include "protocol/spelling.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -13,7 +13,7 @@
 #define IDLE_BUFFER_SIZE (4 * RD_KIB)
 
 /* A request may hold a secret. Copying and wiping more than this would hold up the loop. */
-#define MOST_WIPED (2 * RD_MIB)
+#define MAX_WIPED (2 * RD_MIB)
 
 /* The descriptors of one read. They belong to one of the frames that it overlaps. */
 struct arrival {
@@ -74,7 +74,7 @@ static void note_arrival(struct rd_input *input, struct msghdr *message)
 /* Wipes all that follows the first `length` bytes, or the latest part of it. */
 static void cut_to(GString *buffer, size_t length)
 {
-    size_t wiped = MIN(buffer->len - length, MOST_WIPED);
+    size_t wiped = MIN(buffer->len - length, MAX_WIPED);
 
     explicit_bzero(buffer->str + buffer->len - wiped, wiped);
     g_string_truncate(buffer, length);
@@ -99,7 +99,7 @@ static void append(struct rd_input *input, char *chunk, size_t length)
 {
     size_t total = input->buffer->len + length;
 
-    if (total >= input->buffer->allocated_len && total < MOST_WIPED)
+    if (total >= input->buffer->allocated_len && total < MAX_WIPED)
         move_buffer(input, total);
     g_string_append_len(input->buffer, chunk, (gssize)length);
     explicit_bzero(chunk, length);

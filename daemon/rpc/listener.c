@@ -2,8 +2,8 @@
 /* The listening sockets. */
 #include "daemon/rpc/listener.h"
 
-#include "daemon/log.h"
-#include "daemon/loop.h"
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 #include "daemon/rpc/peer.h"
 
 #include <sys/socket.h>
@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define ACCEPTS_PER_TURN 32
+#define ACCEPTS_PER_ITERATION 32
 #define PAUSE_MS 100
 
 struct listener {
@@ -38,7 +38,7 @@ static void on_connection(int fd, short what G_GNUC_UNUSED, void *data)
 {
     struct listener *listener = data;
 
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+    for (int i = 0; i < ACCEPTS_PER_ITERATION; i++) {
         int socket = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (socket < 0 && errno != EAGAIN && errno != ECONNABORTED)

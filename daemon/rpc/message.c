@@ -2,7 +2,7 @@
 /* Parsed frames. */
 #include "daemon/rpc/message.h"
 
-#include "daemon/settings.h"
+#include "daemon/base/settings.h"
 #include "protocol/parse.h"
 
 #include <json.h>

@@ -2,7 +2,7 @@
 /* A parsed frame. A large one is parsed and freed off the loop, and charged to its user. */
 #pragma once
 
-#include "daemon/core/job.h"
+#include "daemon/base/job.h"
 #include "daemon/core/session.h"
 #include "protocol/skim.h"
 

@@ -2,8 +2,8 @@
 /* What a connection has yet to send. */
 #include "daemon/rpc/output.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/core/kind.h"
-#include "daemon/settings.h"
 #include "protocol/jsonrpc.h"
 
 #include <string.h>

@@ -2,8 +2,8 @@
 /* What a connection has yet to send. */
 #pragma once
 
+#include "daemon/base/text.h"
 #include "daemon/core/session.h"
-#include "daemon/core/text.h"
 
 struct rd_output {
     struct rd_text text;

@@ -2,9 +2,9 @@
 /* From the kernel's peer credentials to a user and a role. */
 #include "daemon/rpc/peer.h"
 
-#include "daemon/core/job.h"
+#include "daemon/base/job.h"
+#include "daemon/base/settings.h"
 #include "daemon/rpc/connection.h"
-#include "daemon/settings.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

@@ -2,13 +2,13 @@
 /* daemon.ping and daemon.status. */
 #include "daemon/rpc/status.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/core/kind.h"
 #include "daemon/declared/set.h"
 #include "daemon/device/device.h"
 #include "daemon/recovery/loss.h"
 #include "daemon/rpc/connection.h"
-#include "daemon/settings.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/events.h"
-#include "daemon/mlx5/mlx5_cq.h"
+#include "daemon/mlx5/queues/mlx5_cq.h"
 #include "daemon/verbs/state_update.h"
 
 #define CQE_BYTES 64

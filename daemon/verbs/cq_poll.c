@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Completions: cq.poll, cq.arm, and relaying them as events. */
+#include "daemon/base/log.h"
 #include "daemon/core/event.h"
-#include "daemon/log.h"
 #include "daemon/verbs/cq.h"
 #include "daemon/verbs/failed_queues.h"
 #include "protocol/value.h"

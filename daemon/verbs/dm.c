@@ -2,11 +2,11 @@
 /* The dm kind, and copying to and from it. */
 #include "daemon/verbs/dm.h"
 
+#include "daemon/base/settings.h"
 #include "daemon/device/device.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/region/importable.h"
-#include "daemon/settings.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
@@ -99,8 +99,8 @@ static int allocate_for_data(struct rd_call *call, struct ibv_alloc_dm_attr *att
 
     if (r == -ENOMEM) {
         rd_fail(call->error, ENOMEM, "%s has no room for %s more in its %s of device memory.",
-                call->device->name, rd_spell_size(attr->length).text,
-                rd_spell_size(call->device->info.attr.max_dm_size).text);
+                call->device->name, rd_format_size(attr->length).text,
+                rd_format_size(call->device->info.attr.max_dm_size).text);
         return rd_error_limit(call->error, "max_dm_size");
     }
     if (r < 0)
@@ -163,7 +163,7 @@ static int adopt(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    if (rd_is_resident(call->object))
+    if (rd_is_region_object(call->object))
         return rd_importable_destroy(call);
     return rd_status(ibv_free_dm(call->object->hw));
 }

@@ -5,7 +5,7 @@
  */
 #include "daemon/verbs/failed_queues.h"
 
-#include "daemon/mlx5/mlx5_wq.h"
+#include "daemon/mlx5/queues/mlx5_wq.h"
 #include "daemon/verbs/qp.h"
 #include "daemon/verbs/wq.h"
 

@@ -2,7 +2,7 @@
 /* Turns a match into flow specs. */
 #include "daemon/verbs/flow_match.h"
 
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <arpa/inet.h>
 #include <net/ethernet.h>

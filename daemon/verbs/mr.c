@@ -2,8 +2,8 @@
 /* The mr kind: registration and re-registration. */
 #include "daemon/verbs/mr_source.h"
 
+#include "daemon/base/log.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
 #include "daemon/vfio/vfio.h"
 
 // clang-format off

@@ -2,8 +2,8 @@
 /* What other kinds need of memory regions. */
 #pragma once
 
+#include "daemon/base/memory.h"
 #include "daemon/core/kind.h"
-#include "daemon/core/memory.h"
 
 #include <infiniband/verbs.h>
 

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /* The bytes of a memory region: ranges, mr.read, mr.write and mr.fd. */
-#include "daemon/mlx5/mkey.h"
-#include "daemon/settings.h"
+#include "daemon/base/settings.h"
+#include "daemon/mlx5/memory/mkey.h"
 #include "daemon/verbs/mr_source.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
 /* In base64, this fits a message of the default size. */
-#define LONGEST_READ (8 * RD_MIB)
+#define MAX_READ (8 * RD_MIB)
 
 #define TARGET(X) X(REF(mr), id, "Id or name of the MR", .required = true)
 RD_PARAMS(target, TARGET);
@@ -18,7 +18,7 @@ RD_PARAMS(target, TARGET);
 #define READING(X) \
     TARGET(X) \
     X(SIZE, offset, "Where to start") \
-    X(SIZE, length, "How many bytes; by default all the rest", .max = LONGEST_READ)
+    X(SIZE, length, "How many bytes; by default all the rest", .max = MAX_READ)
 RD_PARAMS(reading, READING);
 
 #define WRITING(X) \
@@ -147,7 +147,7 @@ static int check_read(struct rd_call *call)
                         call->error);
     if (r < 0)
         return r;
-    if (rd_sge_length(&range) > LONGEST_READ) {
+    if (rd_sge_length(&range) > MAX_READ) {
         rd_fail_param(call->error, "length",
                       "One read gives at most 8 MiB, so it needs a \"length\".");
         return rd_error_hint(call->error, "For more, map the descriptor from mr.fd.");

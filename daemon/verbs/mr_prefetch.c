@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* mr.prefetch: bringing in the pages of an on-demand MR before the device needs them. */
+#include "daemon/base/settings.h"
 #include "daemon/device/device.h"
-#include "daemon/settings.h"
 #include "daemon/verbs/mr.h"
 
 /* A scatter entry's length has 32 bits. */

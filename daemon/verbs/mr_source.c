@@ -7,7 +7,7 @@
 #include "daemon/region/guest_objects.h"
 #include "daemon/region/publish.h"
 #include "daemon/verbs/dm.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "protocol/value.h"
 
 #include <inttypes.h>
@@ -119,7 +119,7 @@ static int check_huge_offset(struct rd_call *call, uint64_t page_size)
         return 0;
     return rd_fail_param(call->error, "offset",
                          "\"offset\" must be a multiple of %s, the size of the huge pages there.",
-                         rd_spell_size(page_size).text);
+                         rd_format_size(page_size).text);
 }
 
 /* Its owner could punch a hole that the pool cannot fill again, and a copy would raise SIGBUS. */

@@ -4,7 +4,7 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <string.h>
 
@@ -110,7 +110,7 @@ int rd_explain_unreachable(struct rd_call *call, int r, const struct ibv_ah_attr
     if (!attr->is_global || (r != -ETIMEDOUT && r != -ENETUNREACH && r != -EHOSTUNREACH))
         return r;
     rd_fail(call->error, -r, "%s cannot be reached from GID %u of port %u of %s.",
-            rd_spell_gid((const struct rd_gid *)attr->grh.dgid.raw).text, attr->grh.sgid_index,
+            rd_format_gid((const struct rd_gid *)attr->grh.dgid.raw).text, attr->grh.sgid_index,
             attr->port_num, call->device->name);
     return rd_error_hint(call->error, "Check that the peer answers a ping from that address.");
 }

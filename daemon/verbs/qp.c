@@ -4,7 +4,7 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
-#include "daemon/mlx5/mlx5_qp.h"
+#include "daemon/mlx5/queues/mlx5_qp.h"
 #include "daemon/verbs/send.h"
 #include "daemon/verbs/srq.h"
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* qp.attach_mcast and qp.detach_mcast. */
 #include "daemon/verbs/qp.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 #include <string.h>
 
 /* Devices take millions, and every reply that shows the QP lists them all. */
-#define MOST_GROUPS 64
+#define MAX_GROUPS 64
 
 #define MEMBERSHIP(X) \
     RD_QP_TARGET(X) \
@@ -67,17 +67,17 @@ static int attach(struct rd_call *call)
 
     if (find(state, group))
         return rd_fail(call->error, EEXIST, "%s is in the group %s already.", call->object->id,
-                       rd_spell_gid(&group->gid).text);
-    if (state->multicast_groups.count == MOST_GROUPS)
+                       rd_format_gid(&group->gid).text);
+    if (state->multicast_groups.count == MAX_GROUPS)
         return rd_fail(call->error, ENOSPC, "%s is in %d groups, and can join no more.",
-                       call->object->id, MOST_GROUPS);
+                       call->object->id, MAX_GROUPS);
 
     int r = rd_status(ibv_attach_mcast(call->object->hw, &gid, group->lid));
 
     if (r == -EINVAL)
         return rd_fail_param(call->error, "gid",
                              "The device does not take %s with LID %u for a multicast group.",
-                             rd_spell_gid(&group->gid).text, group->lid);
+                             rd_format_gid(&group->gid).text, group->lid);
     if (r < 0)
         return rd_name_feature(call, r, "multicast");
     state->multicast_groups.items =
@@ -94,7 +94,7 @@ static int detach(struct rd_call *call)
 
     if (!group)
         return rd_fail(call->error, ENOENT, "%s is not in the group %s.", call->object->id,
-                       rd_spell_gid(&wanted->gid).text);
+                       rd_format_gid(&wanted->gid).text);
     return leave(call->object, group);
 }
 

@@ -16,7 +16,7 @@ extern const struct rd_name rd_send_opcodes[], rd_send_flags[];
 #define RD_SEND_WR(X) \
     X(ENUM(rd_send_opcodes), opcode, "What to do", .tag = true, .initial = IBV_WR_SEND) \
     X(U64, wr_id, "Comes back in the completion") \
-    X(LIST(STRUCT(rd_sge)), sg_list, "The local bytes", .max = RD_MOST_SGES) \
+    X(LIST(STRUCT(rd_sge)), sg_list, "The local bytes", .max = RD_MAX_SGES) \
     X(FLAGS(rd_send_flags), send_flags, "Options", .initial = IBV_SEND_SIGNALED) \
     X(U32, imm_data, "Immediate data", .when = "send_with_imm rdma_write_with_imm", \
       .required = true) \

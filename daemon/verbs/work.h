@@ -4,11 +4,11 @@
 
 #include "daemon/verbs/mr.h"
 
-#define RD_MOST_SGES 1024
+#define RD_MAX_SGES 1024
 
 #define RD_RECV_WR(X) \
     X(U64, wr_id, "Comes back in the completion") \
-    X(LIST(STRUCT(rd_sge)), sg_list, "Where the bytes go", .max = RD_MOST_SGES)
+    X(LIST(STRUCT(rd_sge)), sg_list, "Where the bytes go", .max = RD_MAX_SGES)
 RD_PARAMS(rd_recv_wr, RD_RECV_WR);
 
 #define RD_POSTED(X) X(U32, posted, "How many requests were posted")

@@ -7,14 +7,14 @@
  */
 #include "daemon/vfio/vfio.h"
 
-#include "daemon/settings.h"
-#include "prm/command.h"
-#include "prm/function.h"
-#include "prm/memory.h"
+#include "common/prm/command.h"
+#include "common/prm/function.h"
+#include "common/prm/memory.h"
+#include "daemon/base/settings.h"
 
 #include <infiniband/mlx5dv.h>
 
-#define LARGEST_BLOCK (2 * RD_GIB)
+#define MAX_BLOCK (2 * RD_GIB)
 #define UMEM_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
 #define PAGES_PER_OCTOWORD 2
 
@@ -29,7 +29,7 @@ struct direct_mr {
 
 static bool is_aligned_block(uint64_t iova, uint64_t length)
 {
-    return length <= LARGEST_BLOCK && (length & (length - 1)) == 0 && iova % length == 0;
+    return length <= MAX_BLOCK && (length & (length - 1)) == 0 && iova % length == 0;
 }
 
 static void describe_key(uint8_t *in, const struct direct_mr *mr, uint64_t iova,

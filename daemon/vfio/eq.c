@@ -2,7 +2,7 @@
 /* The eq kind: an event queue on a VFIO device, whose entries are relayed as events. */
 #include "daemon/core/event.h"
 #include "daemon/device/device.h"
-#include "daemon/mlx5/eqe.h"
+#include "daemon/mlx5/devx/eqe.h"
 #include "daemon/mlx5/mailbox.h"
 #include "daemon/vfio/msi_vector.h"
 #include "daemon/vfio/ring.h"

@@ -2,11 +2,11 @@
 /* The attributes of a VFIO device and its ports, from firmware queries. The rest stay 0. */
 #include "daemon/vfio/vfio.h"
 
-#include "prm/caps.h"
-#include "prm/command.h"
-#include "prm/function.h"
-#include "prm/port.h"
-#include "protocol/spelling.h"
+#include "common/prm/caps.h"
+#include "common/prm/command.h"
+#include "common/prm/function.h"
+#include "common/prm/port.h"
+#include "protocol/format.h"
 
 #include <endian.h>
 #include <infiniband/mlx5dv.h>

@@ -2,8 +2,8 @@
 /* The msi_vector kind: an interrupt of a VFIO device. */
 #include "daemon/vfio/msi_vector.h"
 
+#include "daemon/base/loop.h"
 #include "daemon/device/device.h"
-#include "daemon/loop.h"
 
 #include <infiniband/mlx5dv.h>
 #include <sys/eventfd.h>

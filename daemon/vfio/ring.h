@@ -2,8 +2,8 @@
 /* An event queue of the daemon's own on a VFIO device. */
 #pragma once
 
-#include "prm/command.h"
-#include "prm/eq.h"
+#include "common/prm/command.h"
+#include "common/prm/eq.h"
 
 #include <infiniband/mlx5dv.h>
 

@@ -2,10 +2,10 @@
 /* Opening, sharing and watching a VFIO device. */
 #include "daemon/vfio/vfio.h"
 
+#include "daemon/base/loop.h"
+#include "daemon/base/options.h"
 #include "daemon/device/events.h"
-#include "daemon/device/monitor.h"
-#include "daemon/loop.h"
-#include "daemon/options.h"
+#include "daemon/device/own_context.h"
 #include "daemon/vfio/ring.h"
 
 #include <sys/eventfd.h>
@@ -36,7 +36,7 @@ void rd_vfio_add_devices(void)
         device->is_mlx5 = true;
         device->vfio = g_new0(struct rd_vfio, 1);
         pthread_mutex_init(&device->vfio->lock, NULL);
-        rd_monitor_start(device);
+        rd_own_context_start(device);
     }
 }
 
@@ -172,14 +172,14 @@ static void on_firmware_due(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void
 {
     struct rd_device *device = data;
 
-    if (!rd_vfio_process_events(device, device->monitor->verbs))
+    if (!rd_vfio_process_events(device, device->own_context->verbs))
         rd_vfio_unwatch(device);
 }
 
 void rd_vfio_watch(struct rd_device *device)
 {
     struct rd_vfio *vfio = device->vfio;
-    int events_fd = mlx5dv_vfio_get_events_fd(device->monitor->verbs);
+    int events_fd = mlx5dv_vfio_get_events_fd(device->own_context->verbs);
 
     vfio->firmware_watch = rd_watch_readable(events_fd, on_firmware_due, device);
     vfio->port_watch = rd_watch_readable(vfio->port_vector->fd, on_port_interrupt, device);

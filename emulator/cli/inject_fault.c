@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* `inject fail` and `inject stall`: reads which command is to be hit, and how. */
 
+#include "common/prm/command.h"
 #include "emulator/cli/cli.h"
 #include "emulator/modules.h"
-#include "prm/command.h"
 
 enum {
     MAX_ERRNO = 4095,

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* AES-XTS on data units. */
 
+#include "common/prm/mkey.h"
 #include "emulator/core/device.h"
 #include "emulator/datapath/transform.h"
-#include "prm/mkey.h"
 
 #include <openssl/evp.h>
 

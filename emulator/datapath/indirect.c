@@ -3,8 +3,8 @@
 
 #include "emulator/datapath/indirect.h"
 
+#include "common/prm/mkey.h"
 #include "emulator/verbs/qp.h"
-#include "prm/mkey.h"
 
 enum {
     MAX_INDIRECTION = 4,

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The request that copies from one local key to another. */
 
+#include "common/prm/mkey.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
-#include "prm/mkey.h"
 
 enum {
     LOG_MAX_COPY = 22,

@@ -8,8 +8,8 @@ enum {
     SEND_RECORD = MLX5_SND_DBR * sizeof(uint32_t),
     SEGMENT_BYTES = 16,
     SEGMENT_COUNT_MASK = 0x3f,
-    ENTRIES_PER_TURN = 64,
-    BYTES_PER_TURN = 4 << 20,
+    ENTRIES_PER_ITERATION = 64,
+    BYTES_PER_ITERATION = 4 << 20,
     RNR_RETRY_FOR_EVER = 7,
 };
 
@@ -191,7 +191,8 @@ static bool serve_send_queue(struct qp *qp)
 
     if (!process_read_record(qp->object.creator, qp->layout.db_addr + SEND_RECORD, &tail))
         return false;
-    for (unsigned count = 0; count < ENTRIES_PER_TURN && bytes < BYTES_PER_TURN; count++) {
+    for (unsigned count = 0; count < ENTRIES_PER_ITERATION && bytes < BYTES_PER_ITERATION;
+         count++) {
         uint16_t blocks = tail - qp->now.send_head;
         struct work work;
         int outcome;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* T10-DIF and CRC signatures on blocks. */
 
+#include "common/prm/mkey.h"
 #include "emulator/datapath/transform.h"
 #include "emulator/verbs/ethernet.h"
-#include "prm/mkey.h"
 
 #include <endian.h>
 #include <isa-l/crc.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The UMR request, with which libmlx5 binds memory windows and configures indirect keys. */
 
+#include "common/prm/mkey.h"
 #include "emulator/datapath/indirect.h"
 #include "emulator/modules.h"
-#include "prm/mkey.h"
 
 struct umr {
     struct mlx5_wqe_umr_ctrl_seg control;

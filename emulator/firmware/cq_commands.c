@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Completion queues made by firmware commands, and the event queues that they report to. */
 
+#include "common/prm/cq.h"
 #include "emulator/firmware/devx_channel.h"
 #include "emulator/firmware/umem.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/queues.h"
 #include "emulator/vfio/vfio.h"
-#include "prm/cq.h"
 
 enum {
     FIRST_COMPLETION_EQN = 6, /* those before it are the driver's own */

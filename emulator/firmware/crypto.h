@@ -2,8 +2,8 @@
 /* Data encryption keys, as the data path needs them. */
 #pragma once
 
+#include "common/prm/crypto.h"
 #include "emulator/core/object.h"
-#include "prm/crypto.h"
 
 enum {
     MAX_XTS_KEY_BYTES = 64,

@@ -2,8 +2,8 @@
 /* The descriptors from which DevX clients read events and the replies to asynchronous queries. */
 #pragma once
 
+#include "common/prm/event.h"
 #include "emulator/core/call.h"
-#include "prm/event.h"
 
 struct devx_channel;
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Protection and transport domains made by firmware commands. */
 
+#include "common/prm/domain.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
-#include "prm/domain.h"
 
 const struct object_type transport_domain_type = {
     .name = "transport_domain",

@@ -2,9 +2,9 @@
 /* Firmware commands and capabilities, as their handlers see them. */
 #pragma once
 
+#include "common/prm/caps.h"
+#include "common/prm/command.h"
 #include "emulator/core/object.h"
-#include "prm/caps.h"
-#include "prm/command.h"
 
 enum {
     MAILBOX_PADDING = 8192,

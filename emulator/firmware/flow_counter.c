@@ -3,8 +3,8 @@
 
 #include "emulator/firmware/flow_counter.h"
 
+#include "common/prm/counter.h"
 #include "emulator/modules.h"
-#include "prm/counter.h"
 
 enum {
     BATCH_ALIGNMENT = 4,

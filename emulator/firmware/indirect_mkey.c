@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Creates indirect memory keys, and the objects that hold their running signatures. */
 
+#include "common/prm/mkey.h"
 #include "emulator/datapath/indirect.h"
 #include "emulator/modules.h"
-#include "prm/mkey.h"
 
 enum {
     MAX_ENTRIES = 1 << 16,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Entries of the packet pacing table. */
 
+#include "common/prm/sched.h"
 #include "emulator/modules.h"
-#include "prm/sched.h"
 
 struct pp {
     struct object object;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Firmware commands that tune a QP: scheduling, LAG port, UDP port and DCI streams. */
 
+#include "common/prm/qp.h"
 #include "emulator/firmware/qp_context.h"
 #include "emulator/modules.h"
-#include "prm/qp.h"
 
 enum {
     ACCESS_MASK = PRM_QP_MASK_RRE | PRM_QP_MASK_RAE | PRM_QP_MASK_RWE | PRM_QP_MASK_QKEY,

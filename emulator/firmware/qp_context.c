@@ -3,13 +3,13 @@
 
 #include "emulator/firmware/qp_context.h"
 
+#include "common/prm/cq.h"
+#include "common/prm/dct.h"
+#include "common/prm/qp.h"
 #include "emulator/firmware/devx_channel.h"
 #include "emulator/firmware/umem.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
-#include "prm/cq.h"
-#include "prm/dct.h"
-#include "prm/qp.h"
 
 enum {
     LOG_SEGMENT_BYTES = 4,

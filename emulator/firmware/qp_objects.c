@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* General objects that go with QPs: reserved numbers, and the mapping of an address to a QP. */
 
+#include "common/prm/qp.h"
 #include "emulator/modules.h"
-#include "prm/qp.h"
 
 enum {
     LOG_RESERVED_QPNS = 2,

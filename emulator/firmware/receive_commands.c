@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Firmware commands on the WQs, SRQs and indirection tables that the verbs have made. */
 
+#include "common/prm/receive.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/ethernet.h"
-#include "prm/receive.h"
 
 static const uint8_t rq_states[] = {
     [IBV_WQS_RESET] = PRM_RQ_RESET, [IBV_WQS_RDY] = PRM_RQ_READY, [IBV_WQS_ERR] = PRM_RQ_ERROR};

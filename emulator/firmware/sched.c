@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Scheduling elements. The tree is checked and recorded; it does not pace the traffic. */
 
-#include "prm/sched.h"
+#include "common/prm/sched.h"
 
 #include "emulator/modules.h"
 

@@ -2,10 +2,10 @@
 /* mlx5 steering: the kernel's rules at the root, and the firmware's tables behind them. */
 #pragma once
 
+#include "common/prm/match.h"
+#include "common/prm/steering.h"
 #include "emulator/firmware/firmware.h"
 #include "emulator/verbs/ethernet.h"
-#include "prm/match.h"
-#include "prm/steering.h"
 
 enum {
     MATCH_BYTES = 512,

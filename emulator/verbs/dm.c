@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Device memory. */
 
+#include "common/prm/caps.h"
 #include "emulator/modules.h"
 #include "emulator/steering/steering.h"
 #include "emulator/verbs/mkey.h"
-#include "prm/caps.h"
 
 enum {
     BLOCK_BYTES = 64,

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* The command queue in the driver's memory. No kernel stands between it and the firmware. */
 
+#include "common/prm/eq.h"
 #include "emulator/datapath/engine.h"
 #include "emulator/modules.h"
 #include "emulator/vfio/vfio.h"
-#include "prm/eq.h"
 
 enum {
     MAX_MAILBOX_BYTES = 16 << 20,

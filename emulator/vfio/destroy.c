@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /* Destroy commands, which elsewhere the kernel writes for a handle. */
 
+#include "common/prm/counter.h"
+#include "common/prm/cq.h"
+#include "common/prm/dct.h"
+#include "common/prm/domain.h"
+#include "common/prm/memory.h"
+#include "common/prm/mkey.h"
+#include "common/prm/qp.h"
+#include "common/prm/steering.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/vfio/vfio.h"
-#include "prm/counter.h"
-#include "prm/cq.h"
-#include "prm/dct.h"
-#include "prm/domain.h"
-#include "prm/memory.h"
-#include "prm/mkey.h"
-#include "prm/qp.h"
-#include "prm/steering.h"
 
 static const struct destruction {
     uint16_t opcode, created_by;

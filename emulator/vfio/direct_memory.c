@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Memory keys and UMEMs that a driver makes of its own DMA addresses. */
 
+#include "common/prm/memory.h"
 #include "emulator/firmware/umem.h"
 #include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/vfio/vfio.h"
-#include "prm/memory.h"
 
 struct direct_mkey {
     struct mkey mkey;

@@ -2,7 +2,7 @@
 /* Event queues. All of a UAR's share one arm register, whose writes polling would lose: so every
  * entry interrupts. */
 
-#include "prm/eq.h"
+#include "common/prm/eq.h"
 
 #include "emulator/modules.h"
 #include "emulator/vfio/vfio.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The queries by which a driver learns of the adapter and its port. */
 
-#include "prm/port.h"
+#include "common/prm/port.h"
 
 #include "emulator/modules.h"
 #include "emulator/vfio/vfio.h"

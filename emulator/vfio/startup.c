@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The commands by which a driver starts and stops a function, lends it memory, and gets UARs. */
 
+#include "common/prm/eq.h"
 #include "emulator/modules.h"
 #include "emulator/vfio/vfio.h"
-#include "prm/eq.h"
 
 enum {
     ISSI = 1,

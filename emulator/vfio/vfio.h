@@ -2,9 +2,9 @@
 /* A device that is bound to vfio-pci, and so has its driver in the client. */
 #pragma once
 
+#include "common/prm/function.h"
 #include "emulator/core/call.h"
 #include "emulator/firmware/firmware.h"
-#include "prm/function.h"
 
 enum {
     COMMAND_SLOTS = 32,

@@ -29,7 +29,7 @@ class Installation:
                     env={"PKG_CONFIG_PATH": str(pc_file.parent)}).stdout
         sanitizers = re.search(r"(?m)^SANITIZER_FLAGS =(.*)", (build / "Makefile").read_text())[1]
         self.example = stage / "watch"
-        run("cc", "-Wall", "-Wextra", "-Werror", SOURCE_DIR / "examples/watch.c", "-o",
+        run("cc", "-Wall", "-Wextra", "-Werror", SOURCE_DIR / "docs/examples/watch.c", "-o",
             self.example, *shlex.split(flags), *shlex.split(sanitizers))
 
 

@@ -11,7 +11,7 @@ import pytest
 from harness.crypto import xts_encrypt
 from harness.programs import SOURCE_DIR, run
 
-EXAMPLES = SOURCE_DIR / "examples"
+EXAMPLES = SOURCE_DIR / "docs/examples"
 
 
 @pytest.fixture(scope="module")

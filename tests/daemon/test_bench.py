@@ -13,7 +13,7 @@ from harness.programs import SOURCE_DIR, program, run
     ("events", 2), ("scale", 4), ("command-line", 1), ("idle", 2), ("soak", 2),
     ("region-load", 1), pytest.param("floods", 27, marks=pytest.mark.root)])
 def test_a_row_runs(emulator, row, lines):
-    result = run(SOURCE_DIR / "bench/rows.py", "--build", os.path.dirname(program("rdmad")),
+    result = run(SOURCE_DIR / "tests/bench/rows.py", "--build", os.path.dirname(program("rdmad")),
                  "--rounds", 1, "--scale", 0.001, row,
                  env={**emulator.env, "PATH": os.environ["PATH"] + ":/usr/sbin"})
     verdicts = [line.split()[-1] for line in result.stdout.splitlines()[2:]]

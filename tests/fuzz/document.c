@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Fuzzes the reader of settings and sets, from a file's bytes to decoded values. */
-#include "protocol/document.h"
+#include "common/files/document.h"
 #include "protocol/parse.h"
 #include "tests/fuzz/checks.h"
 
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define LABEL "file"
-#define DEEPEST 32
+#define MAX_DEPTH 32
 
 static int read_document(struct rd_document *document, const uint8_t *data, size_t size,
                          struct rd_error *error)
@@ -39,7 +39,7 @@ static void check_forwarding(struct json_object *json)
 /* Leaves out what a file may rightly not have: deep nesting, NULs and halves of surrogates. */
 static bool is_plain_json(const char *text, size_t size)
 {
-    struct rd_framer framer = {.limits = {size, DEEPEST, UINT64_MAX}};
+    struct rd_framer framer = {.limits = {size, MAX_DEPTH, UINT64_MAX}};
     struct rd_error error = {0};
     struct json_object *json = NULL;
     size_t used;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define FD_MARK '@' /* stands for a descriptor, which goes with the bytes after it */
-#define LONGEST_PIECE 4096
+#define MAX_PIECE 4096
 
 static const char *const methods[] = {"daemon.ping", "event.subscribe", "mr.fd",
                                       "event.unsubscribe"};
@@ -39,7 +39,7 @@ static void on_notification(struct rdmad *client, const char *method, struct jso
 /* Sends up to the next mark, and returns how much that was. */
 static size_t send_piece(int peer, const uint8_t *data, size_t size, int passed)
 {
-    size_t mark = *data == FD_MARK, length = size < LONGEST_PIECE ? size : LONGEST_PIECE;
+    size_t mark = *data == FD_MARK, length = size < MAX_PIECE ? size : MAX_PIECE;
     const uint8_t *next = memchr(data + 1, FD_MARK, length - 1);
     struct iovec piece = {(void *)(data + mark), (next ? (size_t)(next - data) : length) - mark};
     union {

@@ -13,7 +13,7 @@ from harness.schema import document
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     output = tmp_path_factory.mktemp("man")
-    run(sys.executable, "-B", SOURCE_DIR / "man/pages.py", SOURCE_DIR, output)
+    run(sys.executable, "-B", SOURCE_DIR / "docs/man/pages.py", SOURCE_DIR, output)
     return output
 
 
@@ -60,7 +60,7 @@ def test_rdmad(pages):
 
 
 def test_settings_and_units(pages):
-    tables = (SOURCE_DIR / "daemon/settings.h").read_text()
+    tables = (SOURCE_DIR / "daemon/base/settings.h").read_text()
     assert_names(pages["rdmad.json"], re.findall(r"\bX\([^,]+, (\w+),", tables))
     assert_names(pages["rdmad.service"], [path.name.removesuffix(".in").partition("@")[0]
                                           for path in SOURCE_DIR.glob("systemd/rdmad*")])

@@ -42,7 +42,7 @@ def run_main_job_on_the_emulator(prefix, examples, env=None):
 
 def test_the_main_job_runs_from_a_clone_installed_to_another_prefix(built):
     prefix = built / "prefix"
-    run_main_job_on_the_emulator(prefix, SOURCE_DIR / "examples")
+    run_main_job_on_the_emulator(prefix, SOURCE_DIR / "docs/examples")
     unit = (prefix / "lib/systemd/system/rdmad.service").read_text()
     assert f"\nExecStart={prefix}/sbin/rdmad " in unit
     assert "rdmad.json(5)" in run("man", "-M", prefix / "share/man", "rdmad",

@@ -2,9 +2,9 @@
 /* Uses imported objects through the libraries, as an application would. */
 #include "tests/regions/importer.h"
 
-#include "prm/command.h"
-#include "prm/counter.h"
-#include "prm/cq.h"
+#include "common/prm/command.h"
+#include "common/prm/counter.h"
+#include "common/prm/cq.h"
 
 #include <infiniband/mlx5dv.h>
 #include <stdio.h>

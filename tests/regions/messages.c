@@ -5,7 +5,7 @@
  *
  *     messages REGION plain|library|reported [offsets]
  */
-#include "examples/rc.h"
+#include "docs/examples/rc.h"
 
 #include <err.h>
 #include <rdmad-verbs.h>

@@ -261,7 +261,7 @@ def test_the_example_swaps_the_version_while_workers_run(python_env, daemon, cli
 
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(
-            Script(python_env, SOURCE_DIR / "examples/serve_model.py", "weights"))
+            Script(python_env, SOURCE_DIR / "docs/examples/serve_model.py", "weights"))
             for _ in range(2)]
         for worker in workers:
             worker.tell(1)

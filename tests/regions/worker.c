@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* An attacher for the tests: worker REGION FLAGS. It answers each line of input with one line. */
-#include "examples/rc.h"
+#include "docs/examples/rc.h"
 #include "tests/regions/importer.h"
 
 #include <arpa/inet.h>

@@ -25,7 +25,7 @@ int main(void)
     SRunner *runner = srunner_create(framer_suite());
 
     srunner_add_suite(runner, fields_suite());
-    srunner_add_suite(runner, spelling_suite());
+    srunner_add_suite(runner, format_suite());
     srunner_add_suite(runner, graph_suite());
     srunner_add_suite(runner, tables_suite());
     srunner_add_suite(runner, gid_suite());

@@ -7,7 +7,7 @@
 
 Suite *framer_suite(void);
 Suite *fields_suite(void);
-Suite *spelling_suite(void);
+Suite *format_suite(void);
 Suite *graph_suite(void);
 Suite *tables_suite(void);
 Suite *gid_suite(void);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Choosing a GID. */
 #include "daemon/device/gid_choice.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 #include "tests/unit/suites.h"
 
 #include <string.h>

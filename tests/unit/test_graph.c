@@ -3,12 +3,12 @@
  * The object graph, under random transactions from sessions that overlap, fail and close. The kinds
  * are the test's own, and keep a ledger of what a device would hold, which must always agree.
  */
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/settings.h"
 #include "daemon/core/registry.h"
-#include "daemon/core/sweep.h"
+#include "daemon/core/teardown.h"
 #include "daemon/device/device.h"
-#include "daemon/log.h"
-#include "daemon/loop.h"
-#include "daemon/settings.h"
 #include "tests/unit/suites.h"
 
 #include <json.h>
@@ -16,7 +16,7 @@
 
 #define CLIENTS 4
 #define NAMES 24
-#define MOST_STEPS 4
+#define MAX_STEPS 4
 
 #define NODE(X) \
     X(REF(node), left, "A dependency") \
@@ -110,7 +110,7 @@ static const struct rd_kind node_kind = {"node",
 struct client {
     struct rd_user *user;
     struct rd_session *session;
-    struct rd_step steps[MOST_STEPS];
+    struct rd_step steps[MAX_STEPS];
     size_t step_count; /* 0 while it is idle */
 };
 
@@ -200,7 +200,7 @@ static void act(struct client *client, GRand *random)
         client->session = rd_session_new(client->user, RD_USER, 0);
     if (g_rand_int_range(random, 0, 60) == 0)
         return rd_session_close(g_steal_pointer(&client->session));
-    client->step_count = g_rand_boolean(random) ? 1 : g_rand_int_range(random, 2, MOST_STEPS + 1);
+    client->step_count = g_rand_boolean(random) ? 1 : g_rand_int_range(random, 2, MAX_STEPS + 1);
     for (size_t i = 0; i < client->step_count; i++)
         client->steps[i] = random_step(random);
     rd_txn_start(&(struct rd_txn_order){
@@ -216,7 +216,7 @@ static void act(struct client *client, GRand *random)
 
 static void settle(void)
 {
-    while (rd_txns_under_way() || rd_jobs_under_way() || rd_sweeps_under_way())
+    while (rd_txns_under_way() || rd_jobs_under_way() || rd_teardowns_under_way())
         event_base_loop(rd_loop(), EVLOOP_ONCE);
 }
 
@@ -284,7 +284,7 @@ static void lose(struct rd_device *device)
 {
     device->is_usable = false;
     for (GList *link = device->contexts.head; link; link = link->next)
-        rd_sweep_lost(link->data);
+        rd_teardown_lost(link->data);
 }
 
 START_TEST(the_graph_the_quotas_and_the_device_agree)

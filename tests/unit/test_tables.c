@@ -3,7 +3,6 @@
 #include "daemon/core/event.h"
 #include "daemon/core/listing.h"
 #include "daemon/core/registry.h"
-#include "daemon/modules.h"
 #include "tests/unit/suites.h"
 
 #include <string.h>

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/views.h"
-#include "protocol/document.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
+#include "client/rdmactl/output/views.h"
+#include "common/files/document.h"
 
 static int refuse(struct rd_error *error)
 {

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/rdmactl/command.h"
+#include "client/rdmactl/dispatch/command.h"
 
 /* Until from ends. Returns the errno of a failed write, or 0. */
 static int copy(int from, int to)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl call: any method with its parameters as given, and its result as JSON. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/value.h"
+#include "client/rdmactl/arguments/value.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
 
 static int run(struct session *session, json_object *options)
 {

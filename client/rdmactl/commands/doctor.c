@@ -2,14 +2,14 @@
 /* rdmactl doctor: its options and its exit status. The checks are in doctor/. */
 #include <string.h>
 
-#include "client/rdmactl/command.h"
+#include "client/rdmactl/dispatch/command.h"
 #include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/remote.h"
-#include "client/rdmactl/render.h"
-#include "protocol/spelling.h"
+#include "client/rdmactl/output/render.h"
+#include "client/rdmactl/session/remote.h"
+#include "protocol/format.h"
 
 #define DEFAULT_TIMEOUT 10.0
-#define LONGEST_TIMEOUT 3600.0
+#define MAX_TIMEOUT 3600.0
 #define DEFAULT_WATCH 1.0
 
 static const enum exit_status statuses[] = {
@@ -28,8 +28,8 @@ static int read_times(json_object *options, struct exam *exam)
     exam->timeout_seconds = seconds_or(member(options, "timeout"), DEFAULT_TIMEOUT);
     exam->watch_seconds =
         seconds_or(member(options, "watch"), MIN(DEFAULT_WATCH, exam->timeout_seconds / 2));
-    if (!(exam->timeout_seconds > 0 && exam->timeout_seconds <= LONGEST_TIMEOUT))
-        return usage_error("--timeout must be above 0, and at most %g seconds.", LONGEST_TIMEOUT);
+    if (!(exam->timeout_seconds > 0 && exam->timeout_seconds <= MAX_TIMEOUT))
+        return usage_error("--timeout must be above 0, and at most %g seconds.", MAX_TIMEOUT);
     if (!(exam->watch_seconds >= 0 && exam->watch_seconds < exam->timeout_seconds))
         return usage_error("--watch must be from 0 to below the --timeout of %g seconds.",
                            exam->timeout_seconds);

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/views.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/views.h"
 
 enum {
     BACKLOG = 10,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl export: objects as a file for rdmactl apply, one on each line. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/render.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
 
 static void print_members(json_object *object, const char *except)
 {

@@ -2,8 +2,8 @@
 /* rdmactl metrics: Prometheus' text, for node_exporter's textfile collector. */
 #include <unistd.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/render.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
 
 /* So that a collector does not go on serving the last good values. */
 static const char daemon_down[] = "# HELP rdmad_up Whether the daemon answered\n"

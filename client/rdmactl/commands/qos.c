@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl qos: the scheduling trees, with what each element is sure of and what it cannot pass. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/table.h"
+#include "client/rdmactl/base/table.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/render.h"
 
-#define MOST_QPS_NAMED 8
+#define MAX_QPS_NAMED 8
 
 /* What the daemon listed, by the id of the node or leaf that it hangs under. */
 struct forest {
@@ -123,13 +123,13 @@ static char *format_qps(json_object *qps)
 
         g_free(previous);
         previous = label;
-        if (is_repeat || count++ >= MOST_QPS_NAMED)
+        if (is_repeat || count++ >= MAX_QPS_NAMED)
             continue;
         g_string_append_printf(text, "%s%s%s", text->len ? ", " : "", label,
                                member_is(qp.value, "side", "responder") ? " as responder" : "");
     }
-    if (count > MOST_QPS_NAMED)
-        g_string_append_printf(text, " and %zu more", count - MOST_QPS_NAMED);
+    if (count > MAX_QPS_NAMED)
+        g_string_append_printf(text, " and %zu more", count - MAX_QPS_NAMED);
     return count ? g_strdup(text->str) : NULL;
 }
 

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl selftest: runs the checks on each device, and reports them. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/names.h"
-#include "client/rdmactl/render.h"
+#include "client/rdmactl/base/names.h"
+#include "client/rdmactl/base/table.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
+#include "client/rdmactl/output/views.h"
 #include "client/rdmactl/selftest/check.h"
-#include "client/rdmactl/table.h"
-#include "client/rdmactl/views.h"
 
 enum {
     DEFAULT_WAIT_SECONDS = 10,
-    LONGEST_WAIT_SECONDS = 3600,
+    MAX_WAIT_SECONDS = 3600,
 };
 
 static const struct check *const groups[] = {
@@ -221,8 +221,8 @@ static int run(struct session *session, json_object *options)
     bool has_unusable = false;
     int status = check_names(member(options, "only"));
 
-    if (status == EXIT_OK && (seconds < 1 || seconds > LONGEST_WAIT_SECONDS))
-        status = usage_error("--wait must be from 1 to %d.", LONGEST_WAIT_SECONDS);
+    if (status == EXIT_OK && (seconds < 1 || seconds > MAX_WAIT_SECONDS))
+        status = usage_error("--wait must be from 1 to %d.", MAX_WAIT_SECONDS);
     if (status == EXIT_OK)
         status = session_call(session, "daemon.status", NULL, &daemon);
     if (status == EXIT_OK && member_is(daemon, "role", "observer"))

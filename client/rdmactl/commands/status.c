@@ -2,11 +2,11 @@
 /* rdmactl status: the daemon, its devices, what each user holds, and what is amiss. */
 #include <inttypes.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/schema.h"
-#include "client/rdmactl/views.h"
+#include "client/rdmactl/base/schema.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/render.h"
+#include "client/rdmactl/output/views.h"
 
 static void print_line(const char *label, char *owned_text)
 {

@@ -2,13 +2,13 @@
 /* rdmactl top: the throughput, errors and state of every port, over and over. */
 #include <unistd.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/table.h"
+#include "client/rdmactl/base/table.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 #define SHORTEST_INTERVAL 0.01
-#define LONGEST_INTERVAL 3600.0
+#define MAX_INTERVAL 3600.0
 
 static const struct {
     const char *counter, *key, *title;
@@ -204,9 +204,9 @@ static int run(struct session *session, json_object *options)
     int64_t count = member_number(options, "count");
     bool redraws = isatty(STDOUT_FILENO) && count == 0;
 
-    if (!(interval >= SHORTEST_INTERVAL && interval <= LONGEST_INTERVAL))
+    if (!(interval >= SHORTEST_INTERVAL && interval <= MAX_INTERVAL))
         return usage_error("--interval must be from %g to %g seconds.", SHORTEST_INTERVAL,
-                           LONGEST_INTERVAL);
+                           MAX_INTERVAL);
     if (member(options, "count") && count < 1)
         return usage_error("--count must be at least 1.");
     if (member(options, "device"))

@@ -2,10 +2,10 @@
 /* rdmactl tree: every visible object, under its device or region and under what it depends on. */
 #include <string.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/views.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/render.h"
+#include "client/rdmactl/output/views.h"
 
 /* An object hangs under one of the objects that it uses, and names the others. */
 struct node {

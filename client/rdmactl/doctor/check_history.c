@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What has happened to a port lately, by the daemon's account or else by its counters. */
 #include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/format.h"
+#include "client/rdmactl/output/format.h"
 
 #define CABLE_ADVICE "Reseat, clean or replace the cable and its modules"
 

@@ -2,9 +2,9 @@
 /* Whether the host has the devices and ports that it should. */
 #include "client/rdmactl/doctor/exam.h"
 #include "client/rdmactl/doctor/facts.h"
-#include "client/rdmactl/format.h"
-#include "sysfs/links.h"
-#include "sysfs/sample.h"
+#include "client/rdmactl/output/format.h"
+#include "common/host/links.h"
+#include "common/host/sample.h"
 
 #define VENDOR_MELLANOX "0x15b3"
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/format.h"
-#include "sysfs/sample.h"
+#include "client/rdmactl/output/format.h"
+#include "common/host/sample.h"
 
 /* The capability counts only in the first user namespace, which maps every id to itself. */
 static bool is_exempt(void)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* What is wrong with a port as it stands: its link, GID, MTU and PCIe slot. */
 #include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/format.h"
-#include "sysfs/gid_rank.h"
+#include "client/rdmactl/output/format.h"
+#include "common/host/gid_rank.h"
 
 enum {
     /* What the kernel leaves for headers when it derives a RoCE port's MTU from its interface's. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the daemon should hold and does not: objects that did not come back, and failed sets. */
 #include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/format.h"
+#include "client/rdmactl/output/format.h"
 
 #define MAX_NAMED 5
 

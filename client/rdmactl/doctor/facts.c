@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "sysfs/links.h"
-#include "sysfs/sample.h"
+#include "common/host/links.h"
+#include "common/host/sample.h"
 
 /* Up to this rate a lane spends two bits in ten on its code, and above it two in 130. */
 #define FASTEST_8B10B_GTS 5

@@ -2,7 +2,7 @@
 /* What a device says of itself to this process, without the daemon. Reading it can block. */
 #pragma once
 
-#include "client/rdmactl/jsonutil.h"
+#include "client/rdmactl/base/jsonutil.h"
 
 /* How far this process gets when it opens a device. */
 enum access {

@@ -2,7 +2,7 @@
 /* What the doctor can find. Scripts rely on the ids, so they never change. */
 #pragma once
 
-#include "client/rdmactl/jsonutil.h"
+#include "client/rdmactl/base/jsonutil.h"
 
 enum severity {
     SEVERITY_NOTE,

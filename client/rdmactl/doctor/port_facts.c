@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "client/rdmactl/doctor/facts.h"
-#include "protocol/spelling.h"
-#include "sysfs/gid_rank.h"
-#include "sysfs/links.h"
-#include "sysfs/sample.h"
+#include "common/host/gid_rank.h"
+#include "common/host/links.h"
+#include "common/host/sample.h"
+#include "protocol/format.h"
 
 enum {
     PHYS_STATE_LINK_UP = 5

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The doctor's report, for people and as JSON. */
+#include "client/rdmactl/base/table.h"
 #include "client/rdmactl/doctor/exam.h"
 #include "client/rdmactl/doctor/facts.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/table.h"
+#include "client/rdmactl/output/format.h"
 
 static const struct {
     const char *name;

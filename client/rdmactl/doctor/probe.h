@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "client/rdmactl/jsonutil.h"
+#include "client/rdmactl/base/jsonutil.h"
 
 struct probe {
     pid_t pid;

@@ -2,7 +2,7 @@
 /* Which ports and which GID index a job should use, in the words of NCCL and UCX. */
 #include "client/rdmactl/doctor/exam.h"
 #include "client/rdmactl/doctor/facts.h"
-#include "sysfs/gid_rank.h"
+#include "common/host/gid_rank.h"
 
 static bool is_routable(json_object *port)
 {

@@ -4,9 +4,9 @@
 
 #include "client/rdmactl/doctor/exam.h"
 #include "client/rdmactl/doctor/facts.h"
-#include "protocol/spelling.h"
-#include "sysfs/links.h"
-#include "sysfs/sample.h"
+#include "common/host/links.h"
+#include "common/host/sample.h"
+#include "protocol/format.h"
 
 char *parse_wanted(const char *text, uint32_t *port)
 {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl config: plans as apply shows them, and a list that leaves room for its errors. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/table.h"
-#include "client/rdmactl/views.h"
+#include "client/rdmactl/base/table.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/views.h"
 
 static int render_plan(json_object *result, json_object *extras G_GNUC_UNUSED)
 {

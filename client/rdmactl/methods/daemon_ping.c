@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl daemon ping: says so, since the result itself is empty. */
-#include "client/rdmactl/command.h"
+#include "client/rdmactl/dispatch/command.h"
 
 static int render(json_object *result G_GNUC_UNUSED, json_object *extras G_GNUC_UNUSED)
 {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl device list: one row for each port, since that is where the state is. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/schema.h"
-#include "client/rdmactl/views.h"
+#include "client/rdmactl/base/schema.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
+#include "client/rdmactl/output/views.h"
 
 static const struct {
     const char *name;

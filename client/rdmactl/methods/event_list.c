@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Events as log lines, which can be printed one by one and still line up. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/views.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/views.h"
 
 void view_event(json_object *event)
 {

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/transfer.h"
-#include "protocol/spelling.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/session/transfer.h"
+#include "protocol/format.h"
 
 enum {
     ROW = 16

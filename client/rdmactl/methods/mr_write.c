@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/transfer.h"
-#include "client/rdmactl/value.h"
+#include "client/rdmactl/arguments/value.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
+#include "client/rdmactl/session/transfer.h"
 
 struct source {
     const char *name;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl port counters and port health. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/schema.h"
+#include "client/rdmactl/base/schema.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/render.h"
 
 static void add_note(Table *table, json_object *result, const char *name)
 {

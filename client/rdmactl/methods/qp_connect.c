@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl qp connect --peer: fetches the other QP's endpoint when the same daemon has it. */
-#include "client/rdmactl/command.h"
+#include "client/rdmactl/dispatch/command.h"
 
 static int prepare(struct session *session, json_object *params, json_object *extras)
 {

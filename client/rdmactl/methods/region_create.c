@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl region create: a progress bar on a terminal, and patience for a large region. */
-#include "client/rdmactl/command.h"
+#include "client/rdmactl/dispatch/command.h"
 #include "client/rdmactl/region/progress.h"
 
 static int prepare(struct session *session, json_object *params, json_object *extras G_GNUC_UNUSED)

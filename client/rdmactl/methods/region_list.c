@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl region list: names the devices and counts the attachers, which "get" shows in full. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/schema.h"
+#include "client/rdmactl/base/schema.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
 
 static const char *const plain_columns[] = {"id", "name", "owner", "size"};
 

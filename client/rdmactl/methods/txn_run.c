@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* rdmactl txn run: what its steps create persists, as it does when they are typed one by one. */
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
-#include "client/rdmactl/render.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/render.h"
 
 static int prepare(struct session *session G_GNUC_UNUSED, json_object *params, json_object *extras)
 {

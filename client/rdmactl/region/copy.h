@@ -2,7 +2,7 @@
 /* Copying between a region's mapping and a file or a pipe, with a progress bar. */
 #pragma once
 
-#include "client/rdmactl/session.h"
+#include "client/rdmactl/session/session.h"
 
 struct copy {
     const struct session *session;

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/rdmactl/command.h"
+#include "client/rdmactl/base/schema.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/render.h"
 #include "client/rdmactl/region/mapping.h"
 #include "client/rdmactl/region/progress.h"
 #include "client/rdmactl/region/source.h"
-#include "client/rdmactl/render.h"
-#include "client/rdmactl/schema.h"
-#include "protocol/spelling.h"
+#include "protocol/format.h"
 
 /* clang-format off */
 static const char options_json[] = JSON_TEXT({

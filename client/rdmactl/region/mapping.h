@@ -2,7 +2,7 @@
 /* A region's memory, attached to and mapped in rdmactl. */
 #pragma once
 
-#include "client/rdmactl/session.h"
+#include "client/rdmactl/session/session.h"
 
 /* All zeroes is none. */
 struct mapping {

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/rdmactl/format.h"
+#include "client/rdmactl/output/format.h"
 
 #define BAR_WIDTH 30
 #define REDRAW_MICROSECONDS 100000

@@ -2,7 +2,7 @@
 /* The progress of long work on a region, as one line on a terminal. Elsewhere nothing is drawn. */
 #pragma once
 
-#include "client/rdmactl/session.h"
+#include "client/rdmactl/session/session.h"
 
 /*
  * Before region.create: connects, lifts the default time limit, and draws the daemon's progress

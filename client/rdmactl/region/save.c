@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/rdmactl/command.h"
-#include "client/rdmactl/format.h"
+#include "client/rdmactl/dispatch/command.h"
+#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/render.h"
 #include "client/rdmactl/region/copy.h"
 #include "client/rdmactl/region/mapping.h"
-#include "client/rdmactl/render.h"
 
 /* clang-format off */
 static const char options_json[] = JSON_TEXT({

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/rdmactl/format.h"
+#include "client/rdmactl/output/format.h"
 #include "client/rdmactl/region/copy.h"
 #include "client/rdmactl/region/progress.h"
 

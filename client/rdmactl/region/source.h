@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "client/rdmactl/session.h"
+#include "client/rdmactl/session/session.h"
 
 struct source {
     const char *label; /* for messages */

@@ -2,9 +2,9 @@
 /* Checks of raw firmware commands, up to a CQ and a QP that are made by nothing else. */
 #include "client/rdmactl/selftest/check.h"
 #include "client/rdmactl/selftest/end.h"
-#include "prm/command.h"
-#include "prm/cq.h"
-#include "prm/qp.h"
+#include "common/prm/command.h"
+#include "common/prm/cq.h"
+#include "common/prm/qp.h"
 
 #include <endian.h>
 #include <string.h>
@@ -22,7 +22,7 @@ enum {
     DOORBELL_BYTES = 8,
     RETRIES = 7,
     MTU_1024 = 3,
-    LOG_LONGEST_MESSAGE = 30,
+    LOG_MAX_MESSAGE = 30,
     /* Places in the UMEM. Each ring starts a page. */
     CQ_RING = 0,
     SEND_RING = 4096,
@@ -239,7 +239,7 @@ static struct bytes loopback_model(struct trial *trial, const char *pd)
     prm_set(model.data, QPC(FORCE_LOOPBACK), 1);
     prm_set(model.data, QPC(PORT), trial->target->port_num);
     prm_set(model.data, QPC(MTU), MTU_1024);
-    prm_set(model.data, QPC(LOG_MSG_MAX), LOG_LONGEST_MESSAGE);
+    prm_set(model.data, QPC(LOG_MSG_MAX), LOG_MAX_MESSAGE);
     return model;
 }
 

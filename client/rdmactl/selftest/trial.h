@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "client/rdmactl/session.h"
+#include "client/rdmactl/session/session.h"
 
 enum outcome {
     OUTCOME_PASSED,

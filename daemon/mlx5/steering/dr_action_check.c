@@ -5,7 +5,7 @@
  */
 #include "daemon/mlx5/steering/dr_action.h"
 
-#include "daemon/mlx5/flow_counter.h"
+#include "daemon/mlx5/steering/flow_counter.h"
 
 #include <linux/if_ether.h>
 

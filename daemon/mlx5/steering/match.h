@@ -2,8 +2,8 @@
 /* Matches written as names and values, and the masks and values that the device takes for them. */
 #pragma once
 
+#include "common/prm/match.h"
 #include "daemon/mlx5/support.h"
-#include "prm/match.h"
 
 /* Each row: type, name, description, place, and what else a packet with that field must have. */
 #define RD_HEADER_FIELDS(F, X) \

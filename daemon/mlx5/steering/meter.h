@@ -2,8 +2,8 @@
 /* A flow meter's rates and bursts, which the device takes as mantissas and exponents. */
 #pragma once
 
+#include "common/prm/match.h"
 #include "daemon/mlx5/support.h"
-#include "prm/match.h"
 
 #define RD_MAX_METER_RATE 2040000000 /* kbit/s */
 #define RD_MAX_METER_BURST ((uint64_t)PRM_METER_MAX_MANTISSA << PRM_METER_MAX_EXPONENT)

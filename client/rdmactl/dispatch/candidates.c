@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: MIT */
+/* The values that a field can take, from the schema or from the daemon. */
+#include "client/rdmactl/dispatch/candidates.h"
+
+#include <string.h>
+
+#include "client/rdmactl/arguments/assign.h"
+#include "client/rdmactl/base/schema.h"
+
+/* The daemon's words go onto a command line unquoted, so only the harmless are offered. */
+static bool is_plain(const char *text)
+{
+    for (; *text; text++)
+        if (!g_ascii_isalnum(*text) && !strchr("_.-+@:/=", *text))
+            return false;
+    return true;
+}
+
+void offer(const struct partial *partial, const char *text, const char *description)
+{
+    if (!text || !g_str_has_prefix(text, partial->piece) || !is_plain(text))
+        return;
+    printf("%.*s%s", (int)(partial->piece - partial->word), partial->word, text);
+    if (description) {
+        putchar('\t');
+        term_print(stdout, STYLE_PLAIN, description);
+    }
+    putchar('\n');
+}
+
+void offer_files(const struct partial *partial)
+{
+    printf("\t%.*s\n", (int)(partial->piece - partial->word), partial->word);
+}
+
+static struct partial from(const struct partial *partial, const char *piece)
+{
+    return (struct partial){partial->session, partial->word, piece};
+}
+
+static void offer_section(const struct partial *partial, enum schema_section section,
+                          const char *description)
+{
+    g_autoptr(GPtrArray) names = schema_names(section, "");
+
+    for (unsigned i = 0; i < names->len; i++)
+        offer(partial, names->pdata[i],
+              member_text(schema_find(section, names->pdata[i]), description));
+}
+
+static void offer_listed(const struct partial *partial, const char *method, const char *description)
+{
+    g_autoptr(json_object) list = NULL;
+
+    session_list(partial->session, method, NULL, &list);
+    EACH_ITEM (item, member(list, "items"))
+        offer(partial, member_text(item.value, "name"), member_text(item.value, description));
+}
+
+/* One spelling for each object, and its id as well once the user is plainly typing one. */
+static void offer_object(const struct partial *partial, json_object *object, const char *user)
+{
+    const char *id = member_text(object, "id"), *name = member_text(object, "name");
+    g_autofree char *qualified = g_strconcat(member_text(object, "owner"), "/", name, NULL);
+
+    if (!name || strchr(partial->piece, ':'))
+        offer(partial, id, name);
+    else
+        offer(partial, member_is(object, "owner", user) ? name : qualified, id);
+}
+
+static void offer_objects(const struct partial *partial, const char *kind)
+{
+    g_autofree char *method = g_strconcat(kind, ".list", NULL);
+    g_autoptr(json_object) status = NULL;
+    g_autoptr(json_object) list = NULL;
+
+    if (session_call(partial->session, "daemon.status", NULL, &status) != EXIT_OK)
+        return;
+    session_list(partial->session, schema_find(SCHEMA_METHODS, method) ? method : "object.list",
+                 NULL, &list);
+    EACH_ITEM (item, member(list, "items"))
+        offer_object(partial, item.value, member_text(status, "user"));
+}
+
+/* lead is the path so far. A struct is offered with a dot, to be completed again. */
+static void offer_keys(const struct partial *partial, json_object *record, const char *lead)
+{
+    EACH_MEMBER (entry, field_members(field_item(record))) {
+        g_autofree char *key = g_strconcat(
+            lead, entry.key, field_is(field_item(entry.value), "struct") ? "." : "=", NULL);
+
+        offer(partial, key, member_text(entry.value, "description"));
+    }
+}
+
+/* The last of KEY=VALUE,... */
+static void offer_pair(const struct partial *partial, json_object *record)
+{
+    const char *equals = strchr(partial->piece, '=');
+    const char *dot = strrchr(partial->piece, '.');
+    const char *end = equals ? equals : dot;
+    g_autofree char *path = end ? g_strndup(partial->piece, end - partial->piece) : NULL;
+    g_autofree char *lead = path ? g_strconcat(path, ".", NULL) : g_strdup("");
+    json_object *field = path ? assign_field(record, path) : record;
+    struct partial value = from(partial, equals ? equals + 1 : NULL);
+
+    if (equals)
+        offer_values(&value, field);
+    else
+        offer_keys(partial, field, lead);
+}
+
+static void offer_single(const struct partial *partial, json_object *field)
+{
+    EACH_ITEM (choice, field_choices(field))
+        offer(partial, json_object_get_string(choice.value), NULL);
+    if (field_is(field, "bool")) {
+        offer(partial, "true", NULL);
+        offer(partial, "false", NULL);
+    } else if (field_is(field, "struct")) {
+        offer_pair(partial, field);
+    } else if (field_is(field, "ref")) {
+        offer_objects(partial, member_text(field, "x-kind"));
+    } else if (field_is(field, "device")) {
+        offer_listed(partial, "device.list", "pci_address");
+    } else if (field_is(field, "fd") || member_is(field, "x-complete", "file")) {
+        offer_files(partial);
+    } else if (member_is(field, "x-complete", "set")) {
+        offer_listed(partial, "config.list", "state");
+    } else if (member_is(field, "x-complete", "method")) {
+        offer_section(partial, SCHEMA_METHODS, "summary");
+    } else if (member_is(field, "x-complete", "event")) {
+        offer_section(partial, SCHEMA_EVENTS, "description");
+    }
+}
+
+void offer_values(const struct partial *partial, json_object *field)
+{
+    const char *comma = strrchr(partial->piece, ',');
+    bool has_pieces =
+        field_is(field, "list") || field_is(field, "flags") || field_is(field, "struct");
+    struct partial last = from(partial, comma && has_pieces ? comma + 1 : partial->piece);
+    struct partial file = from(partial, partial->piece + 1);
+
+    if (*partial->piece == '@')
+        offer_files(&file);
+    else
+        offer_single(&last, field_item(field));
+}

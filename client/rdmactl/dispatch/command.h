@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What can be typed after "rdmactl". A command is a file in commands/; a method needs no code, but
+ * may have a file in methods/ that gives it extra options or its own output. Each has a line in
+ * registry.c. Functions return an exit status.
+ */
+#pragma once
+
+#include "client/rdmactl/arguments/args.h"
+
+/* Lets JSON be written without escapes. Keep clang-format off it: it splits long strings. */
+#define JSON_TEXT(...) #__VA_ARGS__
+
+struct command {
+    const char *name;
+    const char *summary;
+    /* The JSON of a record, as in the protocol's schema. A switch may have "x-short". */
+    const char *options;
+    const char *positional[2];
+    int (*run)(struct session *session, json_object *options);
+    /* Adds to the record what cannot be written out in `options`. May be NULL. */
+    void (*add_options)(json_object *record);
+};
+
+/* Each member but the name is optional. */
+struct method_view {
+    const char *method;
+    /* The JSON properties of options that are rdmactl's own. They reach the hooks as extras. */
+    const char *options;
+    /* May change params before they are checked and sent. */
+    int (*prepare)(struct session *session, json_object *params, json_object *extras);
+    /* Its "data" comes as typed if that is @FILE, and `run` reads the file. */
+    bool streams_data;
+    /* Makes the calls and prints the result, in place of one call and the hooks below. */
+    int (*run)(struct session *session, const char *method, json_object *params,
+               json_object *extras);
+    /* Runs between a successful call and the printing of its result. */
+    void (*conclude)(struct session *session);
+    /* Prints the result, unless --json was given. */
+    int (*render)(json_object *result, json_object *extras);
+};
+
+/* All end with NULL. */
+extern const struct command *const commands[];
+extern const struct command *const verb_commands[]; /* verbs that are no method: "region load" */
+extern const struct method_view *const method_views[];
+
+/* NULL if there is none. */
+const struct command *command_find(const char *name);
+
+/* The same among a group's verbs. */
+const struct command *command_find_verb(const char *group, const char *verb);
+
+/* A group's verbs, both methods and commands, in order. The caller frees the array. */
+GPtrArray *group_verbs(const char *group);
+const char *verb_summary(const char *group, const char *verb);
+
+/* The caller owns the record of these. A method's is named as in the protocol. */
+struct syntax command_syntax(const struct command *command);
+struct syntax method_syntax(json_object *method);
+
+/* words start after the command's name, or after the group's. */
+int command_run(struct session *session, const struct command *command, char **words);
+int method_run(struct session *session, const char *group, char **words);
+
+/* Makes what a call of method creates outlive rdmactl, unless params say otherwise. */
+void method_default_persist(const char *method, json_object *params);

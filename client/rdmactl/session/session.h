@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One run of rdmactl: its global options and its connection. Functions that return int give an
+ * exit status, and have already told the user why if it is not EXIT_OK.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/rdmactl/base/jsonutil.h"
+#include "client/rdmactl/base/term.h"
+#include "client/rdmad.h"
+
+struct session {
+    const char *socket;
+    bool has_socket;    /* from --socket; if not, another host uses its own default */
+    const char *vfio;   /* the address from --vfio, interned, or NULL */
+    const char *host;   /* from -H, or NULL */
+    pid_t ssh;          /* the process that leads there, or 0 */
+    bool is_unattended; /* ssh must not ask for a password */
+    bool json;
+    bool has_cascade_option; /* the command that was typed takes --cascade */
+    int timeout_ms;
+    bool has_timeout;       /* it was chosen, even if it equals the default */
+    struct rdmad *client;   /* NULL until the first call */
+    int fds[RDMAD_MAX_FDS]; /* go with the next call */
+    size_t n_fds;
+    const struct rd_document *source; /* the file that the parameters are from, or NULL */
+};
+
+int session_connect(struct session *session);
+void session_close(struct session *session);
+
+/* Waits for as long as it takes to connect again, and renews the subscription. */
+void session_reconnect(struct session *session);
+
+/* Connects if need be. Borrows params. The caller owns *result. Either may be NULL. */
+int session_call(struct session *session, const char *method, json_object *params,
+                 json_object **result);
+
+/* The same for a result with descriptors. The caller frees *reply, which is NULL on failure. */
+int session_call_for_reply(struct session *session, const char *method, json_object *params,
+                           struct rdmad_reply **reply);
+
+/*
+ * Calls a list method, and joins its pages into one result. Starts from the cursor in params, if
+ * any, and stops at its limit.
+ */
+int session_list(struct session *session, const char *method, json_object *params,
+                 json_object **result);
+
+/* Refuses with EINVAL as the daemon would, for what only rdmactl can see over several calls. */
+int session_refuse_params(const struct session *session, const char *message);
+
+/* The parameter that takes a page's "next". */
+const char *session_cursor_name(const char *method);

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: MIT */
+/* The numbers of objects and events. */
+#include "daemon/base/ids.h"
+
+#include "daemon/base/job.h"
+#include "daemon/base/log.h"
+#include "daemon/base/store.h"
+#include "protocol/decode.h"
+#include "protocol/encode.h"
+
+#include <json.h>
+#include <pthread.h>
+
+#define RECORD "counters"
+#define FORMAT_VERSION 1
+
+/* Numbers reserved at a time: what a crash skips, at most. */
+#define BLOCK 65536
+
+#define CEILINGS(X) \
+    X(COUNT, objects, "No object had a higher number", .required = true) \
+    X(COUNT, events, "No event had a higher number", .required = true)
+RD_PARAMS(ceilings, CEILINGS);
+
+static _Atomic uint64_t last[RD_ID_SERIES_COUNT], ceiling[RD_ID_SERIES_COUNT];
+static bool is_stored, is_reserving;
+
+static void store_ceilings(uint64_t headroom)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct rd_error error = {0};
+
+    pthread_mutex_lock(&lock);
+
+    struct ceilings next = {.objects = last[RD_OBJECT_NUMBERS] + headroom,
+                            .events = last[RD_EVENT_NUMBERS] + headroom};
+
+    rd_encode(&(struct rd_encoder){.out = text}, ceilings_record(), &next);
+    /* Serving on is worth more than the promise, so a failure only postpones the next try. */
+    if (rd_store_write(RECORD, FORMAT_VERSION, text->str, &error) < 0)
+        rd_log(LOG_ERR, "%s After a restart, ids and event numbers may be used again.",
+               error.message);
+    ceiling[RD_OBJECT_NUMBERS] = next.objects;
+    ceiling[RD_EVENT_NUMBERS] = next.events;
+    pthread_mutex_unlock(&lock);
+    rd_error_clear(&error);
+}
+
+static void reserve(struct rd_job *job G_GNUC_UNUSED)
+{
+    store_ceilings(BLOCK);
+}
+
+static void on_reserved(struct rd_job *job G_GNUC_UNUSED)
+{
+    is_reserving = false;
+}
+
+static void keep_ahead(enum rd_id_series series)
+{
+    static struct rd_job job;
+
+    if (!is_stored || last[series] + BLOCK / 2 <= ceiling[series])
+        return;
+    /* Only if the disk took longer than half a block of numbers does the loop wait for it. */
+    if (last[series] > ceiling[series])
+        return store_ceilings(BLOCK);
+    if (is_reserving)
+        return;
+    is_reserving = true;
+    job = (struct rd_job){.run = reserve, .done = on_reserved};
+    rd_job_start(&job);
+}
+
+uint64_t rd_id_next(enum rd_id_series series)
+{
+    uint64_t number = ++last[series];
+
+    keep_ahead(series);
+    return number;
+}
+
+uint64_t rd_id_last(enum rd_id_series series)
+{
+    return last[series];
+}
+
+void rd_id_pass(enum rd_id_series series, uint64_t number)
+{
+    if (number > last[series])
+        last[series] = number;
+    keep_ahead(series);
+}
+
+static int read_ceilings(struct ceilings *ceilings, struct rd_error *error)
+{
+    struct json_object *body;
+    int r = rd_store_read(RECORD, FORMAT_VERSION, &body, error);
+
+    if (r == 0 &&
+        rd_decode(&(struct rd_decoder){.error = error}, ceilings_record(), body, ceilings) < 0)
+        r = rd_store_explain_damage(RECORD, error);
+    json_object_put(body);
+    return r == -ENOENT ? 0 : r;
+}
+
+void rd_ids_load(void)
+{
+    struct ceilings ceilings = {0};
+    struct rd_error error = {0};
+
+    if (read_ceilings(&ceilings, &error) < 0) {
+        rd_log(LOG_ERR, "%s Ids and event numbers continue from the clock instead.", error.message);
+        /* No run hands out more than one number a microsecond. */
+        ceilings.objects = ceilings.events = g_get_real_time();
+    } else {
+        is_stored = rd_store_is_open();
+    }
+    rd_error_clear(&error);
+    last[RD_OBJECT_NUMBERS] = ceilings.objects;
+    last[RD_EVENT_NUMBERS] = ceilings.events;
+    if (is_stored)
+        store_ceilings(BLOCK);
+}
+
+void rd_ids_close(void)
+{
+    if (is_stored)
+        store_ceilings(0);
+}

@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: MIT */
+/* Worker threads, and the hand-over of jobs to them and back. */
+#include "daemon/base/job.h"
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/privilege.h"
+#include "daemon/base/settings.h"
+#include "daemon/base/user.h"
+
+#include <malloc.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* Workers of one crew that wait for the next job; any more end. */
+#define SPARE_WORKERS 4
+#define RETRY_MS 50
+#define POSTPONE_MS 1
+
+/* A busy daemon has hundreds of workers, and by default each takes 8 MiB of address space. */
+#define STACK_BYTES (512 * RD_KIB)
+
+/* Likewise 64 MiB for each of malloc's arenas, of which it would make eight for each core. */
+#define MAX_ARENAS 4
+
+/* Left to itself, malloc learns to keep blocks of up to 32 MiB, and seldom gives them back. */
+#define MAPPED_BLOCK_BYTES RD_MIB
+#define KEPT_FREE_BYTES (4 * RD_MIB)
+
+struct note {
+    void (*function)(void *data);
+    void *data;
+};
+
+struct pool {
+    GQueue waiting;
+    size_t idle_workers;
+    pthread_cond_t work_arrived;
+};
+
+/* `lock` guards the crews and the two queues. A worker never changes crews: see privilege.h. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct pool plain = {.work_arrived = PTHREAD_COND_INITIALIZER};
+static struct pool privileged = {.work_arrived = PTHREAD_COND_INITIALIZER};
+static GQueue finished, notes;
+
+static pthread_attr_t worker_attributes;
+static int wake_fd = -1;
+static struct event *retry_timer;
+static size_t under_way;
+
+static bool is_postponing;
+static GQueue postponed;
+static struct event *postponed_timer;
+
+static void run(struct rd_job *job)
+{
+    if (job->privileged)
+        rd_privilege_raise();
+    job->run(job);
+    if (job->privileged)
+        rd_privilege_lower();
+}
+
+/* Whoever starts a worker counts it as idle. */
+static void *work(void *data)
+{
+    struct pool *pool = data;
+    bool stays = true;
+
+    while (stays) {
+        pthread_mutex_lock(&lock);
+        while (g_queue_is_empty(&pool->waiting))
+            pthread_cond_wait(&pool->work_arrived, &lock);
+        GList *link = g_queue_pop_head_link(&pool->waiting);
+        pool->idle_workers--;
+        pthread_mutex_unlock(&lock);
+
+        run(link->data);
+
+        pthread_mutex_lock(&lock);
+        g_queue_push_tail_link(&finished, link);
+        stays = pool->idle_workers < SPARE_WORKERS + pool->waiting.length;
+        pool->idle_workers += stays;
+        pthread_mutex_unlock(&lock);
+        eventfd_write(wake_fd, 1);
+    }
+    return NULL;
+}
+
+static void spawn_for(struct pool *pool)
+{
+    pthread_t thread;
+    int r = 0;
+
+    pthread_mutex_lock(&lock);
+    while (r == 0 && pool->idle_workers < pool->waiting.length) {
+        r = pthread_create(&thread, &worker_attributes, work, pool);
+        pool->idle_workers += r == 0;
+    }
+    pthread_mutex_unlock(&lock);
+    if (r != 0) {
+        rd_log(LOG_DEBUG, "A job waits for a thread: %s.", g_strerror(r));
+        rd_timer_start(retry_timer, RETRY_MS);
+    }
+}
+
+static void on_retry(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    spawn_for(&plain);
+    spawn_for(&privileged);
+}
+
+static void end_job(struct rd_job *job)
+{
+    under_way--;
+    job->done(job);
+}
+
+static void end_in_slice(struct rd_work *work)
+{
+    end_job(RD_CONTAINER(work, struct rd_job, ending));
+}
+
+static void hand_over(struct rd_job *job);
+
+static void on_job_ran(struct rd_job *job)
+{
+    g_clear_pointer(&job->timer, event_free);
+    if (!job->user)
+        return end_job(job);
+    if (job->is_computation) {
+        g_queue_pop_head(&job->user->computations);
+        if (job->user->computations.head)
+            hand_over(job->user->computations.head->data);
+    }
+    job->ending = (struct rd_work){.run = end_in_slice, .user = job->user};
+    rd_work_queue_first(&job->ending);
+}
+
+static void on_wake_fd(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    eventfd_t rings;
+
+    eventfd_read(fd, &rings);
+    pthread_mutex_lock(&lock);
+    GQueue jobs = finished, posted = notes;
+    g_queue_init(&finished);
+    g_queue_init(&notes);
+    pthread_mutex_unlock(&lock);
+
+    for (struct note *note; (note = g_queue_pop_head(&posted)); g_free(note))
+        note->function(note->data);
+    for (GList *link; (link = g_queue_pop_head_link(&jobs));)
+        on_job_ran(link->data);
+}
+
+static int64_t now_ms(void)
+{
+    return g_get_monotonic_time() / 1000;
+}
+
+static void on_deadline(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
+{
+    struct rd_job *job = data;
+    int64_t left = job->deadline - now_ms();
+
+    /* The worker may bring the deadline forward again, so never sleep past one time-out. */
+    if (left > 0)
+        rd_timer_start(job->timer, MIN(left, job->timeout_ms));
+    else
+        job->overdue(job);
+}
+
+void rd_job_renew(struct rd_job *job, uint64_t extra_ms)
+{
+    job->deadline = now_ms() + job->timeout_ms + (int64_t)extra_ms;
+}
+
+static void hand_over(struct rd_job *job)
+{
+    struct pool *pool = job->privileged ? &privileged : &plain;
+
+    pthread_mutex_lock(&lock);
+    g_queue_push_tail_link(&pool->waiting, &job->link);
+    bool short_handed = pool->idle_workers < pool->waiting.length;
+    pthread_mutex_unlock(&lock);
+
+    pthread_cond_signal(&pool->work_arrived);
+    if (short_handed)
+        spawn_for(pool);
+}
+
+static void on_moment_over(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    for (GList *link; (link = g_queue_pop_head_link(&postponed));)
+        hand_over(link->data);
+}
+
+void rd_jobs_postpone(bool on)
+{
+    is_postponing = on;
+}
+
+void rd_job_start(struct rd_job *job)
+{
+    if (job->overdue) {
+        job->timeout_ms = rd_settings()->job_timeout_ms;
+        rd_job_renew(job, 0);
+        job->timer = rd_event_new(-1, 0, on_deadline, job);
+        rd_timer_start(job->timer, job->timeout_ms);
+    }
+    job->link = (GList){.data = job};
+    under_way++;
+    if (!is_postponing)
+        return hand_over(job);
+    if (g_queue_is_empty(&postponed))
+        rd_timer_start(postponed_timer, POSTPONE_MS);
+    g_queue_push_tail_link(&postponed, &job->link);
+}
+
+void rd_job_compute(struct rd_job *job, bool is_large)
+{
+    if (!is_large) {
+        job->run(job);
+        return job->done(job);
+    }
+    if (job->user->is_exempt)
+        return rd_job_start(job);
+    job->is_computation = true;
+    job->link = (GList){.data = job};
+    under_way++;
+    g_queue_push_tail(&job->user->computations, job);
+    if (job->user->computations.length == 1)
+        hand_over(job);
+}
+
+void rd_job_post(void (*function)(void *data), void *data)
+{
+    struct note *note = g_new(struct note, 1);
+
+    *note = (struct note){function, data};
+    pthread_mutex_lock(&lock);
+    g_queue_push_tail(&notes, note);
+    pthread_mutex_unlock(&lock);
+    eventfd_write(wake_fd, 1);
+}
+
+size_t rd_jobs_under_way(void)
+{
+    return under_way;
+}
+
+int rd_jobs_start(void)
+{
+    mallopt(M_ARENA_MAX, MAX_ARENAS);
+    mallopt(M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+    pthread_attr_init(&worker_attributes);
+    pthread_attr_setdetachstate(&worker_attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&worker_attributes, STACK_BYTES);
+    wake_fd = eventfd(0, EFD_CLOEXEC);
+    if (wake_fd < 0 || !rd_watch_readable(wake_fd, on_wake_fd, NULL))
+        return rd_errno();
+    retry_timer = rd_event_new(-1, 0, on_retry, NULL);
+    postponed_timer = rd_event_new(-1, 0, on_moment_over, NULL);
+    return 0;
+}

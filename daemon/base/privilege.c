@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/* Capabilities and resource limits. */
+#include "daemon/base/privilege.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static struct __user_cap_data_struct granted[_LINUX_CAPABILITY_U32S_3];
+
+static long transfer(long call, struct __user_cap_data_struct *sets)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+
+    /* The bare system call, because it acts on this thread alone. */
+    return syscall(call, &header, sets);
+}
+
+static void set_effective(bool raised)
+{
+    struct __user_cap_data_struct sets[] = {granted[0], granted[1]};
+
+    if (!granted[0].permitted && !granted[1].permitted)
+        return;
+    for (size_t i = 0; i < G_N_ELEMENTS(sets); i++)
+        sets[i].effective = raised ? sets[i].permitted : 0;
+    if (transfer(SYS_capset, sets) < 0)
+        g_error("cannot change capabilities: %s", g_strerror(errno));
+}
+
+void rd_privilege_raise(void)
+{
+    set_effective(true);
+}
+
+void rd_privilege_lower(void)
+{
+    set_effective(false);
+}
+
+static void raise_to_hard_limit(int resource)
+{
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) < 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+}
+
+/*
+ * A secret can wait in a connection's input before anything knows it for one. With a limit of 1,
+ * unlike 0, the kernel does not pipe the dump to a handler either.
+ */
+static void forgo_core_dumps(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_CORE, &limit) < 0)
+        return;
+    limit.rlim_cur = MIN(limit.rlim_max, 1);
+    setrlimit(RLIMIT_CORE, &limit);
+}
+
+void rd_limits_raise(void)
+{
+    /* Users' registrations run without CAP_IPC_LOCK; their quota is what bounds them. */
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
+        raise_to_hard_limit(RLIMIT_MEMLOCK);
+    raise_to_hard_limit(RLIMIT_NOFILE);
+}
+
+void rd_privilege_start(void)
+{
+    forgo_core_dumps();
+    if (transfer(SYS_capget, granted) < 0)
+        g_error("cannot read capabilities: %s", g_strerror(errno));
+    set_effective(false);
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The turns that a transaction holds, and its waiting for one more.
+ *
+ * One that needs several busy contexts would starve if it let go of each while it waited for the
+ * next, so it keeps them. Two rules make that safe. Of two that both wait and hold, the younger
+ * lets go, so there is no deadlock. And it lets go after a while in any case, so that a stalled
+ * device does not hold up other contexts; next time it holds on for twice as long.
+ */
+#include "daemon/core/action.h"
+
+#include "daemon/base/loop.h"
+#include "daemon/core/teardown.h"
+#include "daemon/device/device.h"
+
+#define FIRST_HOLD_MS 100
+#define MAX_STEPS_WITH_SHARED_LOCK 1024
+
+int rd_plan_take_lock(struct rd_txn *txn, struct rd_context *context)
+{
+    int r = context->within ? rd_plan_take_lock(txn, context->within) : 0;
+
+    if (r != 0 || context->holder == txn)
+        return r;
+    if (rd_context_take(context, txn)) {
+        g_ptr_array_add(txn->locks, context);
+        return 0;
+    }
+    if (context->is_hung && !rd_txn_is_teardown(txn))
+        return rd_fail(&txn->error, ETIMEDOUT,
+                       "An earlier call still waits for its device, and holds up this context "
+                       "on %s.",
+                       context->device ? context->device->name : "several devices");
+    txn->blocked_on = rd_context_ref(context);
+    return RD_MUST_WAIT;
+}
+
+int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_context *context)
+{
+    txn->has_shared_lock = txn->order.step_count <= MAX_STEPS_WITH_SHARED_LOCK;
+    if (txn->has_shared_lock || txn->order.session->role == RD_ADMIN)
+        return rd_plan_take_lock(txn, context);
+    rd_fail(&txn->error, E2BIG,
+            "A transaction that queries a device or uses another user's object may have at most %d "
+            "steps, since others wait for it.",
+            MAX_STEPS_WITH_SHARED_LOCK);
+    return rd_error_hint(&txn->error, "Make this step a call of its own.");
+}
+
+static void mark_locks(struct rd_txn *txn, bool is_waiting)
+{
+    for (guint i = 0; i < txn->locks->len; i++)
+        ((struct rd_context *)txn->locks->pdata[i])->waiting_holder = is_waiting ? txn : NULL;
+}
+
+void rd_txn_give_up_locks(struct rd_txn *txn)
+{
+    mark_locks(txn, false);
+    g_clear_pointer(&txn->hold_timer, event_free);
+    for (guint i = 0; i < txn->locks->len; i++) {
+        struct rd_context *context = txn->locks->pdata[i];
+
+        rd_teardown_if_idle(context);
+        rd_context_give_up(context);
+    }
+    g_ptr_array_set_size(txn->locks, 0);
+}
+
+static void on_hold_over(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
+{
+    struct rd_txn *txn = data;
+
+    txn->hold_ms *= 2;
+    rd_txn_give_up_locks(txn);
+}
+
+static void on_wake(struct rd_waiter *waiter)
+{
+    struct rd_txn *txn = RD_CONTAINER(waiter, struct rd_txn, waiter);
+    struct rd_context *context = g_steal_pointer(&txn->blocked_on);
+
+    mark_locks(txn, false);
+    g_clear_pointer(&txn->hold_timer, event_free);
+    if (context->holder == txn)
+        g_ptr_array_add(txn->locks, context);
+    rd_context_unref(context);
+    rd_work_queue_first(&txn->work);
+}
+
+static void hold_while_waiting(struct rd_txn *txn)
+{
+    txn->hold_ms = MAX(txn->hold_ms, FIRST_HOLD_MS);
+    txn->hold_timer = rd_event_new(-1, 0, on_hold_over, txn);
+    rd_timer_start(txn->hold_timer, txn->hold_ms);
+    mark_locks(txn, true);
+}
+
+void rd_txn_wait_for_lock(struct rd_txn *txn)
+{
+    struct rd_context *context = txn->blocked_on;
+    struct rd_txn *other = context->waiting_holder;
+
+    txn->waiter = (struct rd_waiter){.wake = on_wake,
+                                     .holder = txn,
+                                     .user = txn->work.user,
+                                     .is_patient = rd_txn_is_teardown(txn)};
+    /* Taking the plan back may have needed several slices, and much can happen between them. */
+    if (rd_context_take(context, txn) || (context->is_hung && !txn->waiter.is_patient))
+        return on_wake(&txn->waiter);
+    rd_context_wait(context, &txn->waiter);
+    if (txn->locks->len == 0)
+        return;
+    hold_while_waiting(txn);
+    if (other)
+        rd_txn_give_up_locks(other->number < txn->number ? txn : other);
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* What has to be destroyed, in which order, and what may not be. */
+#pragma once
+
+#include "daemon/declared/difference.h"
+
+/* Once every entry has its change: adds the destroys, and fills `victims`. */
+int rd_find_to_destroy(struct rd_difference *difference, struct rd_error *error);
+
+/* A lost object is not destroyed but left to leftovers.h, since others may still hold on to it. */
+static inline bool rd_is_destroy_deferred(const struct rd_object *object)
+{
+    return rd_object_is_lost(object) && !object->kind->holds_data;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* The objects that the loss of a port or a device hits. */
+#include "daemon/device/affected.h"
+
+#include "daemon/core/kind.h"
+#include "protocol/value.h"
+
+/* A kind that is tied to one port shows it under the verbs' name. */
+static bool is_on_port(const struct rd_object *object, uint32_t port)
+{
+    const struct rd_field *field = rd_record_find(object->kind->state(), "port_num");
+
+    return field && rd_load_uint(rd_field_slot(field, object->shown_state), field->size) == port;
+}
+
+static bool is_affected(const struct rd_object *object, const struct rd_device *device,
+                        uint32_t port)
+{
+    if (object->kind->uses_device)
+        return object->kind->uses_device(object, device);
+    return object->context->device == device && (port == 0 || is_on_port(object, port));
+}
+
+GPtrArray *rd_affected_objects(const struct rd_device *device, uint32_t port)
+{
+    GPtrArray *hit = g_ptr_array_new();
+
+    for (GTreeNode *node = rd_objects_after(NULL, 0); node; node = g_tree_node_next(node)) {
+        struct rd_object *object = g_tree_node_value(node);
+
+        if (object->phase == RD_LIVE && is_affected(object, device, port))
+            g_ptr_array_add(hit, object);
+    }
+    return hit;
+}

@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-/* The objects that the loss of a port or a device hits. */
-#pragma once
-
-#include "daemon/device/device.h"
-
-/* rd_object, borrowed, oldest first; with port 0, all on the device. The caller unrefs it. */
-GPtrArray *rd_objects_hit(const struct rd_device *device, uint32_t port);

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+/* The daemon's own context on each device. */
+#include "daemon/device/own_context.h"
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/core/teardown.h"
+#include "daemon/device/events.h"
+#include "daemon/device/gid_changes.h"
+#include "daemon/vfio/vfio.h"
+#include "protocol/value.h"
+
+#include <string.h>
+
+#define FIRST_RETRY_MS 100
+#define MAX_RETRY_MS 30000
+
+struct own_context_task {
+    struct rd_task task;
+    struct rd_ports *ports;
+    size_t gid_events; /* how many of those waiting came before the read */
+    int outcome;
+};
+
+static void start_task(struct rd_device *device, const char *purpose, void (*run)(struct rd_task *),
+                       void (*done)(struct rd_task *))
+{
+    struct own_context_task *task = g_new0(struct own_context_task, 1);
+
+    task->task = (struct rd_task){.purpose = purpose, .run = run, .done = done};
+    task->gid_events = device->gid_event_ports->len;
+    rd_task_start(&task->task, device->own_context);
+}
+
+static void free_task(struct rd_task *task)
+{
+    rd_ports_unref(((struct own_context_task *)task)->ports);
+    g_free(task);
+}
+
+static void close_device(struct rd_task *task)
+{
+    rd_device_close(task->context);
+}
+
+static void read_ports(struct rd_task *task)
+{
+    struct own_context_task *reading = (struct own_context_task *)task;
+
+    reading->outcome = rd_ports_read(task->context->device, task->context->verbs, &reading->ports);
+}
+
+/* What has taken its place is for the next scan to find, which would take this one away. */
+static bool is_replaced(const struct rd_device *device)
+{
+    return device->sysfs_node && device->sysfs_node != rd_sysfs_node(device->verbs);
+}
+
+static void open_device(struct rd_task *task)
+{
+    struct own_context_task *opening = (struct own_context_task *)task;
+    struct rd_context *context = task->context;
+    struct rd_device *device = context->device;
+
+    errno = 0;
+    context->verbs = device->vfio ? rd_vfio_open(device) : ibv_open_device(device->verbs);
+    opening->outcome =
+        context->verbs ? rd_device_info_read(device, context->verbs, &device->info) : rd_errno();
+    if (opening->outcome == 0)
+        read_ports(task);
+    if (is_replaced(device))
+        opening->outcome = -ENODEV;
+    if (opening->outcome < 0) {
+        rd_value_clear(rd_device_info_record(), &device->info);
+        close_device(task);
+    }
+}
+
+static void retry_later(struct rd_device *device, int r)
+{
+    uint64_t delay = (uint64_t)FIRST_RETRY_MS << MIN(device->failed_opens, 16);
+    g_autofree char *cause = g_strconcat(g_strerror(-r), device->vfio ? rd_vfio_hint(r) : "", NULL);
+
+    g_free(device->problem);
+    device->problem = g_strdup_printf("Opening it failed: %s.", cause);
+    rd_log(device->failed_opens++ ? LOG_DEBUG : LOG_WARNING,
+           "%s cannot be opened, and will be tried again: %s.", device->name, cause);
+    rd_timer_start(device->retry_timer, MIN(delay, MAX_RETRY_MS));
+}
+
+static void start_due_refresh(struct rd_device *device);
+
+static void bring_into_use(struct rd_device *device, struct rd_ports *ports)
+{
+    g_clear_pointer(&device->problem, g_free);
+    device->node_guid = rd_device_attr(device)->node_guid;
+    rd_device_set_ports(device, ports, false);
+    device->is_usable = true;
+    start_due_refresh(device);
+    rd_async_watch(device->own_context);
+    rd_event_emit(&(struct rd_event){.type = &rd_device_added_event, .device = device},
+                  "%s is ready.", device->name);
+}
+
+static void on_opened(struct rd_task *task)
+{
+    struct own_context_task *opening = (struct own_context_task *)task;
+    struct rd_device *device = task->context->device;
+
+    if (!device->is_retired && opening->outcome < 0)
+        retry_later(device, opening->outcome);
+    else if (!device->is_retired)
+        bring_into_use(device, g_steal_pointer(&opening->ports));
+    free_task(task);
+}
+
+static void try_to_open(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
+{
+    struct rd_device *device = data;
+
+    if (is_replaced(device))
+        return retry_later(device, -ENODEV);
+    start_task(device, "opening it", open_device, on_opened);
+}
+
+void rd_own_context_start(struct rd_device *device)
+{
+    device->own_context = rd_context_new(device);
+    device->retry_timer = rd_event_new(-1, 0, try_to_open, device);
+    /* One that has just failed is probably on its way out. */
+    rd_timer_start(device->retry_timer, device->problem ? FIRST_RETRY_MS : 0);
+}
+
+void rd_own_context_retire(struct rd_device *device)
+{
+    device->is_usable = false;
+    device->is_retired = true;
+    g_clear_pointer(&device->retry_timer, event_free);
+    for (GList *link = device->contexts.head; link; link = link->next)
+        rd_teardown_lost(link->data);
+    rd_async_unwatch(device->own_context);
+    start_task(device, "closing it", close_device, free_task);
+    g_clear_pointer(&device->own_context, rd_context_unref);
+}
+
+static void on_refreshed(struct rd_task *task)
+{
+    struct own_context_task *reading = (struct own_context_task *)task;
+    struct rd_device *device = task->context->device;
+
+    device->is_refreshing = false;
+    if (device->is_usable) {
+        g_autoptr(rd_ports) before = rd_ports_ref(device->ports);
+
+        /* After a failed read they stay stale, so that whoever needs them asks the device. */
+        rd_device_set_ports(device, g_steal_pointer(&reading->ports),
+                            device->refreshes_due > 0 || reading->outcome < 0);
+        rd_gid_changes_report(device, before, reading->gid_events);
+        start_due_refresh(device);
+    }
+    free_task(task);
+}
+
+static void start_due_refresh(struct rd_device *device)
+{
+    if (!device->is_usable || device->refreshes_due == 0)
+        return;
+    rd_device_set_ports(device, NULL, true);
+    if (device->is_refreshing)
+        return;
+    device->refreshes_due--;
+    device->is_refreshing = true;
+    start_task(device, "reading its ports", read_ports, on_refreshed);
+}
+
+void rd_own_context_refresh(struct rd_device *device)
+{
+    if (!device->is_usable)
+        return;
+    device->refreshes_due = MAX(device->refreshes_due, 1);
+    start_due_refresh(device);
+}
+
+/*
+ * The kernel announces a link's change while it holds the RTNL lock, before it has told the RDMA
+ * driver. rxe answers a query from its own copy of the port, and only then waits for that lock, to
+ * learn the speed. So the first read may give the old MTU, but ends after the change is complete.
+ */
+void rd_own_context_note_link_change(struct rd_device *device)
+{
+    device->refreshes_due = 2;
+    start_due_refresh(device);
+}
+
+void rd_own_context_note_port(struct rd_device *device, const struct rd_port *port)
+{
+    if (!device->is_usable)
+        return;
+
+    const struct ibv_port_attr *known = &device->ports->ports.items[port->port - 1].attr;
+
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both began zeroed */
+    if (memcmp(known, &port->attr, sizeof(*known)) != 0)
+        rd_own_context_refresh(device);
+}
+
+void rd_own_context_note_state(struct rd_device *device, uint32_t port, enum ibv_port_state state)
+{
+    struct rd_ports *ports = rd_ports_copy(device->ports);
+
+    RD_EACH (entry, ports->ports) {
+        if (entry->port == port)
+            entry->attr.state = state;
+    }
+    rd_device_set_ports(device, ports, true);
+}
+
+void rd_own_context_note_gid_change(struct rd_device *device, uint32_t port)
+{
+    g_array_append_val(device->gid_event_ports, port);
+    rd_own_context_refresh(device);
+}

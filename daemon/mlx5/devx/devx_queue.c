@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: MIT */
+/* devx.query and devx.modify: raw firmware commands on the queues that the verbs have made. */
+#include "common/prm/qp.h"
+#include "daemon/mlx5/exchange.h"
+#include "daemon/verbs/qp.h"
+
+#include <string.h>
+
+#define COMMAND(X) \
+    X(REF(any), id, "Id or name of a qp, cq, srq, wq or rwq_ind_table", .required = true) \
+    RD_RAW_COMMAND(X, .required = true)
+RD_PARAMS(queue_command, COMMAND);
+
+#define REPLY(X) X(BYTES, out, "The output mailbox")
+RD_RESULT(queue_reply, REPLY);
+
+typedef int (*sender)(void *queue, rd_exchange *exchange, bool modifies);
+
+static int send_to_qp(void *qp, rd_exchange *exchange, bool modifies)
+{
+    return (modifies ? mlx5dv_devx_qp_modify : mlx5dv_devx_qp_query)(qp, RD_MAILBOXES(exchange));
+}
+
+static int send_to_cq(void *cq, rd_exchange *exchange, bool modifies)
+{
+    return (modifies ? mlx5dv_devx_cq_modify : mlx5dv_devx_cq_query)(cq, RD_MAILBOXES(exchange));
+}
+
+static int send_to_srq(void *srq, rd_exchange *exchange, bool modifies)
+{
+    return (modifies ? mlx5dv_devx_srq_modify : mlx5dv_devx_srq_query)(srq, RD_MAILBOXES(exchange));
+}
+
+static int send_to_wq(void *wq, rd_exchange *exchange, bool modifies)
+{
+    return (modifies ? mlx5dv_devx_wq_modify : mlx5dv_devx_wq_query)(wq, RD_MAILBOXES(exchange));
+}
+
+static int send_to_table(void *table, rd_exchange *exchange, bool modifies)
+{
+    return (modifies ? mlx5dv_devx_ind_tbl_modify
+                     : mlx5dv_devx_ind_tbl_query)(table, RD_MAILBOXES(exchange));
+}
+
+static sender sender_of(const struct rd_object *object)
+{
+    static const struct {
+        const char *kind;
+        sender send;
+    } senders[] = {
+        {"qp", send_to_qp},
+        {"cq", send_to_cq},
+        {"srq", send_to_srq},
+        {"wq", send_to_wq},
+        {"rwq_ind_table", send_to_table},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(senders); i++) {
+        if (strcmp(senders[i].kind, object->kind->name) == 0)
+            return senders[i].send;
+    }
+    return NULL;
+}
+
+static int check(struct rd_call *call)
+{
+    call->reply_bytes += 2 * ((const struct queue_command *)call->params)->outlen;
+    if (sender_of(call->object))
+        return rd_need_devx(call, "DevX");
+    return rd_fail_param(call->error, "id",
+                         "\"id\" must be a qp, cq, srq, wq or rwq_ind_table, and not %s.",
+                         call->object->id);
+}
+
+/* The library would not rewind its rings, and would post where the device no longer reads. */
+static int check_modify(struct rd_call *call)
+{
+    const struct queue_command *p = call->params;
+
+    if (prm_get(p->in.data, PRM_IN_OPCODE) == PRM_OP_2RST_QP)
+        return rd_fail_param(call->error, "in", "Only qp.modify can take a QP to reset.");
+    return check(call);
+}
+
+static int send_command(struct rd_call *call, bool modifies)
+{
+    const struct queue_command *p = call->params;
+    g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
+    int r = rd_need_devx(call, "DevX");
+
+    if (r == 0)
+        r = rd_exchange_status(call, &exchange, sender_of(p->id)(p->id->hw, &exchange, modifies));
+    rd_exchange_take_output(&exchange, &((struct queue_reply *)call->result)->out);
+    return r;
+}
+
+static int query(struct rd_call *call)
+{
+    return send_command(call, false);
+}
+
+static int modify(struct rd_call *call)
+{
+    int r = send_command(call, true);
+
+    /* Asking also tells the kernel and the library of a transition. The command stands anyway. */
+    if (r == 0 && sender_of(call->object) == send_to_qp)
+        rd_qp_refresh_state(call->object);
+    return r;
+}
+
+static const struct rd_method methods[] = {
+    {"devx.query", "Ask the firmware about a queue that the verbs have made", queue_command_record,
+     queue_reply_record, .role = RD_ADMIN, .effect = RD_READS, .check = check, .run = query},
+    {"devx.modify", "Send the firmware a command that changes such a queue", queue_command_record,
+     queue_reply_record, .role = RD_ADMIN, .effect = RD_CHANGES_TARGET, .check = check_modify,
+     .run = modify},
+    {0},
+};
+
+RD_MODULE(devx_queue, .methods = methods);

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+/* Creating a CQ with mlx5 attributes. */
+#include "daemon/mlx5/queues/mlx5_cq.h"
+
+#include "daemon/mlx5/support.h"
+
+#include <malloc.h>
+
+#define SMALL_CQE 64
+#define LARGE_CQE 128
+
+const struct rd_name rd_cqe_compression_formats[] = {
+    {"hash", MLX5DV_CQE_RES_FORMAT_HASH},
+    {"csum", MLX5DV_CQE_RES_FORMAT_CSUM},
+    {"csum_stridx", MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX},
+    {0},
+};
+
+const struct rd_name rd_mlx5_cq_flags[] = {{"cqe_pad", MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD}, {0}};
+
+bool rd_mlx5_cq_is_wanted(const struct rd_mlx5_cq *wanted)
+{
+    return wanted->has_cqe_size || wanted->has_cqe_comp_res_format || wanted->mlx5_flags;
+}
+
+static bool is_padded(const struct rd_mlx5_cq *wanted)
+{
+    return wanted->mlx5_flags & MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD;
+}
+
+int rd_mlx5_cq_check(struct rd_call *call, const struct rd_mlx5_cq *wanted)
+{
+    if (wanted->has_cqe_size && wanted->cqe_size != SMALL_CQE && wanted->cqe_size != LARGE_CQE)
+        return rd_fail_param(call->error, "cqe_size", "\"cqe_size\" must be 64 or 128.");
+    if (is_padded(wanted) && wanted->cqe_size != LARGE_CQE)
+        return rd_fail_param(call->error, "cqe_size", "cqe_pad needs a \"cqe_size\" of 128.");
+    return rd_mlx5_cq_is_wanted(wanted) ? rd_need_mlx5(call, "mlx5 CQ attributes") : 0;
+}
+
+/* The library gives a bare EINVAL for what the device lacks. */
+static int check_capabilities(struct rd_call *call, const struct rd_mlx5_cq *wanted)
+{
+    struct mlx5dv_context device = {.comp_mask = MLX5DV_CONTEXT_MASK_CQE_COMPRESION};
+    int r = rd_status(mlx5dv_query_device(call->verbs, &device));
+    uint32_t formats = device.cqe_comp_caps.max_num ? device.cqe_comp_caps.supported_format : 0;
+
+    if (r < 0)
+        return r;
+    if (wanted->cqe_comp_res_format & ~formats)
+        return rd_unsupported(call, formats ? "CQE compression in this format" : "CQE compression");
+    if (is_padded(wanted) && !(device.flags & MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD))
+        return rd_unsupported(call, "CQE padding");
+    return 0;
+}
+
+int rd_mlx5_cq_create(struct rd_call *call, struct ibv_cq_init_attr_ex *attr,
+                      const struct rd_mlx5_cq *wanted)
+{
+    struct rd_cq *own = call->object->extra;
+    struct mlx5dv_cq_init_attr mlx5 = {
+        .comp_mask =
+            MLX5DV_CQ_INIT_ATTR_MASK_FLAGS |
+            (wanted->has_cqe_size ? MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE : 0) |
+            (wanted->has_cqe_comp_res_format ? MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE : 0),
+        .cqe_comp_res_format = wanted->cqe_comp_res_format,
+        .flags = wanted->mlx5_flags,
+        .cqe_size = wanted->cqe_size,
+    };
+    int r = check_capabilities(call, wanted);
+
+    if (r < 0)
+        return r;
+    own->is_compressed = wanted->has_cqe_comp_res_format;
+    own->extended = mlx5dv_create_cq(call->verbs, attr, &mlx5);
+    return rd_name_feature(call, rd_created(call, ibv_cq_ex_to_cq(own->extended)),
+                           "CQs with these attributes");
+}
+
+int rd_mlx5_cq_describe(const struct rd_object *object, struct mlx5dv_cq *cq)
+{
+    /*
+     * Asking marks a CQ, for good, as one that its owner polls by hand. libmlx5 then leaves the
+     * completions of destroyed QPs in it, and ibv_poll_cq() fails on them or charges them to
+     * another queue. So a copy takes the mark: an ibv_cq heads the provider's one allocation.
+     */
+    g_autofree struct ibv_cq *copy = g_memdup2(object->hw, malloc_usable_size(object->hw));
+
+    *cq = (struct mlx5dv_cq){0};
+    return rd_status(mlx5dv_init_obj(&(struct mlx5dv_obj){.cq = {copy, cq}}, MLX5DV_OBJ_CQ));
+}

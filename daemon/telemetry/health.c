@@ -1,0 +1,389 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Turning events and samples into each port's history.
+ *
+ * Events give exact times, but quick flaps lose them. Counters miss nothing, but have no times, and
+ * may be read just before or just after the event that they count. So each counter is a witness
+ * that owes us the downs we already have, and only what it counts beyond them is added.
+ */
+#include "daemon/telemetry/health.h"
+
+#include "daemon/base/settings.h"
+#include "daemon/device/affected.h"
+#include "protocol/format.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define VICTIMS_KEPT 16
+
+/* How far apart an event and its count may be. The kernel holds carrier changes up to a second. */
+#define LAG_US (3 * (int64_t)G_USEC_PER_SEC)
+
+/* A counter that leaps further is faulty; this keeps the sums exact in JSON. */
+#define MAX_MISSED_AT_ONCE UINT16_MAX
+
+#define FLAPPING(X) \
+    X(COUNT, count, "Its downs within the window") \
+    X(U32, window_seconds, "The window", .unit = "s")
+RD_RESULT(flapping, FLAPPING);
+
+#define DEGRADATION(X) \
+    X(RATE, rate_mbps, "Its rate now", .unit = "Mbit/s") \
+    X(U32, lanes, "Its width now") \
+    X(RATE, best_rate_mbps, "The highest rate that it has had", .unit = "Mbit/s") \
+    X(U32, best_lanes, "The greatest width that it has had")
+RD_RESULT(degradation, DEGRADATION);
+
+const struct rd_event_type rd_port_flapping_event = {
+    "port_flapping", "A port has gone down too often", LOG_WARNING, flapping_record};
+const struct rd_event_type rd_port_degraded_event = {
+    "port_degraded", "A link is slower or narrower than it has been", LOG_WARNING,
+    degradation_record};
+
+uint64_t rd_health_recent_downs(const struct rd_history *history)
+{
+    int64_t window = (int64_t)rd_settings()->health.flap_window_seconds * G_USEC_PER_SEC;
+    int64_t now = g_get_real_time();
+    uint64_t count = 0;
+
+    RD_EACH (down, history->past.downs) {
+        /* Downs that were counted over a long absence may lie far apart. */
+        bool is_vague = down->has_after && (int64_t)(down->time - down->after) > window;
+
+        if (now - (int64_t)down->time <= window && !is_vague)
+            count += down->count;
+    }
+    return count;
+}
+
+bool rd_health_is_up(const struct rd_history *history)
+{
+    return history->device && history->past.is_up;
+}
+
+bool rd_health_is_flapping(const struct rd_history *history)
+{
+    return rd_health_recent_downs(history) >= rd_settings()->health.flap_count;
+}
+
+bool rd_health_is_degraded(const struct rd_history *history)
+{
+    const struct rd_port_past *past = &history->past;
+
+    return rd_health_is_up(history) &&
+           (past->rate_mbps < past->best_rate_mbps || past->lanes < past->best_lanes);
+}
+
+bool rd_health_is_of_device(const struct rd_history *history, const char *device)
+{
+    const struct rd_port_past *past = &history->past;
+    uint64_t guid;
+
+    if (history->device)
+        return history->device == rd_device_find(device, NULL);
+    return g_str_equal(past->name, device) || g_strcmp0(past->pci_address, device) == 0 ||
+           (rd_parse_guid(device, &guid) && guid == past->node_guid);
+}
+
+static bool is_named_by(const struct rd_history *history, const struct rd_expected_port *expected)
+{
+    return history->past.port == expected->port &&
+           rd_health_is_of_device(history, expected->device);
+}
+
+bool rd_health_is_expected_up(const struct rd_history *history)
+{
+    RD_EACH (expected, rd_settings()->health.expected_up) {
+        if (is_named_by(history, expected))
+            return true;
+    }
+    return history->past.was_up;
+}
+
+static gboolean is_match(const void *history, const void *expected)
+{
+    return is_named_by(history, expected);
+}
+
+GPtrArray *rd_health_ports(void)
+{
+    const GPtrArray *histories = rd_histories();
+    GPtrArray *ports = g_ptr_array_new_with_free_func(g_free);
+
+    for (guint i = 0; i < histories->len; i++)
+        g_ptr_array_add(ports, g_memdup2(histories->pdata[i], sizeof(struct rd_history)));
+    RD_EACH (expected, rd_settings()->health.expected_up) {
+        struct rd_history blank = {.past = {.name = expected->device, .port = expected->port}};
+
+        if (!g_ptr_array_find_with_equal_func(ports, expected, is_match, NULL))
+            g_ptr_array_add(ports, g_memdup2(&blank, sizeof(blank)));
+    }
+    return ports;
+}
+
+/* The event comes once for each spell of flapping. */
+static void check_flapping(struct rd_history *history, bool was_flapping)
+{
+    const struct rd_device *device = history->device;
+    uint32_t port = history->past.port;
+    struct flapping details = {.count = rd_health_recent_downs(history),
+                               .window_seconds = rd_settings()->health.flap_window_seconds};
+
+    if (!rd_health_is_flapping(history))
+        return;
+    RD_SET(&history->past, last_flapping, g_get_real_time());
+    if (was_flapping)
+        return;
+
+    g_autoptr(GPtrArray) hit = rd_affected_objects(device, port);
+
+    rd_event_emit(
+        &(struct rd_event){&rd_port_flapping_event, device, port, .hit = hit, .details = &details},
+        "Port %u of %s is flapping: it has gone down %" PRIu64 " times within %u s.", port,
+        device->name, details.count, details.window_seconds);
+}
+
+static void remember_victims(const struct rd_history *history, struct rd_down *down)
+{
+    g_autoptr(GPtrArray) hit = rd_affected_objects(
+        history->device, down->source == RD_DOWN_WITH_DEVICE ? 0 : history->past.port);
+
+    down->victim_count = hit->len;
+    down->has_victims = true;
+    RD_LIST_ALLOCATE(down->victims, MIN(hit->len, VICTIMS_KEPT));
+    RD_EACH (victim, down->victims) {
+        const struct rd_object *object = hit->pdata[victim - down->victims.items];
+
+        victim->id = g_strdup(object->id);
+        victim->uid = object->owner->uid;
+        RD_SET(victim, capped, object->owner->is_capped);
+    }
+}
+
+static struct rd_down *add_down(struct rd_history *history, enum rd_down_source source,
+                                uint64_t count)
+{
+    struct rd_down *down = rd_history_add_down(history);
+
+    RD_SET(down, time, g_get_real_time());
+    RD_SET(down, count, count);
+    RD_SET(down, source, source);
+    if (source == RD_DOWN_BY_POLL || source == RD_DOWN_BY_COUNTER)
+        RD_SET(down, after, MIN(history->past.last_seen, down->time));
+    remember_victims(history, down);
+    return down;
+}
+
+static void count_downs(struct rd_history *history, uint64_t count)
+{
+    history->past.down_count += count;
+    history->past.link_downed.owed += count;
+    history->past.carrier_down_count.owed += count;
+    history->last_down = g_get_monotonic_time();
+}
+
+/*
+ * Takes back a down that a counter has just told of, as the one seen now is probably the same. If
+ * it is not, the counter will be ahead again at the next sample.
+ */
+static bool take_back_counted_down(struct rd_history *history)
+{
+    RD_EACH (down, history->past.downs) {
+        if (down->source != RD_DOWN_BY_COUNTER || g_get_real_time() - (int64_t)down->time > LAG_US)
+            continue;
+        if (--down->count == 0)
+            rd_history_remove_down(history, down);
+        return true;
+    }
+    return false;
+}
+
+static void go_down(struct rd_history *history, enum rd_down_source source)
+{
+    bool was_flapping = rd_health_is_flapping(history);
+
+    if (source == RD_DOWN_WITH_DEVICE || !take_back_counted_down(history))
+        count_downs(history, 1);
+
+    struct rd_down *down = add_down(history, source, 1);
+
+    RD_SET(down, ongoing, true);
+    history->past.is_up = false;
+    check_flapping(history, was_flapping);
+}
+
+static void come_up(struct rd_history *history, bool is_time_known)
+{
+    RD_EACH (down, history->past.downs) {
+        if (down->ongoing && is_time_known)
+            RD_SET(down, end, MAX((uint64_t)g_get_real_time(), down->time));
+        down->ongoing = false;
+    }
+    history->past.is_up = history->past.was_up = true;
+}
+
+static void note_state(struct rd_history *history, uint32_t state, enum rd_down_source source)
+{
+    bool is_up = state == IBV_PORT_ACTIVE || state == IBV_PORT_ACTIVE_DEFER;
+    bool was_watched = history->state != 0;
+
+    history->state = state;
+    if (is_up == history->past.is_up)
+        return;
+    if (is_up)
+        come_up(history, was_watched);
+    else
+        go_down(history, source);
+    rd_histories_save();
+}
+
+void rd_health_note_event(const struct rd_device *device, uint32_t port, bool is_up)
+{
+    struct rd_history *history = rd_history_find(device, port);
+
+    if (!history)
+        return;
+    history->last_event = g_get_monotonic_time();
+    note_state(history, is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN, RD_DOWN_BY_EVENT);
+}
+
+void rd_health_note_rename(const struct rd_device *device)
+{
+    RD_EACH (port, device->ports->ports) {
+        struct rd_port_past *past = &rd_history_find(device, port->port)->past;
+
+        g_free(past->name);
+        past->name = g_strdup(device->name);
+    }
+    rd_histories_save();
+}
+
+void rd_health_note_arrival(const struct rd_device *device)
+{
+    RD_EACH (port, device->ports->ports)
+        note_state(rd_history_claim(device, port->port), port->attr.state, RD_DOWN_BY_POLL);
+    rd_health_note_rename(device);
+}
+
+void rd_health_note_departure(const struct rd_device *device)
+{
+    RD_EACH (port, device->ports->ports) {
+        struct rd_history *history = rd_history_find(device, port->port);
+
+        note_state(history, IBV_PORT_DOWN, RD_DOWN_WITH_DEVICE);
+        g_clear_pointer(&history->past.counter_scope, g_free);
+        history->device = NULL;
+    }
+    rd_histories_save();
+}
+
+/* By how much it has risen. A reset hides what went before it, so that counts as nothing. */
+static uint64_t hear(struct rd_witness *witness, bool is_readable, uint64_t value)
+{
+    uint64_t rise =
+        is_readable && witness->has_value && value > witness->value ? value - witness->value : 0;
+
+    witness->has_value = is_readable;
+    witness->value = value;
+    return MIN(rise, MAX_MISSED_AT_ONCE);
+}
+
+static uint64_t beyond(uint64_t amount, uint64_t level)
+{
+    return amount > level ? amount - level : 0;
+}
+
+/* Returns whether a counter moved, or cannot be compared with what is stored. */
+static bool reconcile(struct rd_history *history, const struct rd_sample *sample,
+                      const struct rd_carrier *carrier)
+{
+    struct rd_port_past *past = &history->past;
+    struct rd_witness *link = &past->link_downed, *netdev = &past->carrier_down_count;
+    const struct rd_reading *downed = rd_sample_find(sample, "link_downed");
+    bool is_new_scope = g_strcmp0(past->counter_scope, carrier->scope) != 0;
+
+    if (is_new_scope) {
+        g_free(past->counter_scope);
+        past->counter_scope = g_strdup(carrier->scope);
+        *link = *netdev = (struct rd_witness){0};
+    }
+
+    uint64_t link_rise = hear(link, downed != NULL, downed ? downed->value : 0);
+    uint64_t netdev_rise = hear(netdev, carrier->has_down_count, carrier->down_count);
+    uint64_t missed = MAX(beyond(link_rise, link->owed), beyond(netdev_rise, netdev->owed));
+
+    if (missed) {
+        bool was_flapping = rd_health_is_flapping(history);
+
+        count_downs(history, missed);
+        add_down(history, RD_DOWN_BY_COUNTER, missed);
+        check_flapping(history, was_flapping);
+    }
+
+    /* Not every down is counted, and a debt that stayed would hide later ones. */
+    bool is_settled = sample->monotonic_time - history->last_down > LAG_US;
+
+    link->owed = is_settled ? 0 : link->owed - link_rise;
+    netdev->owed = is_settled ? 0 : netdev->owed - netdev_rise;
+    return is_new_scope || link_rise || netdev_rise;
+}
+
+static void report_degradation(const struct rd_history *history)
+{
+    const struct rd_port_past *past = &history->past;
+    struct degradation details = {.rate_mbps = past->rate_mbps,
+                                  .lanes = past->lanes,
+                                  .best_rate_mbps = past->best_rate_mbps,
+                                  .best_lanes = past->best_lanes};
+    g_autoptr(GPtrArray) hit = rd_affected_objects(history->device, past->port);
+
+    rd_event_emit(&(struct rd_event){&rd_port_degraded_event, history->device, past->port,
+                                     .hit = hit, .details = &details},
+                  "Port %u of %s runs at %g Gbit/s (%uX), but has run at %g Gbit/s (%uX).",
+                  past->port, past->name, past->rate_mbps / 1000.0, past->lanes,
+                  past->best_rate_mbps / 1000.0, past->best_lanes);
+}
+
+/* Returns whether the record changed. */
+static bool note_rate(struct rd_history *history, const struct rd_sample *sample)
+{
+    struct rd_port_past *past = &history->past;
+    struct rd_down *last = past->downs.count ? &past->downs.items[past->downs.count - 1] : NULL;
+    bool has_come_back = last && !last->has_rate_mbps;
+    bool has_dropped = sample->rate_mbps < past->rate_mbps || sample->lanes < past->lanes;
+    bool differs = sample->rate_mbps != past->rate_mbps || sample->lanes != past->lanes;
+
+    if (has_come_back) {
+        RD_SET(last, rate_mbps, sample->rate_mbps);
+        RD_SET(last, lanes, sample->lanes);
+    }
+    past->rate_mbps = sample->rate_mbps;
+    past->lanes = sample->lanes;
+    past->best_rate_mbps = MAX(past->best_rate_mbps, past->rate_mbps);
+    past->best_lanes = MAX(past->best_lanes, past->lanes);
+    if (has_dropped)
+        report_degradation(history);
+    return has_come_back || differs;
+}
+
+void rd_health_note_sample(const struct rd_device *device, uint32_t port,
+                           const struct rd_sample *sample, const struct rd_carrier *carrier)
+{
+    struct rd_history *history = rd_history_find(device, port);
+    bool is_current = sample->monotonic_time > history->last_event;
+
+    /* The files have gone, or moved under a rename. */
+    if (!sample->state)
+        return;
+    if (is_current)
+        note_state(history, sample->state, RD_DOWN_BY_POLL);
+
+    bool has_changed = reconcile(history, sample, carrier);
+
+    if (is_current && history->past.is_up && sample->rate_mbps)
+        has_changed = note_rate(history, sample) || has_changed;
+    history->past.last_seen = sample->time;
+    if (has_changed)
+        rd_histories_save();
+}

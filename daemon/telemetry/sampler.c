@@ -1,0 +1,339 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading every port's files, and passing samples and events on to its history. */
+#include "daemon/telemetry/sampler.h"
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/settings.h"
+#include "daemon/core/kind.h"
+#include "daemon/device/events.h"
+#include "daemon/telemetry/health.h"
+
+struct survey {
+    size_t awaited;
+    void (*done)(void *data);
+    void *data;
+    struct rd_work ending; /* `user` is whoever asked, or NULL */
+};
+
+struct port_read {
+    char *netdev;
+    struct rd_sample sample;
+    struct rd_carrier carrier;
+};
+
+struct sampler {
+    struct rd_sampled_device shown;
+    struct event *timer;   /* between reads the next one, and during one its time limit */
+    GSList *served, *next; /* surveys that the read under way will answer, and that came too late */
+    bool is_reading, is_wanted_again, has_read, is_gone;
+
+    /* The worker's while `is_reading`. */
+    struct rd_job job;
+    struct port_read *reads;
+    char *board_id, *hca_type;
+};
+
+static GSList *samplers;
+static char *boot_id;
+
+static struct sampler *sampler_of(const struct rd_device *device)
+{
+    for (GSList *link = samplers; link; link = link->next) {
+        if (((struct sampler *)link->data)->shown.device == device)
+            return link->data;
+    }
+    return NULL;
+}
+
+const struct rd_sampled_device *rd_sampled(const struct rd_device *device)
+{
+    struct sampler *sampler = sampler_of(device);
+
+    return sampler ? &sampler->shown : NULL;
+}
+
+/* An IPoIB interface also loses its carrier whenever it has to join its broadcast group again. */
+static void read_carrier(const struct rd_device *device, struct port_read *read)
+{
+    g_autofree char *class = g_path_get_dirname(device->verbs->ibdev_path);
+    g_autofree char *classes = g_path_get_dirname(class);
+    uint64_t ifindex = 0;
+
+    if (read->netdev && read->sample.is_ethernet) {
+        g_autofree char *folder = g_build_filename(classes, "net", read->netdev, NULL);
+
+        rd_file_number(folder, "ifindex", &ifindex);
+        read->carrier.has_down_count =
+            rd_file_number(folder, "carrier_down_count", &read->carrier.down_count);
+    }
+    read->carrier.scope = g_strdup_printf("%s %" G_GUINT64_FORMAT, boot_id ? boot_id : "", ifindex);
+}
+
+static void read_device(struct rd_job *job)
+{
+    struct sampler *sampler = RD_CONTAINER(job, struct sampler, job);
+    const struct rd_device *device = sampler->shown.device;
+
+    sampler->board_id = rd_device_text(device, "board_id");
+    sampler->hca_type = rd_device_text(device, "hca_type");
+    for (uint32_t i = 0; i < sampler->shown.port_count; i++) {
+        g_autofree char *path = rd_device_path(device, "ports/%u", i + 1);
+
+        rd_sample_read(path, &sampler->reads[i].sample);
+        read_carrier(device, &sampler->reads[i]);
+    }
+}
+
+static bool is_recent(int64_t time)
+{
+    return g_get_real_time() - time <=
+           (int64_t)rd_settings()->health.flap_window_seconds * G_USEC_PER_SEC;
+}
+
+uint64_t rd_recent_errors(const struct rd_sampled_port *port, const struct rd_reading *reading)
+{
+    const struct rd_trend *trend = g_hash_table_lookup(port->trends, reading->name);
+
+    return reading->known->is_error && trend && is_recent(trend->last_rise) ? trend->rise : 0;
+}
+
+void rd_forget_errors(const struct rd_device *device, uint32_t port)
+{
+    const struct rd_sampled_device *sampled = rd_sampled(device);
+
+    if (sampled)
+        g_hash_table_remove_all(sampled->ports[port - 1].trends);
+}
+
+static void follow_trend(GHashTable *trends, const struct rd_reading *reading, int64_t time)
+{
+    struct rd_trend *trend = g_hash_table_lookup(trends, reading->name);
+
+    if (!trend) {
+        trend = g_new0(struct rd_trend, 1);
+        g_hash_table_insert(trends, (char *)reading->name, trend);
+    } else if (reading->value < trend->value) {
+        trend->last_reset = time;
+    } else if (reading->value > trend->value) {
+        trend->rise =
+            (is_recent(trend->last_rise) ? trend->rise : 0) + reading->value - trend->value;
+        trend->last_rise = time;
+    }
+    trend->value = reading->value;
+}
+
+static void take_in(struct sampler *sampler, uint32_t index)
+{
+    struct rd_sampled_port *port = &sampler->shown.ports[index];
+    struct port_read *read = &sampler->reads[index];
+
+    rd_sample_clear(&port->sample);
+    port->sample = read->sample;
+    for (size_t i = 0; i < port->sample.count; i++) {
+        if (!port->sample.readings[i].problem)
+            follow_trend(port->trends, &port->sample.readings[i], port->sample.time);
+    }
+    if (!sampler->is_gone)
+        rd_health_note_sample(sampler->shown.device, index + 1, &port->sample, &read->carrier);
+    g_free(read->netdev);
+    g_free(read->carrier.scope);
+}
+
+static void end_survey(struct rd_work *work)
+{
+    g_autofree struct survey *survey = RD_CONTAINER(work, struct survey, ending);
+
+    survey->done(survey->data);
+}
+
+/* Hundreds may end with one reading, so each answer is written in its user's own time. */
+static void count_off(void *data)
+{
+    struct survey *survey = data;
+
+    if (--survey->awaited > 0)
+        return;
+    if (survey->ending.user)
+        rd_work_queue(&survey->ending);
+    else
+        end_survey(&survey->ending);
+}
+
+/* Their callbacks may begin new surveys. */
+static void release_all(struct sampler *sampler)
+{
+    g_slist_free_full(
+        g_slist_concat(g_steal_pointer(&sampler->served), g_steal_pointer(&sampler->next)),
+        count_off);
+}
+
+static void free_sampler(struct sampler *sampler)
+{
+    for (uint32_t i = 0; i < sampler->shown.port_count; i++) {
+        rd_sample_clear(&sampler->shown.ports[i].sample);
+        g_hash_table_unref(sampler->shown.ports[i].trends);
+    }
+    g_free(sampler->shown.ports);
+    g_free(sampler->shown.board_id);
+    g_free(sampler->shown.hca_type);
+    rd_device_unref(sampler->shown.device);
+    g_free(sampler->reads);
+    g_free(sampler);
+}
+
+static void read_soon(struct sampler *sampler);
+
+static void on_read(struct rd_job *job)
+{
+    struct sampler *sampler = RD_CONTAINER(job, struct sampler, job);
+    struct rd_sampled_device *shown = &sampler->shown;
+
+    for (uint32_t i = 0; i < shown->port_count; i++)
+        take_in(sampler, i);
+    g_free(shown->board_id);
+    g_free(shown->hca_type);
+    shown->board_id = sampler->board_id;
+    shown->hca_type = sampler->hca_type;
+    if (sampler->is_gone)
+        return free_sampler(sampler);
+
+    GSList *served = g_steal_pointer(&sampler->served);
+
+    sampler->has_read = true;
+    sampler->is_reading = shown->is_stalled = false;
+    rd_timer_start(sampler->timer, rd_settings()->health.poll_interval_ms);
+    if (sampler->is_wanted_again)
+        read_soon(sampler);
+    g_slist_free_full(served, count_off);
+}
+
+static void read_soon(struct sampler *sampler)
+{
+    const struct rd_ports *ports = sampler->shown.device->ports;
+
+    sampler->is_wanted_again = sampler->is_reading;
+    if (sampler->is_reading)
+        return;
+    sampler->is_reading = true;
+    sampler->served = g_steal_pointer(&sampler->next);
+    for (uint32_t i = 0; i < sampler->shown.port_count; i++)
+        sampler->reads[i] = (struct port_read){.netdev = g_strdup(ports->ports.items[i].netdev)};
+    rd_timer_start(sampler->timer, rd_settings()->health.read_timeout_ms);
+    sampler->job = (struct rd_job){.run = read_device, .done = on_read};
+    rd_job_start(&sampler->job);
+}
+
+static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
+{
+    struct sampler *sampler = data;
+
+    if (!sampler->is_reading)
+        return read_soon(sampler);
+    rd_log(LOG_WARNING, "The counters of %s do not answer.", sampler->shown.device->name);
+    sampler->shown.is_stalled = true;
+    release_all(sampler);
+}
+
+void rd_survey(const struct rd_device *device, void (*done)(void *data), void *data)
+{
+    struct survey *survey = g_new(struct survey, 1);
+
+    *survey = (struct survey){1, done, data, {.run = end_survey, .user = rd_slice_user()}};
+    for (GSList *link = samplers; link; link = link->next) {
+        struct sampler *sampler = link->data;
+
+        if (sampler->shown.is_stalled || (device && sampler->shown.device != device))
+            continue;
+        survey->awaited++;
+        sampler->next = g_slist_prepend(sampler->next, survey);
+        read_soon(sampler);
+    }
+    count_off(survey);
+}
+
+static void add_sampler(const struct rd_device *device)
+{
+    struct sampler *sampler = g_new0(struct sampler, 1);
+    struct rd_sampled_device *shown = &sampler->shown;
+
+    shown->device = rd_device_ref((struct rd_device *)device);
+    shown->port_count = device->ports->ports.count;
+    shown->ports = g_new0(struct rd_sampled_port, shown->port_count);
+    for (uint32_t i = 0; i < shown->port_count; i++)
+        shown->ports[i].trends = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    sampler->reads = g_new0(struct port_read, shown->port_count);
+    sampler->timer = rd_event_new(-1, 0, on_timer, sampler);
+    samplers = g_slist_prepend(samplers, sampler);
+    rd_health_note_arrival(device);
+    read_soon(sampler);
+}
+
+static void remove_sampler(struct sampler *sampler)
+{
+    samplers = g_slist_remove(samplers, sampler);
+    event_free(sampler->timer);
+    sampler->is_gone = true;
+    release_all(sampler);
+    if (!sampler->is_reading)
+        free_sampler(sampler);
+}
+
+static void on_event(const struct rd_event *event)
+{
+    const struct rd_event_type *type = event->type;
+    struct sampler *sampler = sampler_of(event->device);
+    bool is_up = g_str_equal(type->name, "port_active");
+
+    if (type == &rd_device_added_event && !sampler)
+        add_sampler(event->device);
+    if (!sampler)
+        return;
+    if (type == &rd_device_fatal_event || type == &rd_device_removed_event) {
+        rd_health_note_departure(event->device);
+        remove_sampler(sampler);
+    } else if (type == &rd_device_renamed_event) {
+        rd_health_note_rename(event->device);
+    } else if (is_up || g_str_equal(type->name, "port_err")) {
+        rd_health_note_event(event->device, event->port, is_up);
+        read_soon(sampler);
+    }
+}
+
+static void start(void)
+{
+    boot_id = rd_file_text("/proc/sys/kernel/random", "boot_id");
+    rd_histories_load();
+}
+
+/* A flap before the first read would have no count to be compared with. */
+static bool is_ready(void)
+{
+    for (GSList *link = samplers; link; link = link->next) {
+        const struct sampler *sampler = link->data;
+
+        if (!sampler->has_read && !sampler->shown.is_stalled)
+            return false;
+    }
+    return true;
+}
+
+static void reload(void)
+{
+    for (GSList *link = samplers; link; link = link->next)
+        read_soon(link->data);
+}
+
+static void stop(void)
+{
+    if (samplers)
+        rd_histories_save();
+    while (samplers)
+        remove_sampler(samplers->data);
+}
+
+static const struct rd_event_type *const events[] = {&rd_port_flapping_event,
+                                                     &rd_port_degraded_event, NULL};
+
+RD_MODULE(sampler, .events = events, .start = start, .is_ready = is_ready, .reload = reload,
+          .stop = stop, .on_event = on_event);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+/* What a VFIO device is asked to do. The library takes some other calls for a kernel device's. */
+#include "daemon/vfio/vfio.h"
+
+#include "common/prm/command.h"
+#include "common/prm/eq.h"
+#include "common/prm/function.h"
+#include "protocol/value.h"
+
+/* What anyone may ask. */
+static const char *const queries[] = {"device.get", "port.get", "port.health", NULL};
+
+static const char *const methods[] = {
+    "context.*",         "devx.*",       "devx_obj.*", "eq.*",    "flow_counter.*", "mr.create",
+    "mr.destroy",        "mr.fd",        "mr.get",     "mr.read", "mr.write",       "pd.*",
+    "mlx5.query_object", "msi_vector.*", "uar.*",      "umem.*",  "sched_leaf.*",   "sched_node.*",
+};
+
+static bool is_offered(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
+        if (g_pattern_match_simple(methods[i], name))
+            return true;
+    }
+    return false;
+}
+
+static bool is_drivers_own(unsigned int opcode)
+{
+    return (opcode >= PRM_OP_INIT_HCA && opcode <= PRM_OP_SET_ISSI && opcode != PRM_OP_QUERY_ISSI &&
+            opcode != PRM_OP_QUERY_PAGES) ||
+           opcode == PRM_OP_CREATE_EQ || opcode == PRM_OP_DESTROY_EQ ||
+           opcode == PRM_OP_DEALLOC_UAR;
+}
+
+/* Every method that takes a raw command calls it "in". No kernel is there to vet it. */
+static int check_raw_command(struct rd_call *call)
+{
+    const struct rd_field *field = call->method->verb == RD_VERB_OTHER && call->method->params
+                                       ? rd_record_find(call->method->params(), "in")
+                                       : NULL;
+    const struct rd_bytes *in = field ? rd_field_slot(field, call->params) : NULL;
+    unsigned int opcode = in && in->data ? prm_get(in->data, PRM_IN_OPCODE) : 0;
+
+    if (!is_drivers_own(opcode))
+        return 0;
+    return rd_fail_param(call->error, "in", "Command 0x%x is for the driver of %s alone.", opcode,
+                         call->device->name);
+}
+
+int rd_vfio_check_call(struct rd_call *call)
+{
+    const char *name = call->method->name;
+
+    if (!call->session || g_strv_contains(queries, name))
+        return 0;
+    if (is_offered(name)) {
+        int r = rd_session_require(call->session, RD_ADMIN, "A VFIO device", call->error);
+
+        return r < 0 ? r : check_raw_command(call);
+    }
+    rd_unsupported(call, name);
+    return rd_error_hint(call->error, "It is bound to vfio-pci, and so has no kernel driver. "
+                                      "Firmware commands work: see devx_obj.");
+}

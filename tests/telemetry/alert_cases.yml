@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: MIT
+# For "promtool test rules". Each rule has a series that must fire it, and one that must not.
+rule_files: [../../daemon/telemetry/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="rdmad", instance="dead"}', values: 0+0x30}
+      - {series: 'up{job="rdmad", instance="restarted"}', values: 1+0x28 0 0}
+      - {series: 'up{job="other", instance="unrelated"}', values: 0+0x30}
+      - {series: 'rdmad_up{instance="textfile"}', values: 0+0x30}
+      - {series: 'rdmad_port_up{instance="down"}', values: 0+0x30}
+      - {series: 'rdmad_port_expected_up{instance="down"}', values: 1+0x30}
+      - {series: 'rdmad_port_up{instance="unused"}', values: 0+0x30}
+      - {series: 'rdmad_port_expected_up{instance="unused"}', values: 0+0x30}
+      - {series: 'rdmad_port_flapping{instance="flapping"}', values: 0+0x29 1}
+      - {series: 'rdmad_port_flapping{instance="calm"}', values: 1+0x29 0}
+      - {series: 'rdmad_port_degraded{instance="slow"}', values: 1+0x30}
+      - {series: 'rdmad_port_degraded{instance="fast"}', values: 0+0x30}
+      - {series: 'rdmad_port_errors_total{instance="noisy"}', values: 0+9x30}
+      - {series: 'rdmad_port_errors_total{instance="once"}', values: 0+0x27 9 9 9}
+      - {series: 'rdmad_port_errors_total{instance="full"}', values: 255+0x30}
+      - {series: 'rdmad_port_saturated{instance="full"}', values: 1+0x30}
+      - {series: 'rdmad_port_saturated{instance="harmless"}', values: 1+0x30}
+      - {series: 'rdmad_device_usable{instance="failed"}', values: 0+0x30}
+      - {series: 'rdmad_device_stalled{instance="stalled"}', values: 1+0x30}
+      - {series: 'rdmad_device_usable{instance="working"}', values: 1+0x30}
+      - {series: 'rdmad_objects_not_restored{instance="gone", state="gone"}', values: 0+0x29 1}
+      - {series: 'rdmad_objects_not_restored{instance="held", state="held"}', values: 1+0x30}
+      - {series: 'rdmad_objects_not_restored{instance="rebooted", state="ended"}', values: 1+0x30}
+      - {series: 'rdmad_objects_not_restored{instance="cleared", state="gone"}', values: 1+0x29 0}
+      - {series: 'rdmad_sets_failed{instance="typo"}', values: 1+0x30}
+      - {series: 'rdmad_sets_failed{instance="editing"}', values: 0+0x28 1 1}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="RdmadDown", instance="dead"}', value: 1}
+          - {labels: '{alertname="RdmadDown", instance="textfile"}', value: 1}
+          - {labels: '{alertname="RdmaPortDown", instance="down"}', value: 1}
+          - {labels: '{alertname="RdmaPortFlapping", instance="flapping"}', value: 1}
+          - {labels: '{alertname="RdmaLinkDegraded", instance="slow"}', value: 1}
+          - {labels: '{alertname="RdmaPortErrors", instance="noisy"}', value: 1}
+          - {labels: '{alertname="RdmaCounterSaturated", instance="full"}', value: 1}
+          - {labels: '{alertname="RdmaDeviceFailed", instance="failed"}', value: 1}
+          - {labels: '{alertname="RdmaDeviceFailed", instance="stalled"}', value: 1}
+          - {labels: '{alertname="RdmaObjectsNotRestored", instance="gone"}', value: 1}
+          - {labels: '{alertname="RdmaObjectsNotRestored", instance="held"}', value: 1}
+          - {labels: '{alertname="RdmaSetFailed", instance="typo"}', value: 1}
