@@ -20,32 +20,31 @@ static char *field_of(const struct rd_secret *secret)
     return g_strconcat(secret->field, secret->fd ? "_fd" : "", NULL);
 }
 
-static int check_length(struct rd_call *call, const struct rd_secret *secret, size_t length)
+static int check_length(struct rd_error *error, const struct rd_secret *secret, size_t length)
 {
     if (length == secret->length)
         return 0;
 
     g_autofree char *field = field_of(secret);
 
-    return rd_fail_param(call->error, field,
-                         "\"%s\" must give exactly %zu bytes here, and gives %s.", field,
-                         secret->length, length < secret->length ? "fewer" : "more");
+    return rd_fail_param(error, field, "\"%s\" must give exactly %zu bytes here, and gives %s.",
+                         field, secret->length, length < secret->length ? "fewer" : "more");
 }
 
-int rd_secret_check(struct rd_call *call, const struct rd_secret *secret)
+int rd_secret_check(struct rd_error *error, const struct rd_secret *secret)
 {
     if (!!secret->bytes + !!secret->fd + !!secret->credential != 1)
-        return rd_fail_param(call->error, secret->field,
+        return rd_fail_param(error, secret->field,
                              "Give exactly one of \"%s\", \"%s_fd\" and \"systemd_credential\".",
                              secret->field, secret->field);
     if (secret->bytes)
-        return check_length(call, secret, secret->bytes->length);
+        return check_length(error, secret, secret->bytes->length);
     if (secret->fd)
         return 0;
     if (strchr(secret->credential, '/'))
-        return rd_fail_param(call->error, "systemd_credential",
+        return rd_fail_param(error, "systemd_credential",
                              "\"systemd_credential\" is a name, and cannot have a slash.");
-    return rd_session_require(call->session, RD_ADMIN, "A systemd credential", call->error);
+    return 0;
 }
 
 /* A pipe's writer may be slow, or may never close its end. */
@@ -80,23 +79,23 @@ static ssize_t read_all(int fd, uint8_t *to, size_t room)
     return (ssize_t)length;
 }
 
-static int fetch_from(struct rd_call *call, const struct rd_secret *secret, int fd, uint8_t *to)
+static int fetch_from(struct rd_error *error, const struct rd_secret *secret, int fd, uint8_t *to)
 {
     ssize_t length = read_all(fd, to, secret->length + 1);
 
     if (length >= 0)
-        return check_length(call, secret, length);
+        return check_length(error, secret, length);
 
     g_autofree char *field = field_of(secret);
 
     if (length == -EINVAL)
-        return rd_fail_param(call->error, field, "\"%s\" must be a file or a pipe.", field);
-    rd_fail(call->error, (int)-length, "\"%s\" cannot be read to its end: %s.", field,
+        return rd_fail_param(error, field, "\"%s\" must be a file or a pipe.", field);
+    rd_fail(error, (int)-length, "\"%s\" cannot be read to its end: %s.", field,
             g_strerror((int)-length));
-    return rd_error_field(call->error, field);
+    return rd_error_field(error, field);
 }
 
-static int fetch_credential(struct rd_call *call, const struct rd_secret *secret, uint8_t *to)
+static int fetch_credential(struct rd_error *error, const struct rd_secret *secret, uint8_t *to)
 {
     const char *folder = getenv("CREDENTIALS_DIRECTORY");
     g_autofree char *path = folder ? g_build_filename(folder, secret->credential, NULL) : NULL;
@@ -105,14 +104,14 @@ static int fetch_credential(struct rd_call *call, const struct rd_secret *secret
     if (fd < 0) {
         int number = path ? errno : ENOENT;
 
-        rd_fail(call->error, number, "The systemd credential \"%s\" cannot be opened: %s.",
+        rd_fail(error, number, "The systemd credential \"%s\" cannot be opened: %s.",
                 secret->credential, g_strerror(number));
-        rd_error_hint(call->error, "Give it to the daemon's unit with LoadCredential= or "
-                                   "LoadCredentialEncrypted=, and restart the daemon.");
-        return rd_error_field(call->error, "systemd_credential");
+        rd_error_hint(error, "Give it to the daemon's unit with LoadCredential= or "
+                             "LoadCredentialEncrypted=, and restart the daemon.");
+        return rd_error_field(error, "systemd_credential");
     }
 
-    int r = fetch_from(call, secret, fd, to);
+    int r = fetch_from(error, secret, fd, to);
 
     close(fd);
     return r;
@@ -126,21 +125,21 @@ __attribute__((noinline, no_sanitize("address"))) static void wipe_stack(void)
     explicit_bzero(below, sizeof(below));
 }
 
-int rd_secret_use(struct rd_call *call, const struct rd_secret *secret,
-                  int (*use)(struct rd_call *call, const uint8_t *bytes))
+int rd_secret_use(struct rd_error *error, const struct rd_secret *secret,
+                  int (*use)(void *data, const uint8_t *bytes), void *data)
 {
     /* Through a volatile, so that its frame cannot be merged with this one. */
-    int (*volatile apart)(struct rd_call *, const uint8_t *) = use;
+    int (*volatile apart)(void *, const uint8_t *) = use;
     uint8_t fetched[MAX_SECRET + 1];
     int r = 0;
 
     g_assert(secret->length <= MAX_SECRET);
     if (secret->fd)
-        r = fetch_from(call, secret, *secret->fd, fetched);
+        r = fetch_from(error, secret, *secret->fd, fetched);
     else if (secret->credential)
-        r = fetch_credential(call, secret, fetched);
+        r = fetch_credential(error, secret, fetched);
     if (r == 0)
-        r = apart(call, secret->bytes ? secret->bytes->data : fetched);
+        r = apart(data, secret->bytes ? secret->bytes->data : fetched);
     if (secret->bytes)
         explicit_bzero(secret->bytes->data, secret->bytes->length);
     explicit_bzero(fetched, sizeof(fetched));

@@ -2,7 +2,7 @@
 /* Keys and credentials: the three ways by which one arrives, and wiping it afterwards. */
 #pragma once
 
-#include "daemon/core/kind.h"
+#include "protocol/error.h"
 
 /* The rows for a secret called NAME: itself, NAME_fd and systemd_credential. */
 #define RD_SECRET_ROWS(X, name, text) \
@@ -25,11 +25,12 @@ struct rd_secret {
                         (params)->has_##name##_fd ? &(params)->name##_fd : NULL, \
                         (params)->systemd_credential, wanted})
 
-int rd_secret_check(struct rd_call *call, const struct rd_secret *secret);
+/* The caller must also see to it that only an admin names a credential. */
+int rd_secret_check(struct rd_error *error, const struct rd_secret *secret);
 
 /*
  * On a worker: fetches the secret and passes it to `use`. Then, whatever happened, it is wiped from
  * the parameters and from the stack, where `use` and the libraries below it may leave copies.
  */
-int rd_secret_use(struct rd_call *call, const struct rd_secret *secret,
-                  int (*use)(struct rd_call *call, const uint8_t *bytes));
+int rd_secret_use(struct rd_error *error, const struct rd_secret *secret,
+                  int (*use)(void *data, const uint8_t *bytes), void *data);

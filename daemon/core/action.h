@@ -21,6 +21,7 @@ struct rd_action {
     struct rd_call call;
     const struct rd_action_type *type;
     struct rd_txn *txn;
+    struct rd_lock *lock; /* NULL if it only answers on the loop */
     size_t step;
     bool needs_device;
     void *decoded; /* the step's parameters, if this action owns them */
@@ -54,9 +55,9 @@ struct rd_txn {
     struct rd_work work;
     size_t units; /* of work since then */
 
-    /* Turns. */
-    GPtrArray *locks;              /* the contexts whose turn it holds */
-    struct rd_context *blocked_on; /* with a reference */
+    /* Locks. */
+    GPtrArray *locks;           /* rd_lock: those that it holds */
+    struct rd_lock *blocked_on; /* with a reference */
     struct rd_waiter waiter;
     struct event *hold_timer;
     uint64_t hold_ms;
@@ -129,10 +130,14 @@ int rd_plan_cascade(struct rd_txn *txn);
 int rd_plan_destroy_one(struct rd_txn *txn, struct rd_object *object);
 int rd_plan_evictions(struct rd_txn *txn);
 
-int rd_plan_take_lock(struct rd_txn *txn, struct rd_context *context);
+int rd_plan_take_lock(struct rd_txn *txn, struct rd_lock *lock);
 
-/* The same for a context that others use too, which a long transaction may not hold up. */
-int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_context *context);
+/* Makes a lock for an object or a call with no device, which the transaction holds. */
+struct rd_lock *rd_plan_new_lock(struct rd_txn *txn);
+
+/* As rd_plan_take_lock(), for a lock that others use too, which a long transaction may not hold up.
+ */
+int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_lock *lock);
 
 /* Waits for txn->blocked_on, and then goes on at txn->stage. The plan must be empty. */
 void rd_txn_wait_for_lock(struct rd_txn *txn);
@@ -158,9 +163,8 @@ void rd_reply_size_clear(struct rd_txn *txn);
 /* Writes the results of the first `steps`. Returns 0, RD_PAUSED or RD_IN_JOB. */
 int rd_results_write(struct rd_txn *txn, size_t steps);
 
-/* Refuses references into any other context than this one. */
-int rd_plan_same_context(struct rd_txn *txn, const GArray *references,
-                         const struct rd_context *context);
+/* Refuses references to objects under any other lock than this one and its outer lock. */
+int rd_plan_same_context(struct rd_txn *txn, const GArray *references, const struct rd_lock *lock);
 
 /* Makes the action's object depend on `used`, which must live at least as long. */
 int rd_plan_edge(struct rd_action *action, struct rd_object *used, const char *label,

@@ -23,16 +23,16 @@ static bool keeps_busy(const struct rd_txn *txn, const struct rd_edge *edge)
     const struct rd_object *user = edge->user;
 
     /* What another transaction plans in another context may yet come to nothing. */
-    if (user->context->holder != txn)
+    if (user->lock->holder != txn)
         return !only_releases(txn);
-    if (only_releases(txn) && (user->is_released || user->context != edge->used->context))
+    if (only_releases(txn) && (user->is_released || user->lock != edge->used->lock))
         return false;
     return !edge->is_dropped && !user->is_doomed;
 }
 
 static bool is_guest(const struct rd_edge *edge)
 {
-    return edge->used->kind->admits && edge->user->owner != edge->used->owner;
+    return edge->used->kind->lender && edge->user->owner != edge->used->owner;
 }
 
 static void name_users(GString *text, const GPtrArray *ids, size_t total, bool are_all)
@@ -129,12 +129,12 @@ static int advance(struct rd_txn *txn)
 
     for (; link && visit->reach; link = link->prev) {
         const struct rd_edge *edge = link->data;
-        struct rd_context *context = edge->user->context;
+        struct rd_lock *lock = edge->user->lock;
 
-        if (!reach_beyond(visit, edge) || (only_releases(txn) && context->holder != txn))
+        if (!reach_beyond(visit, edge) || (only_releases(txn) && lock->holder != txn))
             continue;
 
-        int r = rd_plan_take_lock(txn, context);
+        int r = rd_plan_take_lock(txn, lock);
 
         return r != 0 ? r : follow(txn, visit, link);
     }
@@ -171,7 +171,7 @@ int rd_plan_evictions(struct rd_txn *txn)
 
         struct rd_object *object = g_queue_pop_head(&txn->evictions);
 
-        r = rd_plan_take_lock(txn, object->context);
+        r = rd_plan_take_lock(txn, object->lock);
         if (r == 0 && object->phase != RD_GONE && !object->is_doomed)
             r = rd_plan_destroy(txn, object, RD_REACH_ALL);
         rd_object_unref(object);

@@ -2,7 +2,7 @@
 /* Steps on objects that exist: KIND.get, KIND.modify, and the methods that modules declare. */
 #include "daemon/core/action.h"
 
-#include "daemon/device/device.h"
+#include "daemon/core/device.h"
 #include "protocol/decode.h"
 #include "protocol/value.h"
 
@@ -94,8 +94,8 @@ int rd_plan_get(struct rd_txn *txn, struct rd_planned_step *step)
 
     action->call.effect = RD_READS;
     action->needs_device =
-        object->kind->refresh && object->context->holder == txn && !rd_object_is_lost(object);
-    return rd_plan_check(action, object->kind->check_get);
+        object->kind->refresh && object->lock->holder == txn && !rd_object_is_lost(object);
+    return rd_plan_check(action, object->kind->lender ? object->kind->lender->check_get : NULL);
 }
 
 static int run_modify(struct rd_action *action)
@@ -148,7 +148,7 @@ int rd_plan_modify(struct rd_txn *txn, struct rd_planned_step *step)
     int r = check_changes(txn, object, step->params);
 
     if (r == 0)
-        r = rd_plan_same_context(txn, step->references, object->context);
+        r = rd_plan_same_context(txn, step->references, object->lock);
     if (r < 0)
         return r;
 
@@ -191,22 +191,21 @@ static int place_on_device(struct rd_action *action)
     const struct rd_field *field = rd_record_find(rd_method_params(call->method), "device");
 
     if (!field) {
-        call->context = rd_context_new(NULL);
-        rd_plan_take_lock(action->txn, call->context);
-        rd_context_unref(call->context);
+        action->lock = rd_plan_new_lock(action->txn);
         return 0;
     }
     call->device = rd_device_find_usable(*(char **)rd_field_slot(field, call->params), call->error);
     if (!call->device)
         return -call->error->number;
     call->context = call->device->own_context;
-    return rd_plan_take_shared_lock(action->txn, call->context);
+    action->lock = call->context->lock;
+    return rd_plan_take_shared_lock(action->txn, action->lock);
 }
 
 static int link_to_target(struct rd_action *action, const struct rd_planned_step *step)
 {
     const struct rd_method *method = step->method;
-    int r = rd_plan_same_context(action->txn, step->references, step->target->context);
+    int r = rd_plan_same_context(action->txn, step->references, step->target->lock);
 
     RD_EACH_FIELD (field, rd_method_params(method)) {
         if (r == 0 && field->edge &&

@@ -2,7 +2,7 @@
 /* KIND.create: choosing the context, entering the object, and making it. */
 #include "daemon/core/action.h"
 
-#include "daemon/device/device.h"
+#include "daemon/core/device.h"
 #include "protocol/decode.h"
 #include "protocol/value.h"
 
@@ -69,7 +69,7 @@ static int add_edges(struct rd_action *action, const GArray *references)
 {
     struct rd_object *object = action->call.object;
     bool reaches_context =
-        object->kind->opens_context || object->kind->has_no_device || object->context->within;
+        object->kind->opens_context || object->kind->lender || object->context->lender;
 
     for (guint i = 0; references && i < references->len; i++) {
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
@@ -77,20 +77,19 @@ static int add_edges(struct rd_action *action, const GArray *references)
 
         if (r < 0)
             return r;
-        reaches_context |= (*reference->slot)->context == object->context;
+        reaches_context |= (*reference->slot)->lock == object->lock;
     }
     return reaches_context ? 0 : rd_plan_edge(action, object->context->object, "context", NULL);
 }
 
 /* Takes over `params`. */
-static int plan_object(struct rd_txn *txn, const struct rd_method *method,
-                       struct rd_context *context, const struct rd_creation *creation, void *params,
-                       const GArray *references)
+static int plan_object(struct rd_txn *txn, const struct rd_method *method, struct rd_lock *lock,
+                       const struct rd_creation *creation, void *params, const GArray *references)
 {
     struct rd_session *session = txn->order.session;
-    bool persists = creation->persist || context->within ||
-                    (method->kind->persists_by_default && !creation->has_persist);
-    struct rd_object *object = rd_object_add(method->kind, context, session->user,
+    bool persists =
+        creation->persist || lock->outer || (method->kind->lender && !creation->has_persist);
+    struct rd_object *object = rd_object_add(method->kind, lock, session->user,
                                              persists ? NULL : session, creation->name, params);
     struct rd_action *action = rd_plan_action(txn, &creation_type, method, object);
     int r = add_edges(action, references);
@@ -102,29 +101,28 @@ static int plan_object(struct rd_txn *txn, const struct rd_method *method,
     return r < 0 ? r : rd_object_set_cost(object, action->call.cost, session->role, &txn->error);
 }
 
-/* The transaction's hold on its turn is what keeps it until an object does. */
-static struct rd_context *new_context(struct rd_txn *txn, struct rd_device *device)
+/* The transaction's hold on its lock is what keeps it until an object does. */
+static struct rd_lock *new_context(struct rd_txn *txn, struct rd_device *device)
 {
-    struct rd_context *context = rd_context_new(device);
+    struct rd_lock *lock = rd_context_new(device, NULL)->lock;
 
-    rd_plan_take_lock(txn, context);
-    rd_context_unref(context);
-    return context;
+    rd_plan_take_lock(txn, lock);
+    rd_lock_unref(lock);
+    return lock;
 }
 
-static int plan_default_context(struct rd_txn *txn, struct rd_device *device,
-                                struct rd_context **context)
+static int plan_default_context(struct rd_txn *txn, struct rd_device *device, struct rd_lock **lock)
 {
     const struct rd_method *opener = rd_context_opener();
 
     for (GSList *link = txn->order.session->user->default_contexts; link; link = link->next) {
-        *context = ((struct rd_object *)link->data)->context;
-        if ((*context)->device == device)
-            return rd_plan_take_lock(txn, *context);
+        *lock = ((struct rd_object *)link->data)->lock;
+        if ((*lock)->context->device == device)
+            return rd_plan_take_lock(txn, *lock);
     }
-    *context = new_context(txn, device);
-    (*context)->is_default = true;
-    return plan_object(txn, opener, *context, &(struct rd_creation){.persist = true},
+    *lock = new_context(txn, device);
+    (*lock)->context->is_default = true;
+    return plan_object(txn, opener, *lock, &(struct rd_creation){.persist = true},
                        rd_value_new(opener->kind->params()), NULL);
 }
 
@@ -136,15 +134,16 @@ static const struct rd_object *find_anchor(const GArray *references)
     for (guint i = 0; i < references->len; i++) {
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
 
-        if (!reference->field->foreign && !(anchor && anchor->context->device))
+        if (!reference->field->foreign && !(anchor && anchor->context))
             anchor = *reference->slot;
     }
     return anchor;
 }
 
 static int borrow_context(struct rd_txn *txn, const struct rd_object *lender,
-                          const struct rd_device *device, struct rd_context **context)
+                          const struct rd_device *device, struct rd_lock **lock)
 {
+    struct rd_context *context;
     const char *absent;
 
     if (!rd_session_sees(txn->order.session, lender->owner))
@@ -152,14 +151,16 @@ static int borrow_context(struct rd_txn *txn, const struct rd_object *lender,
                        "%s belongs to %s, and only its owner and admins may put objects in it.",
                        lender->id, lender->owner->name);
 
-    int r = lender->kind->lend_context(lender, device, context, &absent, &txn->error);
+    int r = lender->kind->lender->lend_context(lender, device, &context, &absent, &txn->error);
 
-    return r < 0 ? r : rd_plan_take_lock(txn, *context);
+    return r < 0 ? r : rd_plan_take_lock(txn, *lock = context->lock);
 }
 
-static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step,
-                          const char *device_name, struct rd_context **context)
+/* Finds or makes the lock, and with it the context, that the new object is to lie under. */
+static int choose_lock(struct rd_txn *txn, const struct rd_planned_step *step,
+                       const char *device_name, struct rd_lock **lock)
 {
+    const struct rd_kind *kind = step->method->kind;
     struct rd_device *device = NULL;
 
     if (device_name && !(device = rd_device_find_usable(device_name, &txn->error)))
@@ -168,27 +169,23 @@ static int choose_context(struct rd_txn *txn, const struct rd_planned_step *step
     const struct rd_object *anchor = find_anchor(step->references);
     int r = 0;
 
-    *context = anchor ? anchor->context : NULL;
-    if (anchor && anchor->kind->lend_context && !step->method->kind->has_no_device)
-        r = borrow_context(txn, anchor, device, context);
+    *lock = anchor ? anchor->lock : NULL;
+    if (anchor && anchor->kind->lender && !kind->lender)
+        r = borrow_context(txn, anchor, device, lock);
     if (r != 0)
         return r;
-    if (*context && device && (*context)->device != device)
+    if (*lock && device && (*lock)->context->device != device)
         return rd_fail_param(&txn->error, "device",
                              "\"device\" is %s, but the other parameters lie on %s.", device->name,
-                             (*context)->device->name);
-    if (*context)
-        return rd_plan_same_context(txn, step->references, *context);
-    if (step->method->kind->has_no_device) {
-        *context = new_context(txn, NULL);
-        return 0;
-    }
-    if (!device)
+                             (*lock)->context->device->name);
+    if (*lock)
+        return rd_plan_same_context(txn, step->references, *lock);
+    if (!device && !kind->lender)
         return rd_fail_param(&txn->error, "device", "%s needs \"device\" or \"context\".",
                              step->method->name);
-    if (!step->method->kind->opens_context)
-        return plan_default_context(txn, device, context);
-    *context = new_context(txn, device);
+    if (!kind->opens_context && !kind->lender)
+        return plan_default_context(txn, device, lock);
+    *lock = kind->lender ? rd_plan_new_lock(txn) : new_context(txn, device);
     return 0;
 }
 
@@ -224,12 +221,12 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
     const struct rd_kind *kind = step->method->kind;
     struct rd_creation *creation =
         (void *)((char *)step->params + rd_kind_layout(kind)->creation_offset);
-    struct rd_context *context = NULL;
-    int r = choose_context(txn, step, creation->device, &context);
+    struct rd_lock *lock = NULL;
+    int r = choose_lock(txn, step, creation->device, &lock);
 
-    if (r != 0 || !context)
+    if (r != 0 || !lock)
         return r;
-    r = check_lifetime(txn, step, context->within != NULL, creation);
+    r = check_lifetime(txn, step, lock->outer != NULL, creation);
     if (r == 0 && creation->name)
         r = check_name(txn, creation->name);
     if (r == 0)
@@ -237,7 +234,7 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
     if (r != 0)
         return r;
     /* The object takes the whole block over, but will free only the kind's part, which is first. */
-    r = plan_object(txn, step->method, context, creation, g_steal_pointer(&step->params),
+    r = plan_object(txn, step->method, lock, creation, g_steal_pointer(&step->params),
                     step->references);
     rd_value_clear(rd_creation_record(), creation);
     return r;

@@ -4,7 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/memory.h"
-#include "daemon/device/device.h"
+#include "daemon/core/device.h"
 
 int rd_action_dispose(struct rd_action *action)
 {
@@ -18,13 +18,13 @@ int rd_action_dispose(struct rd_action *action)
     int r = kind->destroy(call);
 
     /* libibverbs takes EIO for a device that has gone: it frees its object and reports success. */
-    if (r == 0 && errno == EIO && call->device && !call->context->is_lost)
+    if (r == 0 && errno == EIO && call->device && !rd_object_is_lost(object))
         rd_log(LOG_WARNING, "%s answered with EIO, and may keep %s until its context is closed.",
                call->device->name, object->id);
     if (kind->has_events)
         pthread_mutex_unlock(&call->context->event_lock);
     /* With its device gone, there is nothing that the object could be kept for. */
-    if (r < 0 && !call->context->is_lost)
+    if (r < 0 && !rd_object_is_lost(object))
         return r;
     rd_error_clear(call->error);
     rd_object_release(object);

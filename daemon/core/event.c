@@ -6,9 +6,9 @@
 #include "daemon/base/log.h"
 #include "daemon/base/settings.h"
 #include "daemon/core/context.h"
+#include "daemon/core/device.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/subscription.h"
-#include "daemon/device/device.h"
 #include "protocol/encode.h"
 #include "protocol/format.h"
 #include "protocol/writer.h"
@@ -184,7 +184,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
 {
     const struct rd_object *object = event->object;
     const struct rd_device *device =
-        object && !event->device ? object->context->device : event->device;
+        object && !event->device ? rd_object_device(object) : event->device;
     const struct rd_user *cause = object && !event->cause ? object->owner : event->cause;
     struct rd_logged_event *logged = g_new(struct rd_logged_event, 1);
     GString *text = g_string_new(NULL);

@@ -2,7 +2,7 @@
 /* Errors that many kinds give. */
 #include "daemon/core/kind.h"
 
-#include "daemon/device/device.h"
+#include "daemon/core/device.h"
 
 #include <inttypes.h>
 

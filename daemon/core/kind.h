@@ -13,6 +13,7 @@
 
 struct rd_event;
 struct rd_event_type;
+struct rd_feature;
 struct rd_request;
 
 /* What a step means for a transaction that fails after it. */
@@ -28,7 +29,7 @@ struct rd_call {
     const struct rd_method *method;
     struct rd_session *session; /* on a worker, only its user's name and its role may be read */
     struct rd_object *object;   /* the one being created, or named by "id" */
-    struct rd_context *context;
+    struct rd_context *context; /* NULL, like the next two, for a call that has no device */
     struct rd_device *device;
     struct ibv_context *verbs; /* on a worker only */
     const void *params;        /* for modify: the object's, with the changes laid over them */
@@ -68,6 +69,42 @@ int rd_call_reserve(struct rd_call *call, struct rd_charge charge, uint64_t amou
 
 typedef int (*rd_call_fn)(struct rd_call *call);
 
+/* A feature of a provider (device/provider.h), and what to call it when a device lacks it. */
+struct rd_need {
+    const struct rd_feature *feature; /* NULL: the kernel's standard verbs */
+    const char *what;                 /* NULL: the method's name */
+};
+
+/*
+ * A lender, such as a region, has no device of its own. It opens contexts on any number of devices,
+ * and lends them to the objects that refer to it. It has a lock but no context, it persists by
+ * default, and declared state takes it to hold data. All of these run on the loop.
+ */
+struct rd_lender_ops {
+    /*
+     * Its context on `device` or, if that is NULL, its only one. ENODEV if it has none just now,
+     * and then *absent names the device. Without the lock, it goes by what is shown.
+     */
+    int (*lend_context)(const struct rd_object *object, const struct rd_device *device,
+                        struct rd_context **context, const char **absent, struct rd_error *error);
+    /* One of its contexts must be closed, because the device or the daemon is going. */
+    void (*on_context_lost)(struct rd_object *object);
+    bool (*uses_device)(const struct rd_object *object, const struct rd_device *device);
+
+    /*
+     * Whether somebody other than its owner is its guest. Guests see it, refer to it and call the
+     * methods that are `for_guests`, whatever their role. Its KIND.destroy with "force" first
+     * destroys other users' objects that depend on it.
+     */
+    bool (*admits)(const struct rd_object *object, const struct rd_session *session);
+
+    rd_call_fn check_get; /* sets call->reply_bytes */
+    /* Before it is shown: fills in what shown_state takes from the object graph. */
+    void (*complete_shown)(const struct rd_object *object);
+    /* Last of all, also for one that was only planned: frees what `check` set up. */
+    void (*clear)(struct rd_object *object);
+};
+
 /*
  * A kind gets create, get, list and destroy methods, and modify if it has that function. Each REF
  * among its parameters is a dependency, and must lie in the same context.
@@ -78,13 +115,11 @@ struct rd_kind {
     rd_record_fn params; /* rd_empty_record if it has none */
     rd_record_fn state;  /* likewise; a row here hides a parameter of the same name in replies */
     size_t extra_size;
-    enum rd_role role;  /* needed to create one */
-    bool opens_context; /* its create function sets call->context->verbs */
-    bool has_events;    /* its library object can be named by an event */
-    bool holds_data;    /* declared state never replaces or drops one unless forced */
-    /* Its context is only a turn, with NULL for a device, and its jobs get no capabilities. */
-    bool has_no_device;
-    bool persists_by_default;
+    enum rd_role role;                  /* needed to create one */
+    bool opens_context;                 /* its create function sets call->context->verbs */
+    bool has_events;                    /* its library object can be named by an event */
+    struct rd_need needs;               /* of its device */
+    const struct rd_lender_ops *lender; /* NULL for a kind whose objects lie on one device */
 
     /*
      * On the loop, before create and modify, and in a dry run. Objects it refers to may be only
@@ -108,41 +143,14 @@ struct rd_kind {
     /* On the loop, from what is shown: whether it sends from this GID of this port. */
     bool (*uses_gid)(const struct rd_object *object, uint32_t port, uint32_t gid_index);
 
-    /* On the loop, from what is shown: for one with no device of its own, whether it uses this. */
-    bool (*uses_device)(const struct rd_object *object, const struct rd_device *device);
-
-    /*
-     * On the loop, from what is shown: whether somebody other than its owner is its guest. Guests
-     * see it, refer to it and call the methods that are `for_guests`, whatever their role. Its
-     * KIND.destroy with "force" first destroys other users' objects that depend on it.
-     */
-    bool (*admits)(const struct rd_object *object, const struct rd_session *session);
-
-    /* On the loop, for KIND.get of a kind whose replies can be large: sets call->reply_bytes. */
-    rd_call_fn check_get;
-
-    /* On the loop, before it is shown: fills in what shown_state takes from the object graph. */
-    void (*complete_shown)(const struct rd_object *object);
-
     /* On the loop: EBUSY if it has users that are not objects. KIND.destroy then takes "force". */
     int (*check_unused)(const struct rd_object *object, struct rd_error *error);
-
-    /*
-     * On the loop, for one with no device of its own: the context in which it keeps objects that
-     * refer to it, on `device` or, if that is NULL, on its only one. ENODEV if it has none just
-     * now, and then *absent names the device. Without the turn, it goes by what is shown.
-     */
-    int (*lend_context)(const struct rd_object *object, const struct rd_device *device,
-                        struct rd_context **context, const char **absent, struct rd_error *error);
 
     /*
      * On a worker, after a restart; only a kind that has it may lie in a lent context. It finds the
      * last run's object again from its parameters and state, or fails with ESTALE if that has gone.
      */
     rd_call_fn adopt;
-
-    /* On the loop, last of all, also for one that was only planned: frees what `check` set up. */
-    void (*clear)(struct rd_object *object);
 };
 
 enum rd_verb {
@@ -162,7 +170,8 @@ struct rd_method {
     rd_record_fn result; /* NULL: the target object, or with no target {} */
     rd_record_fn item;   /* what the result's "items" are, if it holds them as RAW */
     enum rd_role role;
-    bool for_guests; /* of its target; see rd_kind.admits */
+    bool for_guests;      /* of its target; see rd_lender_ops.admits */
+    struct rd_need needs; /* if it names no feature: what its target's kind needs */
     enum rd_effect effect;
     uint64_t reply_bytes;
     uint32_t reply_fds; /* the most that a result carries; 0: one for each such field */

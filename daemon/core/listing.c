@@ -3,9 +3,9 @@
 #include "daemon/core/listing.h"
 
 #include "daemon/base/settings.h"
+#include "daemon/core/device.h"
 #include "daemon/core/page.h"
 #include "daemon/core/registry.h"
-#include "daemon/device/device.h"
 #include "protocol/encode.h"
 #include "protocol/format.h"
 #include "protocol/writer.h"
@@ -39,8 +39,8 @@ static void encode_header(const struct rd_encoder *encoder, const struct rd_obje
         .kind = (char *)object->kind->name,
         .name = object->name,
         .owner = object->owner->name,
-        .device = object->context->device ? (char *)object->context->device->name : NULL,
-        .context = object->kind->opens_context ? NULL : object->context->object,
+        .device = object->context ? (char *)object->context->device->name : NULL,
+        .context = object->kind->opens_context || !object->context ? NULL : object->context->object,
         .persist = !object->session,
         .lost = rd_object_is_lost(object),
         .uses = {(struct rd_object **)uses->pdata, uses->len},
@@ -63,8 +63,8 @@ static void describe(const struct rd_object *object, const void *params, const v
 
 void rd_object_describe(const struct rd_object *object, GString *out)
 {
-    if (object->kind->complete_shown)
-        object->kind->complete_shown(object);
+    if (object->kind->lender)
+        object->kind->lender->complete_shown(object);
     describe(object, object->shown_params, object->shown_state, out);
 }
 
@@ -88,12 +88,6 @@ static GString *describe_item(const struct rd_object *object, bool in_full)
     encode_header(&(struct rd_encoder){.out = text, .spell = rd_object_id}, object);
     rd_write_close(text, '}');
     return text;
-}
-
-static bool lies_on(const struct rd_object *object, const struct rd_device *device)
-{
-    return object->kind->uses_device ? object->kind->uses_device(object, device)
-                                     : object->context->device == device;
 }
 
 static const struct rd_object *older(const struct rd_object *object, GTreeNode *node)
@@ -138,7 +132,7 @@ static int list(struct rd_call *call)
         if (rd_page_should_pause(page))
             return RD_PAUSED;
         if (object->phase != RD_LIVE || !rd_object_is_visible(object, call->session) ||
-            (device && !lies_on(object, device)))
+            (device && !rd_object_uses_device(object, device)))
             continue;
         if (rd_page_is_full(page)) {
             result->next = g_strdup_printf("%" PRIu64, page->cursor);

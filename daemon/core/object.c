@@ -71,7 +71,8 @@ static void set_phase(struct rd_object *object, enum rd_phase phase)
 
     object->phase = phase;
     index_in(&indices, object->kind)->live += change;
-    object->context->live_objects += change;
+    if (object->context)
+        object->context->live_objects += change;
     if (rd_object_is_lost(object))
         lost_objects += change;
 }
@@ -95,9 +96,8 @@ static uint64_t counts_as(const struct rd_object *object)
     return !(object->kind->opens_context && object->context->is_default);
 }
 
-static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
-                               struct rd_context *context, struct rd_user *owner, const char *name,
-                               void *params)
+static struct rd_object *enter(const struct rd_kind *kind, uint64_t number, struct rd_lock *lock,
+                               struct rd_user *owner, const char *name, void *params)
 {
     struct rd_object *object = g_rc_box_new0(struct rd_object);
 
@@ -105,7 +105,8 @@ static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
     g_snprintf(object->id, sizeof(object->id), "%s:%" PRIu64, kind->name, object->number);
     object->kind = kind;
     object->owner = owner;
-    object->context = rd_context_ref(context);
+    object->lock = rd_lock_ref(lock);
+    object->context = lock->context;
     object->extra = g_malloc0(kind->extra_size);
     object->shown_params = object->params = params;
     object->state = rd_value_new(kind->state());
@@ -113,7 +114,7 @@ static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
     object->first_name = g_strdup(name);
     rd_object_rename(object, name);
     if (kind->opens_context)
-        context->object = object;
+        lock->context->object = object;
     if (!counts_as(object))
         owner->default_contexts = g_slist_prepend(owner->default_contexts, object);
     set_indexed(object, true);
@@ -125,12 +126,12 @@ static struct rd_object *enter(const struct rd_kind *kind, uint64_t number,
     return object;
 }
 
-struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *context,
+struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_lock *lock,
                                 struct rd_user *owner, struct rd_session *session, const char *name,
                                 void *params)
 {
     struct rd_object *object =
-        enter(kind, rd_id_next(RD_OBJECT_NUMBERS), context, owner, name, params);
+        enter(kind, rd_id_next(RD_OBJECT_NUMBERS), lock, owner, name, params);
 
     if (session) {
         object->session = rd_session_ref(session);
@@ -139,14 +140,13 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
     return object;
 }
 
-struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
-                                  struct rd_context *context, struct rd_user *owner,
-                                  const char *name, void *params)
+struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number, struct rd_lock *lock,
+                                  struct rd_user *owner, const char *name, void *params)
 {
-    struct rd_context *turn = context ? rd_context_ref(context) : rd_context_new(NULL);
-    struct rd_object *object = enter(kind, number, turn, owner, name, params);
+    struct rd_lock *its = lock ? rd_lock_ref(lock) : rd_lock_new(NULL);
+    struct rd_object *object = enter(kind, number, its, owner, name, params);
 
-    rd_context_unref(turn);
+    rd_lock_unref(its);
     rd_id_pass(RD_OBJECT_NUMBERS, number);
     return object;
 }
@@ -209,15 +209,15 @@ static void clear(void *data)
 {
     struct rd_object *object = data;
 
-    if (object->kind->clear)
-        object->kind->clear(object);
+    if (object->kind->lender)
+        object->kind->lender->clear(object);
     rd_value_free(object->kind->params(), object->params);
     rd_value_free(object->kind->state(), object->state);
     rd_value_free(object->kind->state(), object->shown_state);
     g_free(object->extra);
     g_free(object->name);
     g_free(object->first_name);
-    rd_context_unref(object->context);
+    rd_lock_unref(object->lock);
 }
 
 void rd_object_unref(struct rd_object *object)
@@ -293,16 +293,27 @@ void rd_object_make_persistent(struct rd_object *object)
         rd_object_make_persistent(((struct rd_edge *)link->data)->used);
 }
 
+struct rd_device *rd_object_device(const struct rd_object *object)
+{
+    return object->context ? object->context->device : NULL;
+}
+
+bool rd_object_uses_device(const struct rd_object *object, const struct rd_device *device)
+{
+    return object->kind->lender ? object->kind->lender->uses_device(object, device)
+                                : object->context->device == device;
+}
+
 bool rd_object_is_lost(const struct rd_object *object)
 {
-    return object->context->is_lost;
+    return object->context && object->context->is_lost;
 }
 
 bool rd_object_is_visible(const struct rd_object *object, const struct rd_session *session)
 {
     return rd_session_sees(session, object->owner) ||
-           (object->phase == RD_LIVE && object->kind->admits &&
-            object->kind->admits(object, session));
+           (object->phase == RD_LIVE && object->kind->lender &&
+            object->kind->lender->admits(object, session));
 }
 
 const char *rd_object_id(const struct rd_object *object)

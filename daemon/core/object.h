@@ -5,7 +5,9 @@
 #include "daemon/core/session.h"
 
 struct rd_context;
+struct rd_device;
 struct rd_kind;
+struct rd_lock;
 
 /* What an object counts against its owner's quota, besides itself. */
 struct rd_cost {
@@ -38,7 +40,8 @@ struct rd_object {
     char *first_name; /* never changes, so workers may read it */
     struct rd_user *owner;
     struct rd_session *session; /* NULL if it persists */
-    struct rd_context *context;
+    struct rd_lock *lock;
+    struct rd_context *context; /* the lock's; NULL for a lender */
 
     /* These belong to whoever holds the context's turn, which may be a worker. */
     void *hw;     /* the library's object */
@@ -74,7 +77,7 @@ struct rd_edge {
  * Enters a planned object, which the graph holds a reference to until rd_object_remove(). It takes
  * over `params`. The name must be free, and `session` is NULL for one that persists.
  */
-struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *context,
+struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_lock *lock,
                                 struct rd_user *owner, struct rd_session *session, const char *name,
                                 void *params);
 
@@ -82,12 +85,11 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_context *c
 void rd_object_rename(struct rd_object *object, const char *name);
 
 /*
- * Enters an object of an earlier run under the number that it had then. With a NULL `context` it
- * gets a turn of its own. Fill in its state and `extra`, and make it live with rd_object_settle().
+ * Enters an object of an earlier run under the number that it had then. With a NULL `lock` it
+ * gets one of its own. Fill in its state and `extra`, and make it live with rd_object_settle().
  */
-struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number,
-                                  struct rd_context *context, struct rd_user *owner,
-                                  const char *name, void *params);
+struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number, struct rd_lock *lock,
+                                  struct rd_user *owner, const char *name, void *params);
 void rd_object_settle(struct rd_object *object, struct rd_cost cost);
 
 void rd_object_make_live(struct rd_object *object);
@@ -118,6 +120,12 @@ void rd_object_make_persistent(struct rd_object *object);
 
 /* Marks the context lost, and so all the objects in it. */
 void rd_objects_lose(struct rd_context *context);
+
+/* NULL for a lender. */
+struct rd_device *rd_object_device(const struct rd_object *object);
+
+/* From what is shown: whether it lies on the device or, as a lender, has a context there. */
+bool rd_object_uses_device(const struct rd_object *object, const struct rd_device *device);
 
 bool rd_object_is_lost(const struct rd_object *object);
 bool rd_object_is_visible(const struct rd_object *object, const struct rd_session *session);

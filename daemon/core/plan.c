@@ -2,8 +2,8 @@
 /* Planning one step: authorize, decode, look up references, and hand it to its verb. */
 #include "daemon/core/action.h"
 
+#include "daemon/core/device.h"
 #include "daemon/core/teardown.h"
-#include "daemon/device/device.h"
 #include "protocol/decode.h"
 #include "protocol/value.h"
 
@@ -33,8 +33,9 @@ struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type
     };
     if (object) {
         action->call.object = rd_object_ref(object);
+        action->lock = object->lock;
         action->call.context = object->context;
-        action->call.device = object->context->device;
+        action->call.device = rd_object_device(object);
         action->call.params = object->params;
     }
     g_ptr_array_add(txn->actions, action);
@@ -53,7 +54,7 @@ int rd_plan_check(struct rd_action *action, rd_call_fn check)
 {
     struct rd_txn *txn = action->txn;
     struct rd_call *call = &action->call;
-    int r = call->device ? rd_device_check_call(call) : 0;
+    int r = call->device ? call->device->ops->check_call(call) : 0;
 
     if (r == 0 && check)
         r = rd_action_explain(action, check(call));
@@ -72,17 +73,17 @@ int rd_plan_check(struct rd_action *action, rd_call_fn check)
     return rd_reply_size_add(txn, call);
 }
 
-int rd_plan_same_context(struct rd_txn *txn, const GArray *references,
-                         const struct rd_context *context)
+int rd_plan_same_context(struct rd_txn *txn, const GArray *references, const struct rd_lock *lock)
 {
+    const struct rd_context *context = lock->context;
+
     for (guint i = 0; i < references->len; i++) {
         const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
         const struct rd_object *object = *reference->slot;
 
-        if (reference->field->foreign || object->context == context ||
-            object->context == context->within)
+        if (reference->field->foreign || object->lock == lock || object->lock == lock->outer)
             continue;
-        if (!object->context->object || !context->object)
+        if (!object->context || !object->context->object || !context || !context->object)
             return rd_fail_param(&txn->error, reference->path,
                                  "\"%s\" is %s, which lies in another context.", reference->path,
                                  object->id);
@@ -130,14 +131,13 @@ static bool needs_lock(const struct rd_txn *txn, const struct rd_method *method,
 {
     if (method->verb != RD_VERB_GET || txn->order.step_count > 1)
         return true;
-    return object->kind->refresh && !object->context->is_hung && !rd_object_is_lost(object);
+    return object->kind->refresh && !object->lock->is_hung && !rd_object_is_lost(object);
 }
 
 static int take_lock_of(struct rd_txn *txn, const struct rd_object *object)
 {
-    return object->owner == txn->order.session->user
-               ? rd_plan_take_lock(txn, object->context)
-               : rd_plan_take_shared_lock(txn, object->context);
+    return object->owner == txn->order.session->user ? rd_plan_take_lock(txn, object->lock)
+                                                     : rd_plan_take_shared_lock(txn, object->lock);
 }
 
 static bool is_target(const struct rd_reference *reference)
@@ -166,7 +166,7 @@ static int resolve(struct rd_txn *txn, const struct rd_method *method,
 
     if (r != 0)
         return r;
-    if (object->context->holder == txn ? object->is_doomed : object->phase != RD_LIVE)
+    if (object->lock->holder == txn ? object->is_doomed : object->phase != RD_LIVE)
         return refuse_missing(txn, reference);
     if (rd_object_is_lost(object) && method->verb != RD_VERB_GET &&
         method->verb != RD_VERB_DESTROY) {
@@ -225,7 +225,7 @@ static int plan_verb(struct rd_txn *txn, struct rd_planned_step *step)
 
 static int plan_removal(struct rd_txn *txn, struct rd_object *object)
 {
-    int r = rd_plan_take_lock(txn, object->context);
+    int r = rd_plan_take_lock(txn, object->lock);
 
     if (r != 0 || object->phase != RD_LIVE || object->is_doomed)
         return r;

@@ -59,11 +59,11 @@ static bool keep_for_create(struct rd_field *field, const void *data)
 
     if (field->type == RD_TYPE_DEVICE)
         field->required = kind->opens_context;
-    if (kind->has_no_device && field->type == RD_TYPE_DEVICE)
+    if (kind->lender && field->type == RD_TYPE_DEVICE)
         return false;
-    if (kind->persists_by_default && strcmp(field->name, "persist") == 0)
+    if (kind->lender && strcmp(field->name, "persist") == 0)
         field->doc = "Keep it when this connection closes, which is the default";
-    if (field->type == RD_TYPE_REF && (kind->opens_context || kind->has_no_device))
+    if (field->type == RD_TYPE_REF && (kind->opens_context || kind->lender))
         return false;
     return (field->type != RD_TYPE_REF && field->type != RD_TYPE_DEVICE) ||
            !is_placed_by_reference(kind);
@@ -136,11 +136,11 @@ static void add_kind(const struct rd_kind *kind)
 
     if (kind->opens_context)
         context_opener = create;
-    if (kind->admits)
+    if (kind->lender)
         g_ptr_array_add(kinds_with_guests, (void *)kind);
     add_verb(kind, "get", "Show one",
              (struct rd_method){.verb = RD_VERB_GET,
-                                .role = kind->admits ? RD_OBSERVER : RD_USER,
+                                .role = kind->lender ? RD_OBSERVER : RD_USER,
                                 .for_guests = true});
     add_verb(kind, "list", "List every", rd_list_method);
     if (kind->modify)

@@ -4,7 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/memory.h"
-#include "daemon/device/device.h"
+#include "daemon/core/device.h"
 
 /* So that starting a job costs the loop little, however long the plan is. */
 #define MAX_ACTIONS_PER_JOB 4096
@@ -31,13 +31,13 @@ static int perform(struct rd_txn *txn, size_t index, int (*function)(struct rd_a
 
     txn->current = index;
     rd_job_renew(&txn->job, action->call.extra_ms);
-    action->call.verbs = action->call.context->verbs;
+    action->call.verbs = action->call.context ? action->call.context->verbs : NULL;
     errno = 0;
 
     int r = function(action);
 
     if (action->call.device)
-        rd_device_vet_outcome(action->call.device, r);
+        action->call.device->ops->after_call(action->call.device, r);
     return rd_action_explain(action, r);
 }
 
@@ -56,7 +56,7 @@ static int run_one(struct rd_txn *txn, size_t index)
 
     if (rd_txn_check_stopping(txn) < 0)
         return -ESHUTDOWN;
-    if (call->context->is_lost && call->method->verb != RD_VERB_DESTROY)
+    if (call->context && call->context->is_lost && call->method->verb != RD_VERB_DESTROY)
         return refuse_lost(call);
     return perform(txn, index, action->type->run);
 }
@@ -143,11 +143,11 @@ static void on_overdue(struct rd_job *job)
     size_t index = txn->current;
     const struct rd_call *call = &rd_txn_action(txn, index)->call;
 
-    rd_context_report_hang(call->context, call->method->name);
+    rd_report_hang(call->context, call->method->name);
     if (!rd_txn_is_teardown(txn))
         answer_with_timeout(txn, index);
     for (guint i = 0; i < txn->locks->len; i++)
-        rd_context_hang(txn->locks->pdata[i]);
+        rd_lock_mark_hung(txn->locks->pdata[i]);
 }
 
 static void on_job_done(struct rd_job *job)
@@ -158,16 +158,11 @@ static void on_job_done(struct rd_job *job)
     rd_txn_run(txn);
 }
 
-/*
- * Soft-RoCE rings its doorbell with write(), which the kernel allows only under the very
- * credentials that opened the context. So on a software device they are never changed.
- */
+/* Whoever imports a lent context could use what was made in it with the daemon's capabilities. */
 static bool needs_privilege(const struct rd_session *session, const struct rd_context *context)
 {
-    const struct rd_device *device = context->device;
-
-    return session && session->role == RD_ADMIN && device && !context->is_unprivileged &&
-           (device->is_mlx5 || device->info.pci_address);
+    return session && session->role == RD_ADMIN && context && !context->lender &&
+           context->device->takes_capabilities;
 }
 
 static void start_job(struct rd_txn *txn, size_t first, rd_job_fn run)
@@ -189,7 +184,7 @@ static bool shares_job(const struct rd_txn *txn, size_t index, const struct rd_a
 {
     const struct rd_action *action = rd_txn_action(txn, index);
 
-    return action->needs_device && action->call.context == first->call.context;
+    return action->needs_device && action->lock == first->lock;
 }
 
 static void start_forward_job(struct rd_txn *txn)

@@ -3,9 +3,9 @@
 #include "daemon/core/subscription.h"
 
 #include "daemon/base/settings.h"
+#include "daemon/core/device.h"
 #include "daemon/core/page.h"
 #include "daemon/core/registry.h"
-#include "daemon/device/device.h"
 #include "protocol/suggest.h"
 
 #include <string.h>

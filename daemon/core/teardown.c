@@ -109,11 +109,11 @@ void rd_teardown_session(struct rd_session *session)
 
     for (GList *link = session->objects.tail; link; link = link->prev) {
         struct rd_object *object = link->data;
-        struct teardown *teardown = g_hash_table_lookup(teardowns, object->context);
+        struct teardown *teardown = g_hash_table_lookup(teardowns, object->lock);
 
         if (!teardown) {
             teardown = new_teardown(RD_TO_DESTROY_ABANDONED, object);
-            g_hash_table_insert(teardowns, object->context, teardown);
+            g_hash_table_insert(teardowns, object->lock, teardown);
         }
         add(teardown, object);
     }
@@ -135,8 +135,8 @@ void rd_teardown_if_idle(struct rd_context *context)
 void rd_teardown_lost(struct rd_context *context)
 {
     rd_objects_lose(context);
-    if (context->on_lost)
-        context->on_lost(context->keeper);
+    if (context->lender)
+        context->lender->kind->lender->on_context_lost(context->lender);
     if (context->object)
         add(new_teardown(RD_TO_RELEASE_LOST, context->object), context->object);
 }

@@ -10,36 +10,45 @@
 #include "daemon/core/action.h"
 
 #include "daemon/base/loop.h"
+#include "daemon/core/device.h"
 #include "daemon/core/teardown.h"
-#include "daemon/device/device.h"
 
 #define FIRST_HOLD_MS 100
 #define MAX_STEPS_WITH_SHARED_LOCK 1024
 
-int rd_plan_take_lock(struct rd_txn *txn, struct rd_context *context)
+int rd_plan_take_lock(struct rd_txn *txn, struct rd_lock *lock)
 {
-    int r = context->within ? rd_plan_take_lock(txn, context->within) : 0;
+    int r = lock->outer ? rd_plan_take_lock(txn, lock->outer) : 0;
 
-    if (r != 0 || context->holder == txn)
+    if (r != 0 || lock->holder == txn)
         return r;
-    if (rd_context_take(context, txn)) {
-        g_ptr_array_add(txn->locks, context);
+    if (rd_lock_try(lock, txn)) {
+        g_ptr_array_add(txn->locks, lock);
         return 0;
     }
-    if (context->is_hung && !rd_txn_is_teardown(txn))
+    if (lock->is_hung && !rd_txn_is_teardown(txn))
         return rd_fail(&txn->error, ETIMEDOUT,
                        "An earlier call still waits for its device, and holds up this context "
                        "on %s.",
-                       context->device ? context->device->name : "several devices");
-    txn->blocked_on = rd_context_ref(context);
+                       lock->context ? lock->context->device->name : "several devices");
+    txn->blocked_on = rd_lock_ref(lock);
     return RD_MUST_WAIT;
 }
 
-int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_context *context)
+struct rd_lock *rd_plan_new_lock(struct rd_txn *txn)
+{
+    struct rd_lock *lock = rd_lock_new(NULL);
+
+    rd_plan_take_lock(txn, lock);
+    rd_lock_unref(lock);
+    return lock;
+}
+
+int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_lock *lock)
 {
     txn->has_shared_lock = txn->order.step_count <= MAX_STEPS_WITH_SHARED_LOCK;
     if (txn->has_shared_lock || txn->order.session->role == RD_ADMIN)
-        return rd_plan_take_lock(txn, context);
+        return rd_plan_take_lock(txn, lock);
     rd_fail(&txn->error, E2BIG,
             "A transaction that queries a device or uses another user's object may have at most %d "
             "steps, since others wait for it.",
@@ -50,7 +59,7 @@ int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_context *context)
 static void mark_locks(struct rd_txn *txn, bool is_waiting)
 {
     for (guint i = 0; i < txn->locks->len; i++)
-        ((struct rd_context *)txn->locks->pdata[i])->waiting_holder = is_waiting ? txn : NULL;
+        ((struct rd_lock *)txn->locks->pdata[i])->waiting_holder = is_waiting ? txn : NULL;
 }
 
 void rd_txn_give_up_locks(struct rd_txn *txn)
@@ -58,10 +67,11 @@ void rd_txn_give_up_locks(struct rd_txn *txn)
     mark_locks(txn, false);
     g_clear_pointer(&txn->hold_timer, event_free);
     for (guint i = 0; i < txn->locks->len; i++) {
-        struct rd_context *context = txn->locks->pdata[i];
+        struct rd_lock *lock = txn->locks->pdata[i];
 
-        rd_teardown_if_idle(context);
-        rd_context_give_up(context);
+        if (lock->context)
+            rd_teardown_if_idle(lock->context);
+        rd_lock_release(lock);
     }
     g_ptr_array_set_size(txn->locks, 0);
 }
@@ -77,13 +87,13 @@ static void on_hold_over(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *d
 static void on_wake(struct rd_waiter *waiter)
 {
     struct rd_txn *txn = RD_CONTAINER(waiter, struct rd_txn, waiter);
-    struct rd_context *context = g_steal_pointer(&txn->blocked_on);
+    struct rd_lock *lock = g_steal_pointer(&txn->blocked_on);
 
     mark_locks(txn, false);
     g_clear_pointer(&txn->hold_timer, event_free);
-    if (context->holder == txn)
-        g_ptr_array_add(txn->locks, context);
-    rd_context_unref(context);
+    if (lock->holder == txn)
+        g_ptr_array_add(txn->locks, lock);
+    rd_lock_unref(lock);
     rd_work_queue_first(&txn->work);
 }
 
@@ -97,17 +107,17 @@ static void hold_while_waiting(struct rd_txn *txn)
 
 void rd_txn_wait_for_lock(struct rd_txn *txn)
 {
-    struct rd_context *context = txn->blocked_on;
-    struct rd_txn *other = context->waiting_holder;
+    struct rd_lock *lock = txn->blocked_on;
+    struct rd_txn *other = lock->waiting_holder;
 
     txn->waiter = (struct rd_waiter){.wake = on_wake,
                                      .holder = txn,
                                      .user = txn->work.user,
-                                     .is_patient = rd_txn_is_teardown(txn)};
+                                     .outwaits_hang = rd_txn_is_teardown(txn)};
     /* Taking the plan back may have needed several slices, and much can happen between them. */
-    if (rd_context_take(context, txn) || (context->is_hung && !txn->waiter.is_patient))
+    if (rd_lock_try(lock, txn) || (lock->is_hung && !txn->waiter.outwaits_hang))
         return on_wake(&txn->waiter);
-    rd_context_wait(context, &txn->waiter);
+    rd_lock_wait(lock, &txn->waiter);
     if (txn->locks->len == 0)
         return;
     hold_while_waiting(txn);

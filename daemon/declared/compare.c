@@ -152,9 +152,9 @@ static struct rd_context *context_through(const struct rd_entry *entry,
     struct rd_error error = {0};
 
     /* A stand-in has no kind. */
-    if (anchor->kind && anchor->kind->lend_context && !entry->kind->has_no_device)
-        anchor->kind->lend_context(anchor, name ? rd_device_find(name, NULL) : NULL, &context,
-                                   &absent, &error);
+    if (anchor->kind && anchor->kind->lender && !entry->kind->lender)
+        anchor->kind->lender->lend_context(anchor, name ? rd_device_find(name, NULL) : NULL,
+                                           &context, &absent, &error);
     rd_error_clear(&error);
     return context;
 }
@@ -188,7 +188,7 @@ static void compare_place(struct rd_change *change)
     if (device && rd_device_find(device, NULL) != context->device) {
         note(change, "device", quoted(context->device->name), quoted(device));
         replace(change, g_strdup("it moves to another device"));
-    } else if (!kind->opens_context && !kind->has_no_device && change->new_context != context) {
+    } else if (!kind->opens_context && !kind->lender && change->new_context != context) {
         replace(change, g_strdup("it moves to another context"));
     }
 }

@@ -155,7 +155,7 @@ static int check_creation(const struct rd_entry *entry, struct rd_error *error)
     }
     if (!rd_entry_creation(entry)->persist)
         return rd_fail_param(error, "persist", "\"persist\" cannot be false in a set.");
-    if (!entry->kind->has_no_device && !rd_entry_anchor(entry) && !rd_entry_creation(entry)->device)
+    if (!entry->kind->lender && !rd_entry_anchor(entry) && !rd_entry_creation(entry)->device)
         return rd_fail_param(error, "device", "\"device\" or \"context\" is required.");
     return rd_check_object_name(entry->name, error);
 }

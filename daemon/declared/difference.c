@@ -104,12 +104,11 @@ static void await_lent_context(struct rd_change *change, const struct rd_referen
     struct rd_error error = {0};
     struct rd_context *context;
 
-    if (change->shown.action == RD_WAIT || change->entry->kind->has_no_device ||
-        reference->field->foreign || !lender || lender->phase != RD_LIVE ||
-        !lender->kind->lend_context)
+    if (change->shown.action == RD_WAIT || change->entry->kind->lender ||
+        reference->field->foreign || !lender || lender->phase != RD_LIVE || !lender->kind->lender)
         return;
-    if (lender->kind->lend_context(lender, name ? rd_device_find(name, NULL) : NULL, &context,
-                                   &absent, &error) == -ENODEV)
+    if (lender->kind->lender->lend_context(lender, name ? rd_device_find(name, NULL) : NULL,
+                                           &context, &absent, &error) == -ENODEV)
         wait_for(change, absent);
     rd_error_clear(&error);
 }
@@ -156,7 +155,7 @@ static int allow_replacement(const struct search *search, struct rd_change *chan
 /* One that spans devices goes on serving those that are left, and so does what is built on it. */
 static bool outlasts_devices(const struct rd_change *change)
 {
-    return change->entry->kind->has_no_device && rd_entry_object(change->entry);
+    return change->entry->kind->lender && rd_entry_object(change->entry);
 }
 
 static int allow_wait(const struct search *search, struct rd_change *change)

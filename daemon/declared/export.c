@@ -109,10 +109,11 @@ static void add_undeclared(struct export *export, const struct rd_object *object
 {
     const struct rd_context *context = object->context;
     bool needs_place = !is_placed_by_params(object);
-    bool is_by_device = context->is_default || object->kind->opens_context;
+    bool is_by_device = !context || context->is_default || object->kind->opens_context;
 
     /* A region may have a context on each of several devices. */
-    if (context->within && rd_record_find(rd_kind_layout(object->kind)->create, "device"))
+    if (context && context->lender &&
+        rd_record_find(rd_kind_layout(object->kind)->create, "device"))
         needs_place = is_by_device = true;
     add(export, object->kind, object->name,
         needs_place && is_by_device ? context->device->name : NULL,

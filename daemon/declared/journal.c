@@ -56,7 +56,7 @@ static struct json_object *stored_creates(const struct rd_difference *difference
         const struct rd_change *change = difference->changes->pdata[i];
 
         if (rd_change_makes_object(change) &&
-            (change->entry->kind->holds_data || change->entry->kind->adopt))
+            (change->entry->kind->lender || change->entry->kind->adopt))
             json_object_array_add(names, json_object_new_string(change->entry->name));
     }
     return names;
@@ -69,7 +69,7 @@ static struct json_object *stored_victims(const struct rd_difference *difference
     for (guint i = 0; rd_regions_are_kept() && i < difference->victims->len; i++) {
         const struct rd_object *old = ((struct rd_change *)difference->victims->pdata[i])->old;
 
-        if (old->kind->holds_data || rd_is_region_object(old))
+        if (old->kind->lender || rd_is_region_object(old))
             json_object_array_add(numbers, json_object_new_int64((int64_t)old->number));
     }
     return numbers;

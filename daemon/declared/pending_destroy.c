@@ -8,7 +8,7 @@
 #include "daemon/core/txn.h"
 #include "daemon/declared/folder.h"
 #include "daemon/declared/records.h"
-#include "daemon/region/importable.h"
+#include "daemon/mlx5/region/importable.h"
 
 #include <json.h>
 
@@ -103,10 +103,10 @@ static void on_finish(void *data)
 /* A released object needs no device, so with its context's turn free this is done at once. */
 static void dispose_if_free(const struct rd_object *object)
 {
-    const struct rd_context *context = object->context;
+    const struct rd_lock *lock = object->lock;
 
-    if (object->phase != RD_LIVE || (context->is_lost && !object->is_released) ||
-        object->users.head || context->holder || (context->within && context->within->holder))
+    if (object->phase != RD_LIVE || (rd_object_is_lost(object) && !object->is_released) ||
+        object->users.head || lock->holder || (lock->outer && lock->outer->holder))
         return;
 
     struct disposal *disposal = g_new0(struct disposal, 1);

@@ -71,7 +71,7 @@ static bool passes_gate(const struct rd_apply *apply)
 
     for (size_t i = 0; current_gate == RD_GATE_AJAR && i < G_N_ELEMENTS(declarations); i++) {
         for (size_t k = 0; k < rd_declaration_size(declarations[i]); k++) {
-            if (((struct rd_entry *)declarations[i]->entries->pdata[k])->kind->holds_data)
+            if (((struct rd_entry *)declarations[i]->entries->pdata[k])->kind->lender)
                 return false;
         }
     }

@@ -12,6 +12,7 @@
 #include "daemon/device/events.h"
 #include "daemon/recovery/loss.h"
 #include "daemon/region/region_reconcile.h"
+#include "daemon/region/replace.h"
 
 /* After this, a device that is slow to open no longer holds up the sets on the others. */
 #define TIMEOUT_US (5 * G_USEC_PER_SEC)
@@ -60,8 +61,15 @@ static void on_devices_changed(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED,
     rd_queue_unsettled();
 }
 
+static bool is_declared(const struct rd_object *object)
+{
+    return object->name && object->owner == rd_declaring_user() &&
+           rd_name_is_expected(object->name, NULL);
+}
+
 static void start(void)
 {
+    rd_replace_protect(is_declared);
     rd_records_load();
     rd_folder_load();
     rd_journals_recover();

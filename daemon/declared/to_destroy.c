@@ -113,7 +113,7 @@ static int check_unforced(const struct hunt *hunt, const struct rd_change *chang
     g_autoptr(GPtrArray) others = g_ptr_array_new();
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-    if (change->old->kind->holds_data && !is_stray(hunt, change->old)) {
+    if (change->old->kind->lender && !is_stray(hunt, change->old)) {
         g_autofree char *subject = subject_of(change);
 
         rd_fail(hunt->error, EBUSY, "%s holds data, which would be lost.", subject);

@@ -10,5 +10,5 @@ int rd_find_to_destroy(struct rd_difference *difference, struct rd_error *error)
 /* A lost object is not destroyed but left to leftovers.h, since others may still hold on to it. */
 static inline bool rd_is_destroy_deferred(const struct rd_object *object)
 {
-    return rd_object_is_lost(object) && !object->kind->holds_data;
+    return rd_object_is_lost(object) && !object->kind->lender;
 }

@@ -16,9 +16,8 @@ static bool is_on_port(const struct rd_object *object, uint32_t port)
 static bool is_affected(const struct rd_object *object, const struct rd_device *device,
                         uint32_t port)
 {
-    if (object->kind->uses_device)
-        return object->kind->uses_device(object, device);
-    return object->context->device == device && (port == 0 || is_on_port(object, port));
+    return rd_object_uses_device(object, device) &&
+           (port == 0 || object->kind->lender || is_on_port(object, port));
 }
 
 GPtrArray *rd_affected_objects(const struct rd_device *device, uint32_t port)

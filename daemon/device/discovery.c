@@ -12,7 +12,7 @@
 #include "daemon/device/events.h"
 #include "daemon/device/netlink.h"
 #include "daemon/device/own_context.h"
-#include "daemon/vfio/vfio.h"
+#include "daemon/device/private.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,13 +58,13 @@ static void retire(struct rd_device *device)
  */
 static bool lives_on(const struct rd_device *device)
 {
-    return device->is_usable && device->sysfs_node &&
-           device->sysfs_node == rd_sysfs_node(device->verbs);
+    return device->is_usable && device->private->sysfs_node &&
+           device->private->sysfs_node == rd_sysfs_node(device->verbs);
 }
 
 static bool is_same(const struct rd_device *device, const struct ibv_device *verbs)
 {
-    if (device->vfio)
+    if (!device->private->listing)
         return false;
     return device->verbs == verbs ||
            (strcmp(device->verbs->dev_path, verbs->dev_path) == 0 && lives_on(device));
@@ -86,7 +86,7 @@ static void drop_missing(void)
     for (guint i = devices->len; i-- > 0;) {
         struct rd_device *device = devices->pdata[i];
 
-        if (device->vfio || is_listed(device))
+        if (!device->private->listing || is_listed(device))
             continue;
 
         g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
@@ -118,6 +118,15 @@ static void rename_device(struct rd_device *device, const char *name)
     rd_own_context_refresh(device);
 }
 
+static struct rd_device *add_listed(struct ibv_device *verbs, void *listing, const char *name)
+{
+    struct rd_device *device = rd_device_add(rd_provider_for(verbs), name, NULL);
+
+    device->verbs = verbs;
+    device->private->listing = g_rc_box_acquire(listing);
+    return device;
+}
+
 static void take_in(void *listing)
 {
     for (guint i = 0; scan.list && i < scan.names->len; i++) {
@@ -125,9 +134,9 @@ static void take_in(void *listing)
         const char *name = scan.names->pdata[i];
 
         if (!device) {
-            device = rd_device_add(scan.list[i], listing,
-                                   name ? name : ibv_get_device_name(scan.list[i]));
-            device->sysfs_node = rd_sysfs_node(scan.list[i]);
+            device =
+                add_listed(scan.list[i], listing, name ? name : ibv_get_device_name(scan.list[i]));
+            device->private->sysfs_node = rd_sysfs_node(scan.list[i]);
             rd_own_context_start(device);
         } else if (name && strcmp(device->name, name) != 0) {
             rename_device(device, name);
@@ -196,7 +205,6 @@ void rd_discovery_start(void (*after_scan)(void))
     timer = rd_event_new(-1, 0, on_timer, NULL);
     if (!rd_options()->vfio_only)
         rd_netlink_listen(rd_discovery_rescan, on_link_change);
-    rd_vfio_add_devices();
     rd_discovery_rescan();
 }
 
@@ -218,11 +226,11 @@ void rd_discovery_note_failure(struct rd_device *device)
     if (!device->is_usable)
         return;
 
-    struct rd_device *successor = rd_device_add(device->verbs, device->listing, device->name);
+    struct rd_device *successor = add_listed(device->verbs, device->private->listing, device->name);
     g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
 
     successor->node_guid = device->node_guid;
-    successor->sysfs_node = device->sysfs_node;
+    successor->private->sysfs_node = device->private->sysfs_node;
     successor->problem = g_strdup("It has reported a fatal error.");
     rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit},
                   "%s has failed or is being removed, and its objects are lost.", device->name);

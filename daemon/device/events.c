@@ -12,7 +12,6 @@
 #include "daemon/device/discovery.h"
 #include "daemon/device/event_watch.h"
 #include "daemon/device/own_context.h"
-#include "daemon/vfio/vfio.h"
 
 /* Newer than rdma-core 44. */
 #define EVENT_DEVICE_SPEED_CHANGE (IBV_EVENT_WQ_FATAL + 1)
@@ -201,17 +200,11 @@ static enum rd_event_read read_one(struct rd_context *context, void *unused G_GN
 
 void rd_async_watch(struct rd_context *context)
 {
-    if (!context->device->vfio)
-        context->async_watch =
-            rd_event_watch_new(context, context->verbs->async_fd, read_one, NULL);
-    else if (context == context->device->own_context)
-        rd_vfio_watch(context->device);
+    context->async_watch = rd_event_watch_new(context, context->verbs->async_fd, read_one, NULL);
 }
 
 void rd_async_unwatch(struct rd_context *context)
 {
-    if (context->device->vfio && context == context->device->own_context)
-        rd_vfio_unwatch(context->device);
     g_clear_pointer(&context->async_watch, rd_event_watch_free);
 }
 

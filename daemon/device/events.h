@@ -18,7 +18,7 @@ RD_RESULT(rd_renaming, RD_RENAMING);
     X(U32, new_index, "Where it stands now; null if it has gone", .nullable = true)
 RD_RESULT(rd_gid_move, RD_GID_MOVE);
 
-/* Starts and stops relaying an open context's events. */
+/* Starts and stops relaying the events of an open context of a kernel driver. */
 void rd_async_watch(struct rd_context *context);
 void rd_async_unwatch(struct rd_context *context);
 

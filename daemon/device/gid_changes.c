@@ -4,6 +4,7 @@
 
 #include "daemon/core/kind.h"
 #include "daemon/device/events.h"
+#include "daemon/device/private.h"
 #include "protocol/format.h"
 
 /* An address that goes with its link may come back at another index, long afterwards. */
@@ -16,7 +17,7 @@ static GPtrArray *senders_from(const struct rd_device *device, const struct rd_g
     for (GTreeNode *node = rd_objects_after(NULL, 0); node; node = g_tree_node_next(node)) {
         struct rd_object *object = g_tree_node_value(node);
 
-        if (object->phase == RD_LIVE && object->context->device == device &&
+        if (object->phase == RD_LIVE && rd_object_device(object) == device &&
             object->kind->uses_gid && object->kind->uses_gid(object, entry->port, entry->index))
             g_ptr_array_add(senders, object);
     }
@@ -61,14 +62,14 @@ static void remember_departure(struct rd_device *device, const struct rd_gid_ent
     struct rd_gid_entry bare = {
         .port = entry->port, .index = entry->index, .gid = entry->gid, .type = entry->type};
 
-    if (device->departed_gids->len == DEPARTURES_REMEMBERED)
-        g_array_remove_index(device->departed_gids, 0);
-    g_array_append_val(device->departed_gids, bare);
+    if (device->private->departed_gids->len == DEPARTURES_REMEMBERED)
+        g_array_remove_index(device->private->departed_gids, 0);
+    g_array_append_val(device->private->departed_gids, bare);
 }
 
 static void report_arrival(struct rd_device *device, const struct rd_gid_entry *entry)
 {
-    GArray *departed = device->departed_gids;
+    GArray *departed = device->private->departed_gids;
     struct rd_ports memory = {.gids = {(struct rd_gid_entry *)departed->data, departed->len}};
     const struct rd_gid_entry *old = rd_gid_like(&memory, entry);
 
@@ -112,7 +113,7 @@ static bool report_differences(struct rd_device *device, const struct rd_ports *
 
 void rd_gid_changes_report(struct rd_device *device, const struct rd_ports *before, size_t events)
 {
-    GArray *ports = device->gid_event_ports;
+    GArray *ports = device->private->gid_event_ports;
     bool differs = report_differences(device, before);
 
     for (size_t i = 0; i < events && !differs; i++) {

@@ -8,6 +8,7 @@
 struct rd_device;
 
 #define RD_SPEED_NDR 128 /* the highest code that ibv_port_attr.active_speed holds */
+#define RD_SPEED_XDR 256
 
 #define RD_PORT(X) \
     X(U32, port, "Its number, from 1", .column = true) \
@@ -48,10 +49,6 @@ RD_RESULT(rd_ports, RD_PORTS);
     X(INLINE(ibv_device_attr_ex), attr, "") \
     X(LIST(STRUCT(rd_port)), ports, "Its ports", .column = true)
 RD_RESULT(rd_device_info, RD_DEVICE_INFO);
-
-/* Leaves out the name and the ports. */
-int rd_device_info_read(const struct rd_device *device, struct ibv_context *verbs,
-                        struct rd_device_info *info);
 
 int rd_ports_read(const struct rd_device *device, struct ibv_context *verbs,
                   struct rd_ports **result);

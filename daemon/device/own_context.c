@@ -7,7 +7,7 @@
 #include "daemon/core/teardown.h"
 #include "daemon/device/events.h"
 #include "daemon/device/gid_changes.h"
-#include "daemon/vfio/vfio.h"
+#include "daemon/device/private.h"
 #include "protocol/value.h"
 
 #include <string.h>
@@ -28,8 +28,8 @@ static void start_task(struct rd_device *device, const char *purpose, void (*run
     struct own_context_task *task = g_new0(struct own_context_task, 1);
 
     task->task = (struct rd_task){.purpose = purpose, .run = run, .done = done};
-    task->gid_events = device->gid_event_ports->len;
-    rd_task_start(&task->task, device->own_context);
+    task->gid_events = device->private->gid_event_ports->len;
+    rd_task_start(&task->task, device->own_context->lock);
 }
 
 static void free_task(struct rd_task *task)
@@ -53,7 +53,8 @@ static void read_ports(struct rd_task *task)
 /* What has taken its place is for the next scan to find, which would take this one away. */
 static bool is_replaced(const struct rd_device *device)
 {
-    return device->sysfs_node && device->sysfs_node != rd_sysfs_node(device->verbs);
+    return device->private->sysfs_node &&
+           device->private->sysfs_node != rd_sysfs_node(device->verbs);
 }
 
 static void open_device(struct rd_task *task)
@@ -61,43 +62,50 @@ static void open_device(struct rd_task *task)
     struct own_context_task *opening = (struct own_context_task *)task;
     struct rd_context *context = task->context;
     struct rd_device *device = context->device;
+    const struct rd_driver_ops *driver = device->provider->driver;
 
     errno = 0;
-    context->verbs = device->vfio ? rd_vfio_open(device) : ibv_open_device(device->verbs);
+    context->verbs = driver->open(device);
     opening->outcome =
-        context->verbs ? rd_device_info_read(device, context->verbs, &device->info) : rd_errno();
+        context->verbs ? driver->read_info(device, context->verbs, device->info) : rd_errno();
     if (opening->outcome == 0)
         read_ports(task);
     if (is_replaced(device))
         opening->outcome = -ENODEV;
     if (opening->outcome < 0) {
-        rd_value_clear(rd_device_info_record(), &device->info);
+        rd_value_clear(rd_device_info_record(), device->info);
         close_device(task);
     }
 }
 
 static void retry_later(struct rd_device *device, int r)
 {
-    uint64_t delay = (uint64_t)FIRST_RETRY_MS << MIN(device->failed_opens, 16);
-    g_autofree char *cause = g_strconcat(g_strerror(-r), device->vfio ? rd_vfio_hint(r) : "", NULL);
+    uint64_t delay = (uint64_t)FIRST_RETRY_MS << MIN(device->private->failed_opens, 16);
+    const char *(*explain)(int) = device->provider->driver->explain_open;
+    g_autofree char *cause = g_strconcat(g_strerror(-r), explain ? explain(r) : "", NULL);
 
     g_free(device->problem);
     device->problem = g_strdup_printf("Opening it failed: %s.", cause);
-    rd_log(device->failed_opens++ ? LOG_DEBUG : LOG_WARNING,
+    rd_log(device->private->failed_opens++ ? LOG_DEBUG : LOG_WARNING,
            "%s cannot be opened, and will be tried again: %s.", device->name, cause);
-    rd_timer_start(device->retry_timer, MIN(delay, MAX_RETRY_MS));
+    rd_timer_start(device->private->retry_timer, MIN(delay, MAX_RETRY_MS));
 }
 
 static void start_due_refresh(struct rd_device *device);
 
 static void bring_into_use(struct rd_device *device, struct rd_ports *ports)
 {
+    /*
+     * Soft-RoCE rings its doorbell with write(), which the kernel allows only under the very
+     * credentials that opened the context. So on a software device they are never changed.
+     */
+    device->takes_capabilities = device->info->mlx5 || device->info->pci_address;
     g_clear_pointer(&device->problem, g_free);
     device->node_guid = rd_device_attr(device)->node_guid;
     rd_device_set_ports(device, ports, false);
     device->is_usable = true;
     start_due_refresh(device);
-    rd_async_watch(device->own_context);
+    device->provider->driver->watch(device->own_context);
     rd_event_emit(&(struct rd_event){.type = &rd_device_added_event, .device = device},
                   "%s is ready.", device->name);
 }
@@ -125,20 +133,20 @@ static void try_to_open(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *da
 
 void rd_own_context_start(struct rd_device *device)
 {
-    device->own_context = rd_context_new(device);
-    device->retry_timer = rd_event_new(-1, 0, try_to_open, device);
+    device->own_context = rd_context_new(device, NULL);
+    device->private->retry_timer = rd_event_new(-1, 0, try_to_open, device);
     /* One that has just failed is probably on its way out. */
-    rd_timer_start(device->retry_timer, device->problem ? FIRST_RETRY_MS : 0);
+    rd_timer_start(device->private->retry_timer, device->problem ? FIRST_RETRY_MS : 0);
 }
 
 void rd_own_context_retire(struct rd_device *device)
 {
     device->is_usable = false;
     device->is_retired = true;
-    g_clear_pointer(&device->retry_timer, event_free);
+    g_clear_pointer(&device->private->retry_timer, event_free);
     for (GList *link = device->contexts.head; link; link = link->next)
         rd_teardown_lost(link->data);
-    rd_async_unwatch(device->own_context);
+    device->provider->driver->unwatch(device->own_context);
     start_task(device, "closing it", close_device, free_task);
     g_clear_pointer(&device->own_context, rd_context_unref);
 }
@@ -148,13 +156,13 @@ static void on_refreshed(struct rd_task *task)
     struct own_context_task *reading = (struct own_context_task *)task;
     struct rd_device *device = task->context->device;
 
-    device->is_refreshing = false;
+    device->private->is_refreshing = false;
     if (device->is_usable) {
         g_autoptr(rd_ports) before = rd_ports_ref(device->ports);
 
         /* After a failed read they stay stale, so that whoever needs them asks the device. */
         rd_device_set_ports(device, g_steal_pointer(&reading->ports),
-                            device->refreshes_due > 0 || reading->outcome < 0);
+                            device->private->refreshes_due > 0 || reading->outcome < 0);
         rd_gid_changes_report(device, before, reading->gid_events);
         start_due_refresh(device);
     }
@@ -163,13 +171,13 @@ static void on_refreshed(struct rd_task *task)
 
 static void start_due_refresh(struct rd_device *device)
 {
-    if (!device->is_usable || device->refreshes_due == 0)
+    if (!device->is_usable || device->private->refreshes_due == 0)
         return;
     rd_device_set_ports(device, NULL, true);
-    if (device->is_refreshing)
+    if (device->private->is_refreshing)
         return;
-    device->refreshes_due--;
-    device->is_refreshing = true;
+    device->private->refreshes_due--;
+    device->private->is_refreshing = true;
     start_task(device, "reading its ports", read_ports, on_refreshed);
 }
 
@@ -177,7 +185,7 @@ void rd_own_context_refresh(struct rd_device *device)
 {
     if (!device->is_usable)
         return;
-    device->refreshes_due = MAX(device->refreshes_due, 1);
+    device->private->refreshes_due = MAX(device->private->refreshes_due, 1);
     start_due_refresh(device);
 }
 
@@ -188,7 +196,7 @@ void rd_own_context_refresh(struct rd_device *device)
  */
 void rd_own_context_note_link_change(struct rd_device *device)
 {
-    device->refreshes_due = 2;
+    device->private->refreshes_due = 2;
     start_due_refresh(device);
 }
 
@@ -217,6 +225,6 @@ void rd_own_context_note_state(struct rd_device *device, uint32_t port, enum ibv
 
 void rd_own_context_note_gid_change(struct rd_device *device, uint32_t port)
 {
-    g_array_append_val(device->gid_event_ports, port);
+    g_array_append_val(device->private->gid_event_ports, port);
     rd_own_context_refresh(device);
 }

@@ -64,7 +64,7 @@ static void copy_into(const struct rd_record *record, void *to, const void *from
 static void describe(const struct rd_device *device, const struct rd_ports *ports,
                      struct rd_device_info *result)
 {
-    struct rd_device_info borrowed = device->info;
+    struct rd_device_info borrowed = *device->info;
 
     borrowed.name = (char *)device->name;
     borrowed.ports.items = ports->ports.items;
@@ -208,9 +208,11 @@ static const struct rd_method methods[] = {
     {"device.list", "List the devices", .result = device_page_record, .answer = list_devices,
      RD_QUERY},
     {"device.get", "Show a device with all its capabilities", rd_device_query_record,
-     rd_device_info_record, .run = get_device, .publish = note_ports, RD_QUERY},
+     rd_device_info_record, .run = get_device, .publish = note_ports, RD_QUERY,
+     .needs = {&rd_queries}},
     {"port.get", "Show a port's state, rate and attributes", rd_port_query_record, rd_port_record,
-     .check = rd_check_port_query, .run = get_port, .publish = note_port, RD_QUERY},
+     .check = rd_check_port_query, .run = get_port, .publish = note_port, RD_QUERY,
+     .needs = {&rd_queries}},
     {"gid.list", "List a port's GIDs", rd_port_query_record, gid_page_record,
      .check = rd_check_port_query, .run = list_gids, RD_QUERY},
     {"gid.select", "Choose the best GID to send from, and say why", gid_query_record,

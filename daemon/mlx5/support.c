@@ -2,21 +2,12 @@
 /* Refuses devices that are not mlx5, and contexts without DevX. */
 #include "daemon/mlx5/support.h"
 
-#include "daemon/device/device.h"
 #include "daemon/verbs/context.h"
-
-int rd_need_mlx5(struct rd_call *call, const char *feature)
-{
-    if (call->device->is_mlx5)
-        return 0;
-    rd_unsupported(call, feature);
-    return rd_error_hint(call->error, "That needs an mlx5 (ConnectX) device.");
-}
 
 int rd_need_devx(struct rd_call *call, const char *feature)
 {
     const struct rd_object *context = call->context->object;
-    int r = rd_need_mlx5(call, feature);
+    int r = rd_need(call, &rd_mlx5_firmware, feature);
 
     /* The daemon's own context has no object; there the library has the last word. */
     if (r < 0 || !context)

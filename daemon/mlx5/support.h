@@ -5,16 +5,13 @@
  */
 #pragma once
 
-#include "daemon/core/kind.h"
+#include "daemon/device/device.h"
 
 #include <infiniband/mlx5dv.h>
 
-/* In a check or on a worker. */
-int rd_need_mlx5(struct rd_call *call, const char *feature);
-
 /*
- * The same, and the call's context must have DevX. A check passes a context that is only planned,
- * so call it on the worker too.
+ * The device must be an mlx5, and the call's context must have DevX. A check passes a context that
+ * is only planned, so call it on the worker too.
  */
 int rd_need_devx(struct rd_call *call, const char *feature);
 

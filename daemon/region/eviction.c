@@ -3,9 +3,10 @@
 #include "daemon/region/eviction.h"
 
 #include "daemon/base/log.h"
+#include "daemon/device/device.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/marks.h"
-#include "daemon/region/membership.h"
+#include "daemon/region/region_qps.h"
 
 /* In the table of QPs, since a name in the descriptor store cannot be changed in one step. */
 #define FLAG_OFFSET \
@@ -33,7 +34,10 @@ void rd_eviction_inherit(struct rd_attachment *attachment)
 /* First out of its leaves, which it cannot leave in the error state and would keep busy. */
 static void add_reported(struct rd_reported_qp *qp, void *handles)
 {
-    rd_member_leave(qp);
+    const struct rd_context *context = qp->attachment->registration->primary->context;
+
+    if (context->device->provider->leaves)
+        context->device->provider->leaves->leave(qp);
     g_hash_table_add(handles, GUINT_TO_POINTER(qp->slot.qp_handle));
 }
 

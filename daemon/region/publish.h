@@ -8,10 +8,7 @@
 #pragma once
 
 #include "daemon/region/region.h"
-
-#define RD_WRITING_ACCESS \
-    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
-     IBV_ACCESS_MW_BIND)
+#include "daemon/verbs/mr.h"
 
 /* With the turn. */
 

@@ -254,8 +254,8 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
 
     struct rd_object *shared = stored->params.share_with;
     struct rd_object *object =
-        rd_object_adopt(&rd_region_kind, number, shared ? shared->context : NULL, owner,
-                        stored->name, rd_value_copy(rd_region_params_record(), &stored->params));
+        rd_object_adopt(&rd_region_kind, number, shared ? shared->lock : NULL, owner, stored->name,
+                        rd_value_copy(rd_region_params_record(), &stored->params));
     struct rd_region *region = rd_region_init(object, stored->size, stored->page_size);
 
     region->memory_fd = fd;

@@ -97,7 +97,7 @@ static int add_device(const struct rd_call *call, struct rd_device *device)
     struct rd_region *region = call->object->extra;
     struct rd_call on_device = {.device = device, .error = call->error};
 
-    if (device->vfio) {
+    if (!rd_device_has(device, &rd_kernel_verbs)) {
         rd_unsupported(&on_device, "regions");
         return rd_error_hint(call->error, "mr.create registers a region's pages on a VFIO device.");
     }
@@ -131,7 +131,7 @@ static int add_all_devices(const struct rd_call *call)
     int r = 0;
 
     RD_EACH_IN (rd_device, device, rd_devices()) {
-        if (r == 0 && device->is_usable && !device->vfio)
+        if (r == 0 && device->is_usable && rd_device_has(device, &rd_kernel_verbs))
             r = add_device(call, device);
     }
     if (r < 0 || region->registrations->len > 0)
@@ -197,7 +197,8 @@ static int check_fd_store(const struct rd_region *region, struct rd_error *error
     size_t count = 1;
 
     RD_EACH_IN (rd_registration, registration, region->registrations)
-        count += !rd_region_is_companion(region) && registration->context->device->is_mlx5;
+        count += !rd_region_is_companion(region) &&
+                 rd_device_has(registration->context->device, &rd_shared_contexts);
     return rd_regions_are_kept() ? rd_fd_store_check_room(count, error) : 0;
 }
 
@@ -410,29 +411,36 @@ static int lend_context(const struct rd_object *object, const struct rd_device *
                    *absent);
 }
 
+static void on_context_lost(struct rd_object *object)
+{
+    rd_region_ask_for_reconcile(object->extra);
+}
+
+static const struct rd_lender_ops lender_ops = {
+    .lend_context = lend_context,
+    .on_context_lost = on_context_lost,
+    .uses_device = uses_device,
+    .admits = rd_allow_admits,
+    .check_get = check_get,
+    .complete_shown = rd_region_complete_shown,
+    .clear = clear,
+};
+
 const struct rd_kind rd_region_kind = {
     .name = "region",
     .doc = "Registered memory that processes attach to, and that outlives a restart",
     .params = rd_region_params_record,
     .state = rd_region_state_record,
     .extra_size = sizeof(struct rd_region),
-    .holds_data = true,
-    .has_no_device = true,
-    .persists_by_default = true,
+    .lender = &lender_ops,
     .check = check,
-    .check_get = check_get,
-    .complete_shown = rd_region_complete_shown,
     .create = create,
     .modify = modify,
     .destroy = destroy,
     .release = release,
     .attach = attach,
     .detach = detach,
-    .uses_device = uses_device,
-    .admits = rd_allow_admits,
     .check_unused = check_unused,
-    .lend_context = lend_context,
-    .clear = clear,
 };
 
 static const struct rd_event_type *const events[] = {&rd_region_progress_event, NULL};

@@ -18,7 +18,7 @@ static GQueue restored_declared;
 
 struct rd_registration *rd_region_object_home(const struct rd_object *object)
 {
-    const struct rd_region *region = object->context->keeper;
+    const struct rd_region *region = object->context->lender->extra;
 
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (registration->context == object->context)

@@ -24,7 +24,7 @@ struct rd_region_object {
 
 static inline bool rd_is_region_object(const struct rd_object *object)
 {
-    return object->context->within != NULL;
+    return object->context && object->context->lender;
 }
 
 /* With the turn. Both are NULL once the object is lost. */

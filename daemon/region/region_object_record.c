@@ -166,7 +166,7 @@ static int resolve(const struct rd_registration *home, const GArray *references,
         struct rd_object *used = rd_object_with_id(reference->text);
 
         if (!used || !is_of_kind(used, reference->field->to) ||
-            (used->context != home->context && used->context != home->context->within))
+            (used->context != home->context && used->lock != home->context->lock->outer))
             return rd_fail(error, EBADMSG, "Its %s, %.100s, is not there.", reference->path,
                            reference->text);
         *reference->slot = used;
@@ -201,8 +201,9 @@ static void enter(struct rd_registration *home, const struct rd_kind *kind, uint
                   const struct object_header *header, void *params, void *state)
 {
     struct rd_user *owner = rd_user_of(header->owner_uid, header->owner_is_capped);
-    struct rd_object *object = rd_object_adopt(
-        kind, number, home->context, owner, claim_name(home, owner, number, header->name), params);
+    struct rd_object *object =
+        rd_object_adopt(kind, number, home->context->lock, owner,
+                        claim_name(home, owner, number, header->name), params);
     struct rd_region_object kept = {object,
                                     {header->handle_type, header->handle},
                                     header->was_declared,

@@ -283,7 +283,7 @@ void rd_region_ask_for_reconcile(struct rd_region *region)
     reconcile->region = region;
     region->awaits_reconcile = true;
     under_way++;
-    rd_task_start(&reconcile->task, rd_object_ref(region->object)->context);
+    rd_task_start(&reconcile->task, rd_object_ref(region->object)->lock);
 }
 
 static void on_event(const struct rd_event *event)

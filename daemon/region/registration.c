@@ -49,25 +49,14 @@ static bool is_companion(const struct rd_registration *registration)
     return registration->primary != registration;
 }
 
-static void on_lost(void *region)
-{
-    rd_region_ask_for_reconcile(region);
-}
-
 void rd_registration_place(struct rd_registration *registration, struct rd_device *device)
 {
     g_clear_pointer(&registration->context, rd_context_unref);
     if (!device)
         return;
-    if (is_companion(registration)) {
-        registration->context = rd_context_ref(registration->primary->context);
-        return;
-    }
-    registration->context = rd_context_new(device);
-    registration->context->is_unprivileged = true;
-    registration->context->on_lost = on_lost;
-    registration->context->keeper = registration->region;
-    registration->context->within = rd_context_ref(registration->region->object->context);
+    registration->context = is_companion(registration)
+                                ? rd_context_ref(registration->primary->context)
+                                : rd_context_new(device, registration->region->object);
 }
 
 /* Virtual functions may have no GUID or all the same one; then only the name can tell. */
@@ -78,7 +67,8 @@ struct rd_device *rd_registration_find_device(const struct rd_registration *regi
     size_t candidates = 0;
 
     RD_EACH_IN (rd_device, device, rd_devices()) {
-        if (!device->is_usable || device->vfio || device->node_guid != keys->node_guid)
+        if (!device->is_usable || !rd_device_has(device, &rd_kernel_verbs) ||
+            device->node_guid != keys->node_guid)
             continue;
         if (strcmp(device->name, keys->device) == 0)
             return device;
@@ -111,8 +101,9 @@ static void refuse_events(struct ibv_context *verbs)
 static bool can_share(const struct rd_registration *registration)
 {
     struct ibv_pd *pd = registration->pd;
-    struct ibv_pd *again =
-        registration->context->device->is_mlx5 ? ibv_import_pd(pd->context, pd->handle) : NULL;
+    struct ibv_pd *again = rd_device_has(registration->context->device, &rd_shared_contexts)
+                               ? ibv_import_pd(pd->context, pd->handle)
+                               : NULL;
 
     if (again)
         ibv_unimport_pd(again);

@@ -4,7 +4,6 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/core/teardown.h"
-#include "daemon/declared/set.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/publish.h"
 #include "daemon/region/record.h"
@@ -27,6 +26,12 @@ static const struct rd_event_type replaced_event = {"region_replaced",
 static GQueue replaced; /* rd_object, each with a reference */
 static struct event *timer;
 static bool is_stopping;
+static bool (*is_declared)(const struct rd_object *object);
+
+void rd_replace_protect(bool (*test)(const struct rd_object *object))
+{
+    is_declared = test;
+}
 
 static struct rd_region_publication *publication_of(const struct rd_region *region)
 {
@@ -44,8 +49,7 @@ static int check_movable(const struct rd_region *region, struct rd_error *error)
 {
     const struct rd_object *object = region->object;
 
-    if (!object->name || object->owner != rd_declaring_user() ||
-        !rd_name_is_expected(object->name, NULL))
+    if (!is_declared(object))
         return 0;
     return rd_fail_param(error, "replaces", "Region %s is declared, and must keep its name.",
                          rd_region_label(region));

@@ -19,3 +19,6 @@ const char *rd_replace_stored_name(const struct rd_region *region);
 
 /* At start, once all regions are restored. */
 void rd_replacements_resume(void);
+
+/* At start: says how to tell a region that a set declares, whose name therefore may not move. */
+void rd_replace_protect(bool (*test)(const struct rd_object *object));

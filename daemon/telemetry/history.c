@@ -83,7 +83,7 @@ static void begin(struct rd_history *history, const struct rd_device *device, ui
 {
     rd_value_clear(rd_port_past_record(), &history->past);
     history->past.name = g_strdup(device->name);
-    history->past.pci_address = g_strdup(device->info.pci_address);
+    history->past.pci_address = g_strdup(device->info->pci_address);
     RD_SET(&history->past, node_guid, device->node_guid);
     RD_SET(&history->past, port, port);
     RD_SET(&history->past, since, g_get_real_time());
@@ -100,7 +100,7 @@ static struct rd_history *find_unclaimed(const struct rd_device *device, uint32_
         const struct rd_port_past *past = &history->past;
 
         if (!history->device && past->port == port && past->node_guid == device->node_guid &&
-            g_strcmp0(past->pci_address, device->info.pci_address) == 0 &&
+            g_strcmp0(past->pci_address, device->info->pci_address) == 0 &&
             (!found || g_str_equal(past->name, device->name)))
             found = history;
     }
@@ -119,7 +119,7 @@ static void drop_superseded(const struct rd_device *device, uint32_t port)
 
         if (history->device)
             continue;
-        if (past->port == port && g_strcmp0(past->pci_address, device->info.pci_address) == 0 &&
+        if (past->port == port && g_strcmp0(past->pci_address, device->info->pci_address) == 0 &&
             (past->pci_address || g_str_equal(past->name, device->name)))
             g_ptr_array_remove_index(table, i);
         else if (missing++ == 0 || past->last_seen < oldest->past.last_seen)

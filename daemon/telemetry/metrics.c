@@ -108,7 +108,9 @@ static void expose_device(struct rd_exposition *out, const struct rd_device *dev
                         "hca_type", sampled->hca_type),
               1);
     /* Old values would pass for a port that is idle, and a VFIO device has no files to sample. */
-    for (uint32_t i = 0; i < sampled->port_count && !sampled->is_stalled && !device->vfio; i++)
+    for (uint32_t i = 0;
+         i < sampled->port_count && !sampled->is_stalled && rd_device_has(device, &rd_kernel_verbs);
+         i++)
         expose_sample(out, name, i + 1, &sampled->ports[i].sample);
 }
 

@@ -4,8 +4,9 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/events.h"
-#include "daemon/mlx5/queues/mlx5_cq.h"
+#include "daemon/verbs/mlx5_params.h"
 #include "daemon/verbs/state_update.h"
+#include "daemon/verbs/vendor.h"
 
 #define CQE_BYTES 64
 
@@ -58,7 +59,7 @@ static bool is_moderated(const struct params *p)
 
 static int check_moderation(struct rd_call *call)
 {
-    const struct ibv_cq_moderation_caps *caps = &call->device->info.attr.cq_mod_caps;
+    const struct ibv_cq_moderation_caps *caps = &call->device->info->attr.cq_mod_caps;
     const struct params *p = call->params;
 
     if (is_moderated(p) && !caps->max_cq_count && !caps->max_cq_period)
@@ -82,9 +83,9 @@ static int check(struct rd_call *call)
         r = rd_mlx5_cq_check(call, &p->mlx5);
     if (r < 0)
         return r;
-    if (p->comp_vector >= call->device->info.num_comp_vectors)
+    if (p->comp_vector >= call->device->info->num_comp_vectors)
         return rd_fail_param(call->error, "comp_vector", "\"comp_vector\" must be below %u on %s.",
-                             call->device->info.num_comp_vectors, call->device->name);
+                             call->device->info->num_comp_vectors, call->device->name);
     if (p->relay && !p->channel)
         return rd_fail_param(call->error, "channel", "\"relay\" needs a \"channel\".");
     if (p->relay && p->mlx5.has_cqe_comp_res_format)
@@ -113,7 +114,7 @@ static int create_extended(struct rd_call *call)
 
     own->wc_flags = attr.wc_flags;
     if (rd_mlx5_cq_is_wanted(&p->mlx5))
-        return rd_mlx5_cq_create(call, &attr, &p->mlx5);
+        return rd_verbs_ops_of(call->object)->create_cq(call, &attr, &p->mlx5);
     own->extended = ibv_create_cq_ex(call->verbs, &attr);
     return rd_name_feature(call, rd_created(call, ibv_cq_ex_to_cq(own->extended)),
                            "extended CQs with these flags");

@@ -364,7 +364,7 @@ void rd_cq_notify(struct rd_object *object)
     own->is_relaying = true;
     relay->object = rd_object_ref(object);
     relay->task = (struct rd_task){"polling a CQ", .run = arm_and_poll, .done = pass_on};
-    rd_task_start(&relay->task, object->context);
+    rd_task_start(&relay->task, object->lock);
 }
 
 static const struct rd_method methods[] = {

@@ -5,8 +5,8 @@
  */
 #include "daemon/verbs/failed_queues.h"
 
-#include "daemon/mlx5/queues/mlx5_wq.h"
 #include "daemon/verbs/qp.h"
+#include "daemon/verbs/vendor.h"
 #include "daemon/verbs/wq.h"
 
 /* The device is asked, since a UD QP goes to sqe, and a DC initiator may lose only one stream. */
@@ -22,7 +22,8 @@ static bool update_qp(struct rd_object *qp, GHashTable *numbers)
 static bool update_wq(struct rd_object *wq, GHashTable *numbers)
 {
     const struct ibv_wq *hw = wq->hw;
-    int r = rd_mlx5_wq_has_failed(wq);
+    const struct rd_verbs_ops *ops = rd_verbs_ops_of(wq);
+    int r = ops->wq_has_failed ? ops->wq_has_failed(wq) : -EOPNOTSUPP;
     bool has_failed = r < 0 ? g_hash_table_contains(numbers, GUINT_TO_POINTER(hw->wq_num)) : r;
 
     if (has_failed)

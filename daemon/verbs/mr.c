@@ -4,7 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/device/device.h"
-#include "daemon/vfio/vfio.h"
+#include "daemon/verbs/vendor.h"
 
 // clang-format off
 #define REMOTE_ACCESS \
@@ -69,7 +69,7 @@ static int check_new(struct rd_call *call, struct rd_mr *mr)
                              first_flag(p->access & mr->source->refused_access),
                              mr->source->description);
     if ((p->access & IBV_ACCESS_ON_DEMAND) &&
-        !(call->device->info.attr.odp_caps.general_caps & IBV_ODP_SUPPORT))
+        !(call->device->info->attr.odp_caps.general_caps & IBV_ODP_SUPPORT))
         return rd_unsupported(call, "on-demand paging");
     mr->iova = p->iova;
     mr->access = p->access;
@@ -98,7 +98,10 @@ static int check_unused(struct rd_call *call)
 static int check_change(struct rd_call *call, const struct rd_mr *mr)
 {
     uint64_t fixed = (rd_mr_access(call->object) ^ mr->access) & FIXED_ACCESS;
+    int r = rd_need(call, &rd_kernel_verbs, call->method->name);
 
+    if (r < 0)
+        return r;
     if (!mr->source->map)
         return rd_fail(call->error, EOPNOTSUPP, "%s is %s, which cannot be re-registered.",
                        call->object->id, mr->source->description);
@@ -137,11 +140,10 @@ static void record_keys(struct rd_object *object)
 
 static int enroll_mapped(struct rd_call *call, const struct rd_mr *mr)
 {
-    if (call->device->vfio)
-        return rd_created(
-            call, rd_vfio_reg_mr(mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
-    return rd_created(
-        call, ibv_reg_mr_iova2(mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
+    const struct rd_verbs_ops *ops = rd_verbs_ops_of(call->object);
+
+    return rd_created(call, (ops->reg_mr ? ops->reg_mr : ibv_reg_mr_iova2)(
+                                mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
 }
 
 static int create(struct rd_call *call)
@@ -164,21 +166,20 @@ static int create(struct rd_call *call)
     return 0;
 }
 
-static int destroy_on_vfio(struct rd_object *object)
+static int destroy(struct rd_call *call)
 {
+    struct rd_object *object = call->object;
+    const struct rd_verbs_ops *ops = rd_verbs_ops_of(object);
     struct rd_mr *mr = object->extra;
-    int r = rd_vfio_dereg_mr(object->hw, &mr->is_unusable);
+
+    if (!ops->dereg_mr)
+        return object->hw ? rd_status(ibv_dereg_mr(object->hw)) : 0;
+
+    int r = ops->dereg_mr(object->hw, &mr->is_unusable);
 
     if (r < 0)
         record_keys(object);
     return r;
-}
-
-static int destroy(struct rd_call *call)
-{
-    if (call->device->vfio)
-        return destroy_on_vfio(call->object);
-    return call->object->hw ? rd_status(ibv_dereg_mr(call->object->hw)) : 0;
 }
 
 /* Replaces a registration that cannot be trusted. The memory and its bytes stay. */
@@ -260,6 +261,7 @@ static const struct rd_kind kind = {
     .params = rd_mr_params_record,
     .state = state_record,
     .extra_size = sizeof(struct rd_mr),
+    .needs = {&rd_basic_verbs},
     .check = check,
     .create = create,
     .modify = modify,

@@ -9,6 +9,10 @@
 
 extern const struct rd_name rd_access_flags[], rd_remote_access_flags[];
 
+#define RD_WRITING_ACCESS \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
+     IBV_ACCESS_MW_BIND)
+
 /* An MR's `extra`. */
 struct rd_mr {
     /* Known as soon as it is planned. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The bytes of a memory region: ranges, mr.read, mr.write and mr.fd. */
 #include "daemon/base/settings.h"
-#include "daemon/mlx5/memory/mkey.h"
 #include "daemon/verbs/mr_source.h"
+#include "daemon/verbs/vendor.h"
 #include "protocol/format.h"
 
 #include <fcntl.h>
@@ -51,8 +51,7 @@ bool rd_mr_is_mapped(const struct rd_object *mr)
 
 static uint64_t size_of_whole(const struct rd_sge *sge)
 {
-    return sge->mkey ? ((const struct rd_mkey_state *)sge->mkey->state)->length
-                     : mr_of(sge)->length;
+    return sge->mkey ? rd_verbs_ops_of(sge->mkey)->mkey_length(sge->mkey) : mr_of(sge)->length;
 }
 
 static int check_range(const struct rd_sge *sge, const char *field, struct rd_error *error)
@@ -82,7 +81,8 @@ int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *e
 
 int rd_sge_check_now(const struct rd_sge *sge, const char *field, struct rd_error *error)
 {
-    int r = sge->mkey ? rd_mkey_check_usable(sge->mkey, error) : rd_sge_check(sge, field, error);
+    int r = sge->mkey ? rd_verbs_ops_of(sge->mkey)->check_mkey(sge->mkey, error)
+                      : rd_sge_check(sge, field, error);
 
     if (r == 0 && sge->mkey)
         r = check_range(sge, field, error);
@@ -94,7 +94,7 @@ int rd_sge_check_now(const struct rd_sge *sge, const char *field, struct rd_erro
 struct ibv_sge rd_sge_convert(const struct rd_sge *sge)
 {
     uint32_t lkey = sge->mr ? ((const struct ibv_mr *)sge->mr->hw)->lkey
-                            : ((const struct mlx5dv_mkey *)sge->mkey->hw)->lkey;
+                            : rd_verbs_ops_of(sge->mkey)->mkey_lkey(sge->mkey);
 
     return (struct ibv_sge){rd_sge_iova(sge), rd_sge_length(sge), lkey};
 }

@@ -2,6 +2,7 @@
 /* mr.prefetch: bringing in the pages of an on-demand MR before the device needs them. */
 #include "daemon/base/settings.h"
 #include "daemon/device/device.h"
+#include "daemon/device/provider.h"
 #include "daemon/verbs/mr.h"
 
 /* A scatter entry's length has 32 bits. */
@@ -35,7 +36,7 @@ static int check(struct rd_call *call)
     struct rd_sge range = range_of(p);
     uint64_t access = rd_mr_access(p->id);
 
-    if (!(call->device->info.attr.odp_caps.general_caps & IBV_ODP_SUPPORT))
+    if (!(call->device->info->attr.odp_caps.general_caps & IBV_ODP_SUPPORT))
         return rd_unsupported(call, "on-demand paging");
     if (!(access & IBV_ACCESS_ON_DEMAND))
         return rd_fail_param(call->error, "id", "%s does not have on_demand access.", p->id->id);
@@ -73,7 +74,7 @@ static int prefetch(struct rd_call *call)
 
 static const struct rd_method methods[] = {
     {"mr.prefetch", "Bring in the pages of an on-demand MR", prefetching_record, .effect = RD_READS,
-     .check = check, .run = prefetch},
+     .check = check, .run = prefetch, .needs = {&rd_kernel_verbs}},
     {0},
 };
 

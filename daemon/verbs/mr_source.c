@@ -3,10 +3,6 @@
 #include "daemon/verbs/mr_source.h"
 
 #include "daemon/device/device.h"
-#include "daemon/region/allow.h"
-#include "daemon/region/guest_objects.h"
-#include "daemon/region/publish.h"
-#include "daemon/verbs/dm.h"
 #include "protocol/format.h"
 #include "protocol/value.h"
 
@@ -14,10 +10,6 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-
-#define PLAIN_ACCESS \
-    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
-     IBV_ACCESS_REMOTE_ATOMIC)
 
 static int check_aligned(struct rd_call *call, const char *field, uint64_t value)
 {
@@ -28,14 +20,14 @@ static int check_aligned(struct rd_call *call, const char *field, uint64_t value
     return rd_fail_param(call->error, field, "\"%s\" must be a multiple of %ld.", field, page);
 }
 
-static int refuse_field(struct rd_call *call, const struct rd_mr *mr, const char *field)
+int rd_mr_refuse_field(struct rd_call *call, const struct rd_mr *mr, const char *field)
 {
     return rd_fail_param(call->error, field, "\"%s\" does not apply to %s.", field,
                          mr->source->description);
 }
 
 /* Takes "offset" and "length" as a range within a source of `size` bytes. */
-static int take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size)
+int rd_mr_take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size)
 {
     const struct rd_mr_params *p = call->params;
 
@@ -62,7 +54,7 @@ static int take_length(struct rd_call *call, struct rd_mr *mr)
  * What holds for any source that is made of pages. On-demand pages are charged like pinned ones,
  * since their owner can bring them all in.
  */
-static int place_pages(struct rd_call *call, const struct rd_mr *mr)
+int rd_mr_place_pages(struct rd_call *call, const struct rd_mr *mr)
 {
     const struct rd_mr_params *p = call->params;
     uint64_t page = sysconf(_SC_PAGESIZE);
@@ -93,7 +85,7 @@ static int measure_new(struct rd_call *call, struct rd_mr *mr)
     const struct rd_mr_params *p = call->params;
 
     if (p->has_offset)
-        return refuse_field(call, mr, "offset");
+        return rd_mr_refuse_field(call, mr, "offset");
     if (is_on_demand(p) && !p->has_length)
         return rd_fail_param(call->error, "length",
                              "\"length\" is required: an implicit on-demand MR would expose the "
@@ -101,7 +93,7 @@ static int measure_new(struct rd_call *call, struct rd_mr *mr)
 
     int r = take_length(call, mr);
 
-    return r < 0 ? r : place_pages(call, mr);
+    return r < 0 ? r : rd_mr_place_pages(call, mr);
 }
 
 static int map_new(struct rd_call *call, struct rd_mr *mr)
@@ -111,7 +103,7 @@ static int map_new(struct rd_call *call, struct rd_mr *mr)
     return rd_memory_allocate(&mr->memory, mr->length, call->error);
 }
 
-static int check_huge_offset(struct rd_call *call, uint64_t page_size)
+int rd_mr_check_huge_offset(struct rd_call *call, uint64_t page_size)
 {
     const struct rd_mr_params *p = call->params;
 
@@ -132,7 +124,7 @@ static int check_huge_pages(struct rd_call *call, int fd)
 
     int r = rd_session_require(call->session, RD_ADMIN, "Passing huge pages", call->error);
 
-    return r < 0 ? r : check_huge_offset(call, status.f_bsize);
+    return r < 0 ? r : rd_mr_check_huge_offset(call, status.f_bsize);
 }
 
 static int measure_memfd(struct rd_call *call, struct rd_mr *mr)
@@ -142,10 +134,10 @@ static int measure_memfd(struct rd_call *call, struct rd_mr *mr)
     int r = rd_memfd_size(p->fd, &size, call->error);
 
     if (r == 0)
-        r = take_range(call, mr, size);
+        r = rd_mr_take_range(call, mr, size);
     if (r == 0)
         r = check_huge_pages(call, p->fd);
-    return r < 0 ? r : place_pages(call, mr);
+    return r < 0 ? r : rd_mr_place_pages(call, mr);
 }
 
 static int map_memfd(struct rd_call *call, struct rd_mr *mr)
@@ -155,50 +147,6 @@ static int map_memfd(struct rd_call *call, struct rd_mr *mr)
     if (is_on_demand(p))
         return rd_memory_reserve(&mr->memory, p->fd, p->offset, mr->length, call->error);
     return rd_memory_adopt(&mr->memory, p->fd, p->offset, mr->length, call->error);
-}
-
-static int measure_region(struct rd_call *call, struct rd_mr *mr)
-{
-    const struct rd_mr_params *p = call->params;
-    struct rd_region *region = p->region->extra;
-    int r = rd_region_check_open(region, call->session, call->error);
-
-    if (r == 0)
-        r = take_range(call, mr, region->size);
-    mr->is_read_only =
-        rd_region_is_published(region) || rd_allow_is_reader(p->region, call->session);
-    /* So that a byte has one address, whichever key a peer reaches it with. */
-    if (!p->has_iova && region->range.start && !(p->access & IBV_ACCESS_ZERO_BASED))
-        mr->iova = region->range.start + p->offset;
-    rd_guest_objects_note_caller(region, call->session);
-    /* As for a memfd: any attacher could punch a hole. */
-    if (r == 0 && rd_region_params(region)->huge_pages)
-        r = rd_session_require(call->session, RD_ADMIN, "An MR on huge pages", call->error);
-    if (r == 0 && rd_region_params(region)->huge_pages)
-        r = check_huge_offset(call, region->page_size);
-    return r < 0 ? r : place_pages(call, mr);
-}
-
-static int map_region(struct rd_call *call, struct rd_mr *mr)
-{
-    const struct rd_mr_params *p = call->params;
-    const struct rd_region *region = p->region->extra;
-    /* Huge pages can only be unmapped whole. */
-    uint64_t length = (mr->length + region->page_size - 1) / region->page_size * region->page_size;
-
-    int r = rd_memory_adopt(&mr->memory, region->memory_fd, p->offset, length, call->error);
-
-    if (r < 0 || !mr->is_read_only)
-        return r;
-
-    /* The mapping stays writable, since Linux 6.1 registers no other. mr.fd passes this on. */
-    int fd = rd_region_open_read_only(region, call->error);
-
-    if (fd < 0)
-        return fd;
-    close(mr->memory.fd);
-    mr->memory.fd = fd;
-    return 0;
 }
 
 int rd_mr_check_writing(const struct rd_object *mr, uint64_t access, struct rd_error *error)
@@ -216,7 +164,7 @@ static int measure_dmabuf(struct rd_call *call, struct rd_mr *mr)
 {
     int r = take_length(call, mr);
 
-    return r < 0 ? r : place_pages(call, mr);
+    return r < 0 ? r : rd_mr_place_pages(call, mr);
 }
 
 static int enroll_dmabuf(struct rd_call *call, const struct rd_mr *mr)
@@ -232,30 +180,14 @@ static int enroll_dmabuf(struct rd_call *call, const struct rd_mr *mr)
     return rd_name_feature(call, r, "dma-buf MRs");
 }
 
-static int measure_dm(struct rd_call *call, struct rd_mr *mr)
-{
-    const struct rd_mr_params *p = call->params;
-
-    return p->iova ? refuse_field(call, mr, "iova") : take_range(call, mr, rd_dm_length(p->dm));
-}
-
-static int enroll_dm(struct rd_call *call, const struct rd_mr *mr)
-{
-    const struct rd_mr_params *p = call->params;
-    struct ibv_mr *made =
-        ibv_reg_dm_mr(mr->pd, p->dm->hw, p->offset, mr->length, mr->access | IBV_ACCESS_ZERO_BASED);
-
-    return rd_name_feature(call, rd_created(call, made), "MRs on device memory");
-}
-
 static int measure_null(struct rd_call *call, struct rd_mr *mr)
 {
     const struct rd_mr_params *p = call->params;
 
     mr->length = RD_MR_ENDLESS;
     if (p->has_length || p->has_offset)
-        return refuse_field(call, mr, p->has_length ? "length" : "offset");
-    return p->iova ? refuse_field(call, mr, "iova") : 0;
+        return rd_mr_refuse_field(call, mr, p->has_length ? "length" : "offset");
+    return p->iova ? rd_mr_refuse_field(call, mr, "iova") : 0;
 }
 
 static int enroll_null(struct rd_call *call, const struct rd_mr *mr)
@@ -267,14 +199,9 @@ static int enroll_null(struct rd_call *call, const struct rd_mr *mr)
 static const struct rd_mr_source sources[] = {
     {"new", "an MR on new memory", .measure = measure_new, .map = map_new},
     {"memfd", "an MR on a memfd", "fd", .measure = measure_memfd, .map = map_memfd},
-    {"region", "an MR on a region", "region", .refused_access = IBV_ACCESS_ON_DEMAND,
-     .measure = measure_region, .map = map_region},
     {"dmabuf", "an MR on a dma-buf", "dmabuf_fd", "Map the dma-buf itself.",
-     .refused_access = ~(PLAIN_ACCESS | IBV_ACCESS_RELAXED_ORDERING), .measure = measure_dmabuf,
+     .refused_access = ~(RD_PLAIN_ACCESS | IBV_ACCESS_RELAXED_ORDERING), .measure = measure_dmabuf,
      .enroll = enroll_dmabuf},
-    {"dm", "an MR on device memory", "dm", "dm.read and dm.write copy them.",
-     .refused_access = ~(PLAIN_ACCESS | IBV_ACCESS_ZERO_BASED), .measure = measure_dm,
-     .enroll = enroll_dm},
     {"null", "a null MR", "null", "Only the device can use it, in a scatter list.",
      .refused_access = ~IBV_ACCESS_LOCAL_WRITE, .measure = measure_null, .enroll = enroll_null},
 };
@@ -287,19 +214,33 @@ static bool is_chosen(const struct rd_mr_source *source, const struct rd_mr_para
                                        : rd_field_given(field, p);
 }
 
+static GSList *added;
+
+void rd_mr_source_add(const struct rd_mr_source *source)
+{
+    added = g_slist_append(added, (void *)source);
+}
+
+static const struct rd_mr_source *source_at(size_t index)
+{
+    size_t own = G_N_ELEMENTS(sources);
+
+    return index < own ? &sources[index] : g_slist_nth_data(added, index - own);
+}
+
 const struct rd_mr_source *rd_mr_source_choose(struct rd_call *call)
 {
-    const struct rd_mr_source *chosen = &sources[0];
+    const struct rd_mr_source *chosen = &sources[0], *source;
 
-    for (size_t i = 1; i < G_N_ELEMENTS(sources); i++) {
-        if (!is_chosen(&sources[i], call->params))
+    for (size_t i = 1; (source = source_at(i)); i++) {
+        if (!is_chosen(source, call->params))
             continue;
         if (chosen->field) {
-            rd_fail_param(call->error, sources[i].field, "\"%s\" and \"%s\" exclude each other.",
-                          chosen->field, sources[i].field);
+            rd_fail_param(call->error, source->field, "\"%s\" and \"%s\" exclude each other.",
+                          chosen->field, source->field);
             return NULL;
         }
-        chosen = &sources[i];
+        chosen = source;
     }
     return chosen;
 }

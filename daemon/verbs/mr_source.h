@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* Where an MR's memory comes from. A new source is a row here, and a row in mr_source.c. */
+/* Where an MR's memory comes from. A source is a parameter here, and an rd_mr_source. */
 #pragma once
 
 #include "daemon/verbs/mr.h"
 
 /* The length of a null MR. */
 #define RD_MR_ENDLESS UINT64_MAX
+
+#define RD_PLAIN_ACCESS \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
+     IBV_ACCESS_REMOTE_ATOMIC)
 
 extern const struct rd_name rd_mr_access_flags[];
 
@@ -43,3 +47,12 @@ struct rd_mr_source {
 
 /* The one that the call's parameters choose. NULL, with an error, if they choose several. */
 const struct rd_mr_source *rd_mr_source_choose(struct rd_call *call);
+
+/* From the `start` hook of a module whose objects can be a source. */
+void rd_mr_source_add(const struct rd_mr_source *source);
+
+/* For a source's `measure` function. */
+int rd_mr_take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size);
+int rd_mr_place_pages(struct rd_call *call, const struct rd_mr *mr);
+int rd_mr_check_huge_offset(struct rd_call *call, uint64_t page_size);
+int rd_mr_refuse_field(struct rd_call *call, const struct rd_mr *mr, const char *field);

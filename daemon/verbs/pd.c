@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The pd kind. */
 #include "daemon/core/kind.h"
+#include "daemon/device/provider.h"
 
 #include <infiniband/verbs.h>
 
@@ -27,6 +28,7 @@ static const struct rd_kind kind = {
     .doc = "Protection domain: queues reach only the memory registered in theirs",
     .params = rd_empty_record,
     .state = state_record,
+    .needs = {&rd_basic_verbs},
     .create = create,
     .destroy = destroy,
 };

@@ -4,9 +4,10 @@
 
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
-#include "daemon/mlx5/queues/mlx5_qp.h"
+#include "daemon/verbs/mlx5_params.h"
 #include "daemon/verbs/send.h"
 #include "daemon/verbs/srq.h"
+#include "daemon/verbs/vendor.h"
 
 const struct rd_name rd_qp_states[] = {
     {"reset", IBV_QPS_RESET}, {"init", IBV_QPS_INIT}, {"rtr", IBV_QPS_RTR}, {"rts", IBV_QPS_RTS},
@@ -66,7 +67,7 @@ static int check_receiver(struct rd_call *call)
 
 static int check_offloads(struct rd_call *call)
 {
-    const struct ibv_device_attr_ex *device = &call->device->info.attr;
+    const struct ibv_device_attr_ex *device = &call->device->info->attr;
     const struct rd_qp_params *p = call->params;
 
     if (p->max_tso_header &&
@@ -207,7 +208,7 @@ static void report(struct rd_object *object, const struct ibv_qp_cap *cap)
 /* No one capability stands for raw-packet QPs. */
 static bool has_ethernet_features(const struct rd_device *device)
 {
-    const struct ibv_device_attr_ex *attr = &device->info.attr;
+    const struct ibv_device_attr_ex *attr = &device->info->attr;
 
     return attr->raw_packet_caps || attr->rss_caps.supported_qpts ||
            (attr->orig_attr.device_cap_flags &
@@ -238,23 +239,20 @@ static int create(struct rd_call *call)
 {
     const struct rd_qp_params *p = call->params;
     struct rd_qp_state *state = call->object->state;
+    const struct rd_verbs_ops *ops = rd_verbs_ops_of(call->object);
     struct ibv_qp_init_attr_ex attr = init_attr_of(call);
 
     state->port_num = p->port_num;
 
     int r = rd_qp_locate(call);
 
-    if (r == 0 && p->has_dci_streams)
-        r = rd_need_dci_streams(call, &p->dci_streams);
-    if (r == 0)
-        r = rd_need_memcpy(call);
     if (r < 0)
         return r;
-    r = rd_created(call, call->device->is_mlx5 ? rd_mlx5_qp_create(call, &attr)
-                                               : ibv_create_qp_ex(call->verbs, &attr));
+    r = ops->create_qp ? ops->create_qp(call, &attr)
+                       : rd_created(call, ibv_create_qp_ex(call->verbs, &attr));
     if (r == 0)
         report(call->object, &attr.cap);
-    return explain_refusal(call, r);
+    return call->error->code ? r : explain_refusal(call, r);
 }
 
 static int queryable_attributes(const struct rd_object *qp)

@@ -18,7 +18,7 @@ RD_RESULT(state, STATE);
 static int check(struct rd_call *call)
 {
     size_t count = ((const struct params *)call->params)->ind_tbl.count;
-    uint32_t most = call->device->info.attr.rss_caps.max_rwq_indirection_table_size;
+    uint32_t most = call->device->info->attr.rss_caps.max_rwq_indirection_table_size;
 
     if (most == 0)
         return rd_unsupported(call, FEATURE);

@@ -63,5 +63,5 @@ void rd_state_update_queue(struct rd_object *object, rd_update_fn function)
 
     rd_object_ref(object);
     g_hash_table_add(waiting, update);
-    rd_task_start(&update->task, object->context);
+    rd_task_start(&update->task, object->lock);
 }

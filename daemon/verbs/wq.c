@@ -80,7 +80,7 @@ static int check(struct rd_call *call)
     const struct ibv_device_attr *device = rd_device_attr(call->device);
     const struct params *p = call->params, *changes = call->changes;
 
-    if (call->device->info.attr.max_wq_type_rq == 0)
+    if (call->device->info->attr.max_wq_type_rq == 0)
         return rd_unsupported(call, "receive work queues");
     if (!changes && p->wq_state == IBV_WQS_ERR)
         return rd_fail_param(call->error, "wq_state", "A WQ starts in reset or rdy.");

@@ -6,6 +6,7 @@
 #include "daemon/mlx5/mailbox.h"
 #include "daemon/vfio/msi_vector.h"
 #include "daemon/vfio/ring.h"
+#include "daemon/vfio/vfio.h"
 
 #define PARAMS(X) \
     X(REF(msi_vector), msi_vector, "The vector that it interrupts on", .required = true, \
@@ -134,6 +135,7 @@ static const struct rd_kind kind = {
     .state = state_record,
     .extra_size = sizeof(struct eq),
     .role = RD_ADMIN,
+    .needs = {&rd_vfio_interrupts},
     .check = check,
     .create = create,
     .destroy = destroy,

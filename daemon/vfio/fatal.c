@@ -56,6 +56,29 @@ static int process_or_die(struct ibv_context *verbs)
     return r;
 }
 
+static void say_why(const struct rd_device *device, const char *reason)
+{
+    rd_log(LOG_ERR, "Ending, so that the kernel resets the VFIO device %s, because %s.",
+           device->name, reason);
+}
+
+static void on_time_up(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    _exit(EXIT_FAILURE);
+}
+
+/* Ends the daemon, once clients have had a moment to hear why. `reason` follows "because". */
+static void give_up(const struct rd_device *device, const char *reason)
+{
+    static struct event *timer;
+
+    if (timer)
+        return;
+    say_why(device, reason);
+    timer = rd_event_new(-1, 0, on_time_up, NULL);
+    rd_timer_start(timer, LAST_WORDS_MS);
+}
+
 bool rd_vfio_process_events(struct rd_device *device, struct ibv_context *verbs)
 {
     int r = process_or_die(verbs);
@@ -72,40 +95,23 @@ bool rd_vfio_process_events(struct rd_device *device, struct ibv_context *verbs)
 
     rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit},
                   "%s has failed, and its objects are lost.", device->name);
-    rd_vfio_give_up(device, reason);
+    give_up(device, reason);
     return false;
 }
 
-static void say_why(const struct rd_device *device, const char *reason)
+void rd_vfio_after_hang(const struct rd_device *device)
 {
-    rd_log(LOG_ERR, "Ending, so that the kernel resets the VFIO device %s, because %s.",
-           device->name, reason);
-}
-
-static void on_time_up(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
-{
-    _exit(EXIT_FAILURE);
-}
-
-void rd_vfio_give_up(const struct rd_device *device, const char *reason)
-{
-    static struct event *timer;
-
-    if (timer)
-        return;
-    say_why(device, reason);
-    timer = rd_event_new(-1, 0, on_time_up, NULL);
-    rd_timer_start(timer, LAST_WORDS_MS);
+    give_up(device, "its firmware does not answer a command");
 }
 
 /*
  * The daemon handles no signal that could do this. But the command would still run, and the next
  * one could return its reply: so nothing more may be answered.
  */
-int rd_vfio_vet_outcome(const struct rd_device *device, int r)
+void rd_vfio_after_call(const struct rd_device *device, int r)
 {
     if (r != -EINTR)
-        return r;
+        return;
     say_why(device, "a signal has interrupted a command, whose reply could be taken for another's");
     _exit(EXIT_FAILURE);
 }

@@ -30,7 +30,8 @@ static int ask(struct inquiry *inquiry, uint16_t opcode, size_t inlen, size_t ou
         mlx5dv_devx_general_cmd(inquiry->verbs, inquiry->in, inlen, inquiry->out, outlen));
 
     memset(inquiry->in, 0, sizeof(inquiry->in));
-    return rd_vfio_vet_outcome(inquiry->device, r);
+    rd_vfio_after_call(inquiry->device, r);
+    return r;
 }
 
 static int query(struct inquiry *inquiry, uint16_t opcode)

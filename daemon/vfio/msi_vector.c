@@ -4,6 +4,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/device/device.h"
+#include "daemon/vfio/vfio.h"
 
 #include <infiniband/mlx5dv.h>
 #include <sys/eventfd.h>
@@ -33,13 +34,13 @@ void rd_msi_unlisten(struct rd_object *vector, struct rd_msi_listener *listener)
     own->listeners = g_slist_remove(own->listeners, listener);
 }
 
+const struct rd_feature rd_vfio_interrupts = {
+    "Those need a VFIO device. Here, use an event_channel."};
+
 static int check(struct rd_call *call)
 {
     call->cost.descriptors = 1;
-    if (call->device->vfio)
-        return 0;
-    rd_unsupported(call, "MSI vectors and event queues of your own");
-    return rd_error_hint(call->error, "Those need a VFIO device. Here, use an event_channel.");
+    return 0;
 }
 
 static int create(struct rd_call *call)
@@ -100,6 +101,7 @@ static const struct rd_kind kind = {
     .state = state_record,
     .extra_size = sizeof(struct vector),
     .role = RD_ADMIN,
+    .needs = {&rd_vfio_interrupts, "MSI vectors and event queues of your own"},
     .check = check,
     .create = create,
     .refresh = refresh,

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Opening, sharing and watching a VFIO device. */
+/* The VFIO provider: opening, sharing and watching a device. */
 #include "daemon/vfio/vfio.h"
 
 #include "daemon/base/loop.h"
 #include "daemon/base/options.h"
 #include "daemon/device/events.h"
 #include "daemon/device/own_context.h"
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/vendor.h"
 #include "daemon/vfio/ring.h"
 
 #include <sys/eventfd.h>
@@ -28,22 +30,15 @@ struct rd_vfio {
     struct event *firmware_watch, *port_watch, *health_timer;
 };
 
-void rd_vfio_add_devices(void)
+static struct rd_vfio *vfio_of(const struct rd_device *device)
 {
-    for (char **address = rd_options()->vfio; address && *address; address++) {
-        struct rd_device *device = rd_device_add(NULL, NULL, *address);
-
-        device->is_mlx5 = true;
-        device->vfio = g_new0(struct rd_vfio, 1);
-        pthread_mutex_init(&device->vfio->lock, NULL);
-        rd_own_context_start(device);
-    }
+    return rd_provider_data(device);
 }
 
-void rd_vfio_free(struct rd_vfio *vfio)
+static void clear(struct rd_device *device)
 {
-    if (!vfio)
-        return;
+    struct rd_vfio *vfio = vfio_of(device);
+
     g_clear_pointer(&vfio->list, ibv_free_device_list);
     pthread_mutex_destroy(&vfio->lock);
     g_free(vfio);
@@ -68,9 +63,9 @@ static void shut_down(struct rd_vfio *vfio, struct ibv_context *verbs)
     ibv_close_device(verbs);
 }
 
-struct ibv_context *rd_vfio_open(struct rd_device *device)
+static struct ibv_context *open_device(struct rd_device *device)
 {
-    struct rd_vfio *vfio = device->vfio;
+    struct rd_vfio *vfio = vfio_of(device);
     struct mlx5dv_vfio_context_attr attr = {.pci_name = device->name};
 
     /* A new list each time: the device may have come back in another IOMMU group. */
@@ -95,7 +90,7 @@ struct ibv_context *rd_vfio_open(struct rd_device *device)
     return verbs;
 }
 
-const char *rd_vfio_hint(int r)
+static const char *explain_open(int r)
 {
     switch (-r) {
     case ENOENT:
@@ -116,23 +111,24 @@ const char *rd_vfio_hint(int r)
     }
 }
 
-struct ibv_context *rd_vfio_share(struct rd_device *device)
+static int share_context(struct rd_call *call)
 {
-    struct rd_vfio *vfio = device->vfio;
+    const struct rd_context_params *params = call->params;
+    struct rd_context_state *state = call->object->state;
+    struct rd_vfio *vfio = vfio_of(call->device);
 
     pthread_mutex_lock(&vfio->lock);
     struct ibv_context *verbs = vfio->verbs;
     vfio->users += verbs != NULL;
     pthread_mutex_unlock(&vfio->lock);
 
-    if (!verbs)
-        errno = ENODEV;
-    return verbs;
+    state->devx = params->devx || !params->has_devx;
+    return verbs ? rd_created(call, verbs) : -ENODEV;
 }
 
-void rd_vfio_close(struct rd_device *device)
+static void close_device(struct rd_device *device, struct ibv_context *verbs G_GNUC_UNUSED)
 {
-    struct rd_vfio *vfio = device->vfio;
+    struct rd_vfio *vfio = vfio_of(device);
 
     pthread_mutex_lock(&vfio->lock);
     struct ibv_context *last = --vfio->users == 0 ? g_steal_pointer(&vfio->verbs) : NULL;
@@ -164,7 +160,18 @@ static void on_port_interrupt(int fd, short what G_GNUC_UNUSED, void *data)
     struct rd_device *device = data;
 
     eventfd_read(fd, &(eventfd_t){0});
-    rd_ring_drain(&device->vfio->port_events, relay_port_event, device);
+    rd_ring_drain(&vfio_of(device)->port_events, relay_port_event, device);
+}
+
+static void unwatch(struct rd_context *context)
+{
+    struct rd_vfio *vfio = vfio_of(context->device);
+
+    if (context != context->device->own_context)
+        return;
+    g_clear_pointer(&vfio->firmware_watch, event_free);
+    g_clear_pointer(&vfio->port_watch, event_free);
+    g_clear_pointer(&vfio->health_timer, event_free);
 }
 
 /* A worker that waits for a command takes from the same descriptor, which does no harm. */
@@ -173,23 +180,62 @@ static void on_firmware_due(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void
     struct rd_device *device = data;
 
     if (!rd_vfio_process_events(device, device->own_context->verbs))
-        rd_vfio_unwatch(device);
+        unwatch(device->own_context);
 }
 
-void rd_vfio_watch(struct rd_device *device)
+/* All contexts are one of the library's, so the daemon's own serves the firmware for them all. */
+static void watch(struct rd_context *context)
 {
-    struct rd_vfio *vfio = device->vfio;
-    int events_fd = mlx5dv_vfio_get_events_fd(device->own_context->verbs);
+    struct rd_device *device = context->device;
+    struct rd_vfio *vfio = vfio_of(device);
 
-    vfio->firmware_watch = rd_watch_readable(events_fd, on_firmware_due, device);
+    if (context != device->own_context)
+        return;
+    vfio->firmware_watch =
+        rd_watch_readable(mlx5dv_vfio_get_events_fd(context->verbs), on_firmware_due, device);
     vfio->port_watch = rd_watch_readable(vfio->port_vector->fd, on_port_interrupt, device);
     vfio->health_timer = rd_event_new(-1, EV_PERSIST, on_firmware_due, device);
     rd_timer_start(vfio->health_timer, HEALTH_PERIOD_MS);
 }
 
-void rd_vfio_unwatch(struct rd_device *device)
+static const struct rd_driver_ops driver = {
+    .open = open_device,
+    .close = close_device,
+    .read_info = rd_vfio_read_info,
+    .read_port = rd_vfio_read_port,
+    .watch = watch,
+    .unwatch = unwatch,
+    .explain_open = explain_open,
+    .check_call = rd_vfio_check_call,
+    .after_call = rd_vfio_after_call,
+    .after_hang = rd_vfio_after_hang,
+    .clear = clear,
+};
+
+static const struct rd_verbs_ops verbs_ops = {
+    .open_context = share_context,
+    .reg_mr = rd_vfio_reg_mr,
+    .dereg_mr = rd_vfio_dereg_mr,
+};
+
+static const struct rd_provider provider = {
+    .features = (const struct rd_feature *const[]){&rd_basic_verbs, &rd_queries, &rd_mlx5_firmware,
+                                                   &rd_vfio_interrupts, NULL},
+    .hint = "It is bound to vfio-pci, and so has no kernel driver. Firmware commands work: see "
+            "devx_obj.",
+    .driver = &driver,
+    .verbs = &verbs_ops,
+    .sysfs_folder = "/sys/bus/pci/devices",
+};
+
+static void add_devices(void)
 {
-    g_clear_pointer(&device->vfio->firmware_watch, event_free);
-    g_clear_pointer(&device->vfio->port_watch, event_free);
-    g_clear_pointer(&device->vfio->health_timer, event_free);
+    for (char **address = rd_options()->vfio; address && *address; address++) {
+        struct rd_vfio *vfio = g_new0(struct rd_vfio, 1);
+
+        pthread_mutex_init(&vfio->lock, NULL);
+        rd_own_context_start(rd_device_add(&provider, *address, vfio));
+    }
 }
+
+RD_MODULE(vfio, .start = add_devices);

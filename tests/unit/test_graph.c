@@ -121,9 +121,6 @@ static size_t successes, failures;
 static void set_up(void)
 {
     static const struct rd_module contexts = {.kind = &context_kind}, nodes = {.kind = &node_kind};
-    /* libmlx5 looks past the public part, to see whether it is one of its own. */
-    static struct ibv_device not_mlx5[2];
-    void *listing = rd_listing_new(calloc(1, sizeof(void *)));
     struct rd_error error = {0};
 
     rd_log_set_level(LOG_ERR);
@@ -131,10 +128,9 @@ static void set_up(void)
     ck_assert_int_eq(rd_jobs_start(), 0);
     rd_registry_build((const struct rd_module *[]){&contexts, &nodes, NULL});
     for (size_t i = 0; i < G_N_ELEMENTS(devices); i++) {
-        devices[i] = rd_device_add(not_mlx5, listing, i ? "d1" : "d0");
+        devices[i] = rd_device_add(rd_provider_for(NULL), i ? "d1" : "d0", NULL);
         devices[i]->is_usable = true;
     }
-    rd_listing_unref(listing);
     for (size_t i = 0; i < CLIENTS; i++)
         clients[i].user = rd_user_add(1000 + i % 2, false, NULL);
 }
@@ -233,7 +229,7 @@ static void check_object(const struct rd_object *object)
 {
     const struct node *shown = object->shown_params;
 
-    ck_assert(object->phase == RD_LIVE && !object->is_doomed && !object->context->holder);
+    ck_assert(object->phase == RD_LIVE && !object->is_doomed && !object->lock->holder);
     ck_assert(!object->session || is_open(object->session));
     ck_assert(object->is_released == object->context->is_lost &&
               object->is_released == !object->hw);

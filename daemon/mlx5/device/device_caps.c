@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* mlx5.query_device and mlx5.query_port: what only the direct verbs tell about a device. */
 #include "daemon/device/queries.h"
-#include "daemon/mlx5/queues/mlx5_cq.h"
+#include "daemon/mlx5/queues/creation.h"
 #include "daemon/mlx5/support.h"
 
 #define BIT(n) (UINT64_C(1) << (n))
@@ -244,11 +244,6 @@ static uint64_t known_members(void)
     return mask;
 }
 
-static int check_device(struct rd_call *call)
-{
-    return rd_need_mlx5(call, "mlx5 direct verbs");
-}
-
 static int query_device(struct rd_call *call)
 {
     struct mlx5dv_context dv = {.comp_mask = known_members()};
@@ -271,13 +266,6 @@ static void describe_port(const struct mlx5dv_port *dv, struct mlx5_port *result
     TAKE_REGISTER(MLX5DV_QUERY_PORT_VPORT_REG_C0);
 }
 
-static int check_port(struct rd_call *call)
-{
-    int r = check_device(call);
-
-    return r < 0 ? r : rd_check_port_query(call);
-}
-
 static int query_port(struct rd_call *call)
 {
     const struct rd_port_query *query = call->params;
@@ -291,10 +279,11 @@ static int query_port(struct rd_call *call)
 
 static const struct rd_method methods[] = {
     {"mlx5.query_device", "Show an mlx5 device's own capabilities; null where it reports none",
-     rd_device_query_record, mlx5_device_record, .check = check_device, .run = query_device,
-     RD_QUERY},
+     rd_device_query_record, mlx5_device_record, .needs = {&rd_mlx5_verbs, "mlx5 direct verbs"},
+     .run = query_device, RD_QUERY},
     {"mlx5.query_port", "Show a port's place in the device's switch; null outside switchdev mode",
-     rd_port_query_record, mlx5_port_record, .check = check_port, .run = query_port, RD_QUERY},
+     rd_port_query_record, mlx5_port_record, .needs = {&rd_mlx5_verbs, "mlx5 direct verbs"},
+     .check = rd_check_port_query, .run = query_port, RD_QUERY},
     {0},
 };
 

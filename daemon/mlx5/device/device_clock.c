@@ -46,11 +46,6 @@ static int query_rt_values(struct rd_call *call)
     return rd_name_feature(call, r, "reading its raw clock");
 }
 
-static int check(struct rd_call *call)
-{
-    return rd_need_mlx5(call, CLOCK_INFO_FEATURE);
-}
-
 static int read_clock_info(struct rd_call *call, struct mlx5dv_clock_info *info)
 {
     int r = rd_status(mlx5dv_get_clock_info(call->verbs, info));
@@ -87,10 +82,10 @@ static const struct rd_method methods[] = {
     {"device.query_rt_values", "Read a device's free-running clock", rd_device_query_record,
      rt_values_record, .run = query_rt_values, RD_QUERY},
     {"mlx5.get_clock_info", "Show how a device's clock relates to the time of day",
-     rd_device_query_record, mlx5dv_clock_info_record, .check = check, .run = get_clock_info,
-     RD_QUERY},
+     rd_device_query_record, mlx5dv_clock_info_record,
+     .needs = {&rd_mlx5_verbs, CLOCK_INFO_FEATURE}, .run = get_clock_info, RD_QUERY},
     {"mlx5.ts_to_ns", "Turn a device's time stamp into the time of day", time_stamp_record,
-     device_time_record, .check = check, .run = convert, RD_QUERY},
+     device_time_record, .needs = {&rd_mlx5_verbs, CLOCK_INFO_FEATURE}, .run = convert, RD_QUERY},
     {0},
 };
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* mlx5.query_object: the numbers by which the hardware knows a PD, CQ, QP or SRQ. */
-#include "daemon/mlx5/queues/mlx5_cq.h"
+#include "daemon/mlx5/queues/creation.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/verbs/qp.h"
 
@@ -125,7 +125,7 @@ static int check(struct rd_call *call)
     if (!describer_of(call->object))
         return rd_fail_param(call->error, "id", "\"id\" must be a pd, cq, qp or srq, and not %s.",
                              call->object->id);
-    return rd_need_mlx5(call, "mlx5 hardware numbers");
+    return 0;
 }
 
 static int query(struct rd_call *call)
@@ -135,8 +135,8 @@ static int query(struct rd_call *call)
 
 static const struct rd_method methods[] = {
     {"mlx5.query_object", "Show the hardware's numbers and sizes behind a PD, CQ, QP or SRQ",
-     mlx5_object_query_record, mlx5_object_record, .effect = RD_READS, .check = check,
-     .run = query},
+     mlx5_object_query_record, mlx5_object_record, .effect = RD_READS, .check = check, .run = query,
+     .needs = {&rd_mlx5_firmware, "mlx5 hardware numbers"}},
     {0},
 };
 

@@ -62,9 +62,10 @@ static int query_eqn(struct rd_call *call)
 
 static const struct rd_method methods[] = {
     {"devx.command", "Send the firmware a general command", command_record, devx_output_record,
-     .role = RD_ADMIN, .check = check, .run = send_command},
+     .role = RD_ADMIN, .check = check, .run = send_command, .needs = {&rd_mlx5_firmware, "DevX"}},
     {"devx.query_eqn", "Find the event queue of a completion vector", completion_vector_record,
-     eq_number_record, .role = RD_ADMIN, .effect = RD_READS, .run = query_eqn},
+     eq_number_record, .role = RD_ADMIN, .effect = RD_READS, .run = query_eqn,
+     .needs = {&rd_mlx5_firmware, "DevX"}},
     {0},
 };
 

@@ -3,8 +3,8 @@
 #include "daemon/mlx5/devx/devx_obj.h"
 
 #include "daemon/mlx5/exchange.h"
+#include "daemon/mlx5/region/importable.h"
 #include "daemon/mlx5/wrapper.h"
-#include "daemon/region/importable.h"
 
 #define PARAMS(X) \
     RD_RAW_COMMAND(X, .required = true) \
@@ -120,6 +120,7 @@ static const struct rd_kind kind = {
     .params = params_record,
     .state = state_record,
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_firmware, "DevX"},
     .check = check,
     .create = create,
     .destroy = destroy,

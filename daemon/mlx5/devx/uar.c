@@ -90,6 +90,7 @@ static const struct rd_kind kind = {
     .params = params_record,
     .state = state_record,
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_firmware, "DevX UARs"},
     .check = check,
     .create = create,
     .destroy = destroy,

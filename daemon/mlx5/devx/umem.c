@@ -3,8 +3,8 @@
 #include "daemon/mlx5/devx/umem.h"
 
 #include "daemon/mlx5/abandon.h"
+#include "daemon/mlx5/region/importable.h"
 #include "daemon/mlx5/wrapper.h"
-#include "daemon/region/importable.h"
 #include "daemon/region/publish.h"
 #include "daemon/verbs/mr.h"
 #include "protocol/format.h"
@@ -243,6 +243,7 @@ static const struct rd_kind kind = {
     .state = state_record,
     .extra_size = sizeof(struct rd_umem),
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_firmware, FEATURE},
     .check = check,
     .create = create,
     .destroy = destroy,

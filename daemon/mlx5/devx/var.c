@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The var kind: a doorbell page for virtio queues. */
 #include "daemon/device/device.h"
+#include "daemon/mlx5/region/importable.h"
 #include "daemon/mlx5/wrapper.h"
-#include "daemon/region/importable.h"
 
 #define FEATURE "VARs"
 

@@ -64,7 +64,7 @@ static int check_alone(struct rd_call *call)
 static int check(struct rd_call *call)
 {
     struct rd_secret secret = secret_of(call->params);
-    int r = rd_secret_check(call, &secret);
+    int r = rd_check_secret(call, &secret);
 
     if (r == 0)
         r = rd_need_devx(call, FEATURE);
@@ -83,8 +83,9 @@ static int log_in_globally(struct rd_call *call, const uint8_t *credential)
     return r < 0 ? r : rd_created(call, call->verbs);
 }
 
-static int log_in(struct rd_call *call, const uint8_t *credential)
+static int log_in(void *data, const uint8_t *credential)
 {
+    struct rd_call *call = data;
     const struct params *p = call->params;
     struct mlx5dv_crypto_login_attr_ex attr = {p->credential_id, p->import_kek_id, credential,
                                                PRM_LOGIN_CREDENTIAL_BYTES, 0};
@@ -104,7 +105,7 @@ static int create(struct rd_call *call)
 {
     struct rd_secret secret = secret_of(call->params);
 
-    return rd_secret_use(call, &secret, log_in);
+    return rd_secret_use(call->error, &secret, log_in, call);
 }
 
 static int refresh(struct rd_call *call)

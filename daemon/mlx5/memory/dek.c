@@ -61,7 +61,7 @@ static int check(struct rd_call *call)
     if (p->key_size != SHORT_KEY_BITS && p->key_size != LONG_KEY_BITS)
         return rd_fail_param(call->error, "key_size", "\"key_size\" must be 128 or 256.");
 
-    int r = rd_secret_check(call, &secret);
+    int r = rd_check_secret(call, &secret);
 
     return r < 0 ? r : rd_need_devx(call, FEATURE);
 }
@@ -86,8 +86,9 @@ static int check_device(struct rd_call *call)
     return rd_error_field(call->error, "login");
 }
 
-static int load(struct rd_call *call, const uint8_t *key)
+static int load(void *data, const uint8_t *key)
 {
+    struct rd_call *call = data;
     const struct params *p = call->params;
     struct mlx5dv_dek_init_attr attr = {
         .key_size =
@@ -122,7 +123,7 @@ static int create(struct rd_call *call)
 {
     struct rd_secret secret = secret_of(call->params);
 
-    return rd_secret_use(call, &secret, load);
+    return rd_secret_use(call->error, &secret, load, call);
 }
 
 static int refresh(struct rd_call *call)

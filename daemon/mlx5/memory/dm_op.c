@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Operations on device memory, which the device performs on a load or store at their address. */
 #include "daemon/mlx5/barrier.h"
+#include "daemon/mlx5/memory/dm.h"
 #include "daemon/mlx5/support.h"
-#include "daemon/verbs/dm.h"
 
 #include <string.h>
 
@@ -47,7 +47,7 @@ static void move(volatile void *to, const volatile void *from, size_t length)
 
 static int check_operand(struct rd_call *call, uint64_t offset, size_t length, const char *field)
 {
-    int r = rd_need_mlx5(call, "device memory operations");
+    int r = rd_need(call, &rd_mlx5_firmware, "device memory operations");
 
     if (r < 0)
         return r;

@@ -44,6 +44,16 @@ int rd_mkey_check_usable(const struct rd_object *mkey, struct rd_error *error)
                    mkey->id);
 }
 
+uint64_t rd_mkey_length(const struct rd_object *mkey)
+{
+    return ((const struct rd_mkey_state *)mkey->state)->length;
+}
+
+uint32_t rd_mkey_lkey(const struct rd_object *mkey)
+{
+    return ((const struct mlx5dv_mkey *)mkey->hw)->lkey;
+}
+
 static int check(struct rd_call *call)
 {
     return rd_need_devx(call, FEATURE);

@@ -31,3 +31,5 @@ static inline bool rd_mkey_has(const struct rd_object *mkey, uint32_t create_fla
 
 /* On a worker. */
 int rd_mkey_check_usable(const struct rd_object *mkey, struct rd_error *error);
+uint64_t rd_mkey_length(const struct rd_object *mkey);
+uint32_t rd_mkey_lkey(const struct rd_object *mkey);

@@ -12,7 +12,7 @@ RD_PARAMS(qp_rate_limit, RATE_LIMIT);
 
 int rd_check_pacing(struct rd_call *call, uint32_t rate_limit)
 {
-    const struct ibv_packet_pacing_caps *caps = &call->device->info.attr.packet_pacing_caps;
+    const struct ibv_packet_pacing_caps *caps = &call->device->info->attr.packet_pacing_caps;
 
     if (caps->qp_rate_limit_max == 0)
         return rd_unsupported(call, RD_PACING);
@@ -50,7 +50,7 @@ static int refuse_type(struct rd_call *call)
 static int set_rate_limit(struct rd_call *call)
 {
     const struct qp_rate_limit *p = call->params;
-    uint32_t types = call->device->info.attr.packet_pacing_caps.supported_qpts;
+    uint32_t types = call->device->info->attr.packet_pacing_caps.supported_qpts;
     struct ibv_qp *qp = call->object->hw;
     struct ibv_qp_rate_limit_attr attr = {
         .rate_limit = p->rate_limit,

@@ -7,7 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/device/device.h"
 #include "daemon/mlx5/exchange.h"
-#include "daemon/region/membership.h"
+#include "daemon/mlx5/region/membership.h"
 #include "daemon/region/region_object.h"
 
 #define CAP(out, field) prm_get((out).data, PRM_AT(PRM_CAP_PAGE_BASE, PRM_CAP_##field))
@@ -15,7 +15,7 @@
 
 bool rd_sched_is_devx(const struct rd_context *context)
 {
-    return context->within || context->device->vfio;
+    return context->lender || !rd_device_has(context->device, &rd_mlx5_verbs);
 }
 
 int rd_sched_status(struct rd_call *call, const rd_exchange *exchange, int returned)

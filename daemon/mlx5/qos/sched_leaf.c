@@ -2,7 +2,7 @@
 /* The sched_leaf kind: a group of QPs in a transmit scheduling tree. */
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/qos/sched_devx.h"
-#include "daemon/region/membership.h"
+#include "daemon/mlx5/region/membership.h"
 #include "daemon/region/region_object_record.h"
 
 #define PARAMS(X) \
@@ -55,6 +55,7 @@ const struct rd_kind rd_sched_leaf_kind = {
     .params = params_record,
     .state = rd_sched_state_record,
     .extra_size = sizeof(struct rd_sched_element),
+    .needs = {&rd_mlx5_firmware, RD_SCHEDULING},
     .check = rd_region_object_check_name,
     .create = create,
     .modify = modify,

@@ -2,7 +2,7 @@
 /* The sched_node kind: the root or an inner node of a transmit scheduling tree. */
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/qos/sched_devx.h"
-#include "daemon/region/membership.h"
+#include "daemon/mlx5/region/membership.h"
 #include "daemon/region/region_object_record.h"
 
 #define PARAMS(X) \
@@ -78,6 +78,7 @@ static const struct rd_kind kind = {
     .params = params_record,
     .state = rd_sched_state_record,
     .extra_size = sizeof(struct rd_sched_element),
+    .needs = {&rd_mlx5_firmware, RD_SCHEDULING},
     .check = check,
     .create = create,
     .modify = modify,

@@ -4,7 +4,7 @@
 
 #include "daemon/mlx5/barrier.h"
 #include "daemon/mlx5/devx/umem.h"
-#include "daemon/mlx5/queues/mlx5_cq.h"
+#include "daemon/mlx5/queues/creation.h"
 #include "daemon/mlx5/support.h"
 
 #include <endian.h>
@@ -164,7 +164,7 @@ static struct mlx5_cqe64 *entry_at(void *ring, size_t cqe_size, size_t index)
 static int check_peek(struct rd_call *call)
 {
     call->reply_bytes += (uint64_t)((const struct cq_peeking *)call->params)->max * CQE_TEXT_BYTES;
-    return rd_need_mlx5(call, "raw completions");
+    return 0;
 }
 
 static int peek(struct rd_call *call)
@@ -256,7 +256,8 @@ static int reset_ring(struct rd_call *call)
 static const struct rd_method methods[] = {
     {"cq.peek",
      "Decode the device's own entries for the completions that wait, and leave them (mlx5)",
-     cq_peeking_record, raw_cqes_record, .effect = RD_READS, .check = check_peek, .run = peek},
+     cq_peeking_record, raw_cqes_record, .effect = RD_READS, .check = check_peek, .run = peek,
+     .needs = {&rd_mlx5_verbs, "raw completions"}},
     {"umem.read_cqes", "Decode part of a UMEM as a CQ's entries", cqe_ring_record, raw_cqes_record,
      .role = RD_ADMIN, .effect = RD_READS, .check = check_ring, .run = read_ring},
     {"umem.reset_cqes", "Mark part of a UMEM as empty entries, as a new CQ needs", cqe_ring_record,

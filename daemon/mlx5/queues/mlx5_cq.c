@@ -1,41 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Creating a CQ with mlx5 attributes. */
-#include "daemon/mlx5/queues/mlx5_cq.h"
+#include "daemon/mlx5/queues/creation.h"
 
 #include "daemon/mlx5/support.h"
 
 #include <malloc.h>
-
-#define SMALL_CQE 64
-#define LARGE_CQE 128
-
-const struct rd_name rd_cqe_compression_formats[] = {
-    {"hash", MLX5DV_CQE_RES_FORMAT_HASH},
-    {"csum", MLX5DV_CQE_RES_FORMAT_CSUM},
-    {"csum_stridx", MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX},
-    {0},
-};
-
-const struct rd_name rd_mlx5_cq_flags[] = {{"cqe_pad", MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD}, {0}};
-
-bool rd_mlx5_cq_is_wanted(const struct rd_mlx5_cq *wanted)
-{
-    return wanted->has_cqe_size || wanted->has_cqe_comp_res_format || wanted->mlx5_flags;
-}
-
-static bool is_padded(const struct rd_mlx5_cq *wanted)
-{
-    return wanted->mlx5_flags & MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD;
-}
-
-int rd_mlx5_cq_check(struct rd_call *call, const struct rd_mlx5_cq *wanted)
-{
-    if (wanted->has_cqe_size && wanted->cqe_size != SMALL_CQE && wanted->cqe_size != LARGE_CQE)
-        return rd_fail_param(call->error, "cqe_size", "\"cqe_size\" must be 64 or 128.");
-    if (is_padded(wanted) && wanted->cqe_size != LARGE_CQE)
-        return rd_fail_param(call->error, "cqe_size", "cqe_pad needs a \"cqe_size\" of 128.");
-    return rd_mlx5_cq_is_wanted(wanted) ? rd_need_mlx5(call, "mlx5 CQ attributes") : 0;
-}
 
 /* The library gives a bare EINVAL for what the device lacks. */
 static int check_capabilities(struct rd_call *call, const struct rd_mlx5_cq *wanted)
@@ -48,7 +17,8 @@ static int check_capabilities(struct rd_call *call, const struct rd_mlx5_cq *wan
         return r;
     if (wanted->cqe_comp_res_format & ~formats)
         return rd_unsupported(call, formats ? "CQE compression in this format" : "CQE compression");
-    if (is_padded(wanted) && !(device.flags & MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD))
+    if (wanted->mlx5_flags & MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD &&
+        !(device.flags & MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD))
         return rd_unsupported(call, "CQE padding");
     return 0;
 }

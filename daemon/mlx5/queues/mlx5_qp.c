@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Creating a QP on an mlx5 device: its own flags, and the DC transport. */
-#include "daemon/mlx5/queues/mlx5_qp.h"
+#include "daemon/mlx5/queues/creation.h"
 
 #include "daemon/device/device.h"
 #include "daemon/mlx5/support.h"
@@ -11,46 +11,10 @@
 #define WINDOW_BUILDERS (IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW)
 #define ATOMIC_BUILDERS (IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)
 
-#define MKEY_BUILDERS \
-    (MLX5DV_QP_EX_WITH_MR_INTERLEAVED | MLX5DV_QP_EX_WITH_MR_LIST | \
-     MLX5DV_QP_EX_WITH_MKEY_CONFIGURE)
-
 /* Makes entries of 512 bytes, which hold a layout of 12 with both signatures and a cipher. */
 #define USUAL_MKEY_INLINE_BYTES 316
 
-const struct rd_name rd_qp_mlx5_builders[] = {
-    {"mr_interleaved", MLX5DV_QP_EX_WITH_MR_INTERLEAVED},
-    {"mr_list", MLX5DV_QP_EX_WITH_MR_LIST},
-    {"mkey_configure", MLX5DV_QP_EX_WITH_MKEY_CONFIGURE},
-    {"raw_wqe", MLX5DV_QP_EX_WITH_RAW_WQE},
-    {"memcpy", MLX5DV_QP_EX_WITH_MEMCPY},
-    {0},
-};
-
-const struct rd_name rd_qp_mlx5_create_flags[] = {
-    {"tunnel_offloads", MLX5DV_QP_CREATE_TUNNEL_OFFLOADS},
-    {"tir_allow_self_loopback_uc", MLX5DV_QP_CREATE_TIR_ALLOW_SELF_LOOPBACK_UC},
-    {"tir_allow_self_loopback_mc", MLX5DV_QP_CREATE_TIR_ALLOW_SELF_LOOPBACK_MC},
-    {"disable_scatter_to_cqe", MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE},
-    {"packet_based_credit_mode", MLX5DV_QP_CREATE_PACKET_BASED_CREDIT_MODE},
-    {"sig_pipelining", MLX5DV_QP_CREATE_SIG_PIPELINING},
-    {0},
-};
-
-int rd_mlx5_qp_check(struct rd_call *call)
-{
-    const struct rd_qp_params *p = call->params;
-    const struct rd_qp_traits *traits = rd_qp_traits(call->object);
-
-    if (p->qp_type == RD_QPT_DCI && p->mlx5_send_ops_flags & MKEY_BUILDERS)
-        return rd_fail_param(call->error, "mlx5_send_ops_flags",
-                             "Only an RC QP can have the builders that configure an mkey.");
-    if (traits->verbs_type == IBV_QPT_DRIVER)
-        return rd_need_mlx5(call, traits->feature);
-    return p->mlx5_create_flags || p->mlx5_send_ops_flags ? rd_need_mlx5(call, "mlx5 QP flags") : 0;
-}
-
-int rd_need_memcpy(struct rd_call *call)
+static int need_memcpy(struct rd_call *call)
 {
     const struct rd_qp_params *p = call->params;
     struct mlx5dv_context device;
@@ -92,7 +56,7 @@ static void add_builders(const struct rd_call *call, struct ibv_qp_init_attr_ex 
                            (p->qp_type == IBV_QPT_RC ? WINDOW_BUILDERS : 0);
     mlx5->comp_mask |= MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS;
     mlx5->send_ops_flags = p->mlx5_send_ops_flags;
-    if (p->mlx5_send_ops_flags & MKEY_BUILDERS && !p->cap.has_max_inline_data)
+    if (p->mlx5_send_ops_flags & RD_MKEY_BUILDERS && !p->cap.has_max_inline_data)
         attr->cap.max_inline_data = USUAL_MKEY_INLINE_BYTES;
 }
 
@@ -105,7 +69,7 @@ static void make_initiator(const struct rd_qp_params *p, struct mlx5dv_qp_init_a
     mlx5->dc_init_attr.dci_streams.log_num_errored = p->dci_streams.log_num_errored;
 }
 
-struct ibv_qp *rd_mlx5_qp_create(const struct rd_call *call, struct ibv_qp_init_attr_ex *attr)
+static struct ibv_qp *create(const struct rd_call *call, struct ibv_qp_init_attr_ex *attr)
 {
     const struct rd_qp_params *p = call->params;
     /*
@@ -127,4 +91,14 @@ struct ibv_qp *rd_mlx5_qp_create(const struct rd_call *call, struct ibv_qp_init_
         mlx5.dc_init_attr.dct_access_key = p->dct_access_key;
     }
     return mlx5dv_create_qp(call->verbs, attr, &mlx5);
+}
+
+int rd_mlx5_qp_create(struct rd_call *call, struct ibv_qp_init_attr_ex *attr)
+{
+    const struct rd_qp_params *p = call->params;
+    int r = p->has_dci_streams ? rd_need_dci_streams(call, &p->dci_streams) : 0;
+
+    if (r == 0)
+        r = need_memcpy(call);
+    return r < 0 ? r : rd_created(call, create(call, attr));
 }

@@ -1,17 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* Querying a WQ, for which the verbs have no call. */
-#include "daemon/mlx5/queues/mlx5_wq.h"
+#include "daemon/mlx5/queues/creation.h"
 
 #include "common/prm/command.h"
 #include "common/prm/receive.h"
-#include "daemon/device/device.h"
 #include "daemon/mlx5/exchange.h"
 
 int rd_mlx5_wq_has_failed(const struct rd_object *wq)
 {
-    if (!wq->context->device->is_mlx5)
-        return -EOPNOTSUPP;
-
     struct ibv_wq *hw = wq->hw;
     g_auto(rd_exchange) exchange =
         rd_exchange_new(PRM_OP_QUERY_RQ, PRM_HEADER_BYTES, PRM_RECEIVE_BYTES);

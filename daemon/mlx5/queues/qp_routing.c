@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Which way a live QP's packets take: its LAG port, its UDP source port, and its DC streams. */
-#include "daemon/mlx5/queues/mlx5_qp.h"
+#include "daemon/mlx5/queues/creation.h"
 #include "daemon/mlx5/support.h"
 
 #define LAG_FEATURE "LAG port affinity"

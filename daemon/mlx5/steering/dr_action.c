@@ -214,6 +214,7 @@ static const struct rd_kind kind = {
     .params = rd_dr_action_params_record,
     .state = state_record,
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_verbs, RD_STEERING},
     .check = rd_dr_check_action,
     .create = create,
     .modify = modify,

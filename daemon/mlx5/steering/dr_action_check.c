@@ -136,10 +136,8 @@ int rd_dr_check_action(struct rd_call *call)
 {
     const struct rd_dr_action_params *p = call->params;
     struct rd_rewrite_steps steps;
-    int r = rd_need_mlx5(call, RD_STEERING);
+    int r = check_references(p, call->error);
 
-    if (r == 0)
-        r = check_references(p, call->error);
     if (r < 0)
         return r;
     switch (p->type) {

@@ -40,7 +40,7 @@ RD_RESULT(dr_domain_dump, DUMP);
 static int check(struct rd_call *call)
 {
     call->cost.pinned_bytes = QUEUE_BYTES;
-    return rd_need_mlx5(call, RD_STEERING);
+    return 0;
 }
 
 static int modify(struct rd_call *call)
@@ -127,6 +127,7 @@ static const struct rd_kind kind = {
     .params = rd_dr_domain_params_record,
     .state = rd_dr_domain_state_record,
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_verbs, RD_STEERING},
     .check = check,
     .create = create,
     .modify = modify,

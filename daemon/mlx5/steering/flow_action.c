@@ -12,10 +12,7 @@ static int check(struct rd_call *call)
 {
     const struct rd_flow_action_params *p = call->params;
     struct rd_rewrite_steps steps;
-    int r = rd_need_mlx5(call, RD_STEERING);
 
-    if (r < 0)
-        return r;
     return p->type == RD_FLOW_REFORMAT ? rd_check_reformat(&p->reformat, p->ft_type, call->error)
                                        : rd_build_rewrite(&p->rewrite, &steps, call->error);
 }
@@ -61,6 +58,7 @@ static const struct rd_kind kind = {
     .params = rd_flow_action_params_record,
     .state = rd_empty_record,
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_verbs, RD_STEERING},
     .check = check,
     .create = create,
     .destroy = destroy,

@@ -130,6 +130,7 @@ static const struct rd_kind kind = {
     .params = params_record,
     .state = state_record,
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_firmware, "flow counters"},
     .check = check,
     .create = create,
     .refresh = refresh,

@@ -8,9 +8,8 @@ RD_RESULT(state, STATE);
 static int check(struct rd_call *call)
 {
     const struct rd_flow_matcher_params *p = call->params;
-    int r = rd_need_mlx5(call, RD_STEERING);
 
-    return r < 0 ? r : rd_build_mask(&p->pattern, false, call->object->extra, call->error);
+    return rd_build_mask(&p->pattern, false, call->object->extra, call->error);
 }
 
 static int create(struct rd_call *call)
@@ -45,6 +44,7 @@ static const struct rd_kind kind = {
     .state = state_record,
     .extra_size = sizeof(struct rd_mask),
     .role = RD_ADMIN,
+    .needs = {&rd_mlx5_verbs, RD_STEERING},
     .check = check,
     .create = create,
     .destroy = destroy,

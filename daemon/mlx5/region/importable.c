@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Exporting, adopting and destroying the residents that attachers can import. */
-#include "daemon/region/importable.h"
+#include "daemon/mlx5/region/importable.h"
 
 #include "common/exports.h"
 #include "daemon/mlx5/support.h"
@@ -38,7 +38,7 @@ bool rd_importable_holds_bytes(const struct rd_object *object)
 static int check_support(struct rd_call *call)
 {
     if (rd_can_import(kind_of(call->object)))
-        return rd_need_mlx5(call, "sharing a region's context");
+        return rd_need(call, &rd_mlx5_firmware, "sharing a region's context");
     rd_fail(call->error, EOPNOTSUPP,
             "A %s in a region's context needs a daemon that is built with " RD_EXPORT_RELEASE ".",
             call->object->kind->name);

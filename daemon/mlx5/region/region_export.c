@@ -2,10 +2,10 @@
 /* region.export: what an attacher needs to import an object in the region's context. */
 #include "daemon/mlx5/devx/devx_obj.h"
 #include "daemon/mlx5/devx/umem.h"
+#include "daemon/mlx5/memory/dm.h"
+#include "daemon/mlx5/region/importable.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
-#include "daemon/region/importable.h"
-#include "daemon/verbs/dm.h"
 
 #include <infiniband/mlx5dv.h>
 #include <inttypes.h>

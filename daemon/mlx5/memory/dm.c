@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The dm kind, and copying to and from it. */
-#include "daemon/verbs/dm.h"
+/* The dm kind, and copying to and from it. Its verbs are standard, but only mlx5 has them. */
+#include "daemon/mlx5/memory/dm.h"
 
 #include "daemon/base/settings.h"
 #include "daemon/device/device.h"
+#include "daemon/mlx5/region/importable.h"
 #include "daemon/mlx5/support.h"
-#include "daemon/region/importable.h"
+#include "daemon/verbs/mr_source.h"
 #include "protocol/format.h"
 
 #include <inttypes.h>
@@ -73,7 +74,7 @@ static void count_memory(struct rd_call *call)
 static int check(struct rd_call *call)
 {
     const struct params *p = call->params;
-    uint64_t capacity = call->device->info.attr.max_dm_size;
+    uint64_t capacity = call->device->info->attr.max_dm_size;
     int r = check_multiple(call, "length", p->length, WORD_BYTES);
 
     if (r < 0)
@@ -83,7 +84,7 @@ static int check(struct rd_call *call)
                              "Only memic can be imported, and so lie in a region's context.");
     if (p->type != MLX5DV_DM_TYPE_MEMIC) {
         r = rd_session_require(call->session, RD_ADMIN, "Steering memory", call->error);
-        return r < 0 ? r : rd_need_mlx5(call, "steering memory");
+        return r < 0 ? r : rd_need(call, &rd_mlx5_firmware, "steering memory");
     }
     if (capacity == 0)
         return rd_unsupported(call, "device memory");
@@ -100,7 +101,7 @@ static int allocate_for_data(struct rd_call *call, struct ibv_alloc_dm_attr *att
     if (r == -ENOMEM) {
         rd_fail(call->error, ENOMEM, "%s has no room for %s more in its %s of device memory.",
                 call->device->name, rd_format_size(attr->length).text,
-                rd_format_size(call->device->info.attr.max_dm_size).text);
+                rd_format_size(call->device->info->attr.max_dm_size).text);
         return rd_error_limit(call->error, "max_dm_size");
     }
     if (r < 0)
@@ -259,6 +260,37 @@ static int put_back(struct rd_call *call)
     return rd_status(ibv_memcpy_to_dm(p->id->hw, p->offset, call->saved, p->data.length));
 }
 
+static int measure_dm(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+
+    return p->iova ? rd_mr_refuse_field(call, mr, "iova")
+                   : rd_mr_take_range(call, mr, rd_dm_length(p->dm));
+}
+
+static int enroll_dm(struct rd_call *call, const struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = call->params;
+    struct ibv_mr *made =
+        ibv_reg_dm_mr(mr->pd, p->dm->hw, p->offset, mr->length, mr->access | IBV_ACCESS_ZERO_BASED);
+
+    return rd_name_feature(call, rd_created(call, made), "MRs on device memory");
+}
+
+static void start(void)
+{
+    static const struct rd_mr_source source = {"dm",
+                                               "an MR on device memory",
+                                               "dm",
+                                               "dm.read and dm.write copy them.",
+                                               .refused_access =
+                                                   ~(RD_PLAIN_ACCESS | IBV_ACCESS_ZERO_BASED),
+                                               .measure = measure_dm,
+                                               .enroll = enroll_dm};
+
+    rd_mr_source_add(&source);
+}
+
 static const struct rd_kind kind = {
     .name = "dm",
     .doc = "Device memory: memory on the adapter itself",
@@ -281,4 +313,4 @@ static const struct rd_method methods[] = {
     {0},
 };
 
-RD_MODULE(dm, .kind = &kind, .methods = methods);
+RD_MODULE(dm, .kind = &kind, .methods = methods, .start = start);

@@ -1,29 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* What a VFIO device is asked to do. The library takes some other calls for a kernel device's. */
+/* The checks that the kernel would make of a call, if the device had a kernel driver. */
 #include "daemon/vfio/vfio.h"
 
 #include "common/prm/command.h"
 #include "common/prm/eq.h"
 #include "common/prm/function.h"
 #include "protocol/value.h"
-
-/* What anyone may ask. */
-static const char *const queries[] = {"device.get", "port.get", "port.health", NULL};
-
-static const char *const methods[] = {
-    "context.*",         "devx.*",       "devx_obj.*", "eq.*",    "flow_counter.*", "mr.create",
-    "mr.destroy",        "mr.fd",        "mr.get",     "mr.read", "mr.write",       "pd.*",
-    "mlx5.query_object", "msi_vector.*", "uar.*",      "umem.*",  "sched_leaf.*",   "sched_node.*",
-};
-
-static bool is_offered(const char *name)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
-        if (g_pattern_match_simple(methods[i], name))
-            return true;
-    }
-    return false;
-}
 
 static bool is_drivers_own(unsigned int opcode)
 {
@@ -50,16 +32,10 @@ static int check_raw_command(struct rd_call *call)
 
 int rd_vfio_check_call(struct rd_call *call)
 {
-    const char *name = call->method->name;
-
-    if (!call->session || g_strv_contains(queries, name))
+    if (call->method->needs.feature == &rd_queries)
         return 0;
-    if (is_offered(name)) {
-        int r = rd_session_require(call->session, RD_ADMIN, "A VFIO device", call->error);
 
-        return r < 0 ? r : check_raw_command(call);
-    }
-    rd_unsupported(call, name);
-    return rd_error_hint(call->error, "It is bound to vfio-pci, and so has no kernel driver. "
-                                      "Firmware commands work: see devx_obj.");
+    int r = rd_session_require(call->session, RD_ADMIN, "A VFIO device", call->error);
+
+    return r < 0 ? r : check_raw_command(call);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Moving another process's QP between leaves, by its handle. */
-#include "daemon/region/membership.h"
+#include "daemon/mlx5/region/membership.h"
 
 #include "common/prm/qp.h"
 #include "daemon/mlx5/exchange.h"
@@ -131,7 +131,7 @@ void rd_members_evict(struct rd_call *call)
     rd_qp_tables_visit(home, evict, call);
 }
 
-void rd_member_leave(struct rd_reported_qp *qp)
+static void leave(struct rd_reported_qp *qp)
 {
     const struct rd_registration *home = qp->attachment->registration->primary;
     struct rd_error error = {0};
@@ -144,6 +144,13 @@ void rd_member_leave(struct rd_reported_qp *qp)
         rd_member_place(&call, qp, (uint32_t[RD_SIDES]){0});
     rd_error_clear(&error);
 }
+
+static uint32_t number_of(const struct rd_object *object)
+{
+    return object->kind == &rd_sched_leaf_kind ? rd_sched_element_id(object) : 0;
+}
+
+const struct rd_leaf_ops rd_mlx5_leaf_ops = {number_of, leave};
 
 static void collect_leaves(const struct rd_object *element, GHashTable *ids)
 {

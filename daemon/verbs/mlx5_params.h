@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The attributes that only an mlx5 CQ has. */
+/* The parameters of cq.create and qp.create that only the mlx5 provider takes. */
 #pragma once
 
-#include "daemon/verbs/cq.h"
+#include "daemon/core/kind.h"
+
+#include <infiniband/mlx5dv.h>
+
+#define RD_MKEY_BUILDERS \
+    (MLX5DV_QP_EX_WITH_MR_INTERLEAVED | MLX5DV_QP_EX_WITH_MR_LIST | \
+     MLX5DV_QP_EX_WITH_MKEY_CONFIGURE)
 
 extern const struct rd_name rd_cqe_compression_formats[], rd_mlx5_cq_flags[];
 
@@ -15,12 +21,7 @@ extern const struct rd_name rd_cqe_compression_formats[], rd_mlx5_cq_flags[];
 RD_PARAMS(rd_mlx5_cq, RD_MLX5_CQ);
 
 bool rd_mlx5_cq_is_wanted(const struct rd_mlx5_cq *wanted);
+
+/* These refuse them on any other device. */
 int rd_mlx5_cq_check(struct rd_call *call, const struct rd_mlx5_cq *wanted);
-
-/* Makes the call's object an extended CQ. */
-int rd_mlx5_cq_create(struct rd_call *call, struct ibv_cq_init_attr_ex *attr,
-                      const struct rd_mlx5_cq *wanted);
-
-/* On a worker: its number, and where its ring lies. */
-struct mlx5dv_cq;
-int rd_mlx5_cq_describe(const struct rd_object *object, struct mlx5dv_cq *cq);
+int rd_mlx5_qp_check(struct rd_call *call);
