@@ -76,8 +76,17 @@ static inline void rd_unimport(enum rd_export_kind kind, void *object)
         ibv_unimport_dm(object);
 }
 
+static inline uint32_t rd_devx_handle(struct mlx5dv_devx_obj *object)
+{
+    struct mlx5dv_devx told = {RD_NO_HANDLE};
+
+    mlx5dv_init_obj(&(struct mlx5dv_obj){.devx = {object, &told}}, MLX5DV_OBJ_DEVX);
+    return told.handle;
+}
+
 #else
 
+#define rd_devx_handle(object) RD_NO_HANDLE
 #define rd_export_size(kind) ((void)(kind), (size_t)0)
 #define rd_export(kind, object, data) EOPNOTSUPP
 #define rd_import(kind, context, handle, data) ((void)(data), ibv_import_dm(context, handle))

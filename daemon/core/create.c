@@ -26,7 +26,7 @@ static void commit(struct rd_action *action)
     /* Its undo failed after the caller was told of a time-out, and the caller may have left. */
     if (action->txn->is_answered)
         rd_object_make_persistent(object);
-    else if (object->context->is_default)
+    else if (object->context && object->context->is_default)
         rd_session_hold(action->call.session, object->context->object);
     if (!object->is_doomed)
         rd_object_set_attached(object, true);

@@ -3,6 +3,7 @@
 #include "daemon/base/settings.h"
 #include "daemon/declared/export.h"
 #include "daemon/declared/queue.h"
+#include "daemon/declared/reading.h"
 #include "daemon/declared/report.h"
 #include "protocol/suggest.h"
 

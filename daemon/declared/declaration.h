@@ -42,14 +42,6 @@ struct rd_declaration {
 /* An array of rd_error that clears them. */
 GArray *rd_faults_new(void);
 
-/* NULL after adding to `faults`, at most one for each entry. */
-struct rd_declaration *rd_declaration_new(const struct rd_set_text *text, const char *default_name,
-                                          GArray *faults);
-
-/* The same from a file's JSON. */
-struct rd_declaration *rd_declaration_decode(struct json_object *json, const char *default_name,
-                                             GArray *faults);
-
 /* These four accept NULL. */
 struct rd_declaration *rd_declaration_ref(struct rd_declaration *declaration);
 void rd_declaration_unref(struct rd_declaration *declaration);

@@ -8,6 +8,7 @@
 #include "daemon/declared/listing.h"
 #include "daemon/declared/order.h"
 #include "daemon/declared/queue.h"
+#include "daemon/declared/reading.h"
 #include "protocol/format.h"
 
 #include <dirent.h>
@@ -242,8 +243,6 @@ static void let_go(struct rd_set *set, bool has_faulty_file)
     rd_set_drop_if_empty(set);
 }
 
-static bool is_sound;
-
 void rd_folder_load(void)
 {
     g_autoptr(GPtrArray) files = read_files();
@@ -278,12 +277,7 @@ void rd_folder_load(void)
         if (set->file && !g_hash_table_contains(claimed, set))
             let_go(set, has_faulty_file);
     }
-    is_sound = !has_faulty_file;
-}
-
-bool rd_folder_is_sound(void)
-{
-    return is_sound;
+    rd_sets_note_folder(!has_faulty_file);
 }
 
 /* An object's name -> the first file that declares it. */

@@ -9,6 +9,3 @@ void rd_folder_load(void);
 
 /* Logs the faults of every file, and is true if there is none. */
 bool rd_folder_check(void);
-
-/* Whether the last load could read the folder and every file in it. */
-bool rd_folder_is_sound(void);

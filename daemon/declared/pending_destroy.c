@@ -6,7 +6,6 @@
 #include "daemon/base/loop.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/txn.h"
-#include "daemon/declared/folder.h"
 #include "daemon/declared/records.h"
 #include "daemon/mlx5/region/importable.h"
 
@@ -30,19 +29,6 @@ void rd_pending_destroy_add(struct rd_object *object)
     rd_object_rename(object, NULL);
     object->was_declared = false;
     g_queue_push_head(&leftovers, rd_object_ref(object));
-}
-
-static bool is_every_set_known(void)
-{
-    g_autoptr(GPtrArray) sets = rd_sets();
-
-    for (guint i = 0; i < sets->len; i++) {
-        const struct rd_set *set = sets->pdata[i];
-
-        if (set->record_problem || (set->problem && !set->declaration))
-            return false;
-    }
-    return rd_folder_is_sound() && rd_records_were_listed();
 }
 
 bool rd_is_disposable(const struct rd_object *object)
@@ -70,7 +56,7 @@ void rd_pending_destroy_add_forgotten(void)
 
     for (struct rd_object *object; (object = rd_region_objects_take_declared());)
         g_queue_push_tail(&unclaimed, object);
-    if (unclaimed.length == 0 || !is_every_set_known())
+    if (unclaimed.length == 0 || !rd_sets_are_all_known() || !rd_records_were_listed())
         return;
     for (guint count = unclaimed.length; count > 0; count--) {
         struct rd_object *object = g_queue_pop_head(&unclaimed);

@@ -3,6 +3,7 @@
 #include "daemon/declared/records.h"
 
 #include "daemon/base/store.h"
+#include "daemon/declared/reading.h"
 #include "daemon/recovery/loss.h"
 #include "protocol/parse.h"
 

@@ -230,3 +230,23 @@ GPtrArray *rd_failed_sets(void)
     }
     return sets;
 }
+
+static bool is_folder_sound;
+
+void rd_sets_note_folder(bool is_sound)
+{
+    is_folder_sound = is_sound;
+}
+
+bool rd_sets_are_all_known(void)
+{
+    g_autoptr(GPtrArray) sets = rd_sets();
+
+    for (guint i = 0; i < sets->len; i++) {
+        const struct rd_set *set = sets->pdata[i];
+
+        if (set->record_problem || (set->problem && !set->declaration))
+            return false;
+    }
+    return is_folder_sound;
+}

@@ -76,3 +76,9 @@ struct rd_object *rd_entry_object(const struct rd_entry *entry);
 
 /* The first device that the entry itself needs and that cannot be used now, or NULL. */
 const char *rd_entry_absent_device(const struct rd_entry *entry);
+
+/* Records whether the last load could read objects.d and every file in it. */
+void rd_sets_note_folder(bool is_sound);
+
+/* False while a file or record that cannot be read may declare objects. */
+bool rd_sets_are_all_known(void);

@@ -2,7 +2,7 @@
 /* What has to be destroyed, in which order, and what may not be. */
 #pragma once
 
-#include "daemon/declared/difference.h"
+#include "daemon/declared/change.h"
 
 /* Once every entry has its change: adds the destroys, and fills `victims`. */
 int rd_find_to_destroy(struct rd_difference *difference, struct rd_error *error);

@@ -62,7 +62,7 @@ static const struct destructor destructors[] = {
     MLX5(UAR, UAR_OBJ_DESTROY, UAR_OBJ_DESTROY),
 };
 
-static struct ib_uverbs_attr attribute(uint16_t id, uint16_t length, uint64_t data)
+struct ib_uverbs_attr rd_attribute(uint16_t id, uint16_t length, uint64_t data)
 {
     return (struct ib_uverbs_attr){
         .attr_id = id, .len = length, .flags = UVERBS_ATTR_F_MANDATORY, .data = data};
@@ -92,14 +92,24 @@ static int invoke(int context_fd, uint16_t type, uint16_t method,
     return invoke_in(&command, context_fd, type, method, attributes, count);
 }
 
+int rd_handle_create(int context_fd, uint16_t method, const struct ib_uverbs_attr *attributes,
+                     uint16_t count, struct rd_handle *handle)
+{
+    struct rd_ioctl command;
+    int r = invoke_in(&command, context_fd, handle->type, method, attributes, count);
+
+    handle->number = command.attributes[0].data;
+    return r;
+}
+
 /* The DevX methods on objects number their attributes alike: handle, input, output. */
 static int exchange(struct rd_ioctl *command, int context_fd, uint16_t method, uint32_t number,
                     const struct rd_bytes *in, const struct rd_bytes *out)
 {
     const struct ib_uverbs_attr attributes[] = {
-        attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, 0, number),
-        attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, in->length, (uintptr_t)in->data),
-        attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out->length, (uintptr_t)out->data),
+        rd_attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, 0, number),
+        rd_attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, in->length, (uintptr_t)in->data),
+        rd_attribute(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out->length, (uintptr_t)out->data),
     };
 
     return invoke_in(command, context_fd, MLX5_IB_OBJECT_DEVX_OBJ, method, attributes,
@@ -170,9 +180,10 @@ int rd_handles_list(int context_fd, uint16_t type, GArray *handles)
     g_autofree uint32_t *numbers = g_new0(uint32_t, MAX_LISTED);
     uint32_t count = 0;
     const struct ib_uverbs_attr attributes[] = {
-        attribute(UVERBS_ATTR_INFO_OBJECT_ID, sizeof(uint64_t), type),
-        attribute(UVERBS_ATTR_INFO_TOTAL_HANDLES, sizeof(count), (uintptr_t)&count),
-        attribute(UVERBS_ATTR_INFO_HANDLES_LIST, MAX_LISTED * sizeof(*numbers), (uintptr_t)numbers),
+        rd_attribute(UVERBS_ATTR_INFO_OBJECT_ID, sizeof(uint64_t), type),
+        rd_attribute(UVERBS_ATTR_INFO_TOTAL_HANDLES, sizeof(count), (uintptr_t)&count),
+        rd_attribute(UVERBS_ATTR_INFO_HANDLES_LIST, MAX_LISTED * sizeof(*numbers),
+                     (uintptr_t)numbers),
     };
     int r = invoke(context_fd, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES, attributes,
                    G_N_ELEMENTS(attributes));
@@ -188,8 +199,8 @@ int rd_handle_destroy(int context_fd, struct rd_handle handle)
         const struct destructor *how = &destructors[i];
         uint64_t response = 0;
         const struct ib_uverbs_attr attributes[] = {
-            attribute(how->handle_attribute, 0, handle.number),
-            attribute(how->response_attribute, how->response_length, (uintptr_t)&response),
+            rd_attribute(how->handle_attribute, 0, handle.number),
+            rd_attribute(how->response_attribute, how->response_length, (uintptr_t)&response),
         };
 
         if (how->type == handle.type)
@@ -244,9 +255,9 @@ static int invoke_write(int context_fd, uint32_t command, const void *in, uint16
                         void *out, uint16_t out_length)
 {
     struct ib_uverbs_attr attributes[] = {
-        attribute(UVERBS_ATTR_WRITE_CMD, sizeof(uint64_t), command),
-        attribute(UVERBS_ATTR_CORE_IN, in_length, (uintptr_t)in),
-        attribute(UVERBS_ATTR_CORE_OUT, out_length, (uintptr_t)out),
+        rd_attribute(UVERBS_ATTR_WRITE_CMD, sizeof(uint64_t), command),
+        rd_attribute(UVERBS_ATTR_CORE_IN, in_length, (uintptr_t)in),
+        rd_attribute(UVERBS_ATTR_CORE_OUT, out_length, (uintptr_t)out),
     };
 
     return invoke(context_fd, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, attributes,

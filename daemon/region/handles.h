@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The objects in a shared mlx5 context, by the kernel's handles. Those of another process have no
+ * The objects in an mlx5 context, by the kernel's handles. Those of another process have no
  * library object here, so these are bare ioctls on the context's descriptor. For workers.
  */
 #pragma once
@@ -12,7 +12,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#define RD_MAX_ATTRIBUTES 3
+#define RD_MAX_ATTRIBUTES 4
 
 struct rd_handle {
     uint16_t type; /* such as UVERBS_OBJECT_QP */
@@ -38,6 +38,13 @@ void rd_handles_remove(GArray *handles, struct rd_handle handle);
 
 /* Appends those of one type. Nothing is appended for a type that the kernel lacks. */
 int rd_handles_list(int context_fd, uint16_t type, GArray *handles);
+
+/* One argument of a method: a value of up to 8 bytes, or the address of an input or an output. */
+struct ib_uverbs_attr rd_attribute(uint16_t id, uint16_t length, uint64_t data);
+
+/* Calls a method that creates an object of `handle->type`. The first attribute is its handle. */
+int rd_handle_create(int context_fd, uint16_t method, const struct ib_uverbs_attr *attributes,
+                     uint16_t count, struct rd_handle *handle);
 
 int rd_handle_destroy(int context_fd, struct rd_handle handle);
 

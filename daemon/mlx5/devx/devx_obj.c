@@ -2,9 +2,9 @@
 /* The devx_obj kind: an object made by a firmware command. */
 #include "daemon/mlx5/devx/devx_obj.h"
 
+#include "common/exports.h"
 #include "daemon/mlx5/exchange.h"
 #include "daemon/mlx5/region/importable.h"
-#include "daemon/mlx5/wrapper.h"
 
 #define PARAMS(X) \
     RD_RAW_COMMAND(X, .required = true) \
@@ -72,7 +72,10 @@ static int create(struct rd_call *call)
     state->number = prm_get(exchange.out.data, PRM_GENERAL_ID);
     rd_exchange_take_output(&exchange, &state->out);
     state->has_exported = rd_is_region_object(call->object);
-    return r < 0 ? r : rd_importable_enter(call, rd_wrapper_handle(call, 0), &state->exported);
+    return r < 0 ? r
+                 : rd_importable_enter(
+                       call, state->has_exported ? rd_devx_handle(call->object->hw) : RD_NO_HANDLE,
+                       &state->exported);
 }
 
 static int adopt(struct rd_call *call)

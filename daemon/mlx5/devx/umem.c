@@ -4,10 +4,11 @@
 
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/region/importable.h"
-#include "daemon/mlx5/wrapper.h"
+#include "daemon/mlx5/support.h"
 #include "daemon/region/publish.h"
 #include "daemon/verbs/mr.h"
 #include "protocol/format.h"
+#include "protocol/sharing.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -156,8 +157,9 @@ static int enroll_dmabuf(struct rd_call *call, struct mlx5dv_devx_umem_in *in)
                          "\"dmabuf_fd\" is not a dma-buf that holds the range in suitable pages.");
 }
 
-static int enroll(struct rd_call *call, const struct rd_umem *umem)
+static int enroll(struct rd_call *call)
 {
+    const struct rd_umem *umem = call->object->extra;
     const struct params *p = call->params;
     struct mlx5dv_devx_umem_in in = {
         .addr = umem->memory.address,
@@ -187,8 +189,14 @@ static const char *source_name(const struct params *p)
     return p->has_dmabuf_fd ? "dmabuf" : p->has_fd ? "memfd" : "new";
 }
 
+static void deregister(struct rd_object *object)
+{
+    mlx5dv_devx_umem_dereg(object->hw);
+}
+
 static int create(struct rd_call *call)
 {
+    uint32_t handle = RD_NO_HANDLE;
     struct rd_umem *umem = call->object->extra;
     struct state *state = call->object->state;
     int r = rd_need_devx(call, FEATURE);
@@ -196,15 +204,14 @@ static int create(struct rd_call *call)
     if (r == 0 && !umem->is_dmabuf)
         r = map(call, umem);
     if (r == 0)
-        r = enroll(call, umem);
+        r = rd_importable_create(call, enroll, deregister, &handle);
     if (r < 0)
         return r;
     state->umem_id = ((const struct mlx5dv_devx_umem *)call->object->hw)->umem_id;
     state->length = umem->length;
     state->source = g_strdup(source_name(call->params));
     state->has_exported = rd_is_region_object(call->object);
-    return rd_importable_enter(call, rd_wrapper_handle(call, sizeof(struct mlx5dv_devx_umem)),
-                               &state->exported);
+    return rd_importable_enter(call, handle, &state->exported);
 }
 
 static int destroy(struct rd_call *call)

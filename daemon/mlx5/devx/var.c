@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The var kind: a doorbell page for virtio queues. */
-#include "daemon/device/device.h"
 #include "daemon/mlx5/region/importable.h"
-#include "daemon/mlx5/wrapper.h"
+#include "daemon/mlx5/support.h"
+
+#include <rdma/mlx5_user_ioctl_cmds.h>
 
 #define FEATURE "VARs"
 
@@ -23,38 +24,71 @@ static int check(struct rd_call *call)
     return r < 0 ? r : rd_importable_check(call);
 }
 
+/* Not through libmlx5, which neither tells the handle nor reports a failure to free one. */
+static int allocate(struct rd_call *call)
+{
+    struct state *state = call->object->state;
+    struct rd_handle handle = {.type = MLX5_IB_OBJECT_VAR};
+    const struct ib_uverbs_attr attributes[] = {
+        rd_attribute(MLX5_IB_ATTR_VAR_OBJ_ALLOC_HANDLE, 0, 0),
+        rd_attribute(MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_OFFSET, sizeof(state->mmap_off),
+                     (uintptr_t)&state->mmap_off),
+        rd_attribute(MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_LENGTH, sizeof(state->length),
+                     (uintptr_t)&state->length),
+        rd_attribute(MLX5_IB_ATTR_VAR_OBJ_ALLOC_PAGE_ID, sizeof(state->page_id),
+                     (uintptr_t)&state->page_id),
+    };
+    int r = rd_handle_create(call->verbs->cmd_fd, MLX5_IB_METHOD_VAR_OBJ_ALLOC, attributes,
+                             G_N_ELEMENTS(attributes), &handle);
+
+    state->handle = handle.number;
+    return r;
+}
+
+static int allocate_in_library(struct rd_call *call)
+{
+    return rd_created(call, mlx5dv_alloc_var(call->verbs, 0));
+}
+
+static void free_in_library(struct rd_object *object)
+{
+    mlx5dv_free_var(object->hw);
+}
+
+/* Only an object of the library's can be exported. */
+static int allocate_for_export(struct rd_call *call)
+{
+    struct state *state = call->object->state;
+    int r = rd_importable_create(call, allocate_in_library, free_in_library, &state->handle);
+
+    if (r < 0)
+        return r;
+
+    const struct mlx5dv_var *var = call->object->hw;
+
+    state->page_id = var->page_id;
+    state->length = var->length;
+    state->mmap_off = var->mmap_off;
+    state->has_exported = true;
+    return rd_importable_enter(call, state->handle, &state->exported);
+}
+
 static int create(struct rd_call *call)
 {
     int r = rd_need_devx(call, FEATURE);
 
     if (r == 0)
-        r = rd_created(call, mlx5dv_alloc_var(call->verbs, 0));
+        r = rd_is_region_object(call->object) ? allocate_for_export(call) : allocate(call);
+    if (call->error->code)
+        return r;
     if (r == -ENOSPC)
         return rd_fail(call->error, ENOSPC, "%s has no VAR left.", call->device->name);
-    if (r < 0)
-        return rd_name_feature(call, r, FEATURE);
-
-    const struct mlx5dv_var *var = call->object->hw;
-    struct state *state = call->object->state;
-
-    *state = (struct state){
-        .page_id = var->page_id,
-        .length = var->length,
-        .mmap_off = var->mmap_off,
-        .handle = rd_wrapper_handle(call, sizeof(*var)),
-    };
-    state->has_exported = rd_is_region_object(call->object);
-    return rd_importable_enter(call, state->handle, &state->exported);
+    return rd_name_feature(call, r, FEATURE);
 }
 
 static int adopt(struct rd_call *call)
 {
     return rd_importable_adopt(call, &((const struct state *)call->object->state)->exported);
-}
-
-static void free_var(void *var)
-{
-    mlx5dv_free_var(var);
 }
 
 static int destroy(struct rd_call *call)
@@ -63,8 +97,8 @@ static int destroy(struct rd_call *call)
 
     if (rd_is_region_object(call->object))
         return rd_importable_destroy(call);
-    return rd_wrapper_destroy(call, (struct rd_handle){MLX5_IB_OBJECT_VAR, state->handle},
-                              free_var);
+    return rd_handle_destroy(call->verbs->cmd_fd,
+                             (struct rd_handle){MLX5_IB_OBJECT_VAR, state->handle});
 }
 
 static const struct rd_kind kind = {

@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The pp kind: an entry of the device's packet pacing table. */
+/*
+ * The pp kind: an entry of the device's packet pacing table. It calls the kernel itself, because
+ * libmlx5 neither tells the handle nor reports a failure to free one.
+ */
 #include "common/prm/sched.h"
 #include "daemon/mlx5/qos/pacing.h"
-#include "daemon/mlx5/wrapper.h"
+#include "daemon/mlx5/support.h"
+#include "daemon/region/handles.h"
+
+#include <rdma/mlx5_user_ioctl_cmds.h>
 
 #define PARAMS(X) \
     X(RATE, rate_limit, "Rate that it paces to", .unit = "kbit/s", .required = true, .min = 1, \
@@ -30,6 +36,14 @@ static int create(struct rd_call *call)
     struct state *state = call->object->state;
     uint8_t entry[PRM_PP_BYTES] = {0};
     uint32_t flags = p->dedicated_index ? MLX5DV_PP_ALLOC_FLAGS_DEDICATED_INDEX : 0;
+    const struct ib_uverbs_attr attributes[] = {
+        rd_attribute(MLX5_IB_ATTR_PP_OBJ_ALLOC_HANDLE, 0, 0),
+        rd_attribute(MLX5_IB_ATTR_PP_OBJ_ALLOC_CTX, sizeof(entry), (uintptr_t)entry),
+        rd_attribute(MLX5_IB_ATTR_PP_OBJ_ALLOC_FLAGS, sizeof(uint64_t), flags),
+        rd_attribute(MLX5_IB_ATTR_PP_OBJ_ALLOC_INDEX, sizeof(state->index),
+                     (uintptr_t)&state->index),
+    };
+    struct rd_handle handle = {.type = MLX5_IB_OBJECT_PP};
     int r = rd_need_devx(call, RD_PACING);
 
     if (r < 0)
@@ -37,25 +51,18 @@ static int create(struct rd_call *call)
     prm_set(entry, PRM_PP_RATE_LIMIT, p->rate_limit);
     prm_set(entry, PRM_PP_BURST, p->max_burst_sz);
     prm_set(entry, PRM_PP_TYPICAL_PACKET_SIZE, p->typical_pkt_sz);
-    r = rd_created(call, mlx5dv_pp_alloc(call->verbs, sizeof(entry), entry, flags));
-    if (r < 0)
-        return rd_name_feature(call, r, RD_PACING);
-    state->index = ((const struct mlx5dv_pp *)call->object->hw)->index;
-    state->handle = rd_wrapper_handle(call, sizeof(struct mlx5dv_pp));
-    return 0;
-}
-
-static void free_entry(void *entry)
-{
-    mlx5dv_pp_free(entry);
+    r = rd_handle_create(call->verbs->cmd_fd, MLX5_IB_METHOD_PP_OBJ_ALLOC, attributes,
+                         G_N_ELEMENTS(attributes), &handle);
+    state->handle = handle.number;
+    return rd_name_feature(call, r, RD_PACING);
 }
 
 static int destroy(struct rd_call *call)
 {
     const struct state *state = call->object->state;
 
-    return rd_wrapper_destroy(call, (struct rd_handle){MLX5_IB_OBJECT_PP, state->handle},
-                              free_entry);
+    return rd_handle_destroy(call->verbs->cmd_fd,
+                             (struct rd_handle){MLX5_IB_OBJECT_PP, state->handle});
 }
 
 static const struct rd_kind kind = {

@@ -4,6 +4,7 @@
 
 #include "common/exports.h"
 #include "daemon/mlx5/support.h"
+#include "daemon/region/marks.h"
 #include "daemon/region/region_object_record.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
@@ -70,6 +71,65 @@ void rd_importable_release(struct rd_object *object)
 {
     if (object->hw && rd_is_region_object(object))
         rd_unimport(kind_of(object), g_steal_pointer(&object->hw));
+}
+
+static int list_numbers(const struct rd_call *call, GHashTable *numbers)
+{
+    g_autoptr(GArray) handles = rd_handles_new();
+    int r = rd_handles_list(call->verbs->cmd_fd, handle_types[kind_of(call->object)], handles);
+
+    for (guint i = 0; i < handles->len; i++)
+        g_hash_table_add(numbers,
+                         GUINT_TO_POINTER(g_array_index(handles, struct rd_handle, i).number));
+    return r;
+}
+
+/* The new object's is the one handle of its type that is not in `known` and is no attacher's. */
+static int find_new_handle(struct rd_call *call, const GPtrArray *attachments, GHashTable *known,
+                           uint32_t *handle)
+{
+    g_autoptr(GHashTable) present = g_hash_table_new(NULL, NULL);
+    int r = list_numbers(call, present), count = 0;
+    GHashTableIter iterator;
+
+    RD_EACH_IN (rd_attachment, attachment, attachments)
+        rd_marks_collect(attachment, RD_HELD_NOW, known);
+    g_hash_table_iter_init(&iterator, present);
+    for (void *number; g_hash_table_iter_next(&iterator, &number, NULL);) {
+        if (!g_hash_table_contains(known, number) && ++count == 1)
+            *handle = GPOINTER_TO_UINT(number);
+    }
+    if (r < 0 || count == 1)
+        return r;
+    rd_fail(call->error, EAGAIN, "An attacher made or destroyed a %s at the same moment.",
+            call->object->kind->name);
+    return rd_error_hint(call->error, "Nothing has been created. Try again.");
+}
+
+int rd_importable_create(struct rd_call *call, rd_call_fn make,
+                         void (*unmake)(struct rd_object *object), uint32_t *handle)
+{
+    if (!rd_is_region_object(call->object))
+        return make(call);
+
+    g_autoptr(GPtrArray) attachments = rd_attachments_in(rd_region_object_home(call->object));
+    g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+
+    /* Or the new object could take a listed handle that an attacher has just freed. */
+    RD_EACH_IN (rd_attachment, attachment, attachments)
+        rd_marks_freeze(attachment, true);
+
+    int r = list_numbers(call, known);
+
+    if (r == 0)
+        r = make(call);
+    if (r == 0 && (r = find_new_handle(call, attachments, known, handle)) < 0) {
+        unmake(call->object);
+        call->object->hw = NULL;
+    }
+    RD_EACH_IN (rd_attachment, attachment, attachments)
+        rd_marks_freeze(attachment, false);
+    return r;
 }
 
 int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *exported)

@@ -28,6 +28,13 @@ int rd_importable_check(struct rd_call *call);
 /* The rest are for workers. */
 
 /*
+ * Calls `make`, which sets the object's `hw`. In a region's context it also finds the kernel's
+ * handle, which libmlx5 does not tell for a VAR or a UMEM; if that fails, it calls `unmake`.
+ */
+int rd_importable_create(struct rd_call *call, rd_call_fn make,
+                         void (*unmake)(struct rd_object *object), uint32_t *handle);
+
+/*
  * Last in `create`, with the state complete but for `exported`, which is NULL for device memory. On
  * failure the object has been destroyed.
  */
