@@ -3,7 +3,7 @@
 
 #include "emulator/cli/cli.h"
 #include "emulator/core/context.h"
-#include "emulator/datapath/engine.h"
+#include "emulator/core/poller.h"
 #include "emulator/wire.h"
 
 #include <event2/buffer.h>
@@ -25,7 +25,7 @@ static void write_dump(struct evbuffer *reply)
 
         sysfs_update_counters(device);
         device_dump(device, dump_item(device_list));
-        RD_EACH (struct context, context, &device->contexts)
+        QUEUE_FOREACH (struct context, context, &device->contexts)
             context_dump(context, contexts, objects);
     }
     evbuffer_add_printf(reply, "0%s\n",
@@ -48,7 +48,7 @@ static void respond(struct evbuffer *request, struct evbuffer *reply)
         g_ptr_array_add(words, text + at);
     g_ptr_array_add(words, NULL);
 
-    engine_run();
+    poller_run();
     if (g_strcmp0(words->pdata[0], "dump") == 0)
         write_dump(reply);
     else if (g_strcmp0(words->pdata[0], "inject") != 0)

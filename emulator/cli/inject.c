@@ -105,11 +105,11 @@ static bool ask_for_pages(struct device *device, char **words, GError **error)
     bool gives_back = words[0][0] == '-';
     uint64_t count;
 
-    if (!device->vfio || !device->vfio->function || !device->vfio->function->is_initialized)
+    if (!device->vfio || !device->group->function || !device->group->function->is_initialized)
         return refuse(error, "%s is no VFIO device that a driver has started", device->name);
     if (!parse_number("the count", words[0] + gives_back, MAX_PAGES, &count, error))
         return false;
-    function_want_pages(device->vfio->function, gives_back ? -(int64_t)count : (int64_t)count);
+    function_want_pages(device->group->function, gives_back ? -(int64_t)count : (int64_t)count);
     return true;
 }
 

@@ -3,7 +3,7 @@
 
 #include "common/prm/command.h"
 #include "emulator/cli/cli.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 
 enum {
     MAX_ERRNO = 4095,

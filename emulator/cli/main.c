@@ -3,7 +3,7 @@
 
 #include "emulator/cli/cli.h"
 #include "emulator/firmware/trace.h"
-#include "emulator/modules.h"
+#include "emulator/vfio/vfio.h"
 
 #include <getopt.h>
 

@@ -2,7 +2,8 @@
 /* Runs the device process: around a command, or as a service. */
 
 #include "emulator/cli/cli.h"
-#include "emulator/datapath/engine.h"
+#include "emulator/core/poller.h"
+#include "emulator/vfio/vfio.h"
 #include "emulator/wire.h"
 
 #include <signal.h>
@@ -102,7 +103,8 @@ static int stop(struct server *server, const GError *error)
     if (error)
         g_printerr("rdmad-emu: %s\n", error->message);
     device_free_all();
-    engine_stop();
+    containers_stop();
+    poller_stop();
     listener_free(server->control);
     state_dir_close();
     g_clear_pointer(&server->signal_watch, event_free);

@@ -2,7 +2,7 @@
 /* The folder through which clients find the emulator: sockets, sysfs tree, shim and environment. */
 
 #include "emulator/cli/cli.h"
-#include "emulator/verbs/ucaps.h"
+#include "emulator/core/ucaps.h"
 #include "emulator/wire.h"
 
 #include <sys/file.h>

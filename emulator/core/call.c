@@ -3,8 +3,8 @@
 
 #include "emulator/core/call.h"
 
-#include "emulator/datapath/engine.h"
-#include "emulator/modules.h"
+#include "emulator/core/module.h"
+#include "emulator/core/poller.h"
 
 bool enforce_capabilities;
 
@@ -101,7 +101,7 @@ void call_resume(struct call *call)
     call->stalled = false;
     g_clear_pointer(&call->timer, event_free);
     /* A device has long seen a doorbell by the time a later command reaches it. */
-    engine_run();
+    poller_run();
     error = call->method->run(call);
 
     /* Handles and the marks on outputs travel in the attributes themselves. */
@@ -160,6 +160,14 @@ static int read_attrs(struct call *call, struct ib_uverbs_ioctl_hdr *header)
                       call->attr_count * sizeof(call->attrs[0])))
         return -EFAULT;
     return 0;
+}
+
+static const struct method *module_method(uint16_t object, uint64_t id)
+{
+    MODULE_FOREACH_ROW (method, methods, name)
+        if (method->object == object && method->id == id)
+            return method;
+    return NULL;
 }
 
 static int find_method(struct call *call)

@@ -113,7 +113,7 @@ struct channel *channel_find(struct context *context, int fd, enum channel_kind 
 
     if (fstat(fd, &status) < 0 || !S_ISFIFO(status.st_mode))
         return NULL;
-    RD_EACH (struct channel, channel, &context->channels)
+    QUEUE_FOREACH (struct channel, channel, &context->channels)
         if (channel->inode == status.st_ino && channel->kind == kind)
             return channel;
     return NULL;
@@ -121,7 +121,7 @@ struct channel *channel_find(struct context *context, int fd, enum channel_kind 
 
 struct channel *channel_default(struct context *context)
 {
-    RD_EACH (struct channel, channel, &context->channels)
+    QUEUE_FOREACH (struct channel, channel, &context->channels)
         if (channel->kind == CHANNEL_ASYNC)
             return channel;
     return NULL;
@@ -140,7 +140,7 @@ static void post(struct channel *channel, enum ibv_event_type type, uint64_t ele
 
 void channel_broadcast(struct context *context, enum ibv_event_type type, uint64_t element)
 {
-    RD_EACH (struct channel, channel, &context->channels)
+    QUEUE_FOREACH (struct channel, channel, &context->channels)
         if (channel->kind == CHANNEL_ASYNC)
             post(channel, type, element);
 }
@@ -159,7 +159,7 @@ void channel_detach_all(struct context *context)
 
 void channel_close_all(void)
 {
-    RD_EACH (struct channel, channel, &open_channels) {
+    QUEUE_FOREACH (struct channel, channel, &open_channels) {
         flush(channel);
         channel_close(channel);
     }
@@ -167,7 +167,7 @@ void channel_close_all(void)
 
 void channel_dump_all(struct context *context, json_object *objects)
 {
-    RD_EACH (struct channel, channel, &context->channels) {
+    QUEUE_FOREACH (struct channel, channel, &context->channels) {
         json_object *item;
 
         if (channel->kind != CHANNEL_COMPLETION)

@@ -5,13 +5,13 @@
 
 #include "emulator/core/call.h"
 #include "emulator/core/clock.h"
-#include "emulator/verbs/ucaps.h"
+#include "emulator/core/ucaps.h"
 
 static GQueue open_contexts;
 
 static void end_calls(struct context *context)
 {
-    RD_EACH (struct call, call, &context->calls)
+    QUEUE_FOREACH (struct call, call, &context->calls)
         call_finish(call, -EIO);
 }
 
@@ -85,7 +85,7 @@ void context_disassociate(struct context *context)
 
 void context_close_all(void)
 {
-    RD_EACH (struct context, context, &open_contexts)
+    QUEUE_FOREACH (struct context, context, &open_contexts)
         context_close(context);
 }
 

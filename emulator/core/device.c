@@ -3,20 +3,11 @@
 
 #include "emulator/core/device.h"
 
-#include "emulator/core/channel.h"
-#include "emulator/core/context.h"
-#include "emulator/core/fault.h"
-#include "emulator/firmware/devx_channel.h"
-#include "emulator/vfio/vfio.h"
+#include "emulator/core/module.h"
 
 #include <errno.h>
 
 GPtrArray *devices;
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
 
 struct device *device_add(void)
 {
@@ -32,32 +23,8 @@ struct device *device_add(void)
     memcpy(device->mac, (uint8_t[]){0x02, 0x02, 0xc9, 0, 0, device->index + 1}, ETH_ALEN);
     device->spaces = object_spaces_new();
     device->census = g_hash_table_new(NULL, NULL);
-    device->command_counts = g_tree_new(compare_names);
+    device->command_counts = g_tree_new((GCompareFunc)strcmp);
     return device;
-}
-
-bool device_bind_to_vfio(struct device *device, const char *address, GError **error)
-{
-    g_autofree char *lower = g_ascii_strdown(address, -1);
-    g_autofree char *full =
-        g_strconcat(strlen(lower) < strlen("0000:00:00.0") ? "0000:" : "", lower, NULL);
-    struct device *holder;
-
-    if (!g_regex_match_simple("^[0-9a-f]{4}:[0-9a-f]{2}:[01][0-9a-f]\\.[0-7]\\z", full, G_REGEX_RAW,
-                              0))
-        return refuse(error, "'%s' is not a PCI address such as 0000:3b:00.0", address);
-    device->pci_address[0] = '\0';
-    holder = device_find(full, NULL);
-    if (holder && holder->vfio)
-        return refuse(error, "there is a VFIO device at %s already", full);
-    /* A device with a kernel driver makes way, to a domain of its own. */
-    if (holder)
-        g_snprintf(holder->pci_address, sizeof(holder->pci_address), "ff%02x:00:00.0",
-                   holder->index & 0xff);
-    g_strlcpy(device->pci_address, full, sizeof(device->pci_address));
-    g_strlcpy(device->name, full, sizeof(device->name));
-    device->vfio = g_new0(struct vfio_group, 1);
-    return true;
 }
 
 static void free_device(void *data)
@@ -67,7 +34,7 @@ static void free_device(void *data)
     g_hash_table_unref(device->spaces);
     g_hash_table_unref(device->census);
     g_tree_unref(device->command_counts);
-    g_free(device->vfio);
+    g_free(device->group);
     g_free(device);
 }
 
@@ -81,7 +48,6 @@ void device_free_all(void)
     }
     context_close_all();
     channel_close_all();
-    containers_stop();
     if (devices) {
         g_ptr_array_set_free_func(devices, free_device);
         g_clear_pointer(&devices, g_ptr_array_unref);
@@ -109,7 +75,7 @@ bool device_plug(struct device *device, GError **error)
         return true;
     device_unplug(device);
     if (device->vfio)
-        return vfio_plug(device, error);
+        return device->vfio->plug(device, error);
     device->node = listener_new(node, SOCK_SEQPACKET, context_accept, device);
     if (!device->node)
         return refuse(error, "cannot make the node of %s: %s", device->name, g_strerror(errno));
@@ -121,7 +87,7 @@ bool device_plug(struct device *device, GError **error)
 
 static void disassociate_all(struct device *device)
 {
-    RD_EACH (struct context, context, &device->contexts)
+    QUEUE_FOREACH (struct context, context, &device->contexts)
         context_disassociate(context);
 }
 
@@ -133,7 +99,7 @@ void device_unplug(struct device *device)
     sysfs_remove(device);
     g_clear_pointer(&device->node, listener_free);
     if (device->vfio)
-        vfio_unplug(device);
+        device->vfio->stop(device);
     disassociate_all(device);
 }
 
@@ -142,7 +108,7 @@ void device_fail(struct device *device)
     device->state = DEVICE_FATAL;
     sysfs_update_port(device);
     if (device->vfio)
-        function_show_death(device->vfio->function);
+        device->vfio->stop(device);
     disassociate_all(device);
 }
 
@@ -165,9 +131,11 @@ bool device_is_active(const struct device *device)
 
 void device_raise(struct device *device, enum ibv_event_type type)
 {
-    RD_EACH (struct context, context, &device->contexts)
+    QUEUE_FOREACH (struct context, context, &device->contexts)
         channel_broadcast(context, type, type == IBV_EVENT_DEVICE_FATAL ? 0 : PORT_NUMBER);
-    devx_raise_port_event(device, type);
+    for (const struct module *const *module = modules; *module; module++)
+        if ((*module)->on_device_event)
+            (*module)->on_device_event(device, type);
 }
 
 void device_count(struct device *device, enum counter counter, uint64_t amount)
@@ -188,5 +156,5 @@ void device_dump(const struct device *device, json_object *to)
     gid_dump_table(device, dump_array(to, "gids"));
     fault_dump(device, to);
     if (device->vfio)
-        function_dump(device, dump_child(to, "vfio"));
+        device->vfio->dump(device, to);
 }

@@ -58,6 +58,23 @@ enum device_state {
     DEVICE_FATAL,
 };
 
+struct device;
+struct object;
+
+/* What a device that is bound to vfio-pci does differently. The VFIO layer fills this in. */
+struct vfio_ops {
+    bool (*plug)(struct device *device, GError **error);
+    /* Called once the state has become unplugged or fatal. */
+    void (*stop)(struct device *device);
+    void (*release_stalled)(struct device *device);
+    /* Adds to the device's entry in the dump, after everything else. */
+    void (*dump)(const struct device *device, json_object *to);
+    /* The driver makes the event queues (EQs), which on other devices are the kernel's. */
+    struct object *(*find_eq)(const struct device *device, uint64_t eqn);
+    void (*post_event)(const struct device *device, const uint8_t *eqe);
+    void (*post_completion)(const struct object *cq);
+};
+
 struct device {
     unsigned index;
     char name[IBV_SYSFS_NAME_MAX];
@@ -70,12 +87,13 @@ struct device {
 
     enum device_state state;
     struct listener *node;
-    struct vfio_group *vfio; /* NULL unless it is bound to vfio-pci */
-    GQueue contexts;         /* the live ones */
-    GHashTable *spaces;      /* name to the objects numbered in that space; object.c */
-    GHashTable *census;      /* object type to how many there are; object.c */
-    GTree *command_counts;   /* fault.c */
-    GQueue faults;           /* fault.c */
+    const struct vfio_ops *vfio; /* NULL unless it is bound to vfio-pci */
+    struct vfio_group *group;    /* likewise; private to that layer, and freed with the device */
+    GQueue contexts;             /* the live ones */
+    GHashTable *spaces;          /* name to the objects numbered in that space; object.c */
+    GHashTable *census;          /* object type to how many there are; object.c */
+    GTree *command_counts;       /* fault.c */
+    GQueue faults;               /* fault.c */
 
     uint64_t counters[COUNTER_COUNT];
     uint64_t published[COUNTER_COUNT]; /* what the files say; sysfs.c */
@@ -84,14 +102,12 @@ struct device {
 extern GPtrArray *devices;
 
 /* Walks a GQueue. The body may remove the current element. */
-#define RD_EACH(type, item, queue) \
+#define QUEUE_FOREACH(type, item, queue) \
     for (GList *item##_link = (queue)->head, *item##_next; item##_link; item##_link = item##_next) \
         for (type *item = (item##_next = item##_link->next, item##_link->data); item; item = NULL)
 
 /* device.c */
 struct device *device_add(void);
-/* Makes it a VFIO device at that address, which is then its name too. */
-bool device_bind_to_vfio(struct device *device, const char *address, GError **error);
 void device_free_all(void);
 struct device *device_find(const char *name_or_address, GError **error);
 bool device_plug(struct device *device, GError **error);

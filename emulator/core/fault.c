@@ -4,7 +4,6 @@
 #include "emulator/core/fault.h"
 
 #include "emulator/core/call.h"
-#include "emulator/vfio/vfio.h"
 
 void fault_add(struct device *device, const struct fault *fault)
 {
@@ -23,7 +22,7 @@ const struct fault *fault_check(struct device *device, const char *command)
     const struct fault *hit = NULL;
 
     g_tree_insert(device->command_counts, (void *)command, GSIZE_TO_POINTER(seen + 1));
-    RD_EACH (struct fault, fault, &device->faults) {
+    QUEUE_FOREACH (struct fault, fault, &device->faults) {
         if (!is_pending(fault) || (fault->command && !g_str_equal(fault->command, command)))
             continue;
         if (++fault->seen >= fault->nth && !hit) {
@@ -37,12 +36,12 @@ const struct fault *fault_check(struct device *device, const char *command)
 
 void fault_release(struct device *device)
 {
-    RD_EACH (struct context, context, &device->contexts)
-        RD_EACH (struct call, call, &context->calls)
+    QUEUE_FOREACH (struct context, context, &device->contexts)
+        QUEUE_FOREACH (struct call, call, &context->calls)
             if (call->stalled)
                 call_resume(call);
     if (device->vfio)
-        command_queue_release(device->vfio->function);
+        device->vfio->release_stalled(device);
 }
 
 void fault_clear(struct device *device)
@@ -63,7 +62,7 @@ void fault_dump(const struct device *device, json_object *to)
     json_object *stalled = dump_array(to, "stalled");
 
     g_tree_foreach(device->command_counts, dump_count, dump_child(to, "commands"));
-    RD_EACH (const struct fault, fault, &device->faults) {
+    QUEUE_FOREACH (const struct fault, fault, &device->faults) {
         json_object *item = dump_item(faults);
 
         dump_string(item, "action", fault->stall ? "stall" : "fail");
@@ -75,10 +74,8 @@ void fault_dump(const struct device *device, json_object *to)
         dump_string(item, "fired_on", fault->fired_on);
         dump_bool(item, "pending", is_pending(fault));
     }
-    RD_EACH (struct context, context, &device->contexts)
-        RD_EACH (const struct call, call, &context->calls)
+    QUEUE_FOREACH (struct context, context, &device->contexts)
+        QUEUE_FOREACH (const struct call, call, &context->calls)
             if (call->stalled)
                 json_object_array_add(stalled, json_object_new_string(call->name));
-    if (device->vfio)
-        command_queue_dump_stalled(device->vfio->function, stalled);
 }

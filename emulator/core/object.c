@@ -4,7 +4,7 @@
 #include "emulator/core/object.h"
 
 #include "emulator/core/context.h"
-#include "emulator/datapath/engine.h"
+#include "emulator/core/poller.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 
@@ -140,7 +140,7 @@ void object_destroy(struct object *object)
 
     if (object->type->release)
         object->type->release(object);
-    engine_forget(object);
+    poller_cancel(object);
     event_source_close(&object->async);
     for (unsigned i = 0; i < object->uses->len; i++)
         ((struct object *)object->uses->pdata[i])->users--;

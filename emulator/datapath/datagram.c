@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* UD sends, to one QP or to a multicast group. What cannot be delivered is dropped. */
 
-#include "emulator/datapath/work.h"
+#include "emulator/datapath/transport.h"
 #include "emulator/verbs/ethernet.h"
 
 #include <netinet/ip.h>

@@ -2,8 +2,9 @@
 /* The request that copies from one local key to another. */
 
 #include "common/prm/mkey.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 #include "emulator/verbs/mkey.h"
+#include "emulator/verbs/work.h"
 
 enum {
     LOG_MAX_COPY = 22,
@@ -49,4 +50,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module memcpy_module = {.capabilities = capabilities, .opcodes = opcodes};
+RD_MODULE(memcpy, .capabilities = capabilities, .opcodes = opcodes);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Sends, RDMA and atomics between RC, UC, XRC and DC QPs. A message arrives whole, in one step. */
 
-#include "emulator/modules.h"
+#include "emulator/datapath/transport.h"
+#include "emulator/firmware/devx_channel.h"
 #include "emulator/verbs/mkey.h"
 
 enum {
@@ -148,6 +149,14 @@ static unsigned allowed_rights(const struct qp *responder)
 static bool needs_receive(const struct work *work, unsigned rights)
 {
     return !rights || work->opcode == MLX5_OPCODE_RDMA_WRITE_IMM;
+}
+
+static void dct_note_key_violation(struct qp *qp)
+{
+    qp->now.key_violations++;
+    if (qp->now.is_armed)
+        devx_raise(&qp->object, PRM_EVENT_DCT_KEY_VIOLATION);
+    qp->now.is_armed = false;
 }
 
 /*
@@ -353,4 +362,4 @@ static const struct opcode opcodes[] = {
     {0},
 };
 
-const struct module transport_module = {.opcodes = opcodes};
+RD_MODULE(transport, .opcodes = opcodes);

@@ -3,7 +3,7 @@
 
 #include "common/prm/mkey.h"
 #include "emulator/datapath/indirect.h"
-#include "emulator/modules.h"
+#include "emulator/verbs/work.h"
 
 struct umr {
     struct mlx5_wqe_umr_ctrl_seg control;
@@ -190,4 +190,4 @@ static const struct opcode opcodes[] = {
     {0},
 };
 
-const struct module umr_module = {.opcodes = opcodes};
+RD_MODULE(umr, .opcodes = opcodes);

@@ -2,17 +2,42 @@
 /* QUERY_HCA_CAP, and the capabilities that belong to no module of their own. */
 
 #include "emulator/core/clock.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
+#include "emulator/verbs/qp.h"
 
 enum {
     SIZES_4_AND_8 = 3,
 };
 
+static uint64_t capability_value(const struct capability *capability, uint64_t attribute)
+{
+    if (capability->value == AS_LOGARITHM || capability->value == AS_LOGARITHM_OF_NEXT)
+        return g_bit_storage(attribute + (capability->value == AS_LOGARITHM_OF_NEXT)) - 1;
+    return capability->value == AS_ATTRIBUTE ? attribute : capability->value;
+}
+
+/* Sets the fields of one capability page. Returns whether any module knows the page. */
+static bool fill_capabilities(const struct device *device, unsigned page, void *data)
+{
+    bool known = false;
+
+    MODULE_FOREACH_ROW (capability, capabilities, field) {
+        uint64_t attribute = device->attr[capability->needs];
+
+        if (capability->page != page)
+            continue;
+        known = true;
+        if (attribute)
+            prm_set(data, capability->field, capability_value(capability, attribute));
+    }
+    return known;
+}
+
 static enum prm_status query_hca_cap(struct mailbox *box)
 {
     unsigned page = prm_get(box->in, PRM_IN_OP_MOD) >> 1;
 
-    return module_fill_capabilities(box->device, page, box->out + PRM_CAP_PAGE_BASE / 8)
+    return fill_capabilities(box->device, page, box->out + PRM_CAP_PAGE_BASE / 8)
                ? PRM_STATUS_OK
                : PRM_STATUS_BAD_PARAMETER;
 }
@@ -51,6 +76,10 @@ static const struct capability capabilities[] = {
     {PRM_PAGE_GENERAL, PRM_CAP_LOG_MAX_SRQ_SIZE, ATTR_MAX_SRQ_WR, AS_LOGARITHM_OF_NEXT},
     {PRM_PAGE_GENERAL, PRM_CAP_LOG_MAX_READS_SENT, ATTR_MAX_QP_RD_ATOM, AS_LOGARITHM},
     {PRM_PAGE_GENERAL, PRM_CAP_LOG_MAX_READS_SERVED, ATTR_MAX_QP_RD_ATOM, AS_LOGARITHM},
+    {PRM_PAGE_GENERAL, PRM_CAP_DEVICE_MEMORY, ATTR_MAX_DM_SIZE, 1},
+    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MEMIC, ATTR_MAX_DM_SIZE, 1},
+    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MAX_MEMIC_SIZE, ATTR_MAX_DM_SIZE, AS_ATTRIBUTE},
+    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MEMIC_OPERATIONS, ATTR_DM_OPERATIONS, AS_ATTRIBUTE},
     {PRM_PAGE_ODP, PRM_CAP_DC_ODP_SEND, ATTR_ODP, 1},
     {PRM_PAGE_ODP, PRM_CAP_DC_ODP_WRITE, ATTR_ODP, 1},
     {PRM_PAGE_ODP, PRM_CAP_DC_ODP_READ, ATTR_ODP, 1},
@@ -62,4 +91,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module caps_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(caps, .commands = commands, .capabilities = capabilities);

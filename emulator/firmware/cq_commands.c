@@ -4,9 +4,7 @@
 #include "common/prm/cq.h"
 #include "emulator/firmware/devx_channel.h"
 #include "emulator/firmware/umem.h"
-#include "emulator/modules.h"
 #include "emulator/verbs/queues.h"
-#include "emulator/vfio/vfio.h"
 
 enum {
     FIRST_COMPLETION_EQN = 6, /* those before it are the driver's own */
@@ -25,8 +23,10 @@ static int query_eqn(struct call *call)
 
 static void forward_completion(void *cq, enum ibv_event_type type G_GNUC_UNUSED)
 {
-    if (((struct object *)cq)->device->vfio)
-        eq_post_completion(cq);
+    const struct vfio_ops *vfio = ((struct object *)cq)->device->vfio;
+
+    if (vfio)
+        vfio->post_completion(cq);
     else
         devx_raise(cq, PRM_EVENT_COMPLETION);
 }
@@ -47,9 +47,12 @@ static enum prm_status place_cq(const struct mailbox *box, struct cq *cq)
 /* On a VFIO device the driver makes the EQs, and elsewhere the kernel has one for each vector. */
 static bool take_eq(struct cq *cq)
 {
-    if (cq->object.device->vfio)
-        return object_use(cq, eq_find(cq->object.device, FIRST_COMPLETION_EQN + cq->comp_vector));
-    return cq->comp_vector < cq->object.device->attr[ATTR_NUM_COMP_VECTORS];
+    const struct device *device = cq->object.device;
+
+    if (device->vfio)
+        return object_use(cq,
+                          device->vfio->find_eq(device, FIRST_COMPLETION_EQN + cq->comp_vector));
+    return cq->comp_vector < device->attr[ATTR_NUM_COMP_VECTORS];
 }
 
 static enum prm_status create_cq(struct mailbox *box)
@@ -118,4 +121,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module cq_commands_module = {.methods = methods, .commands = commands};
+RD_MODULE(cq_commands, .methods = methods, .commands = commands);

@@ -3,7 +3,7 @@
 
 #include "emulator/firmware/crypto.h"
 
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 #include "emulator/verbs/mkey.h"
 
 #include <openssl/evp.h>
@@ -153,4 +153,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module crypto_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(crypto, .commands = commands, .capabilities = capabilities);

@@ -3,7 +3,6 @@
 
 #include "emulator/firmware/devx_channel.h"
 #include "emulator/firmware/trace.h"
-#include "emulator/modules.h"
 
 enum {
     /* All DevX methods number their attributes alike; a general command has no handle before. */
@@ -227,4 +226,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module devx_module = {.methods = methods};
+RD_MODULE(devx, .methods = methods);

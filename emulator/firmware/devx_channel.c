@@ -3,9 +3,6 @@
 
 #include "emulator/firmware/devx_channel.h"
 
-#include "emulator/modules.h"
-#include "emulator/vfio/vfio.h"
-
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
@@ -255,7 +252,7 @@ static void deliver(const struct device *device, const struct object_type *type,
     g_autoptr(GList) channels = objects_of_type(device, &event_channel_type);
 
     if (device->vfio)
-        eq_broadcast(device, eqe);
+        device->vfio->post_event(device, eqe);
     for (GList *link = channels; link; link = link->next) {
         struct devx_channel *channel = link->data;
 
@@ -297,7 +294,7 @@ void devx_forward_events(struct object *object)
     object->async = (struct event_source){.forward = forward_async, .owner = object};
 }
 
-void devx_raise_port_event(const struct device *device, enum ibv_event_type type)
+static void raise_port_event(const struct device *device, enum ibv_event_type type)
 {
     static const uint8_t subtypes[] = {
         [IBV_EVENT_PORT_ERR] = PRM_PORT_DOWN,
@@ -326,4 +323,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module devx_channel_module = {.methods = methods};
+RD_MODULE(devx_channel, .methods = methods, .on_device_event = raise_port_event);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/prm/event.h"
-#include "emulator/core/call.h"
+#include "emulator/core/module.h"
 
 struct devx_channel;
 
@@ -17,5 +17,3 @@ void devx_channel_post(struct devx_channel *channel, uint64_t cookie, const void
 /* Has what would be asynchronous events of @object go to its subscribers. */
 void devx_forward_events(struct object *object);
 void devx_raise(const struct object *object, enum prm_event event);
-/* The same for an event of a port. */
-void devx_raise_port_event(const struct device *device, enum ibv_event_type type);

@@ -2,7 +2,7 @@
 /* Protection and transport domains made by firmware commands. */
 
 #include "common/prm/domain.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 #include "emulator/verbs/mkey.h"
 
 const struct object_type transport_domain_type = {
@@ -30,4 +30,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module domains_module = {.commands = commands};
+RD_MODULE(domains, .commands = commands);

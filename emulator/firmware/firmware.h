@@ -4,7 +4,7 @@
 
 #include "common/prm/caps.h"
 #include "common/prm/command.h"
-#include "emulator/core/object.h"
+#include "emulator/core/module.h"
 
 enum {
     MAILBOX_PADDING = 8192,
@@ -58,6 +58,12 @@ struct capability {
 #define AS_ATTRIBUTE 0
 #define AS_LOGARITHM UINT64_MAX
 #define AS_LOGARITHM_OF_NEXT (UINT64_MAX - 1) /* for a queue that keeps one entry free */
+
+/* These return NULL for what no module has. @general_type is 0 for all but general objects. */
+const struct firmware_command *module_command(uint16_t opcode, uint16_t general_type);
+const struct firmware_command *module_driver_command(uint16_t opcode);
+/* The names of all methods and commands, sorted. The caller frees the array. */
+GPtrArray *module_command_names(void);
 
 /* The command in a mailbox, or NULL. */
 const struct firmware_command *firmware_find_command(const uint8_t *in);

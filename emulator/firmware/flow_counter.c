@@ -4,7 +4,7 @@
 #include "emulator/firmware/flow_counter.h"
 
 #include "common/prm/counter.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 
 enum {
     BATCH_ALIGNMENT = 4,
@@ -97,4 +97,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module flow_counter_module = {.commands = commands};
+RD_MODULE(flow_counter, .commands = commands);

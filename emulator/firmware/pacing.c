@@ -2,7 +2,8 @@
 /* Entries of the packet pacing table. */
 
 #include "common/prm/sched.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
+#include "emulator/verbs/qp.h"
 
 struct pp {
     struct object object;
@@ -80,4 +81,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module pacing_module = {.methods = methods, .capabilities = capabilities};
+RD_MODULE(pacing, .methods = methods, .capabilities = capabilities);

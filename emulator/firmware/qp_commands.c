@@ -3,7 +3,6 @@
 
 #include "common/prm/qp.h"
 #include "emulator/firmware/qp_context.h"
-#include "emulator/modules.h"
 
 enum {
     ACCESS_MASK = PRM_QP_MASK_RRE | PRM_QP_MASK_RAE | PRM_QP_MASK_RWE | PRM_QP_MASK_QKEY,
@@ -173,4 +172,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module qp_commands_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(qp_commands, .commands = commands, .capabilities = capabilities);

@@ -8,7 +8,6 @@
 #include "common/prm/qp.h"
 #include "emulator/firmware/devx_channel.h"
 #include "emulator/firmware/umem.h"
-#include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 
 enum {
@@ -334,14 +333,6 @@ static enum prm_status arm_dct(struct mailbox *box)
     return PRM_STATUS_OK;
 }
 
-void dct_note_key_violation(struct qp *qp)
-{
-    qp->now.key_violations++;
-    if (qp->now.is_armed)
-        devx_raise(&qp->object, PRM_EVENT_DCT_KEY_VIOLATION);
-    qp->now.is_armed = false;
-}
-
 #define TRANSITION 0, ROUTE_MODIFY, advance, &qp_type, .in_size = PRM_MODIFY_QP_IN_BYTES
 
 static const struct firmware_command commands[] = {
@@ -359,4 +350,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module qp_context_module = {.commands = commands};
+RD_MODULE(qp_context, .commands = commands);

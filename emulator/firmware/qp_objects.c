@@ -2,7 +2,8 @@
 /* General objects that go with QPs: reserved numbers, and the mapping of an address to a QP. */
 
 #include "common/prm/qp.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
+#include "emulator/verbs/qp.h"
 
 enum {
     LOG_RESERVED_QPNS = 2,
@@ -82,4 +83,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module qp_objects_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(qp_objects, .commands = commands, .capabilities = capabilities);

@@ -2,7 +2,7 @@
 /* Firmware commands on the WQs, SRQs and indirection tables that the verbs have made. */
 
 #include "common/prm/receive.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 #include "emulator/verbs/ethernet.h"
 
 static const uint8_t rq_states[] = {
@@ -101,4 +101,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module receive_commands_module = {.commands = commands};
+RD_MODULE(receive_commands, .commands = commands);

@@ -2,8 +2,9 @@
 /* Scheduling elements. The tree is checked and recorded; it does not pace the traffic. */
 
 #include "common/prm/sched.h"
+#include "emulator/verbs/qp.h"
 
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 
 struct element {
     struct object object;
@@ -120,4 +121,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module sched_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(sched, .commands = commands, .capabilities = capabilities);

@@ -3,8 +3,6 @@
 
 #include "emulator/firmware/trace.h"
 
-#include "emulator/modules.h"
-
 static FILE *trace;
 
 bool trace_open(const char *path, GError **error)

@@ -3,7 +3,6 @@
 
 #include "emulator/firmware/umem.h"
 
-#include "emulator/modules.h"
 #include "emulator/verbs/backing.h"
 #include "emulator/verbs/mkey.h"
 
@@ -143,4 +142,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module umem_module = {.methods = methods};
+RD_MODULE(umem, .methods = methods);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* VARs: the doorbell pages of virtio queues. They can be mapped, but nothing listens to them. */
 
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 
 enum {
     MMAP_VAR = 10,
@@ -52,4 +52,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module var_module = {.methods = methods};
+RD_MODULE(var, .methods = methods);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Header rewrites and tunnel headers: their objects, and what they do to a packet. */
 
-#include "emulator/modules.h"
 #include "emulator/steering/steering.h"
 
 #include <netinet/ip6.h>
@@ -307,4 +306,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module change_module = {.methods = methods, .commands = commands};
+RD_MODULE(change, .methods = methods, .commands = commands);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Meters and samplers. Only software-steered rules lead to them, so no packet ever gets there. */
 
-#include "emulator/modules.h"
 #include "emulator/steering/steering.h"
 
 static const struct {
@@ -146,4 +145,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module meter_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(meter, .commands = commands, .capabilities = capabilities);

@@ -2,7 +2,6 @@
 /* Flow matchers and mlx5 flows: the kernel's rules, which are level 0 of direct rules too. */
 
 #include "emulator/firmware/flow_counter.h"
-#include "emulator/modules.h"
 #include "emulator/steering/steering.h"
 
 enum {
@@ -296,4 +295,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module root_module = {.methods = methods};
+RD_MODULE(root, .methods = methods);

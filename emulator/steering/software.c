@@ -1,64 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* What libmlx5 needs to steer by itself: capabilities, memory, definers and switch ports. */
 
-#include "emulator/modules.h"
 #include "emulator/steering/steering.h"
-#include "emulator/verbs/mkey.h"
 
 enum {
     FORMAT_CONNECTX_6DX = 1,
-    LOG_STEERING_BYTES = 26,
-    LOG_REWRITE_BYTES = 20,
-    LOG_GRANULARITY = 12,
 };
 
 /* The formats of wide lookups that libmlx5 may ask for. */
 #define DEFINER_FORMATS \
     (BIT(6) | BIT(22) | BIT(24) | BIT(25) | BIT(26) | BIT(28) | UINT64_C(1) << 33)
-
-static const struct {
-    uint64_t start;
-    unsigned log_size;
-} memories[] = {
-    [MLX5_IB_UAPI_DM_TYPE_STEERING_SW_ICM] = {ICM_STEERING, LOG_STEERING_BYTES},
-    [MLX5_IB_UAPI_DM_TYPE_HEADER_MODIFY_SW_ICM] = {ICM_REWRITE, LOG_REWRITE_BYTES},
-    [MLX5_IB_UAPI_DM_TYPE_HEADER_MODIFY_PATTERN_SW_ICM] = {ICM_PATTERN, LOG_REWRITE_BYTES},
-};
-
-static bool is_taken(const GList *all, uint64_t address, uint64_t length)
-{
-    for (; all; all = all->next) {
-        const struct dm *dm = all->data;
-
-        if (dm->icm_address < address + length && address < dm->icm_address + dm->length)
-            return true;
-    }
-    return false;
-}
-
-/* As in the kernel, a block is a power of two, and aligned to its size. */
-int icm_place(struct call *call, struct dm *dm)
-{
-    g_autoptr(GList) all = objects_of_type(call->device, &dm_type);
-    uint64_t start, size;
-
-    if (dm->type >= G_N_ELEMENTS(memories) || !call->device->attr[ATTR_SW_STEERING])
-        return -EOPNOTSUPP;
-    if (!call_is_capable(call, CAP_SYS_RAWIO) || !call_is_capable(call, CAP_NET_RAW))
-        return -EPERM;
-    start = memories[dm->type].start;
-    size = BIT(memories[dm->type].log_size);
-    if (!dm->length || dm->length > size)
-        return dm->length ? -ENOMEM : -EINVAL;
-    dm->length = round_up_power_of_2(MAX(dm->length, BIT(LOG_GRANULARITY)));
-    for (uint64_t address = start; address < start + size; address += dm->length) {
-        if (!is_taken(all, address, dm->length)) {
-            dm->icm_address = address;
-            return 0;
-        }
-    }
-    return -ENOMEM;
-}
 
 void report_icm_address(uint8_t *out, uint64_t address)
 {
@@ -169,4 +120,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module software_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(software, .commands = commands, .capabilities = capabilities);

@@ -6,28 +6,13 @@
 #include "common/prm/steering.h"
 #include "emulator/firmware/firmware.h"
 #include "emulator/verbs/ethernet.h"
+#include "emulator/verbs/icm.h"
 
 enum {
     MATCH_BYTES = 512,
     MAX_ROOT_PRIORITY = 15,
     MAX_TABLE_LEVEL = 255,
     VIRTUAL_FUNCTIONS = 4, /* the switch has these as ports 1 and up, and its manager as port 0 */
-};
-
-/* Where things lie in the device's steering memory. Only the first three are backed by any. */
-#define ICM_STEERING UINT64_C(0x100000000)
-#define ICM_REWRITE UINT64_C(0x200000000)
-#define ICM_PATTERN UINT64_C(0x300000000)
-#define ICM_ADDRESS(region, index) (((uint64_t)(region) << 32) + 64 * (uint64_t)(index))
-
-enum icm_region {
-    ICM_OF_DEVICE = 4,
-    ICM_OF_TIRS,
-    ICM_OF_TABLES,
-    ICM_OF_METERS,
-    ICM_OF_SAMPLERS,
-    ICM_OF_VPORTS_RX,
-    ICM_OF_VPORTS_TX,
 };
 
 /* A frame that rules may change. */
@@ -74,6 +59,14 @@ void dump_match(json_object *to, const char *key, const uint8_t *match);
 /* change.c */
 void change_apply(const struct change *change, struct packet *packet);
 
+/* flow.c. Runs a packet through the receive rules of @device. */
+void flow_steer(struct device *device, const struct packet *arrived);
+
+/* deliver.c. Hands @frame to a raw-packet or RSS QP. */
+void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag);
+/* The same for a WQ or a raw-packet QP, whoever has sent it. */
+void frame_enqueue(struct object *queue, const struct frame *frame, uint32_t tag);
+
 /* root.c. The first rule of a root table that takes @packet, or NULL. */
 struct root_rule;
 struct root_rule *root_rule_find(const struct device *device, unsigned ft_type,
@@ -93,8 +86,5 @@ void tir_deliver(const struct object *object, const struct frame *frame, uint32_
 
 /* software.c */
 bool vport_exists(const struct device *device, uint32_t vport);
-/* Finds room for @dm, which has its type and length, in the steering memory. */
-struct dm;
-int icm_place(struct call *call, struct dm *dm);
 /* Puts @address into the reply that creates a table or a TIR. */
 void report_icm_address(uint8_t *out, uint64_t address);

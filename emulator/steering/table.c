@@ -5,7 +5,6 @@
  */
 
 #include "emulator/firmware/flow_counter.h"
-#include "emulator/modules.h"
 #include "emulator/steering/steering.h"
 
 enum {
@@ -315,4 +314,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module table_module = {.commands = commands};
+RD_MODULE(table, .commands = commands);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* TIRs made through DevX, each of which leads straight to one receive queue. */
 
-#include "emulator/modules.h"
 #include "emulator/steering/steering.h"
 
 struct tir {
@@ -64,4 +63,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module tir_module = {.commands = commands};
+RD_MODULE(tir, .commands = commands);

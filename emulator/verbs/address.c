@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Address handles, and the fabric: one switch for all Ethernet ports, another for InfiniBand. */
 
-#include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/verbs/qp.h"
 
@@ -162,4 +161,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module address_module = {.methods = methods};
+RD_MODULE(address, .methods = methods);

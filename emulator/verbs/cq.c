@@ -2,7 +2,6 @@
 /* Completion queues: entries, overflow, resizing and notification. */
 
 #include "emulator/core/clock.h"
-#include "emulator/modules.h"
 #include "emulator/verbs/queues.h"
 
 /* A CQ's doorbell record has two words: the consumer index, then the last request to notify. */
@@ -278,4 +277,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module cq_module = {.methods = methods};
+RD_MODULE(cq, .methods = methods);

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Device memory. */
 
-#include "common/prm/caps.h"
-#include "emulator/modules.h"
-#include "emulator/steering/steering.h"
+#include "emulator/verbs/icm.h"
 #include "emulator/verbs/mkey.h"
 
 enum {
@@ -49,6 +47,50 @@ static uint64_t bytes_in_use(const struct device *device)
         bytes += dm->type == MLX5_IB_UAPI_DM_TYPE_MEMIC ? round_up(dm->length, BLOCK_BYTES) : 0;
     }
     return bytes;
+}
+
+static const struct {
+    uint64_t start;
+    unsigned log_size;
+} memories[] = {
+    [MLX5_IB_UAPI_DM_TYPE_STEERING_SW_ICM] = {ICM_STEERING, LOG_STEERING_BYTES},
+    [MLX5_IB_UAPI_DM_TYPE_HEADER_MODIFY_SW_ICM] = {ICM_REWRITE, LOG_REWRITE_BYTES},
+    [MLX5_IB_UAPI_DM_TYPE_HEADER_MODIFY_PATTERN_SW_ICM] = {ICM_PATTERN, LOG_REWRITE_BYTES},
+};
+
+static bool is_taken(const GList *all, uint64_t address, uint64_t length)
+{
+    for (; all; all = all->next) {
+        const struct dm *dm = all->data;
+
+        if (dm->icm_address < address + length && address < dm->icm_address + dm->length)
+            return true;
+    }
+    return false;
+}
+
+/* As in the kernel, a block is a power of two, and aligned to its size. */
+static int icm_place(struct call *call, struct dm *dm)
+{
+    g_autoptr(GList) all = objects_of_type(call->device, &dm_type);
+    uint64_t start, size;
+
+    if (dm->type >= G_N_ELEMENTS(memories) || !call->device->attr[ATTR_SW_STEERING])
+        return -EOPNOTSUPP;
+    if (!call_is_capable(call, CAP_SYS_RAWIO) || !call_is_capable(call, CAP_NET_RAW))
+        return -EPERM;
+    start = memories[dm->type].start;
+    size = BIT(memories[dm->type].log_size);
+    if (!dm->length || dm->length > size)
+        return dm->length ? -ENOMEM : -EINVAL;
+    dm->length = round_up_power_of_2(MAX(dm->length, BIT(LOG_GRANULARITY)));
+    for (uint64_t address = start; address < start + size; address += dm->length) {
+        if (!is_taken(all, address, dm->length)) {
+            dm->icm_address = address;
+            return 0;
+        }
+    }
+    return -ENOMEM;
 }
 
 /* Steering memory cannot be mapped: it is reached through an MR. */
@@ -143,12 +185,4 @@ static const struct method methods[] = {
     {0},
 };
 
-static const struct capability capabilities[] = {
-    {PRM_PAGE_GENERAL, PRM_CAP_DEVICE_MEMORY, ATTR_MAX_DM_SIZE, 1},
-    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MEMIC, ATTR_MAX_DM_SIZE, 1},
-    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MAX_MEMIC_SIZE, ATTR_MAX_DM_SIZE, AS_ATTRIBUTE},
-    {PRM_PAGE_DEVICE_MEMORY, PRM_CAP_MEMIC_OPERATIONS, ATTR_DM_OPERATIONS, AS_ATTRIBUTE},
-    {0},
-};
-
-const struct module dm_module = {.methods = methods, .capabilities = capabilities};
+RD_MODULE(dm, .methods = methods);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Raw Ethernet: frames, the rules that steer them, and the queues that RSS spreads them over. */
+/* Raw Ethernet: frames, and the queues that RSS spreads them over. */
 #pragma once
 
 #include "emulator/verbs/qp.h"
@@ -53,19 +53,10 @@ int rss_check(const struct mlx5_ib_create_qp_rss *rss);
 /* The queue on which an RSS QP takes @frame. */
 struct wq *rss_choose(const struct qp *qp, const struct frame *frame);
 
-/* flow.c. Runs a frame through the receive rules of @device. */
-struct packet;
-void flow_steer(struct device *device, const struct packet *arrived);
-
-/* datapath/frame.c */
+/* frame.c */
 struct frame frame_parse(const uint8_t *bytes, size_t size);
 /* Writes the checksums into @bytes, of which @frame was parsed. */
 void frame_set_checksums(const struct frame *frame, uint8_t *bytes, bool ip, bool l4);
 /* MLX5_CQE_L3_OK and MLX5_CQE_L4_OK, for the checksums that hold. */
 unsigned frame_verify(const struct frame *frame);
 uint16_t internet_checksum(const void *data, size_t size, uint32_t start);
-
-/* datapath/ethernet.c. Hands @frame to a raw-packet or RSS QP. */
-void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag);
-/* The same for a WQ or a raw-packet QP, whoever has sent it. */
-void frame_enqueue(struct object *queue, const struct frame *frame, uint32_t tag);

@@ -2,7 +2,7 @@
 /* Memory keys: what work requests name, whether a region, a window or an indirect key. */
 #pragma once
 
-#include "emulator/core/call.h"
+#include "emulator/core/module.h"
 
 #define MKEY_SPACE "mkey"
 

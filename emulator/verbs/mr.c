@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Memory regions: on host memory, on demand, on a dma-buf and on device memory. */
 
-#include "emulator/modules.h"
 #include "emulator/verbs/backing.h"
 #include "emulator/verbs/mkey.h"
 
@@ -301,4 +300,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module mr_module = {.methods = methods};
+RD_MODULE(mr, .methods = methods);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The multicast groups that a UD QP has joined. */
 
-#include "emulator/modules.h"
 #include "emulator/verbs/qp.h"
 
 enum {
@@ -74,4 +73,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module multicast_module = {.methods = methods};
+RD_MODULE(multicast, .methods = methods);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Memory windows. Work requests bind them: see datapath/umr.c. */
 
-#include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 
 static void dump_mw(const struct object *object, json_object *to)
@@ -65,4 +64,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module mw_module = {.methods = methods};
+RD_MODULE(mw, .methods = methods);

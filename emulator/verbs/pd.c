@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Protection domains. */
 
-#include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 
 static void dump_pd(const struct object *pd, json_object *to)
@@ -46,4 +45,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module pd_module = {.methods = methods};
+RD_MODULE(pd, .methods = methods);

@@ -2,9 +2,9 @@
 /* Creates, describes and destroys queue pairs. */
 
 #include "emulator/verbs/qp.h"
+#include "emulator/verbs/ethernet.h"
 
-#include "emulator/modules.h"
-#include "emulator/steering/steering.h"
+#include "emulator/verbs/icm.h"
 #include "emulator/verbs/mkey.h"
 
 static const struct {
@@ -289,4 +289,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module qp_module = {.methods = methods};
+RD_MODULE(qp, .methods = methods);

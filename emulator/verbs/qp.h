@@ -110,10 +110,7 @@ void path_dump(const qp_path *path, json_object *to);
 /* multicast.c */
 bool qp_is_member(const struct qp *qp, const qp_path *group);
 
-/* firmware/qp_context.c */
-void dct_note_key_violation(struct qp *qp);
-
-/* datapath/requester.c */
+/* send_queue.c */
 bool qp_service(struct object *object);
 /* Lets a DCI's stream carry work again. Returns false if it was not in error. */
 bool qp_reset_stream(struct qp *qp, uint16_t stream);

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The QP state machine, with the attributes that the kernel wants for each transition. */
 
-#include "emulator/datapath/engine.h"
-#include "emulator/modules.h"
+#include "emulator/core/poller.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/verbs/qp.h"
 
@@ -149,7 +148,7 @@ void qp_enter_state(struct qp *qp, enum ibv_qp_state state)
         qp->recv_queue.taken = 0;
     }
     qp->state = state;
-    engine_attend(&qp->object);
+    poller_schedule(&qp->object);
 }
 
 void qp_fail(struct qp *qp, enum ibv_event_type event)
@@ -334,4 +333,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module qp_modify_module = {.methods = methods};
+RD_MODULE(qp_modify, .methods = methods);

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Queries of the device, its port and its GIDs. */
 
+#include "common/prm/steering.h"
 #include "emulator/core/clock.h"
-#include "emulator/modules.h"
-#include "emulator/steering/steering.h"
 #include "emulator/verbs/ethernet.h"
+#include "emulator/verbs/icm.h"
 
 enum {
     MAX_SGE = 30,
@@ -265,4 +265,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module query_module = {.methods = methods};
+RD_MODULE(query, .methods = methods);

@@ -2,7 +2,7 @@
 /* Completion queues and receive queues. Their entries lie in their creator's memory. */
 #pragma once
 
-#include "emulator/core/call.h"
+#include "emulator/core/module.h"
 
 #include <infiniband/mlx5dv.h>
 
@@ -14,6 +14,13 @@ enum {
     CQE_COMPRESSION_FORMATS = MLX5_IB_CQE_RES_FORMAT_HASH | MLX5_IB_CQE_RES_FORMAT_CSUM |
                               MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX,
     MASK_24_BITS = 0xffffff,
+};
+
+/* What became of a request: done, one of these, or an MLX5_CQE_SYNDROME. */
+enum {
+    OUTCOME_DONE = 0,
+    OUTCOME_NOT_READY = 0x100, /* the responder has no receive posted */
+    OUTCOME_NO_ANSWER,
 };
 
 struct cq {
@@ -91,7 +98,7 @@ int cq_disarm(struct cq *cq);
 /* xrcd.c */
 bool xrcd_is_same(const struct xrcd *a, const struct xrcd *b);
 
-/* receive.c */
+/* recv_queue.c */
 /* Returns false for a shape that a device would refuse. */
 bool recv_queue_init(struct recv_queue *queue, const struct object *owner, uint64_t buffer,
                      uint64_t record, uint32_t count, uint32_t log_stride);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Shared receive queues, plain and XRC. */
 
-#include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/verbs/queues.h"
 
@@ -118,4 +117,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module srq_module = {.methods = methods};
+RD_MODULE(srq, .methods = methods);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Opening and importing a context, and its event descriptors and doorbell pages. */
 
-#include "emulator/modules.h"
+#include "emulator/core/ucaps.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/verbs/queues.h"
-#include "emulator/verbs/ucaps.h"
 
 enum {
     /* The kernel hands out offsets from here on; lower mmap commands have fixed meanings. */
@@ -180,4 +179,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module ucontext_module = {.methods = methods};
+RD_MODULE(ucontext, .methods = methods);

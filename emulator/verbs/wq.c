@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Receive work queues, indirection tables, and the hash that chooses among them. */
 
-#include "emulator/datapath/engine.h"
-#include "emulator/modules.h"
+#include "common/prm/field.h"
+#include "emulator/core/poller.h"
 #include "emulator/verbs/ethernet.h"
 #include "emulator/verbs/mkey.h"
 
@@ -40,7 +40,7 @@ void wq_enter_state(struct wq *wq, enum ibv_wq_state state)
     wq->state = state;
     if (state == IBV_WQS_RESET)
         wq->queue.taken = 0;
-    engine_attend(&wq->object);
+    poller_schedule(&wq->object);
 }
 
 /* Posting a receive rings no doorbell, so a queue in error has to be watched. */
@@ -243,4 +243,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module wq_module = {.methods = methods};
+RD_MODULE(wq, .methods = methods);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* XRC domains. All who open the same file on a device share one. */
 
-#include "emulator/modules.h"
 #include "emulator/verbs/queues.h"
 
 static void dump_xrcd(const struct object *object, json_object *to)
@@ -64,4 +63,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module xrcd_module = {.methods = methods};
+RD_MODULE(xrcd, .methods = methods);

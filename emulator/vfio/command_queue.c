@@ -2,8 +2,7 @@
 /* The command queue in the driver's memory. No kernel stands between it and the firmware. */
 
 #include "common/prm/eq.h"
-#include "emulator/datapath/engine.h"
-#include "emulator/modules.h"
+#include "emulator/core/poller.h"
 #include "emulator/vfio/vfio.h"
 
 enum {
@@ -123,7 +122,7 @@ static enum prm_status execute(const struct function *function, struct mailbox *
         return PRM_STATUS_BAD_SYSTEM_STATE;
     if (!function->is_initialized && !is_part_of_startup)
         return PRM_STATUS_BAD_SYSTEM_STATE;
-    engine_run();
+    poller_run();
     return doomed ? destroy_object(box, doomed) : firmware_run(command, box);
 }
 
@@ -204,8 +203,10 @@ void command_queue_scan(struct function *function)
             serve(&function->slots[i], true);
 }
 
-void command_queue_release(struct function *function)
+void command_queue_release(struct device *device)
 {
+    struct function *function = device->group->function;
+
     for (unsigned i = 0; function && i < COMMAND_SLOTS; i++)
         if (function->slots[i].stalled && !function->context->disassociated)
             resume(&function->slots[i]);

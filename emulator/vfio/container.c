@@ -254,7 +254,7 @@ struct container *container_find(int fd)
 
     if (fstat(fd, &status) < 0 || !S_ISSOCK(status.st_mode))
         return NULL;
-    RD_EACH (struct container, container, &containers)
+    QUEUE_FOREACH (struct container, container, &containers)
         if (container->file == status.st_ino)
             return container;
     return NULL;

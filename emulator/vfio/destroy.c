@@ -9,7 +9,6 @@
 #include "common/prm/mkey.h"
 #include "common/prm/qp.h"
 #include "common/prm/steering.h"
-#include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/vfio/vfio.h"
 

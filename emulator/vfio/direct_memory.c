@@ -3,7 +3,6 @@
 
 #include "common/prm/memory.h"
 #include "emulator/firmware/umem.h"
-#include "emulator/modules.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/vfio/vfio.h"
 
@@ -52,7 +51,7 @@ static bool transfer(const struct mkey *mkey, const struct access *access, uint6
                      void *data, size_t size)
 {
     const struct direct_mkey *key = (const struct direct_mkey *)mkey;
-    const struct container *container = mkey->object.device->vfio->container;
+    const struct container *container = mkey->object.device->group->container;
 
     if (key->umem)
         return umem_transfer(key->umem, key->start + offset, data, size, access->write);
@@ -137,4 +136,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module direct_memory_module = {.driver_commands = commands};
+RD_MODULE(direct_memory, .driver_commands = commands);

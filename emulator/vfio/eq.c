@@ -3,8 +3,8 @@
  * entry interrupts. */
 
 #include "common/prm/eq.h"
+#include "emulator/verbs/queues.h"
 
-#include "emulator/modules.h"
 #include "emulator/vfio/vfio.h"
 
 enum {
@@ -62,7 +62,7 @@ struct object *eq_find(const struct device *device, uint64_t eqn)
 static void eq_post(struct object *object, const uint8_t *eqe)
 {
     struct eq *eq = (struct eq *)object;
-    const struct function *function = object->device->vfio->function;
+    const struct function *function = object->device->group->function;
     uint64_t offset = (uint64_t)(eq->produced % eq->size) * PRM_EQE_BYTES;
     uint64_t address =
         page_list_get(eq->command + PRM_CREATE_EQ_IN_BYTES, offset / eq->page_bytes) +
@@ -138,4 +138,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module eq_module = {.driver_commands = commands};
+RD_MODULE(eq, .driver_commands = commands);

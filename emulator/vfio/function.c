@@ -186,8 +186,8 @@ static void on_closed(struct context *context)
     event_free(function->timer);
     pages_free(function->bar);
     process_unref(function->driver);
-    g_clear_pointer(&device->vfio->function, g_free);
-    group_release(device->vfio);
+    g_clear_pointer(&device->group->function, g_free);
+    group_release(device->group);
     reset(device);
 }
 
@@ -239,10 +239,10 @@ int function_open(struct device *device, struct process *driver)
         return error;
     }
     reset(device);
-    function = device->vfio->function = g_new(struct function, 1);
+    function = device->group->function = g_new(struct function, 1);
     *function = (struct function){.device = device,
                                   .context = context_open(pair[0], device, &type, function),
-                                  .container = device->vfio->container,
+                                  .container = device->group->container,
                                   .driver = process_ref(driver),
                                   .bar = bar,
                                   .pages = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
@@ -256,7 +256,7 @@ int function_open(struct device *device, struct process *driver)
 
 void function_dump(const struct device *device, json_object *to)
 {
-    const struct function *function = device->vfio->function;
+    const struct function *function = device->group->function;
     json_object *vectors = dump_array(to, "vectors");
 
     for (unsigned i = 0; function && i < MAX_VECTORS; i++)
@@ -266,5 +266,5 @@ void function_dump(const struct device *device, json_object *to)
     dump_bool(to, "open", function != NULL);
     dump_bool(to, "initialized", function && function->is_initialized);
     dump_number(to, "firmware_pages", function ? function->pages->len : 0);
-    container_dump(device->vfio->container, to);
+    container_dump(device->group->container, to);
 }

@@ -3,7 +3,6 @@
 
 #include "common/prm/port.h"
 
-#include "emulator/modules.h"
 #include "emulator/vfio/vfio.h"
 
 enum {
@@ -112,4 +111,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-const struct module port_module = {.driver_commands = commands};
+RD_MODULE(port, .driver_commands = commands);

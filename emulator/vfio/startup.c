@@ -2,7 +2,7 @@
 /* The commands by which a driver starts and stops a function, lends it memory, and gets UARs. */
 
 #include "common/prm/eq.h"
-#include "emulator/modules.h"
+#include "emulator/verbs/queues.h"
 #include "emulator/vfio/vfio.h"
 
 enum {
@@ -163,4 +163,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module startup_module = {.driver_commands = commands, .capabilities = capabilities};
+RD_MODULE(startup, .driver_commands = commands, .capabilities = capabilities);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "common/prm/function.h"
-#include "emulator/core/call.h"
 #include "emulator/firmware/firmware.h"
 
 enum {
@@ -54,12 +53,12 @@ struct function {
 
 static inline struct function *function_of(const struct mailbox *box)
 {
-    return box->device->vfio->function;
+    return box->device->group->function;
 }
 
 /* group.c */
-bool vfio_plug(struct device *device, GError **error);
-void vfio_unplug(struct device *device);
+/* Makes it a VFIO device at that address, which is then its name too. */
+bool device_bind_to_vfio(struct device *device, const char *address, GError **error);
 /* The device's file has been closed. */
 void group_release(struct vfio_group *group);
 
@@ -93,7 +92,7 @@ _Atomic uint32_t *bar_word(const struct function *function, size_t offset);
 
 /* command_queue.c */
 void command_queue_scan(struct function *function);
-void command_queue_release(struct function *function);
+void command_queue_release(struct device *device);
 void command_queue_dump_stalled(const struct function *function, json_object *names);
 
 /* destroy.c. The type of object that a command destroys, or NULL if it is no such command. */

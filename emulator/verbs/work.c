@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Walks the segments of a send queue entry. */
 
-#include "emulator/datapath/work.h"
+#include "emulator/verbs/work.h"
 
 #include "emulator/verbs/mkey.h"
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Takes entries from receive queues, fills their buffers and completes them. */
 
-#include "emulator/datapath/engine.h"
-#include "emulator/datapath/work.h"
+#include "emulator/core/poller.h"
 #include "emulator/verbs/mkey.h"
+#include "emulator/verbs/queues.h"
 
 struct recv_entry {
     uint16_t index;
@@ -101,7 +101,7 @@ static bool complete(const struct receiver *receiver, const struct recv_entry *e
     cqe->wqe_counter = htobe16(entry->index);
     device_count(device, COUNTER_RESP_CQE_ERROR, !!syndrome);
     device_count(device, COUNTER_RESP_CQE_FLUSH_ERROR, syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
-    engine_note_progress();
+    poller_note_progress();
     return cq_push(receiver->cq, cqe, payload, opcode, syndrome, solicited);
 }
 

@@ -4,13 +4,6 @@
 
 #include "emulator/verbs/qp.h"
 
-/* What became of a request: done, one of these, or an MLX5_CQE_SYNDROME. */
-enum {
-    OUTCOME_DONE = 0,
-    OUTCOME_NOT_READY = 0x100, /* the responder has no receive posted */
-    OUTCOME_NO_ANSWER,
-};
-
 struct work {
     struct qp *qp;
     uint8_t opcode;
@@ -49,13 +42,3 @@ int work_check_keys(const struct work *work);
 int work_gather(const struct work *work, GByteArray *message);
 /* Puts a response in the buffers, or in the payload of the completion. */
 int work_scatter(struct work *work, const uint8_t *data, size_t size);
-
-/* datagram.c and ethernet.c: sends on UD and raw-packet QPs. */
-int send_datagram(struct work *work);
-int send_frame(struct work *work);
-
-/* transport.c */
-void count_traffic(struct device *from, struct device *to, uint64_t bytes, uint64_t packets);
-/* Starts the completion that the responder gets. Returns its opcode. */
-uint8_t describe_arrival(const struct work *work, struct mlx5_cqe64 *cqe);
-bool work_is_solicited(const struct work *work);

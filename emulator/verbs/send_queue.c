@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Works through a QP's send queue: fetches entries, retries, completes and flushes them. */
 
-#include "emulator/datapath/engine.h"
-#include "emulator/modules.h"
+#include "emulator/core/poller.h"
+#include "emulator/verbs/work.h"
 
 enum {
     SEND_RECORD = MLX5_SND_DBR * sizeof(uint32_t),
@@ -71,9 +71,17 @@ bool qp_reset_stream(struct qp *qp, uint16_t stream)
     return index >= 0;
 }
 
+static const struct opcode *find_opcode(uint8_t code)
+{
+    MODULE_FOREACH_ROW (opcode, opcodes, run)
+        if (opcode->code == code)
+            return opcode;
+    return NULL;
+}
+
 static int execute(struct work *work)
 {
-    const struct opcode *opcode = module_opcode(work->opcode);
+    const struct opcode *opcode = find_opcode(work->opcode);
     const struct qp *qp = work->qp;
 
     if (qp->state != IBV_QPS_RTS ||
@@ -166,7 +174,7 @@ static void complete(const struct work *work, int syndrome)
         stop_sending(work);
     qp->now.send_head += round_up(work->size, MLX5_SEND_WQE_BB) / MLX5_SEND_WQE_BB;
     qp->now.retry_reason = OUTCOME_DONE;
-    engine_note_progress();
+    poller_note_progress();
 }
 
 /* With signature pipelining, a QP stops at the first fence after a bad signature. */

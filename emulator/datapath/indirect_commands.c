@@ -3,7 +3,7 @@
 
 #include "common/prm/mkey.h"
 #include "emulator/datapath/indirect.h"
-#include "emulator/modules.h"
+#include "emulator/firmware/firmware.h"
 
 enum {
     MAX_ENTRIES = 1 << 16,
@@ -119,4 +119,4 @@ static const struct capability capabilities[] = {
     {0},
 };
 
-const struct module indirect_mkey_module = {.commands = commands, .capabilities = capabilities};
+RD_MODULE(indirect_commands, .commands = commands, .capabilities = capabilities);

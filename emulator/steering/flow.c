@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Flow rules made by ibv_create_flow(), and the steering of frames by them. */
 
-#include "emulator/modules.h"
 #include "emulator/steering/steering.h"
 
 #include <netinet/in.h>
@@ -242,4 +241,4 @@ static const struct method methods[] = {
     {0},
 };
 
-const struct module flow_module = {.methods = methods};
+RD_MODULE(flow, .methods = methods);

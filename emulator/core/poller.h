@@ -5,11 +5,11 @@
 #include "emulator/core/object.h"
 
 /* Does a bounded amount of the work that is due, and sees to it that it runs again. */
-void engine_run(void);
-void engine_stop(void);
+void poller_run(void);
+void poller_stop(void);
 
 /* Has the object's `service` called, until that returns false. */
-void engine_attend(struct object *object);
-void engine_forget(struct object *object);
+void poller_schedule(struct object *object);
+void poller_cancel(struct object *object);
 /* Says that something moved, so that more is likely to follow soon. */
-void engine_note_progress(void);
+void poller_note_progress(void);

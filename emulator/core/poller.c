@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Polls the doorbell pages: often while there is traffic, and ever more rarely without. */
 
-#include "emulator/datapath/engine.h"
+#include "emulator/core/poller.h"
 
 #include "emulator/core/clock.h"
 #include "emulator/core/context.h"
@@ -25,20 +25,20 @@ static GHashTable *attended;
 static struct event *timer;
 static int64_t last_progress, last_published;
 
-void engine_attend(struct object *object)
+void poller_schedule(struct object *object)
 {
     if (!attended)
         attended = g_hash_table_new(NULL, NULL);
     g_hash_table_add(attended, object);
 }
 
-void engine_forget(struct object *object)
+void poller_cancel(struct object *object)
 {
     if (attended)
         g_hash_table_remove(attended, object);
 }
 
-void engine_note_progress(void)
+void poller_note_progress(void)
 {
     last_progress = g_get_monotonic_time();
 }
@@ -55,19 +55,19 @@ static void check_doorbells(struct context *context)
 {
     bool rung = false;
 
-    RD_EACH (const struct pages, page, &context->doorbells) {
+    QUEUE_FOREACH (const struct pages, page, &context->doorbells) {
         rung |= take_doorbell(page, MLX5_CQ_DOORBELL);
         for (size_t at = FIRST_SEND_DOORBELL; at < DOORBELLS_END; at += SEND_DOORBELL_STRIDE)
             rung |= take_doorbell(page, at);
     }
     if (!rung)
         return;
-    engine_note_progress();
+    poller_note_progress();
     for (unsigned handle = 0; handle < context->objects->len; handle++) {
         struct object *object = context->objects->pdata[handle];
 
         if (object && object->type->service)
-            engine_attend(object);
+            poller_schedule(object);
     }
 }
 
@@ -79,9 +79,9 @@ static void serve_attended(void)
     for (GList *link = due; link; link = link->next) {
         struct object *object = link->data;
 
-        engine_forget(object);
+        poller_cancel(object);
         if (object->type->service(object))
-            engine_attend(object);
+            poller_schedule(object);
     }
 }
 
@@ -92,7 +92,7 @@ static bool turn(void)
 
     clock_update();
     for (unsigned i = 0; i < devices->len; i++) {
-        RD_EACH (struct context, context, &((struct device *)devices->pdata[i])->contexts) {
+        QUEUE_FOREACH (struct context, context, &((struct device *)devices->pdata[i])->contexts) {
             check_doorbells(context);
             in_use = true;
         }
@@ -115,16 +115,16 @@ LOOP_CALLBACK(on_timer, unused G_GNUC_UNUSED)
     }
 }
 
-void engine_run(void)
+void poller_run(void)
 {
     if (!timer)
         timer = evtimer_new(loop, on_timer, NULL);
     turn();
-    engine_note_progress();
+    poller_note_progress();
     loop_schedule(timer, MIN_PAUSE);
 }
 
-void engine_stop(void)
+void poller_stop(void)
 {
     g_clear_pointer(&timer, event_free);
     g_clear_pointer(&attended, g_hash_table_unref);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The rights that a context gets from open capability devices. */
 
-#include "emulator/verbs/ucaps.h"
+#include "emulator/core/ucaps.h"
 
 #include <sys/stat.h>
 
