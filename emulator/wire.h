@@ -24,7 +24,7 @@
 /* Sockets are bound by a relative name with this prefix, which getpeername() then shows. */
 #define WIRE_SOCKET_PREFIX "rdmad-emu."
 
-/* What the names of the VFIO nodes' sockets go on with, and where the devices behind them show. */
+/* What follows that prefix for a VFIO node, and the sysfs folder of its devices. */
 #define WIRE_VFIO_NODE "vfio-"
 #define WIRE_VFIO_DRIVER_DIR "sys/bus/pci/drivers/vfio-pci"
 
@@ -62,7 +62,7 @@ struct wire_request {
 enum wire_reply_type {
     /* Ends the request. An ioctl's new descriptor number goes to @length bytes at @address. */
     WIRE_DONE,
-    /* Questions, each met by a wire_answer. */
+    /* Questions, to each of which the shim sends a wire_answer. */
     WIRE_SEND_FD,        /* descriptor number @address */
     WIRE_DESCRIBE_RANGE, /* @length bytes at @address */
 };

@@ -12,7 +12,7 @@ enum {
     PRM_EQ_LOG_SIZE = PRM_FIELD(0x0e3, 5),
     PRM_EQ_UAR = PRM_FIELD(0x0e8, 24),
     PRM_EQ_VECTOR = PRM_FIELD(0x134, 12),
-    PRM_EQ_LOG_PAGE_SIZE = PRM_FIELD(0x143, 5), /* above an adapter page's */
+    PRM_EQ_LOG_PAGE_SIZE = PRM_FIELD(0x143, 5), /* less that of an adapter page */
     PRM_EQ_NUMBER = PRM_FIELD(0x058, 8),        /* in CREATE_EQ's reply and in DESTROY_EQ */
 
     PRM_EQ_EVENT_TYPES = 256,
@@ -29,5 +29,5 @@ enum {
 
     PRM_EQE_SLOTS = PRM_FIELD(0x100, 32),
     PRM_EQE_PAGES = PRM_FIELD(0x120, 32), /* negative to give some back */
-    PRM_EQE_OWNER = PRM_FIELD(0x1ff, 1),  /* the parity of the lap in which it was written */
+    PRM_EQE_OWNER = PRM_FIELD(0x1ff, 1),  /* flips each time that the queue wraps */
 };

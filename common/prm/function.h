@@ -36,7 +36,7 @@ enum {
     PRM_INTERFACE_REVISION = 5,
 };
 
-/* A descriptor in the command queue. What passes a header goes on in a chain of blocks. */
+/* A descriptor in the command queue. Bytes past the header are in a chain of blocks. */
 enum {
     PRM_SLOT_BYTES = 64,
     PRM_SLOT_IN_LENGTH = PRM_FIELD(0x020, 32),

@@ -35,7 +35,7 @@ enum {
 
 enum {
     PRM_CREATE_UMEM_IN_BYTES = 0x180 / 8,         /* page addresses follow */
-    PRM_UMEM_LOG_PAGE_SIZE = PRM_FIELD(0x11b, 5), /* above an adapter page's */
+    PRM_UMEM_LOG_PAGE_SIZE = PRM_FIELD(0x11b, 5), /* less that of an adapter page */
     PRM_UMEM_PAGE_OFFSET = PRM_FIELD(0x120, 32),
     PRM_UMEM_PAGES = PRM_FIELD(0x140, 64),
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What firmware tells of an adapter and its port. */
+/* What firmware reports about an adapter and its port. */
 #pragma once
 
 #include "common/prm/field.h"

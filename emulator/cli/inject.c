@@ -9,13 +9,12 @@
 
 bool wrong_usage(GError **error, const char *format, ...)
 {
-    g_autofree char *message = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    message = g_strdup_vprintf(format, arguments);
+    g_propagate_error(
+        error, g_error_new_valist(G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, format, arguments));
     va_end(arguments);
-    g_set_error_literal(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, message);
     return false;
 }
 
@@ -69,7 +68,7 @@ static bool change_gid(struct device *device, char **words, GError **error)
     return true;
 }
 
-/* Tries the settings on a copy, so that they hold all together or not at all. */
+/* Tries the settings on a copy, so that all of them apply or none. */
 static bool set(struct device *device, char **words, GError **error)
 {
     g_autofree struct device *changed = g_memdup2(device, sizeof(*device));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* `inject fail` and `inject stall`: reads which command is to be hit, and how. */
+/* `inject fail` and `inject stall`: reads which command is affected, and how. */
 
 #include "common/prm/command.h"
 #include "emulator/cli/cli.h"

@@ -102,7 +102,7 @@ static bool set_up_devices(const struct options *options, GError **error)
     return true;
 }
 
-/* Returns an exit status, or -1 to go on. Options end at the first word that is none. */
+/* Returns an exit status, or -1 to go on. Options end at the first other word. */
 static int parse_options(int argc, char **argv, bool has_devices, struct options *options)
 {
     static const struct option of_devices[] = {
@@ -184,7 +184,7 @@ static int control(char *verb, const struct options *options, char **rest)
         g_printerr("rdmad-emu: no emulator here: use this inside 'rdmad-emu run', or give --dir\n");
         return EXIT_UNREACHABLE;
     }
-    /* The place before the rest holds the verb or an option that has been read. */
+    /* rest[-1] is the verb or an option that has been parsed, so it can be overwritten. */
     rest[-1] = verb;
     return control_send(dir, rest - 1);
 }

@@ -53,7 +53,7 @@ LOOP_CALLBACK(on_signal, argument)
         reap(server);
     else if (!server->child)
         event_base_loopbreak(loop);
-    else if (info.ssi_code != SI_KERNEL) /* what a terminal sends, the command has had itself */
+    else if (info.ssi_code != SI_KERNEL) /* a terminal signals the command itself */
         kill(server->child, (int)info.ssi_signo);
 }
 
@@ -137,7 +137,7 @@ static G_NORETURN void execute(const struct server *server, char **command, int 
     umask(server->umask);
     setrlimit(RLIMIT_NOFILE, &server->files);
     sigprocmask(SIG_SETMASK, &server->signal_mask, NULL);
-    /* A user may stand in a folder that they could not enter. */
+    /* The old working directory may be one that this user cannot enter. */
     if (fchdir(old_dir) == 0 || chdir("/") == 0)
         execvp(command[0], command);
     error = errno;

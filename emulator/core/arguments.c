@@ -175,7 +175,7 @@ static uint16_t handle_attr(const struct call *call)
     return call->method->id & UVERBS_ID_NS_MASK;
 }
 
-struct object *call_doomed(struct call *call)
+struct object *call_object_to_destroy(struct call *call)
 {
     struct object *object = call_object(call, handle_attr(call), NULL);
 
@@ -184,7 +184,7 @@ struct object *call_doomed(struct call *call)
 
 int call_destroy(struct call *call)
 {
-    struct object *object = call_doomed(call);
+    struct object *object = call_object_to_destroy(call);
 
     if (!object)
         return call_object(call, handle_attr(call), NULL) ? -EINVAL : -ENOENT;

@@ -100,11 +100,11 @@ void call_resume(struct call *call)
 
     call->stalled = false;
     g_clear_pointer(&call->timer, event_free);
-    /* A device has long seen a doorbell by the time a later command reaches it. */
+    /* Hardware acts on a doorbell before any later command, so serve the queues first. */
     poller_run();
     error = call->method->run(call);
 
-    /* Handles and the marks on outputs travel in the attributes themselves. */
+    /* Handles and the VALID_OUTPUT flags travel in the attributes themselves. */
     if (!error &&
         (call->bad_address || !process_write(call->process, attrs_address(call), call->attrs,
                                              call->attr_count * sizeof(call->attrs[0]))))

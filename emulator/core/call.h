@@ -41,12 +41,13 @@ struct method {
     int (*report_status)(struct call *call, uint8_t status, uint32_t syndrome);
 };
 
-/* A node that speaks no uverbs: one method serves all its requests but mmap. */
+/* A device node other than uverbs: one method serves all its requests but mmap. */
 struct node_type {
     struct method method;
     void (*closed)(struct context *context); /* after its objects have been destroyed */
 };
 
+/* Something that the handler has asked of the calling process, and the answer to it. */
 struct question {
     struct wire_reply asked;
     struct wire_answer answer;
@@ -118,7 +119,7 @@ void *call_object(struct call *call, uint16_t id, const struct object_type *type
 void *call_create(struct call *call, const struct object_type *type);
 /* The same, for an ioctl method: the handle goes back in attribute @id. */
 void *call_create_at(struct call *call, uint16_t id, const struct object_type *type);
-/* Has an object that was made in another way destroyed too, should the call fail. */
+/* Destroys @object if the call fails, as if call_create() had made it. */
 void call_adopt(struct call *call, struct object *object);
 void call_return_handle(struct call *call, uint16_t id, const struct object *object);
 /* Gives the caller @fd. Its number goes in the attribute itself, or in the output it points to. */
@@ -128,6 +129,6 @@ int call_open_events(struct call *call, uint16_t id, enum channel_kind kind, uin
                      struct event_source *source);
 
 /* The object that a destroy method names, or NULL. */
-struct object *call_doomed(struct call *call);
+struct object *call_object_to_destroy(struct call *call);
 /* The handler of every plain destroy method. */
 int call_destroy(struct call *call);

@@ -15,7 +15,7 @@ struct channel {
     struct context *context; /* NULL once that is gone */
     int fd;                  /* the writing end; -1 once closed */
     ino_t inode;
-    struct event *hangup, *room;
+    struct event *hangup, *writable;
     GByteArray *backlog; /* what did not fit in the pipe */
 };
 
@@ -42,7 +42,7 @@ static void channel_close(struct channel *channel)
         g_queue_remove(&channel->context->channels, channel);
     g_queue_remove(&open_channels, channel);
     event_free(channel->hangup);
-    event_free(channel->room);
+    event_free(channel->writable);
     close_fd(&channel->fd);
     channel_unref(channel);
 }
@@ -58,7 +58,7 @@ static void flush(struct channel *channel)
             write(channel->fd, backlog->data + done, MIN(backlog->len - done, PIPE_BUF));
 
         if (written < 0) {
-            event_add(channel->room, NULL);
+            event_add(channel->writable, NULL);
             break;
         }
         done += written;
@@ -66,7 +66,7 @@ static void flush(struct channel *channel)
     g_byte_array_remove_range(backlog, 0, done);
 }
 
-LOOP_CALLBACK(on_room, channel)
+LOOP_CALLBACK(on_writable, channel)
 {
     flush(channel);
 }
@@ -99,7 +99,7 @@ int channel_open(struct context *context, enum channel_kind kind)
         .fd = ends[1],
         .inode = status.st_ino,
         .hangup = loop_watch(ends[1], on_hangup, channel),
-        .room = event_new(loop, ends[1], EV_WRITE, on_room, channel),
+        .writable = event_new(loop, ends[1], EV_WRITE, on_writable, channel),
         .backlog = g_byte_array_new(),
     };
     g_queue_push_tail(&context->channels, channel);
@@ -134,8 +134,8 @@ static void post(struct channel *channel, enum ibv_event_type type, uint64_t ele
     if (channel->fd < 0)
         return;
     g_byte_array_append(channel->backlog, (uint8_t *)&record, record_size(channel));
-    /* Writing waits for the end of the turn, so that a burst arrives as one. */
-    event_active(channel->room, EV_WRITE, 0);
+    /* Writing waits for the end of this loop iteration, so that a burst arrives as one. */
+    event_active(channel->writable, EV_WRITE, 0);
 }
 
 void channel_broadcast(struct context *context, enum ibv_event_type type, uint64_t element)
@@ -145,7 +145,7 @@ void channel_broadcast(struct context *context, enum ibv_event_type type, uint64
             post(channel, type, element);
 }
 
-/* As in the kernel, completion channels fail from now on, and asynchronous ones fall silent. */
+/* As in the kernel, completion channels fail from now on, and asynchronous ones get no events. */
 void channel_detach_all(struct context *context)
 {
     struct channel *channel;
@@ -195,7 +195,7 @@ void event_source_raise(struct event_source *source, enum ibv_event_type type)
 }
 
 /* Moves what the client has not read yet back to the head of the backlog. */
-static void recall(struct channel *channel)
+static void take_back_unread(struct channel *channel)
 {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", channel->fd);
     g_autofree uint8_t *unread = NULL;
@@ -221,7 +221,7 @@ static uint32_t withdraw(struct channel *channel, uint64_t user_handle)
     size_t size = record_size(channel), kept = 0;
     uint32_t withdrawn = 0;
 
-    recall(channel);
+    take_back_unread(channel);
     for (size_t at = 0; at + size <= backlog->len; at += size) {
         if (memcmp(backlog->data + at, &user_handle, sizeof(user_handle)) == 0) {
             withdrawn++;

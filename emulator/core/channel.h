@@ -12,7 +12,7 @@ enum channel_kind {
     CHANNEL_COMPLETION,
 };
 
-/* An object's way to a channel. */
+/* Connects an object to the channel that gets its events. */
 struct event_source {
     struct channel *channel; /* a reference, or NULL */
     uint64_t user_handle;
@@ -29,7 +29,7 @@ struct channel *channel_find(struct context *context, int fd, enum channel_kind 
 /* The oldest asynchronous channel of @context, or NULL. */
 struct channel *channel_default(struct context *context);
 void channel_broadcast(struct context *context, enum ibv_event_type type, uint64_t element);
-/* Parts a context that is going from its channels. */
+/* Detaches the channels of a context that is closed or disassociated. */
 void channel_detach_all(struct context *context);
 void channel_close_all(void);
 void channel_dump_all(struct context *context, json_object *objects);

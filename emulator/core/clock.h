@@ -13,5 +13,5 @@ uint64_t clock_cycles(void);
 /* The page behind an mmap command of the clock's, or NULL if @command is none of them. */
 struct pages *clock_pages(unsigned command);
 
-/* Brings the pages up to date: unlike a register, they stand still between calls. */
+/* Brings the pages up to date: unlike a register, they change only when this is called. */
 void clock_update(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Open device nodes. A connection is a context, and its end is the last close. */
+/* Open device nodes. Each is a connection, whose hang-up stands for the last close. */
 
 #include "emulator/core/context.h"
 

@@ -9,7 +9,7 @@ struct node_type;
 struct context {
     struct device *device;        /* NULL for a file that outlasts its device's failure */
     const struct node_type *node; /* NULL for a uverbs node */
-    void *file;                   /* what that type keeps for it */
+    void *file;                   /* the node type's own data */
     unsigned id;
     int fd;
     struct event *watch;
@@ -17,7 +17,7 @@ struct context {
 
     bool allocated;     /* GET_CONTEXT has succeeded */
     bool disassociated; /* its device failed or left; every call gives EIO */
-    int open_error;     /* injected; it holds for the library's second try too */
+    int open_error;     /* injected; repeated when libibverbs retries */
     bool devx;
     uint64_t capabilities; /* of the thread that allocated it */
     unsigned ucaps;
@@ -41,13 +41,13 @@ void context_close_all(void);
 
 /* Makes @pages mappable at a free index under an mlx5 mmap command. Returns it, or -ENOMEM. */
 int context_add_mapping(struct context *context, unsigned command, struct pages *pages);
-/* Withdraws every offset of @pages. */
+/* Removes every mmap offset of @pages. */
 void context_remove_mappings(struct context *context, const struct pages *pages);
 uint64_t mapping_offset(unsigned command, unsigned index);
 /* NULL if nothing can be mapped at that offset. */
 struct pages *context_find_mapping(const struct context *context, uint64_t offset);
 
 void context_dump(struct context *context, json_object *contexts, json_object *objects);
-/* Adds an entry with the members that all have to the dump's objects. */
+/* Adds an entry to the dump's objects, with the members that every entry has. */
 json_object *context_dump_object(const struct context *context, const char *type,
                                  json_object *objects);

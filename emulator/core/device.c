@@ -22,7 +22,7 @@ struct device *device_add(void)
     g_snprintf(device->netdev, sizeof(device->netdev), "emu%u", device->index);
     memcpy(device->mac, (uint8_t[]){0x02, 0x02, 0xc9, 0, 0, device->index + 1}, ETH_ALEN);
     device->spaces = object_spaces_new();
-    device->census = g_hash_table_new(NULL, NULL);
+    device->object_counts = g_hash_table_new(NULL, NULL);
     device->command_counts = g_tree_new((GCompareFunc)strcmp);
     return device;
 }
@@ -32,7 +32,7 @@ static void free_device(void *data)
     struct device *device = data;
 
     g_hash_table_unref(device->spaces);
-    g_hash_table_unref(device->census);
+    g_hash_table_unref(device->object_counts);
     g_tree_unref(device->command_counts);
     g_free(device->group);
     g_free(device);

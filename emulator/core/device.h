@@ -91,12 +91,12 @@ struct device {
     struct vfio_group *group;    /* likewise; private to that layer, and freed with the device */
     GQueue contexts;             /* the live ones */
     GHashTable *spaces;          /* name to the objects numbered in that space; object.c */
-    GHashTable *census;          /* object type to how many there are; object.c */
+    GHashTable *object_counts;   /* object type to how many there are; object.c */
     GTree *command_counts;       /* fault.c */
     GQueue faults;               /* fault.c */
 
     uint64_t counters[COUNTER_COUNT];
-    uint64_t published[COUNTER_COUNT]; /* what the files say; sysfs.c */
+    uint64_t published[COUNTER_COUNT]; /* the values last written to sysfs */
 };
 
 extern GPtrArray *devices;

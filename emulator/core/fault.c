@@ -15,23 +15,23 @@ static bool is_pending(const struct fault *fault)
     return !fault->count || fault->fired < fault->count;
 }
 
-/* Where several are due, the oldest hits, and the others wait for the next command. */
+/* Where several are due, the oldest fires, and the others wait for the next command. */
 const struct fault *fault_check(struct device *device, const char *command)
 {
     size_t seen = GPOINTER_TO_SIZE(g_tree_lookup(device->command_counts, command));
-    const struct fault *hit = NULL;
+    const struct fault *fired = NULL;
 
     g_tree_insert(device->command_counts, (void *)command, GSIZE_TO_POINTER(seen + 1));
     QUEUE_FOREACH (struct fault, fault, &device->faults) {
         if (!is_pending(fault) || (fault->command && !g_str_equal(fault->command, command)))
             continue;
-        if (++fault->seen >= fault->nth && !hit) {
+        if (++fault->seen >= fault->nth && !fired) {
             fault->fired++;
             fault->fired_on = command;
-            hit = fault;
+            fired = fault;
         }
     }
-    return hit;
+    return fired;
 }
 
 void fault_release(struct device *device)

@@ -7,7 +7,7 @@
 struct fault {
     bool stall;
     const char *command; /* interned; NULL for any */
-    uint64_t nth;        /* the first command to hit, counting from 1 */
+    uint64_t nth;        /* the first command affected, counting from 1 */
     uint64_t count;      /* how many in a row; 0 for all */
     int error;           /* a failure's negative errno */
     uint8_t status;      /* the firmware status behind it, or 0 */
@@ -19,10 +19,10 @@ struct fault {
 };
 
 void fault_add(struct device *device, const struct fault *fault);
-/* Counts a command, whose name must be static. Returns the fault that hits it, or NULL. */
+/* Counts a command, whose name must be static. Returns the fault that applies to it, or NULL. */
 const struct fault *fault_check(struct device *device, const char *command);
 /* Lets the stalled commands run. */
 void fault_release(struct device *device);
-/* Forgets all faults, and releases. */
+/* Removes all faults, and lets the stalled commands run. */
 void fault_clear(struct device *device);
 void fault_dump(const struct device *device, json_object *to);

@@ -21,7 +21,7 @@ static void fill(struct gid_entry *entry, const union ibv_gid *gid, enum ibv_gid
         g_strlcpy(entry->netdev, netdev, sizeof(entry->netdev));
 }
 
-/* What the kernel makes of a network device with one IPv4 address, or else a subnet manager. */
+/* The kernel's GIDs for a network device with one IPv4 address; on InfiniBand, the port's GID. */
 void gid_set_defaults(struct device *device)
 {
     const uint8_t *mac = device->mac;

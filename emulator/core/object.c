@@ -36,7 +36,7 @@ static const char *space_name(const struct object_type *type)
     return type->space ? type->space : type->name;
 }
 
-/* Each device starts elsewhere, so that a number used on the wrong device is noticed. */
+/* Each device starts at another number, so that a number used on the wrong device is noticed. */
 static uint32_t first_number(const struct device *device)
 {
     return NUMBERS_PER_DEVICE * (device->index + 1);
@@ -63,8 +63,8 @@ static bool numbers_are_free(const struct number_space *space, uint32_t first, u
     return true;
 }
 
-/* Numbers come round again only after all have been used, so a stale one finds nothing. */
-static void take_numbers(struct object *object)
+/* Numbers are reused only after all have been used, so a stale one finds nothing. */
+static void allocate_numbers(struct object *object)
 {
     struct number_space *space = space_of(object);
 
@@ -78,8 +78,8 @@ static void take_numbers(struct object *object)
         g_hash_table_insert(space->objects, GUINT_TO_POINTER(object->number + i), object);
 }
 
-/* The lowest free one, as in the kernel. */
-static void take_handle(struct object *object)
+/* Takes the lowest free handle, as in the kernel. */
+static void allocate_handle(struct object *object)
 {
     struct context *context = object->context;
     GPtrArray *table = context->objects;
@@ -92,15 +92,15 @@ static void take_handle(struct object *object)
     table->pdata[object->handle] = object;
 }
 
-static unsigned census(const struct device *device, const struct object_type *type)
+static unsigned count_of(const struct device *device, const struct object_type *type)
 {
-    return GPOINTER_TO_UINT(g_hash_table_lookup(device->census, type));
+    return GPOINTER_TO_UINT(g_hash_table_lookup(device->object_counts, type));
 }
 
-static void count(struct device *device, const struct object_type *type, int change)
+static void adjust_count(struct device *device, const struct object_type *type, int change)
 {
-    g_hash_table_insert(device->census, (void *)type,
-                        GUINT_TO_POINTER(census(device, type) + change));
+    g_hash_table_insert(device->object_counts, (void *)type,
+                        GUINT_TO_POINTER(count_of(device, type) + change));
 }
 
 void *object_new(struct context *context, const struct object_type *type, struct process *creator,
@@ -109,7 +109,7 @@ void *object_new(struct context *context, const struct object_type *type, struct
     struct device *device = context->device;
     struct object *object;
 
-    if (type->limit && census(device, type) >= device->attr[type->limit])
+    if (type->limit && count_of(device, type) >= device->attr[type->limit])
         return NULL;
     object = g_malloc0(type->size);
     *object = (struct object){.type = type,
@@ -118,9 +118,9 @@ void *object_new(struct context *context, const struct object_type *type, struct
                               .creator = process_ref(creator),
                               .span = span,
                               .uses = g_ptr_array_new()};
-    take_handle(object);
-    take_numbers(object);
-    count(device, type, 1);
+    allocate_handle(object);
+    allocate_numbers(object);
+    adjust_count(device, type, 1);
     return object;
 }
 
@@ -148,13 +148,13 @@ void object_destroy(struct object *object)
         g_hash_table_remove(space_of(object)->objects, GUINT_TO_POINTER(object->number + i));
     context->objects->pdata[object->handle] = NULL;
     context->lowest_free = MIN(context->lowest_free, object->handle);
-    count(object->device, object->type, -1);
+    adjust_count(object->device, object->type, -1);
     g_ptr_array_unref(object->uses);
     process_unref(object->creator);
     g_free(object);
 }
 
-/* Uses stay within a context and form no cycle, so every pass makes headway. */
+/* Uses stay within a context and form no cycle, so every pass destroys something. */
 void object_destroy_all(struct context *context)
 {
     for (bool again = true; again;) {

@@ -17,10 +17,10 @@ struct object_type {
     /* What `inject` calls the destruction of a DevX object of this type. */
     const char *destroy_command;
 
-    /* All optional. @release also meets objects whose creation failed half way. */
+    /* All optional. @release is also called for objects whose creation failed half way. */
     bool (*is_busy)(const struct object *object);
     void (*release)(struct object *object);
-    /* Looks at its queues after a doorbell. Returns whether to be called again without one. */
+    /* Serves its queues after a doorbell. Returns whether to be called again without one. */
     bool (*service)(struct object *object);
     void (*dump)(const struct object *object, json_object *to);
 };
@@ -44,11 +44,11 @@ GHashTable *object_spaces_new(void);
 /* Returns a zeroed object with @span numbers, or NULL when the device holds no more. */
 void *object_new(struct context *context, const struct object_type *type, struct process *creator,
                  uint32_t span);
-/* What the kernel takes its handle for. */
+/* The uverbs object type that the kernel would give its handle. */
 uint16_t object_uverbs_id(const struct object *object);
 bool object_is_busy(const struct object *object);
 void object_destroy(struct object *object);
-/* Users first. */
+/* Destroys each object before those that it uses. */
 void object_destroy_all(struct context *context);
 
 /* Keeps @used, which may be NULL, from being destroyed while @user lasts. Returns @used. */

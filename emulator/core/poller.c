@@ -21,21 +21,21 @@ enum {
     DOORBELLS_END = 0x1000,
 };
 
-static GHashTable *attended;
+static GHashTable *scheduled;
 static struct event *timer;
 static int64_t last_progress, last_published;
 
 void poller_schedule(struct object *object)
 {
-    if (!attended)
-        attended = g_hash_table_new(NULL, NULL);
-    g_hash_table_add(attended, object);
+    if (!scheduled)
+        scheduled = g_hash_table_new(NULL, NULL);
+    g_hash_table_add(scheduled, object);
 }
 
 void poller_cancel(struct object *object)
 {
-    if (attended)
-        g_hash_table_remove(attended, object);
+    if (scheduled)
+        g_hash_table_remove(scheduled, object);
 }
 
 void poller_note_progress(void)
@@ -50,7 +50,7 @@ static bool take_doorbell(const struct pages *page, size_t offset)
     return atomic_load(doorbell) && atomic_exchange(doorbell, 0);
 }
 
-/* Queues overwrite each other's doorbells, so one only says that the records are worth reading. */
+/* Queues overwrite each other's doorbells, so any one schedules all queues of the context. */
 static void check_doorbells(struct context *context)
 {
     bool rung = false;
@@ -71,10 +71,10 @@ static void check_doorbells(struct context *context)
     }
 }
 
-/* Serving one object may call attention to others, but destroys none. */
-static void serve_attended(void)
+/* Serving one object may schedule others, but destroys none. */
+static void serve_scheduled(void)
 {
-    g_autoptr(GList) due = attended ? g_hash_table_get_keys(attended) : NULL;
+    g_autoptr(GList) due = scheduled ? g_hash_table_get_keys(scheduled) : NULL;
 
     for (GList *link = due; link; link = link->next) {
         struct object *object = link->data;
@@ -86,7 +86,7 @@ static void serve_attended(void)
 }
 
 /* Returns whether any device is open. */
-static bool turn(void)
+static bool poll_devices(void)
 {
     bool in_use = false;
 
@@ -97,7 +97,7 @@ static bool turn(void)
             in_use = true;
         }
     }
-    serve_attended();
+    serve_scheduled();
     if (!in_use || g_get_monotonic_time() - last_published >= COUNTER_PERIOD) {
         for (unsigned i = 0; i < devices->len; i++)
             sysfs_update_counters(devices->pdata[i]);
@@ -108,7 +108,7 @@ static bool turn(void)
 
 LOOP_CALLBACK(on_timer, unused G_GNUC_UNUSED)
 {
-    if (turn()) {
+    if (poll_devices()) {
         int64_t idle = g_get_monotonic_time() - last_progress;
 
         loop_schedule(timer, CLAMP(idle / PAUSES_PER_IDLE_TIME, MIN_PAUSE, MAX_PAUSE));
@@ -119,7 +119,7 @@ void poller_run(void)
 {
     if (!timer)
         timer = evtimer_new(loop, on_timer, NULL);
-    turn();
+    poll_devices();
     poller_note_progress();
     loop_schedule(timer, MIN_PAUSE);
 }
@@ -127,5 +127,5 @@ void poller_run(void)
 void poller_stop(void)
 {
     g_clear_pointer(&timer, event_free);
-    g_clear_pointer(&attended, g_hash_table_unref);
+    g_clear_pointer(&scheduled, g_hash_table_unref);
 }

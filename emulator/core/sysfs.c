@@ -11,7 +11,7 @@
 #define COUNTER_PATH(id, path) path,
 static const char *const counter_paths[] = {COUNTERS(COUNTER_PATH)};
 
-/* Counters of faults that the emulator does not have. */
+/* Counters that stay 0, because the emulator never has these errors. */
 static const char *const idle_counters[] = {
     "counters/VL15_dropped",
     "counters/excessive_buffer_overrun_errors",
@@ -37,7 +37,7 @@ static void make_parent(const char *path)
     g_mkdir_with_parents(parent, 0755);
 }
 
-/* Readers see the old text or the new, never a part of it. */
+/* Replaces a file atomically. The temporary file lies elsewhere, where no listing shows it. */
 static G_GNUC_PRINTF(3, 4) void put(const char *dir, const char *name, const char *format, ...)
 {
     g_autofree char *path = g_build_filename(dir, name, NULL);

@@ -8,7 +8,7 @@
 
 bool ucaps_create_files(GError **error);
 
-/* Gives the context those whose descriptors come with GET_CONTEXT. May ask: see call_fd(). */
+/* Grants the capabilities whose descriptors come with GET_CONTEXT. May ask: see call_fd(). */
 int ucaps_take(struct call *call);
 
 void ucaps_dump(const struct context *context, json_object *to);

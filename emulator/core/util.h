@@ -14,7 +14,7 @@ extern struct event_base *loop;
 /* The absolute path of the folder with the sockets and the sysfs tree. */
 extern char *state_dir;
 
-/* Defines a libevent callback that has use for its argument only. */
+/* Defines a libevent callback that uses only its argument. */
 #define LOOP_CALLBACK(name, argument) \
     static void name(evutil_socket_t fd_ G_GNUC_UNUSED, short what_ G_GNUC_UNUSED, void *argument)
 

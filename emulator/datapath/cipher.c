@@ -49,27 +49,27 @@ static void tweak_of_unit(const struct cipher *cipher, uint64_t unit, uint8_t *t
     }
 }
 
-bool cipher_apply(struct passage *passage)
+bool cipher_apply(struct stream *stream)
 {
-    const struct cipher *cipher = &passage->transform->cipher;
-    const struct dek *dek = find_dek(cipher, passage->pd);
-    bool encrypts = cipher->encrypts_on_send == (passage->from == DOMAIN_MEMORY), done = true;
-    GByteArray *bytes = passage->bytes;
+    const struct cipher *cipher = &stream->transform->cipher;
+    const struct dek *dek = find_dek(cipher, stream->pd);
+    bool encrypts = cipher->encrypts_on_send == (stream->from == DOMAIN_MEMORY), done = true;
+    GByteArray *bytes = stream->bytes;
     const EVP_CIPHER *algorithm;
-    EVP_CIPHER_CTX *engine;
+    EVP_CIPHER_CTX *context;
 
-    if (!dek || passage->offset % cipher->unit_bytes)
+    if (!dek || stream->offset % cipher->unit_bytes)
         return false;
     algorithm = dek->key_bytes == MAX_XTS_KEY_BYTES ? EVP_aes_256_xts() : EVP_aes_128_xts();
-    engine = EVP_CIPHER_CTX_new();
+    context = EVP_CIPHER_CTX_new();
     for (size_t at = 0; done && at < bytes->len; at += cipher->unit_bytes) {
         int size = (int)MIN(cipher->unit_bytes, bytes->len - at);
         uint8_t tweak[PRM_TWEAK_BYTES];
 
-        tweak_of_unit(cipher, (passage->offset + at) / cipher->unit_bytes, tweak);
-        done = EVP_CipherInit_ex(engine, algorithm, NULL, dek->key, tweak, encrypts) > 0 &&
-               EVP_CipherUpdate(engine, bytes->data + at, &size, bytes->data + at, size) > 0;
+        tweak_of_unit(cipher, (stream->offset + at) / cipher->unit_bytes, tweak);
+        done = EVP_CipherInit_ex(context, algorithm, NULL, dek->key, tweak, encrypts) > 0 &&
+               EVP_CipherUpdate(context, bytes->data + at, &size, bytes->data + at, size) > 0;
     }
-    EVP_CIPHER_CTX_free(engine);
+    EVP_CIPHER_CTX_free(context);
     return done;
 }

@@ -54,14 +54,14 @@ static void write_grh(uint8_t *place, const qp_path *path, const struct gid_entr
 
 static void deliver(const struct work *work, struct qp *qp, const GByteArray *message)
 {
-    uint32_t qkey = work->remote_key & USE_OWN_QKEY ? work->qp->now.verbs.qkey : work->remote_key;
+    uint32_t qkey = work->remote_key & USE_OWN_QKEY ? work->qp->attrs.verbs.qkey : work->remote_key;
     struct device *device = qp->object.device;
     struct receiver receiver = qp_receiver(qp);
     struct mlx5_cqe64 cqe;
     uint8_t opcode = describe_arrival(work, &cqe);
     int outcome;
 
-    if (qp->kind != QP_UD || !qp_can_receive(qp) || qp->now.verbs.qkey != qkey ||
+    if (qp->kind != QP_UD || !qp_can_receive(qp) || qp->attrs.verbs.qkey != qkey ||
         work->byte_count > device->attr[ATTR_ACTIVE_MTU])
         return;
     count_traffic(NULL, device, work->byte_count, 1);
@@ -96,7 +96,7 @@ static void route(const struct work *work, const GByteArray *message)
 
         if (work->remote_qpn == MULTICAST_QPN && devices_are_linked(from, to))
             deliver_to_group(work, to, message);
-        else if (qp && path_leads_to(from, &work->path, to))
+        else if (qp && path_reaches(from, &work->path, to))
             deliver(work, qp, message);
     }
 }

@@ -55,7 +55,7 @@ static void describe_error(const struct indirect *key, const struct signature_er
     prm_set(cqe, PRM_SIGERR_OFFSET, error->offset);
 }
 
-/* The transfer itself goes on, and succeeds. */
+/* Reports a bad signature in a completion. The transfer itself succeeds. */
 static void report(struct indirect *key, const struct access *access,
                    const struct signature_error *error)
 {
@@ -66,23 +66,23 @@ static void report(struct indirect *key, const struct access *access,
     if (!qp || key->has_reported)
         return;
     key->has_reported = true;
-    qp->now.must_drain = qp->now.drains_on_bad_signature;
+    qp->attrs.must_drain = qp->attrs.drains_on_bad_signature;
     cq = access->receive_cq ? access->receive_cq : qp->send_cq ? qp->send_cq : qp->recv_cq;
     describe_error(key, error, &cqe);
     if (cq)
         cq_push(cq, &cqe, &(struct cqe_payload){0}, MLX5_CQE_SIG_ERR, 0, false);
 }
 
-/* Leaves at most @most bytes. */
-static bool transform(struct passage *passage, size_t most)
+/* Applies the cipher and the signatures, and cuts the result to @max_bytes. */
+static bool transform(struct stream *stream, size_t max_bytes)
 {
-    const struct cipher *cipher = &passage->transform->cipher;
-    bool comes_first = cipher->side == passage->from;
+    const struct cipher *cipher = &stream->transform->cipher;
+    bool comes_first = cipher->side == stream->from;
 
-    if ((cipher->unit_bytes && comes_first && !cipher_apply(passage)) || !signing_apply(passage))
+    if ((cipher->unit_bytes && comes_first && !cipher_apply(stream)) || !signing_apply(stream))
         return false;
-    g_byte_array_set_size(passage->bytes, MIN(passage->bytes->len, most));
-    return !cipher->unit_bytes || comes_first || cipher_apply(passage);
+    g_byte_array_set_size(stream->bytes, MIN(stream->bytes->len, max_bytes));
+    return !cipher->unit_bytes || comes_first || cipher_apply(stream);
 }
 
 static uint64_t wire_to_memory(const struct indirect *key, uint64_t size)
@@ -92,46 +92,46 @@ static uint64_t wire_to_memory(const struct indirect *key, uint64_t size)
     return data_to_domain(&domains[DOMAIN_MEMORY], domain_to_data(&domains[DOMAIN_WIRE], size));
 }
 
-static bool transmit(const struct indirect *key, const struct access *access,
-                     struct passage *passage, void *data, size_t size)
+static bool transmit(const struct indirect *key, const struct access *access, struct stream *stream,
+                     void *data, size_t size)
 {
-    uint64_t offset = passage->offset;
+    uint64_t offset = stream->offset;
     uint64_t end = MIN(wire_to_memory(key, offset + size), key->memory_bytes);
 
-    passage->offset = MIN(wire_to_memory(key, offset), end);
-    g_byte_array_set_size(passage->bytes, end - passage->offset);
-    if (!walk_layout(key, access, passage->offset, passage->bytes->data, passage->bytes->len) ||
-        !transform(passage, size) || passage->offset != offset || passage->bytes->len != size)
+    stream->offset = MIN(wire_to_memory(key, offset), end);
+    g_byte_array_set_size(stream->bytes, end - stream->offset);
+    if (!walk_layout(key, access, stream->offset, stream->bytes->data, stream->bytes->len) ||
+        !transform(stream, size) || stream->offset != offset || stream->bytes->len != size)
         return false;
-    memcpy(data, passage->bytes->data, size);
+    memcpy(data, stream->bytes->data, size);
     return true;
 }
 
-static bool take_in(const struct indirect *key, const struct access *access,
-                    struct passage *passage, const void *data, size_t size)
+static bool receive(const struct indirect *key, const struct access *access, struct stream *stream,
+                    const void *data, size_t size)
 {
-    uint64_t start = MIN(wire_to_memory(key, passage->offset), key->memory_bytes);
+    uint64_t start = MIN(wire_to_memory(key, stream->offset), key->memory_bytes);
 
-    g_byte_array_append(passage->bytes, data, size);
-    return transform(passage, key->memory_bytes - start) &&
-           walk_layout(key, access, start, passage->bytes->data, passage->bytes->len);
+    g_byte_array_append(stream->bytes, data, size);
+    return transform(stream, key->memory_bytes - start) &&
+           walk_layout(key, access, start, stream->bytes->data, stream->bytes->len);
 }
 
 bool indirect_transfer(const struct mkey *mkey, const struct access *access, uint64_t offset,
                        void *data, size_t size)
 {
     struct indirect *key = (struct indirect *)mkey;
-    struct passage passage = {&key->transform, mkey->pd,
-                              access->write ? DOMAIN_WIRE : DOMAIN_MEMORY, .offset = offset};
+    struct stream stream = {&key->transform, mkey->pd, access->write ? DOMAIN_WIRE : DOMAIN_MEMORY,
+                            .offset = offset};
     bool done;
 
     if (key->needs_cipher && !key->transform.cipher.unit_bytes)
         return false;
-    passage.bytes = g_byte_array_new();
-    done = access->write ? take_in(key, access, &passage, data, size)
-                         : transmit(key, access, &passage, data, size);
-    if (passage.error.found)
-        report(key, access, &passage.error);
-    g_byte_array_unref(passage.bytes);
+    stream.bytes = g_byte_array_new();
+    done = access->write ? receive(key, access, &stream, data, size)
+                         : transmit(key, access, &stream, data, size);
+    if (stream.error.found)
+        report(key, access, &stream.error);
+    g_byte_array_unref(stream.bytes);
     return done;
 }

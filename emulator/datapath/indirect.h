@@ -11,7 +11,7 @@ struct layout_entry {
     uint32_t size, stride;
 };
 
-/* Its mkey's length is what the wire sees. */
+/* mkey.length is the length on the wire, with its signatures. */
 struct indirect {
     struct mkey mkey;
     uint32_t max_entries, max_bsf_bytes;

@@ -23,7 +23,7 @@ static int run_copy(struct work *work)
     struct copy copy;
     uint32_t size;
 
-    if (!qp->now.can_copy || be32toh(work->control.opmod_idx_opcode) >> 24 != MODIFIER_COPY ||
+    if (!qp->attrs.can_copy || be32toh(work->control.opmod_idx_opcode) >> 24 != MODIFIER_COPY ||
         !WORK_TAKE(work, copy))
         return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
     size = be32toh(copy.from.byte_count);

@@ -74,7 +74,7 @@ static bool parse_domain(struct domain *domain, uint64_t block, unsigned crc, co
     return domain->type ? domain->block_bytes != 0 : crc == 0;
 }
 
-/* From a bit for each byte. */
+/* Expands each bit of @mask to a byte. */
 static uint64_t widen(uint8_t mask)
 {
     uint64_t bits = 0;
@@ -153,26 +153,26 @@ static uint64_t checked_bits(const struct signing *signing, const struct domain 
     return signing->check_mask;
 }
 
-static void check_block(struct passage *passage, size_t at, uint64_t index, uint64_t stored)
+static void check_block(struct stream *stream, size_t at, uint64_t index, uint64_t stored)
 {
-    const struct signing *signing = &passage->transform->signing;
-    const struct domain *domain = &signing->domains[passage->from];
-    uint64_t computed = compute(domain, passage->bytes->data + at, index);
+    const struct signing *signing = &stream->transform->signing;
+    const struct domain *domain = &signing->domains[stream->from];
+    uint64_t computed = compute(domain, stream->bytes->data + at, index);
     uint64_t bad_bits = (stored ^ computed) & checked_bits(signing, domain, stored);
 
-    if (bad_bits && !passage->error.found)
-        passage->error =
-            (struct signature_error){true, passage->from, stored, computed, bad_bits, at};
+    if (bad_bits && !stream->error.found)
+        stream->error =
+            (struct signature_error){true, stream->from, stored, computed, bad_bits, at};
 }
 
 /* A last block that ends before its signature does is passed on unchecked. */
-static bool strip(struct passage *passage, GArray *signatures)
+static bool strip(struct stream *stream, GArray *signatures)
 {
-    const struct domain *domain = &passage->transform->signing.domains[passage->from];
+    const struct domain *domain = &stream->transform->signing.domains[stream->from];
     size_t stride = domain->block_bytes + signature_bytes(domain), kept = 0;
-    GByteArray *bytes = passage->bytes;
+    GByteArray *bytes = stream->bytes;
 
-    if (passage->offset % stride)
+    if (stream->offset % stride)
         return false;
     for (size_t at = 0; at < bytes->len; at += stride) {
         size_t size = MIN(domain->block_bytes, bytes->len - at);
@@ -181,48 +181,48 @@ static bool strip(struct passage *passage, GArray *signatures)
         if (range_fits(at, stride, bytes->len)) {
             memcpy(&stored, bytes->data + at + size, signature_bytes(domain));
             stored = be64toh(stored);
-            check_block(passage, at, (passage->offset + at) / stride, stored);
+            check_block(stream, at, (stream->offset + at) / stride, stored);
             g_array_append_val(signatures, stored);
         }
         memmove(bytes->data + kept, bytes->data + at, size);
         kept += size;
     }
     g_byte_array_set_size(bytes, kept);
-    passage->offset = domain_to_data(domain, passage->offset);
+    stream->offset = domain_to_data(domain, stream->offset);
     return true;
 }
 
-static bool insert(struct passage *passage, const GArray *stripped)
+static bool insert(struct stream *stream, const GArray *stripped)
 {
-    const struct signing *signing = &passage->transform->signing;
-    const struct domain *domain = &signing->domains[!passage->from];
-    g_autoptr(GByteArray) data = g_steal_pointer(&passage->bytes);
+    const struct signing *signing = &stream->transform->signing;
+    const struct domain *domain = &signing->domains[!stream->from];
+    g_autoptr(GByteArray) data = g_steal_pointer(&stream->bytes);
     size_t block = domain->block_bytes;
 
-    passage->bytes = g_byte_array_new();
-    if (passage->offset % block)
+    stream->bytes = g_byte_array_new();
+    if (stream->offset % block)
         return false;
     for (size_t at = 0, i = 0; at < data->len; at += block, i++) {
         uint64_t signature;
 
-        g_byte_array_append(passage->bytes, data->data + at, MIN(block, data->len - at));
+        g_byte_array_append(stream->bytes, data->data + at, MIN(block, data->len - at));
         if (!range_fits(at, block, data->len))
             break;
-        signature = compute(domain, data->data + at, passage->offset / block + i);
+        signature = compute(domain, data->data + at, stream->offset / block + i);
         if (i < stripped->len)
             signature ^= (signature ^ g_array_index(stripped, uint64_t, i)) & signing->copy_mask;
         signature = htobe64(signature);
-        g_byte_array_append(passage->bytes, (const uint8_t *)&signature, signature_bytes(domain));
+        g_byte_array_append(stream->bytes, (const uint8_t *)&signature, signature_bytes(domain));
     }
-    passage->offset = data_to_domain(domain, passage->offset);
+    stream->offset = data_to_domain(domain, stream->offset);
     return true;
 }
 
-bool signing_apply(struct passage *passage)
+bool signing_apply(struct stream *stream)
 {
-    const struct domain *domains = passage->transform->signing.domains;
+    const struct domain *domains = stream->transform->signing.domains;
     g_autoptr(GArray) stripped = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 
-    return (!domains[passage->from].type || strip(passage, stripped)) &&
-           (!domains[!passage->from].type || insert(passage, stripped));
+    return (!domains[stream->from].type || strip(stream, stripped)) &&
+           (!domains[!stream->from].type || insert(stream, stripped));
 }

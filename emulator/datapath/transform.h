@@ -58,7 +58,7 @@ struct signature_error {
 };
 
 /* Bytes on their way through a key. */
-struct passage {
+struct stream {
     const struct transform *transform;
     const struct object *pd;
     enum domain_index from;
@@ -76,9 +76,9 @@ bool signature_is_t10dif(const struct domain *domain);
 uint64_t domain_to_data(const struct domain *domain, uint64_t size);
 uint64_t data_to_domain(const struct domain *domain, uint64_t size);
 /* Fails unless the bytes start at a block. */
-bool signing_apply(struct passage *passage);
+bool signing_apply(struct stream *stream);
 
 /* cipher.c */
 bool cipher_parse(struct cipher *cipher, const uint8_t *bsf, const struct device *device);
 /* Fails unless the bytes start at a data unit. */
-bool cipher_apply(struct passage *passage);
+bool cipher_apply(struct stream *stream);

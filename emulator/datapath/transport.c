@@ -11,7 +11,7 @@ enum {
 };
 
 /* A request that has found its responder. */
-struct exchange {
+struct request {
     struct work *work;
     struct qp *responder;
     struct receiver receiver;
@@ -55,13 +55,13 @@ uint8_t describe_arrival(const struct work *work, struct mlx5_cqe64 *cqe)
 
 static bool reaches(const struct qp *from, const qp_path *path, const struct device *to)
 {
-    return from->now.force_loopback ? from->object.device == to
-                                    : path_leads_to(from->object.device, path, to);
+    return from->attrs.force_loopback ? from->object.device == to
+                                      : path_reaches(from->object.device, path, to);
 }
 
 static bool accepts(const struct qp *responder, const struct work *work)
 {
-    const struct ib_uverbs_modify_qp *attr = &responder->now.verbs;
+    const struct ib_uverbs_modify_qp *attr = &responder->attrs.verbs;
     const struct qp *qp = work->qp;
 
     if (!qp_can_receive(responder))
@@ -72,7 +72,7 @@ static bool accepts(const struct qp *responder, const struct work *work)
         return responder->kind == QP_UC;
     /* Out of sequence nothing is carried out, and acknowledgements must find their way back. */
     return responder->kind == (qp->kind == QP_RC ? QP_RC : QP_XRC_RECV) &&
-           attr->rq_psn == qp->now.verbs.sq_psn && attr->dest_qp_num == qp->object.number &&
+           attr->rq_psn == qp->attrs.verbs.sq_psn && attr->dest_qp_num == qp->object.number &&
            reaches(responder, &attr->dest, qp->object.device);
 }
 
@@ -87,10 +87,10 @@ static struct qp *find_responder(const struct work *work)
     return NULL;
 }
 
-/* A fault of the requester's ends a reliable connection on both sides. A DCT serves on. */
-static int reject(const struct exchange *exchange, int syndrome)
+/* An invalid request ends a reliable connection on both sides. A DCT keeps working. */
+static int reject(const struct request *request, int syndrome)
 {
-    struct qp *responder = exchange->responder;
+    struct qp *responder = request->responder;
     bool is_access = syndrome == MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
 
     device_count(responder->object.device, COUNTER_RESP_REMOTE_ACCESS_ERRORS, is_access);
@@ -101,7 +101,7 @@ static int reject(const struct exchange *exchange, int syndrome)
 
 static unsigned mtu_bytes(const struct qp *qp)
 {
-    return 128U << qp->now.verbs.path_mtu;
+    return 128U << qp->attrs.verbs.path_mtu;
 }
 
 /* A packet that is larger than a port's MTU is lost on the way. */
@@ -113,32 +113,32 @@ static bool fits_link(const struct qp *qp, const struct qp *responder, uint64_t 
            packet <= responder->object.device->attr[ATTR_ACTIVE_MTU];
 }
 
-static bool choose_receiver(struct exchange *exchange)
+static bool choose_receiver(struct request *request)
 {
-    struct qp *responder = exchange->responder;
+    struct qp *responder = request->responder;
     struct srq *srq;
 
     if (responder->kind != QP_XRC_RECV) {
-        exchange->receiver = qp_receiver(responder);
-        exchange->access.pd = responder->pd;
+        request->receiver = qp_receiver(responder);
+        request->access.pd = responder->pd;
         return true;
     }
-    srq = object_by_number(responder->object.device, &srq_type, exchange->work->remote_srqn);
+    srq = object_by_number(responder->object.device, &srq_type, request->work->remote_srqn);
     if (!srq || !xrcd_is_same(srq->xrcd, responder->xrcd))
         return false;
-    exchange->receiver = (struct receiver){.queue = &srq->queue,
-                                           .srq = srq,
-                                           .pd = srq->pd,
-                                           .cq = srq->cq,
-                                           .user_index = srq->user_index,
-                                           .qpn = responder->object.number};
-    exchange->access.pd = srq->pd;
+    request->receiver = (struct receiver){.queue = &srq->queue,
+                                          .srq = srq,
+                                          .pd = srq->pd,
+                                          .cq = srq->cq,
+                                          .user_index = srq->user_index,
+                                          .qpn = responder->object.number};
+    request->access.pd = srq->pd;
     return true;
 }
 
 static unsigned allowed_rights(const struct qp *responder)
 {
-    const struct ib_uverbs_modify_qp *attr = &responder->now.verbs;
+    const struct ib_uverbs_modify_qp *attr = &responder->attrs.verbs;
     unsigned rights = attr->qp_access_flags;
 
     if (responder->kind != QP_DCT && !attr->max_dest_rd_atomic)
@@ -153,17 +153,17 @@ static bool needs_receive(const struct work *work, unsigned rights)
 
 static void dct_note_key_violation(struct qp *qp)
 {
-    qp->now.key_violations++;
-    if (qp->now.is_armed)
+    qp->attrs.key_violations++;
+    if (qp->attrs.is_armed)
         devx_raise(&qp->object, PRM_EVENT_DCT_KEY_VIOLATION);
-    qp->now.is_armed = false;
+    qp->attrs.is_armed = false;
 }
 
 /*
- * All that comes before the first byte moves, and may thus be retried. @rights is what the
+ * Makes the checks that precede any transfer, so it can be retried. @rights is what the
  * request needs of the responder's memory, and 0 for a send.
  */
-static int begin(struct exchange *exchange, struct work *work, unsigned rights)
+static int begin_request(struct request *request, struct work *work, unsigned rights)
 {
     struct qp *qp = work->qp, *responder = find_responder(work);
     uint64_t length = work_length(work);
@@ -173,56 +173,56 @@ static int begin(struct exchange *exchange, struct work *work, unsigned rights)
     work->byte_count = length;
     if (!responder || !fits_link(qp, responder, length))
         return OUTCOME_NO_ANSWER;
-    *exchange = (struct exchange){.work = work,
-                                  .responder = responder,
-                                  .access = {.qpn = responder->object.number, .rights = rights}};
+    *request = (struct request){.work = work,
+                                .responder = responder,
+                                .access = {.qpn = responder->object.number, .rights = rights}};
     if (responder->state == IBV_QPS_RTR && responder->kind != QP_DCT &&
-        !responder->now.established) {
-        responder->now.established = true;
+        !responder->attrs.established) {
+        responder->attrs.established = true;
         event_source_raise(&responder->object.async, IBV_EVENT_COMM_EST);
     }
     if (responder->kind == QP_DCT && responder->layout.access_key != work->remote_key) {
         dct_note_key_violation(responder);
-        return reject(exchange, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+        return reject(request, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
     }
-    if (!choose_receiver(exchange) || rights & ~allowed_rights(responder) ||
+    if (!choose_receiver(request) || rights & ~allowed_rights(responder) ||
         (mtu_bytes(qp) != mtu_bytes(responder) &&
          length > MIN(mtu_bytes(qp), mtu_bytes(responder))))
-        return reject(exchange, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
-    if (needs_receive(work, rights) && !receiver_is_ready(&exchange->receiver)) {
+        return reject(request, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+    if (needs_receive(work, rights) && !receiver_is_ready(&request->receiver)) {
         device_count(responder->object.device, COUNTER_OUT_OF_BUFFER,
-                     qp->now.retry_reason != OUTCOME_NOT_READY);
-        work->min_rnr_timer = responder->now.verbs.min_rnr_timer;
+                     qp->attrs.retry_reason != OUTCOME_NOT_READY);
+        work->min_rnr_timer = responder->attrs.verbs.min_rnr_timer;
         return OUTCOME_NOT_READY;
     }
     return OUTCOME_DONE;
 }
 
 /* Counts a request that has been carried out, and moves both PSNs past it. */
-static void finish(const struct exchange *exchange, bool data_came_back)
+static void finish_request(const struct request *request, bool data_came_back)
 {
-    struct qp *qp = exchange->work->qp, *responder = exchange->responder;
+    struct qp *qp = request->work->qp, *responder = request->responder;
     struct device *near = qp->object.device, *far = responder->object.device;
-    uint64_t bytes = exchange->work->byte_count;
+    uint64_t bytes = request->work->byte_count;
     uint64_t packets = MAX(round_up(bytes, mtu_bytes(qp)) / mtu_bytes(qp), 1);
 
     count_traffic(data_came_back ? far : near, data_came_back ? near : far, bytes, packets);
-    qp->now.verbs.sq_psn = (qp->now.verbs.sq_psn + packets) & MASK_24_BITS;
+    qp->attrs.verbs.sq_psn = (qp->attrs.verbs.sq_psn + packets) & MASK_24_BITS;
     if (responder->kind != QP_DCT)
-        responder->now.verbs.rq_psn = qp->now.verbs.sq_psn;
+        responder->attrs.verbs.rq_psn = qp->attrs.verbs.sq_psn;
 }
 
-static int complete_receive(const struct exchange *exchange, const void *data, size_t size)
+static int complete_receive(const struct request *request, const void *data, size_t size)
 {
-    struct qp *responder = exchange->responder;
+    struct qp *responder = request->responder;
     struct mlx5_cqe64 cqe;
-    uint8_t opcode = describe_arrival(exchange->work, &cqe);
-    int outcome = receiver_deliver(&exchange->receiver, data, size, &cqe, opcode,
-                                   work_is_solicited(exchange->work));
+    uint8_t opcode = describe_arrival(request->work, &cqe);
+    int outcome = receiver_deliver(&request->receiver, data, size, &cqe, opcode,
+                                   work_is_solicited(request->work));
 
     if (outcome == OUTCOME_DONE || outcome == OUTCOME_NOT_READY)
         return outcome;
-    if (exchange->receiver.cq->overflowed)
+    if (request->receiver.cq->overflowed)
         qp_fail(responder, IBV_EVENT_QP_FATAL);
     else if (responder->kind != QP_DCT)
         qp_enter_state(responder, IBV_QPS_ERR);
@@ -230,34 +230,34 @@ static int complete_receive(const struct exchange *exchange, const void *data, s
                                                          : MLX5_CQE_SYNDROME_REMOTE_OP_ERR;
 }
 
-static int access_remote(struct exchange *exchange, const struct mlx5_wqe_raddr_seg *remote,
+static int access_remote(struct request *request, const struct mlx5_wqe_raddr_seg *remote,
                          void *data, size_t size, bool write)
 {
-    exchange->access.write = write;
-    if (mkey_transfer(&exchange->access, be32toh(remote->rkey), be64toh(remote->raddr), data, size))
+    request->access.write = write;
+    if (mkey_transfer(&request->access, be32toh(remote->rkey), be64toh(remote->raddr), data, size))
         return OUTCOME_DONE;
-    return reject(exchange, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+    return reject(request, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
 }
 
 /* @remote is NULL for a send. */
 static int deliver(struct work *work, const struct mlx5_wqe_raddr_seg *remote, GByteArray *message)
 {
     unsigned rights = remote ? IBV_ACCESS_REMOTE_WRITE : 0;
-    struct exchange exchange;
-    int outcome = begin(&exchange, work, rights);
+    struct request request;
+    int outcome = begin_request(&request, work, rights);
 
     if (!outcome)
         outcome = work_gather(work, message);
     if (!outcome && remote)
-        outcome = access_remote(&exchange, remote, message->data, message->len, true);
+        outcome = access_remote(&request, remote, message->data, message->len, true);
     if (!outcome && work->opcode == MLX5_OPCODE_SEND_INVAL &&
-        !mkey_invalidate(&exchange.access, be32toh(work->control.imm)))
-        outcome = reject(&exchange, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+        !mkey_invalidate(&request.access, be32toh(work->control.imm)))
+        outcome = reject(&request, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
     if (!outcome && needs_receive(work, rights))
-        outcome = complete_receive(&exchange, remote ? NULL : message->data, message->len);
+        outcome = complete_receive(&request, remote ? NULL : message->data, message->len);
     if (!outcome) {
-        device_count(exchange.responder->object.device, COUNTER_RX_WRITE_REQUESTS, !!remote);
-        finish(&exchange, false);
+        device_count(request.responder->object.device, COUNTER_RX_WRITE_REQUESTS, !!remote);
+        finish_request(&request, false);
     }
     return outcome;
 }
@@ -270,7 +270,7 @@ static int push(struct work *work, const struct mlx5_wqe_raddr_seg *remote)
     if (outcome)
         return outcome;
     outcome = deliver(work, remote, message);
-    /* Nobody tells an unreliable sender what happened at the other end. */
+    /* UC has no acknowledgements, so the sender sees only its local errors. */
     if (work->qp->kind == QP_UC && outcome != MLX5_CQE_SYNDROME_LOCAL_PROT_ERR)
         return OUTCOME_DONE;
     return outcome;
@@ -294,20 +294,20 @@ static int run_read(struct work *work)
 {
     g_autofree uint8_t *data = NULL;
     struct mlx5_wqe_raddr_seg remote;
-    struct exchange exchange;
+    struct request request;
     int outcome;
 
     if (!WORK_TAKE(work, remote))
         return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
-    outcome = begin(&exchange, work, IBV_ACCESS_REMOTE_READ);
+    outcome = begin_request(&request, work, IBV_ACCESS_REMOTE_READ);
     if (outcome)
         return outcome;
     data = g_malloc(work->byte_count);
-    outcome = access_remote(&exchange, &remote, data, work->byte_count, false);
+    outcome = access_remote(&request, &remote, data, work->byte_count, false);
     if (outcome)
         return outcome;
-    device_count(exchange.responder->object.device, COUNTER_RX_READ_REQUESTS, 1);
-    finish(&exchange, true);
+    device_count(request.responder->object.device, COUNTER_RX_READ_REQUESTS, 1);
+    finish_request(&request, true);
     return work_scatter(work, data, work->byte_count);
 }
 
@@ -316,7 +316,7 @@ static int run_atomic(struct work *work)
 {
     struct mlx5_wqe_raddr_seg remote;
     struct mlx5_wqe_atomic_seg operands;
-    struct exchange exchange;
+    struct request request;
     uint64_t old, new;
     int outcome;
 
@@ -325,22 +325,22 @@ static int run_atomic(struct work *work)
         return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
     if (work_length(work) < ATOMIC_BYTES)
         return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
-    outcome = begin(&exchange, work, IBV_ACCESS_REMOTE_ATOMIC);
+    outcome = begin_request(&request, work, IBV_ACCESS_REMOTE_ATOMIC);
     if (!outcome && be64toh(remote.raddr) % ATOMIC_BYTES)
-        outcome = reject(&exchange, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+        outcome = reject(&request, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
     if (!outcome)
-        outcome = access_remote(&exchange, &remote, &old, sizeof(old), false);
+        outcome = access_remote(&request, &remote, &old, sizeof(old), false);
     if (outcome)
         return outcome;
 
     new = be64toh(operands.swap_add) + (work->opcode == MLX5_OPCODE_ATOMIC_FA ? old : 0);
     if (work->opcode == MLX5_OPCODE_ATOMIC_FA || old == be64toh(operands.compare))
-        outcome = access_remote(&exchange, &remote, &new, sizeof(new), true);
+        outcome = access_remote(&request, &remote, &new, sizeof(new), true);
     if (outcome)
         return outcome;
     work->byte_count = ATOMIC_BYTES;
-    device_count(exchange.responder->object.device, COUNTER_RX_ATOMIC_REQUESTS, 1);
-    finish(&exchange, true);
+    device_count(request.responder->object.device, COUNTER_RX_ATOMIC_REQUESTS, 1);
+    finish_request(&request, true);
     return work_scatter(work, (const uint8_t *)&old, sizeof(old));
 }
 

@@ -48,16 +48,16 @@ static void add_entry(struct indirect *key, struct layout_entry entry)
 }
 
 static bool take_interleaved(struct indirect *key,
-                             const struct mlx5_wqe_umr_repeat_block_seg *header, size_t room)
+                             const struct mlx5_wqe_umr_repeat_block_seg *header, size_t capacity)
 {
     const struct mlx5_wqe_umr_repeat_ent_seg *entry = (const void *)(header + 1);
     size_t count = be16toh(header->num_ent);
 
     key->repeat_count = be32toh(header->repeat_count);
-    for (size_t i = 0; i < count && count < room; i++, entry++)
+    for (size_t i = 0; i < count && count < capacity; i++, entry++)
         add_entry(key, (struct layout_entry){be32toh(entry->memkey), be64toh(entry->va),
                                              be16toh(entry->byte_count), be16toh(entry->stride)});
-    return count < room && key->pattern_bytes == be32toh(header->byte_count);
+    return count < capacity && key->pattern_bytes == be32toh(header->byte_count);
 }
 
 static bool take_layout(struct work *work, struct indirect *key, size_t octowords)

@@ -5,7 +5,7 @@
 #include "emulator/firmware/trace.h"
 
 enum {
-    /* All DevX methods number their attributes alike; a general command has no handle before. */
+    /* All DevX methods number their attributes alike; a general command lacks the handle. */
     ATTR_HANDLE = MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE,
 };
 
@@ -139,7 +139,7 @@ void firmware_refuse(const struct mailbox *box, enum prm_status status)
 }
 
 /* Fills @out, which is padded. Returns -EREMOTEIO if that holds the firmware's refusal. */
-static int exchange(struct call *call, uint8_t *out, size_t out_size)
+static int check_and_execute(struct call *call, uint8_t *out, size_t out_size)
 {
     g_autofree uint8_t *in = call_read_all(call, input_attr(call), MAILBOX_PADDING);
     struct mailbox box = {.context = call->context,
@@ -176,7 +176,7 @@ static int run_command(struct call *call)
 {
     size_t out_size = call_length(call, output_attr(call));
     g_autofree uint8_t *out = g_malloc0(out_size + MAILBOX_PADDING);
-    int error = exchange(call, out, out_size);
+    int error = check_and_execute(call, out, out_size);
 
     if (!error || error == -EREMOTEIO)
         call_write(call, output_attr(call), out, out_size);
@@ -196,7 +196,7 @@ static int run_async_query(struct call *call)
     if (out_size > UINT16_MAX)
         return -EINVAL;
     out = g_malloc0(out_size + MAILBOX_PADDING);
-    error = exchange(call, out, out_size);
+    error = check_and_execute(call, out, out_size);
     if (error && error != -EREMOTEIO)
         return error;
     devx_channel_post(channel, call_number(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_WR_ID), out,
@@ -206,7 +206,7 @@ static int run_async_query(struct call *call)
 
 static const char *identify_destroy(struct call *call)
 {
-    const struct object *object = call_doomed(call);
+    const struct object *object = call_object_to_destroy(call);
 
     return object ? object->type->destroy_command : NULL;
 }

@@ -11,7 +11,7 @@ enum {
     MAX_UNREAD_REPLY_BYTES = 1 << 20,
 };
 
-/* The object is held by number, which no other takes for a long time after it has gone. */
+/* The object is held by number, which is not reused for a long time after it is destroyed. */
 struct subscription {
     const struct object_type *type; /* NULL for an event of the device */
     uint32_t number;
@@ -24,7 +24,7 @@ struct devx_channel {
     struct object object;
     int fd;
     ino_t client_inode;
-    struct event *hangup, *room;
+    struct event *hangup, *writable;
     GQueue backlog; /* GBytes that did not fit in the socket */
     size_t backlog_bytes;
     bool omit_data;
@@ -55,7 +55,7 @@ static void release_channel(struct object *object)
     g_array_unref(channel->subscriptions);
     g_queue_clear_full(&channel->backlog, (GDestroyNotify)g_bytes_unref);
     g_clear_pointer(&channel->hangup, event_free);
-    g_clear_pointer(&channel->room, event_free);
+    g_clear_pointer(&channel->writable, event_free);
     close_fd(&channel->fd);
 }
 
@@ -91,7 +91,7 @@ static void flush(struct devx_channel *channel)
 
         if (send(channel->fd, g_bytes_get_data(record, NULL), size, MSG_DONTWAIT | MSG_NOSIGNAL) <
             0) {
-            event_add(channel->room, NULL);
+            event_add(channel->writable, NULL);
             return;
         }
         channel->backlog_bytes -= size;
@@ -99,7 +99,7 @@ static void flush(struct devx_channel *channel)
     }
 }
 
-LOOP_CALLBACK(on_room, channel)
+LOOP_CALLBACK(on_writable, channel)
 {
     flush(channel);
 }
@@ -140,7 +140,7 @@ static int open_channel(struct call *call, const struct object_type *type, bool 
     }
     channel->client_inode = status.st_ino;
     channel->hangup = loop_watch(channel->fd, on_hangup, channel);
-    channel->room = event_new(loop, channel->fd, EV_WRITE, on_room, channel);
+    channel->writable = event_new(loop, channel->fd, EV_WRITE, on_writable, channel);
     return call_return_fd(call, MLX5_IB_ATTR_DEVX_ASYNC_CMD_FD_ALLOC_HANDLE, ends[1]);
 }
 
@@ -184,7 +184,7 @@ int devx_channel_for_reply(struct call *call, uint16_t id, struct devx_channel *
     return !error && (*channel)->backlog_bytes > MAX_UNREAD_REPLY_BYTES ? -EAGAIN : error;
 }
 
-static bool is_offered(uint16_t event, bool of_object)
+static bool is_supported(uint16_t event, bool of_object)
 {
     if (!of_object)
         return event == PRM_EVENT_PORT_CHANGE;
@@ -234,7 +234,7 @@ static int subscribe(struct call *call)
     if (!error)
         error = read_subscription(call, count, &wanted);
     for (size_t i = 0; !error && i < count; i++)
-        error = is_offered(events[i], wanted.type) ? 0 : -EINVAL;
+        error = is_supported(events[i], wanted.type) ? 0 : -EINVAL;
     if (error)
         return error;
     if (wanted.eventfd >= 0 && (wanted.eventfd = fcntl(wanted.eventfd, F_DUPFD_CLOEXEC, 0)) < 0)

@@ -14,6 +14,6 @@ int devx_channel_for_reply(struct call *call, uint16_t id, struct devx_channel *
 void devx_channel_post(struct devx_channel *channel, uint64_t cookie, const void *data,
                        size_t size);
 
-/* Has what would be asynchronous events of @object go to its subscribers. */
+/* Sends the asynchronous events of @object to its DevX subscribers. */
 void devx_forward_events(struct object *object);
 void devx_raise(const struct object *object, enum prm_event event);

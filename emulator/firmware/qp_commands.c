@@ -21,10 +21,10 @@ static enum prm_status set_queue_groups(const struct mailbox *box, uint32_t requ
         return PRM_STATUS_BAD_PARAMETER;
     if ((requestor_id && !requestor) || (responder_id && !responder))
         return PRM_STATUS_BAD_RESOURCE;
-    object_unuse(qp, qp->now.sched_requestor);
-    object_unuse(qp, qp->now.sched_responder);
-    qp->now.sched_requestor = object_use(qp, requestor);
-    qp->now.sched_responder = object_use(qp, responder);
+    object_unuse(qp, qp->attrs.sched_requestor);
+    object_unuse(qp, qp->attrs.sched_responder);
+    qp->attrs.sched_requestor = object_use(qp, requestor);
+    qp->attrs.sched_responder = object_use(qp, responder);
     return PRM_STATUS_OK;
 }
 
@@ -34,7 +34,7 @@ static enum prm_status set_lag_port(const struct mailbox *box, prm_field field)
 
     if (!box->device->attr[ATTR_LAG] || port > LAG_PORTS)
         return PRM_STATUS_BAD_PARAMETER;
-    ((struct qp *)box->object)->now.lag_port = port;
+    ((struct qp *)box->object)->attrs.lag_port = port;
     return PRM_STATUS_OK;
 }
 
@@ -52,11 +52,11 @@ static enum prm_status apply_changes(const struct mailbox *box, uint64_t mask, u
         !qp_reset_stream(qp, prm_get(box->in, PRM_MODIFY_QP_DCI_STREAM)))
         status = PRM_STATUS_BAD_PARAMETER;
     if (!status && high & PRM_QP_MASK_HIGH_UDP_SPORT)
-        qp->now.udp_sport = prm_get(box->in, PRM_QP(PRM_QPC_UDP_SPORT));
+        qp->attrs.udp_sport = prm_get(box->in, PRM_QP(PRM_QPC_UDP_SPORT));
     if (!status && high & PRM_QP_MASK_HIGH_MEMCPY)
-        qp->now.can_copy = prm_get(box->in, PRM_MODIFY_QP_MEMCPY);
+        qp->attrs.can_copy = prm_get(box->in, PRM_MODIFY_QP_MEMCPY);
     if (!status && mask & PRM_QP_MASK_DRAIN_ON_SIGERR)
-        qp->now.drains_on_bad_signature = prm_get(box->in, PRM_QP(PRM_QPC_DRAIN_ON_SIGERR));
+        qp->attrs.drains_on_bad_signature = prm_get(box->in, PRM_QP(PRM_QPC_DRAIN_ON_SIGERR));
     if (!status)
         qp_load_optional(box, mask);
     return status;
@@ -133,7 +133,7 @@ static enum prm_status query_tis(struct mailbox *box)
 {
     const struct qp *qp = (const struct qp *)box->object;
 
-    prm_set(box->out, PRM_QUERY_TIS_LAG_AFFINITY, qp->now.lag_port);
+    prm_set(box->out, PRM_QUERY_TIS_LAG_AFFINITY, qp->attrs.lag_port);
     return qp->kind == QP_RAW ? PRM_STATUS_OK : PRM_STATUS_BAD_RESOURCE;
 }
 

@@ -25,7 +25,7 @@ enum coding {
 struct attribute_field {
     prm_field field;
     size_t offset, size;
-    enum ibv_qp_state state; /* on the way to which it is taken */
+    enum ibv_qp_state state; /* the transition to this state reads it */
     uint32_t optional;       /* the bit of the mask by which it can be changed later */
     enum coding coding;
     unsigned flag;
@@ -138,7 +138,7 @@ bool qp_has_context(const struct qp *qp)
 
 void qp_load_optional(const struct mailbox *box, uint32_t mask)
 {
-    load(&((struct qp *)box->object)->now.verbs, qp_fields, box->in, IBV_QPS_RESET, mask);
+    load(&((struct qp *)box->object)->attrs.verbs, qp_fields, box->in, IBV_QPS_RESET, mask);
 }
 
 static uint32_t number_of(const void *object)
@@ -156,16 +156,16 @@ void qp_store_context(const struct mailbox *box)
     /* Firmware has the two states between RTS and ERR the other way round. */
     static const uint8_t states[] = {0, 1, 2, 3, [IBV_QPS_SQD] = 5, [IBV_QPS_SQE] = 4, 6};
     const struct qp *qp = (const struct qp *)box->object;
-    const qp_path *path = &qp->now.verbs.dest;
+    const qp_path *path = &qp->attrs.verbs.dest;
 
-    store(&qp->now.verbs, qp_fields, box->out);
+    store(&qp->attrs.verbs, qp_fields, box->out);
     memcpy(box->out + prm_byte(QPC(RGID)), path->dgid, sizeof(path->dgid));
     prm_set(box->out, QPC(STATE), states[qp->state]);
     prm_set(box->out, QPC(SERVICE_TYPE), service_types[qp->kind]);
-    prm_set(box->out, QPC(FORCE_LOOPBACK), qp->now.force_loopback);
-    prm_set(box->out, QPC(LAG_AFFINITY), qp->now.lag_port);
-    prm_set(box->out, QPC(UDP_SPORT), qp->now.udp_sport);
-    prm_set(box->out, QPC(SEND_HEAD), qp->now.send_head);
+    prm_set(box->out, QPC(FORCE_LOOPBACK), qp->attrs.force_loopback);
+    prm_set(box->out, QPC(LAG_AFFINITY), qp->attrs.lag_port);
+    prm_set(box->out, QPC(UDP_SPORT), qp->attrs.udp_sport);
+    prm_set(box->out, QPC(SEND_HEAD), qp->attrs.send_head);
     prm_set(box->out, QPC(USER_INDEX), qp->layout.uidx);
     prm_set(box->out, QPC(LOG_SQ_SIZE), g_bit_storage(qp->layout.sq_wqe_count) - 1);
     prm_set(box->out, QPC(LOG_RQ_SIZE), g_bit_storage(qp->recv_queue.count) - 1);
@@ -240,21 +240,21 @@ static bool are_valid(const struct device *device, const struct ib_uverbs_modify
 
 static void load_path(const struct mailbox *box, struct qp *qp)
 {
-    qp_path *path = &qp->now.verbs.dest;
+    qp_path *path = &qp->attrs.verbs.dest;
 
     memcpy(path->dgid, box->in + prm_byte(QPC(RGID)), sizeof(path->dgid));
     path->is_global |= box->device->attr[ATTR_ETHERNET];
     path->port_num = PORT_NUMBER;
-    qp->now.udp_sport = prm_get(box->in, QPC(UDP_SPORT));
-    qp->now.force_loopback = prm_get(box->in, QPC(FORCE_LOOPBACK));
+    qp->attrs.udp_sport = prm_get(box->in, QPC(UDP_SPORT));
+    qp->attrs.force_loopback = prm_get(box->in, QPC(FORCE_LOOPBACK));
 }
 
-/* RST2INIT, INIT2RTR and RTR2RTS have consecutive opcodes, and each leads one state on. */
+/* RST2INIT, INIT2RTR and RTR2RTS have consecutive opcodes, and each advances one state. */
 static enum prm_status advance(struct mailbox *box)
 {
     struct qp *qp = (struct qp *)box->object;
     enum ibv_qp_state from = prm_get(box->in, PRM_IN_OPCODE) - PRM_OP_RST2INIT_QP, to = from + 1;
-    struct ib_uverbs_modify_qp attr = qp->now.verbs;
+    struct ib_uverbs_modify_qp attr = qp->attrs.verbs;
 
     if (!qp_has_context(qp))
         return PRM_STATUS_BAD_RESOURCE;
@@ -263,7 +263,7 @@ static enum prm_status advance(struct mailbox *box)
     load(&attr, qp_fields, box->in, to, prm_get(box->in, PRM_MODIFY_QP_MASK));
     if (!are_valid(box->device, &attr, to))
         return PRM_STATUS_BAD_PARAMETER;
-    qp->now.verbs = attr;
+    qp->attrs.verbs = attr;
     if (to == IBV_QPS_RTR)
         load_path(box, qp);
     qp_enter_state(qp, to);
@@ -294,8 +294,8 @@ static enum prm_status create_dct(struct mailbox *box)
     qp->srq = mailbox_use(box, &srq_type, prm_get(box->in, PRM_DCTC_SRQN));
     if (!qp->pd || !qp->recv_cq || !qp->srq)
         return PRM_STATUS_BAD_RESOURCE;
-    load(&qp->now.verbs, dct_fields, box->in, IBV_QPS_RTR, 0);
-    if (!are_valid(box->device, &qp->now.verbs, IBV_QPS_RTR))
+    load(&qp->attrs.verbs, dct_fields, box->in, IBV_QPS_RTR, 0);
+    if (!are_valid(box->device, &qp->attrs.verbs, IBV_QPS_RTR))
         return PRM_STATUS_BAD_PARAMETER;
     qp_enter_state(qp, IBV_QPS_RTR);
     return PRM_STATUS_OK;
@@ -313,10 +313,10 @@ static enum prm_status query_dct(struct mailbox *box)
 
     if (!is_dct(qp))
         return PRM_STATUS_BAD_RESOURCE;
-    store(&qp->now.verbs, dct_fields, box->out);
+    store(&qp->attrs.verbs, dct_fields, box->out);
     prm_set(box->out, PRM_DCTC_USER_INDEX, qp->layout.uidx);
     prm_set(box->out, PRM_DCTC_ACCESS_KEY, qp->layout.access_key);
-    prm_set(box->out, PRM_DCTC_KEY_VIOLATIONS, qp->now.key_violations);
+    prm_set(box->out, PRM_DCTC_KEY_VIOLATIONS, qp->attrs.key_violations);
     prm_set(box->out, PRM_DCTC_PD, number_of(qp->pd));
     prm_set(box->out, PRM_DCTC_CQN, number_of(qp->recv_cq));
     prm_set(box->out, PRM_DCTC_SRQN, number_of(qp->srq));
@@ -329,7 +329,7 @@ static enum prm_status arm_dct(struct mailbox *box)
 
     if (!is_dct(qp))
         return PRM_STATUS_BAD_RESOURCE;
-    qp->now.is_armed = true;
+    qp->attrs.is_armed = true;
     return PRM_STATUS_OK;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A QP's attributes as the firmware's QP and DCT contexts spell them. */
+/* A QP's attributes as the firmware's QP and DCT contexts encode them. */
 #pragma once
 
 #include "emulator/firmware/firmware.h"

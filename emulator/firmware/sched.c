@@ -29,7 +29,7 @@ static void dump_element(const struct object *object, json_object *to)
         const struct qp *qp = object_by_handle(object->context, handle, NULL);
 
         if (qp && qp->object.type == &qp_type &&
-            (qp->now.sched_requestor == object || qp->now.sched_responder == object))
+            (qp->attrs.sched_requestor == object || qp->attrs.sched_responder == object))
             json_object_array_add(qps, json_object_new_uint64(qp->object.number));
     }
 }

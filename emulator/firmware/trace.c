@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Writes down firmware commands, byte for byte. */
+/* Logs firmware commands, byte for byte. */
 
 #include "emulator/firmware/trace.h"
 

@@ -75,26 +75,26 @@ enum prm_status umem_place_queue(const struct mailbox *box, struct umem_range en
                                  __u64 *record_address)
 {
     const struct umem *first = find_range(box, entries), *second = find_range(box, record);
-    struct process *space;
+    struct process *process;
 
     if (!first || !second)
         return PRM_STATUS_BAD_RESOURCE;
-    /* The backing first: like pinned pages, a shared one outlives the process that gave it. */
-    if (first->backing.space == second->backing.space) {
-        space = first->backing.space;
+    /* Prefer the backing: like pinned pages, a shared one outlives the process that gave it. */
+    if (first->backing.process == second->backing.process) {
+        process = first->backing.process;
         *entries_address = first->backing.address + entries.offset;
         *record_address = second->backing.address + record.offset;
     } else if (!first->is_dmabuf && !second->is_dmabuf &&
                first->object.creator == second->object.creator) {
-        space = first->object.creator;
+        process = first->object.creator;
         *entries_address = first->address + entries.offset;
         *record_address = second->address + record.offset;
     } else {
         return PRM_STATUS_BAD_PARAMETER;
     }
-    process_ref(space);
+    process_ref(process);
     process_unref(box->object->creator);
-    box->object->creator = space;
+    box->object->creator = process;
     return PRM_STATUS_OK;
 }
 

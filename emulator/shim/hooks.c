@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The C library calls through which libibverbs meets the kernel, turned towards the emulator. */
+/* The C library calls by which libibverbs reaches the kernel, redirected to the emulator. */
 
 /* Fortified headers define some of these functions inline. */
 #undef _FORTIFY_SOURCE
@@ -78,7 +78,7 @@ static int fail(int error)
 static bool is_node_in(const char *dir, const char *kind, const char *path,
                        char sock_path[PATH_MAX])
 {
-    const char *volatile checked = path; /* callers' prototypes promise more than programs keep */
+    const char *volatile checked = path; /* declared nonnull, but programs do pass NULL */
 
     if (!emulator_dir[0] || !checked || strncmp(path, dir, strlen(dir)) != 0 || !path[strlen(dir)])
         return false;

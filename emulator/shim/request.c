@@ -13,7 +13,7 @@
 static pthread_mutex_t dumpable_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t token;
 
-/* A pid outlives exec and is reused; together with its moment of birth it is unique. */
+/* A pid survives exec and is reused, so this timestamp tells its address spaces apart. */
 static void begin_address_space(void)
 {
     struct timespec now;
@@ -119,7 +119,7 @@ static int receive_reply(int sock, struct wire_reply *reply, int fds[WIRE_MAX_FD
     return error == -ECONNRESET ? wire_receive(sock, reply, sizeof(*reply), fds) : error;
 }
 
-static int converse(int sock, struct wire_reply *reply, int *fd)
+static int await_result(int sock, struct wire_reply *reply, int *fd)
 {
     for (;;) {
         int fds[WIRE_MAX_FDS];
@@ -163,7 +163,7 @@ int shim_request(int node, struct wire_request request, int *fd)
     if (result >= 0) {
         int sock = result;
 
-        result = converse(sock, &reply, fd);
+        result = await_result(sock, &reply, fd);
         close(sock);
     }
     if (request.type == WIRE_IOCTL && *fd >= 0)

@@ -13,7 +13,7 @@ enum {
 
 const char *shim_pci_path(const char *emulator_dir, const char *path, char buffer[PATH_MAX])
 {
-    const char *volatile checked = path; /* callers' prototypes promise more than programs keep */
+    const char *volatile checked = path; /* declared nonnull, but programs do pass NULL */
     int saved = errno;
     bool is_emulated;
 

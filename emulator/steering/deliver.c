@@ -61,7 +61,7 @@ void frame_deliver(struct qp *qp, const struct frame *frame, uint32_t tag)
     unsigned loopback = frame->eth.dst_mac[0] & 1 ? MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC
                                                   : MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC;
 
-    /* A context does not hear itself, unless the QP has asked for that. */
+    /* A context does not receive its own frames, unless the QP has asked for that. */
     if (frame->sender->object.context == qp->object.context && !(qp->layout.flags & loopback))
         return;
     frame_enqueue(qp->kind == QP_RSS ? &rss_choose(qp, frame)->object : &qp->object, frame, tag);

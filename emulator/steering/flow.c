@@ -144,7 +144,7 @@ void flow_steer(struct device *device, const struct packet *arrived)
             trap = flow;
     }
     if (rule && !trap) {
-        g_auto(packet_copied) packet = packet_copy(arrived);
+        g_auto(packet_owned) packet = packet_copy(arrived);
 
         root_rule_run(rule, &packet);
     }

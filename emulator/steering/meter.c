@@ -16,14 +16,14 @@ static const struct {
 };
 
 /* A meter or a sampler. A query gives back what the command that created it had. */
-struct stage {
+struct flow_object {
     struct object object;
     uint8_t settings[PRM_FLOW_METER_BYTES];
 };
 
 static void dump_meter(const struct object *object, json_object *to)
 {
-    const uint8_t *settings = ((const struct stage *)object)->settings;
+    const uint8_t *settings = ((const struct flow_object *)object)->settings;
     const uint8_t *parameters = settings + PRM_FLOW_METER_PARAMETERS_BYTE;
 
     dump_bool(to, "active", prm_get(settings, PRM_FLOW_METER_ACTIVE));
@@ -37,7 +37,7 @@ static void dump_meter(const struct object *object, json_object *to)
 
 static const struct object_type meter_type = {
     .name = "flow_meter",
-    .size = sizeof(struct stage),
+    .size = sizeof(struct flow_object),
     .uverbs_id = MLX5_IB_OBJECT_DEVX_OBJ,
     .destroy_command = "destroy_flow_meter",
     .dump = dump_meter,
@@ -45,7 +45,7 @@ static const struct object_type meter_type = {
 
 static void dump_sampler(const struct object *object, json_object *to)
 {
-    const uint8_t *settings = ((const struct stage *)object)->settings;
+    const uint8_t *settings = ((const struct flow_object *)object)->settings;
 
     dump_number(to, "sample_ratio", prm_get(settings, PRM_SAMPLER_RATIO));
     dump_number(to, "sample_table", prm_get(settings, PRM_SAMPLER_SAMPLE_TABLE));
@@ -54,18 +54,20 @@ static void dump_sampler(const struct object *object, json_object *to)
 
 static const struct object_type sampler_type = {
     .name = "flow_sampler",
-    .size = sizeof(struct stage),
+    .size = sizeof(struct flow_object),
     .uverbs_id = MLX5_IB_OBJECT_DEVX_OBJ,
     .destroy_command = "destroy_flow_sampler",
     .dump = dump_sampler,
 };
 
-static struct stage *new_stage(struct mailbox *box, const struct object_type *type, size_t size)
+static struct flow_object *new_flow_object(struct mailbox *box, const struct object_type *type,
+                                           size_t size)
 {
-    struct stage *stage = mailbox_create(box, type, 1);
+    struct flow_object *flow_object = mailbox_create(box, type, 1);
 
-    memcpy(stage->settings + PRM_HEADER_BYTES, box->in + PRM_HEADER_BYTES, size - PRM_HEADER_BYTES);
-    return stage;
+    memcpy(flow_object->settings + PRM_HEADER_BYTES, box->in + PRM_HEADER_BYTES,
+           size - PRM_HEADER_BYTES);
+    return flow_object;
 }
 
 static bool use_table(struct mailbox *box, prm_field id, prm_field type)
@@ -76,7 +78,7 @@ static bool use_table(struct mailbox *box, prm_field id, prm_field type)
 
 static enum prm_status create_meter(struct mailbox *box)
 {
-    struct stage *meter = new_stage(box, &meter_type, PRM_FLOW_METER_BYTES);
+    struct flow_object *meter = new_flow_object(box, &meter_type, PRM_FLOW_METER_BYTES);
     uint64_t address = ICM_ADDRESS(ICM_OF_METERS, 2 * meter->object.number);
 
     prm_set(meter->settings, PRM_FLOW_METER_ICM_RX, address);
@@ -88,7 +90,7 @@ static enum prm_status create_meter(struct mailbox *box)
 
 static enum prm_status modify_meter(struct mailbox *box)
 {
-    uint8_t *settings = ((struct stage *)box->object)->settings;
+    uint8_t *settings = ((struct flow_object *)box->object)->settings;
     uint64_t select = prm_get(box->in, PRM_FLOW_METER_SELECT);
 
     if (select >= 2 * PRM_METER_SELECT_EIR)
@@ -106,7 +108,7 @@ static enum prm_status modify_meter(struct mailbox *box)
 
 static enum prm_status create_sampler(struct mailbox *box)
 {
-    struct stage *sampler = new_stage(box, &sampler_type, PRM_SAMPLER_BYTES);
+    struct flow_object *sampler = new_flow_object(box, &sampler_type, PRM_SAMPLER_BYTES);
     uint64_t address = ICM_ADDRESS(ICM_OF_SAMPLERS, 2 * sampler->object.number);
 
     prm_set(sampler->settings, PRM_SAMPLER_ICM_RX, address);
@@ -119,9 +121,9 @@ static enum prm_status create_sampler(struct mailbox *box)
                : PRM_STATUS_BAD_RESOURCE;
 }
 
-static enum prm_status query_stage(struct mailbox *box)
+static enum prm_status query_flow_object(struct mailbox *box)
 {
-    memcpy(box->out, ((struct stage *)box->object)->settings, PRM_FLOW_METER_BYTES);
+    memcpy(box->out, ((struct flow_object *)box->object)->settings, PRM_FLOW_METER_BYTES);
     return PRM_STATUS_OK;
 }
 
@@ -131,11 +133,11 @@ static const struct firmware_command commands[] = {
     {"modify_flow_meter", PRM_OP_MODIFY_GENERAL_OBJECT, PRM_OBJECT_FLOW_METER, ROUTE_MODIFY,
      modify_meter, &meter_type, .in_size = PRM_FLOW_METER_BYTES},
     {"query_flow_meter", PRM_OP_QUERY_GENERAL_OBJECT, PRM_OBJECT_FLOW_METER, ROUTE_QUERY,
-     query_stage, &meter_type, .out_size = PRM_FLOW_METER_BYTES},
+     query_flow_object, &meter_type, .out_size = PRM_FLOW_METER_BYTES},
     {"create_flow_sampler", PRM_OP_CREATE_GENERAL_OBJECT, PRM_OBJECT_FLOW_SAMPLER, ROUTE_CREATE,
      create_sampler, &sampler_type, PRM_SAMPLER_BYTES, .needs = ATTR_SW_STEERING},
     {"query_flow_sampler", PRM_OP_QUERY_GENERAL_OBJECT, PRM_OBJECT_FLOW_SAMPLER, ROUTE_QUERY,
-     query_stage, &sampler_type, .out_size = PRM_SAMPLER_BYTES},
+     query_flow_object, &sampler_type, .out_size = PRM_SAMPLER_BYTES},
     {0},
 };
 

@@ -14,7 +14,7 @@ enum {
     DEFAULT_MISS = MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DEFAULT_MISS,
 };
 
-/* In the order in which the device makes them. */
+/* In the order in which the device applies a rule's actions. */
 enum stage {
     STAGE_DECAP,
     STAGE_REWRITE,
@@ -36,7 +36,7 @@ struct root_rule {
     uint8_t value[MATCH_BYTES];
     struct object *destination, *counter;
     uint32_t counter_offset, flags, tag;
-    struct change *changes[STAGES];
+    struct action *actions[STAGES];
     uint64_t packets;
 };
 
@@ -73,7 +73,7 @@ static void dump_rule(const struct object *object, json_object *to)
     dump_reference(to, "counter", rule->counter);
     dump_number(to, "counter_offset", rule->counter_offset);
     for (size_t i = 0; i < STAGES; i++)
-        dump_reference(to, stages[i], rule->changes[i]);
+        dump_reference(to, stages[i], rule->actions[i]);
     dump_number(to, "packets", rule->packets);
 }
 
@@ -142,8 +142,8 @@ bool root_rule_run(struct root_rule *first, struct packet *packet)
 
     packet->tag = first->tag;
     for (size_t i = 0; i < STAGES; i++)
-        if (first->changes[i])
-            change_apply(first->changes[i], packet);
+        if (first->actions[i])
+            action_apply(first->actions[i], packet);
     for (GList *link = rules; link; link = link->next) {
         struct root_rule *rule = link->data;
 
@@ -184,7 +184,7 @@ static int create_matcher(struct call *call)
     return 0;
 }
 
-static bool may_lead_to(unsigned ft_type, const struct object *destination)
+static bool is_valid_destination(unsigned ft_type, const struct object *destination)
 {
     static const unsigned table_types[] = {
         [NIC_RX] = PRM_TABLE_NIC_RX, [NIC_TX] = PRM_TABLE_NIC_TX, [FDB] = PRM_TABLE_FDB};
@@ -215,7 +215,7 @@ static bool take_destination(struct call *call, struct root_rule *rule)
                                                            : MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX,
                                                      NULL));
     return rule->destination && (rule->destination->type == &qp_type) == to_qp &&
-           may_lead_to(ft_type, rule->destination);
+           is_valid_destination(ft_type, rule->destination);
 }
 
 static bool take_counter(struct call *call, struct root_rule *rule)
@@ -228,22 +228,22 @@ static bool take_counter(struct call *call, struct root_rule *rule)
     return rule->counter && rule->counter_offset < rule->counter->span;
 }
 
-static bool take_changes(struct call *call, struct root_rule *rule)
+static bool take_actions(struct call *call, struct root_rule *rule)
 {
     size_t count = call_length(call, MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS) / sizeof(uint32_t);
     g_autofree uint32_t *handles =
         call_read_all(call, MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS, 0);
 
     for (size_t i = 0; i < count; i++) {
-        struct change *change = object_by_handle(call->context, handles[i], &flow_action_type);
+        struct action *action = object_by_handle(call->context, handles[i], &flow_action_type);
         enum stage stage;
 
-        if (!change)
+        if (!action)
             return false;
-        stage = (change->type >= CHANGE_REWRITE) + (change->type > CHANGE_REWRITE);
-        if (rule->changes[stage])
+        stage = (action->type >= ACTION_REWRITE) + (action->type > ACTION_REWRITE);
+        if (rule->actions[stage])
             return false;
-        rule->changes[stage] = object_use(rule, change);
+        rule->actions[stage] = object_use(rule, action);
     }
     return true;
 }
@@ -256,7 +256,7 @@ static bool conflicts(const struct root_rule *rule)
         const struct root_rule *other = link->data;
 
         if ((other->flags ^ rule->flags) & DROP || other->tag != rule->tag ||
-            memcmp(other->changes, rule->changes, sizeof(rule->changes)) != 0)
+            memcmp(other->actions, rule->actions, sizeof(rule->actions)) != 0)
             return true;
     }
     return false;
@@ -276,7 +276,7 @@ static int create_rule(struct call *call)
     rule->tag = call_number(call, MLX5_IB_ATTR_CREATE_FLOW_TAG);
     if (!read_match(call, MLX5_IB_ATTR_CREATE_FLOW_MATCH_VALUE, rule->value) ||
         !match_holds(rule->value, matcher->mask, rule->value) || rule->tag > MASK_24_BITS ||
-        !take_destination(call, rule) || !take_counter(call, rule) || !take_changes(call, rule))
+        !take_destination(call, rule) || !take_counter(call, rule) || !take_actions(call, rule))
         return -EINVAL;
     if (matcher->priority > MAX_ROOT_PRIORITY)
         return -ENOMEM; /* what mlx5 says */

@@ -23,18 +23,18 @@ struct packet {
     unsigned hops; /* the tables it has been through */
 };
 
-enum change_type {
-    CHANGE_DECAP_L2,
-    CHANGE_DECAP_L3,
-    CHANGE_REWRITE,
-    CHANGE_ENCAP_L2,
-    CHANGE_ENCAP_L3,
+enum action_type {
+    ACTION_DECAP_L2,
+    ACTION_DECAP_L3,
+    ACTION_REWRITE,
+    ACTION_ENCAP_L2,
+    ACTION_ENCAP_L3,
 };
 
 /* A flow action of the kernel's, or a reformat context of the firmware's. */
-struct change {
+struct action {
     struct object object;
-    enum change_type type;
+    enum action_type type;
     GBytes *data;
 };
 
@@ -43,21 +43,21 @@ extern const struct object_type flow_action_type, reformat_type, flow_table_type
 /* packet.c. packet_clear() frees a copy. */
 struct packet packet_copy(const struct packet *packet);
 void packet_clear(struct packet *packet);
-typedef struct packet packet_copied;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(packet_copied, packet_clear)
+typedef struct packet packet_owned;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(packet_owned, packet_clear)
 struct frame packet_frame(const struct packet *packet);
 /* Its fields, in the layout of a match. */
 void packet_describe(const struct packet *packet, uint8_t fields[MATCH_BYTES]);
 bool match_holds(const uint8_t *fields, const uint8_t *mask, const uint8_t *value);
-/* Whether packet_describe() knows every field of @mask. */
+/* Whether packet_describe() fills every field of @mask. */
 bool match_is_modelled(const uint8_t *mask);
 /* Where the payload of a VXLAN or GRE tunnel starts, or 0. */
 size_t frame_tunnel_end(const struct frame *frame);
 /* In hex, without the zeroes at its end. */
 void dump_match(json_object *to, const char *key, const uint8_t *match);
 
-/* change.c */
-void change_apply(const struct change *change, struct packet *packet);
+/* action.c */
+void action_apply(const struct action *action, struct packet *packet);
 
 /* flow.c. Runs a packet through the receive rules of @device. */
 void flow_steer(struct device *device, const struct packet *arrived);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Flow tables made through DevX. Those that the firmware fills are followed. Those that libmlx5
- * fills, by writing to the steering memory, are not.
+ * Flow tables made through DevX. Entries that firmware commands add steer packets. Those that
+ * libmlx5 writes to the steering memory are not interpreted.
  */
 
 #include "emulator/firmware/flow_counter.h"
@@ -29,7 +29,7 @@ struct flow_group {
 struct target {
     struct object *object; /* NULL for a virtual port */
     uint32_t index;        /* of a counter in its bulk, or that port */
-    struct change *reformat;
+    struct action *reformat;
 };
 
 struct flow_entry {
@@ -121,12 +121,12 @@ static const struct flow_entry *find_entry(const struct object *table, const str
 static void run_entry(const struct flow_entry *entry, const struct packet *packet)
 {
     for (const struct target *t = entry->targets; t < entry->targets + entry->target_count; t++) {
-        g_auto(packet_copied) copy = packet_copy(packet);
+        g_auto(packet_owned) copy = packet_copy(packet);
 
         copy.hops++;
         copy.tag = entry->tag ? entry->tag : copy.tag;
         if (t->reformat)
-            change_apply(t->reformat, &copy);
+            action_apply(t->reformat, &copy);
         if (t->object && t->object->type == &flow_counter_type)
             flow_counter_add(t->object, t->index, copy.bytes->len);
         else if (t->object)

@@ -25,7 +25,7 @@ static int find_neighbour(const struct gid_entry *source, const uint8_t gid[16],
         multicast_mac(gid, mac);
         return 0;
     }
-    /* With RoCE v1, a link-local GID spells out its MAC address. */
+    /* With RoCE v1, a link-local GID contains its MAC address. */
     if (source->type == IBV_GID_TYPE_ROCE_V1 && gid[0] == 0xfe && gid[1] == 0x80) {
         memcpy(mac, (uint8_t[]){gid[8] ^ 2, gid[9], gid[10], gid[13], gid[14], gid[15]}, ETH_ALEN);
         return 0;
@@ -79,7 +79,7 @@ bool devices_are_linked(const struct device *a, const struct device *b)
            a->attr[ATTR_ETHERNET] == b->attr[ATTR_ETHERNET];
 }
 
-bool path_leads_to(const struct device *from, const qp_path *path, const struct device *to)
+bool path_reaches(const struct device *from, const qp_path *path, const struct device *to)
 {
     if (!devices_are_linked(from, to) || (path->is_global && !gid_at(from, path->sgid_index)))
         return false;

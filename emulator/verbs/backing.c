@@ -5,13 +5,13 @@
 
 #include <sys/mman.h>
 
-int backing_borrow(struct backing *backing, const char *kind, struct process *space,
+int backing_borrow(struct backing *backing, const char *kind, struct process *process,
                    uint64_t address)
 {
     backing->kind = kind;
-    backing->space = space;
+    backing->process = process;
     backing->address = address;
-    return space ? 0 : -ENOMEM;
+    return process ? 0 : -ENOMEM;
 }
 
 int backing_map_file(struct backing *backing, int fd, uint64_t offset, uint64_t length,
@@ -86,13 +86,13 @@ void backing_release(struct backing *backing)
     if (backing->charged)
         backing->charged->pinned_bytes -= backing->charge;
     process_unref(backing->charged);
-    process_unref(backing->space);
+    process_unref(backing->process);
     *backing = (struct backing){0};
 }
 
 bool backing_transfer(const struct backing *backing, uint64_t offset, void *data, size_t size,
                       bool write)
 {
-    return write ? process_write(backing->space, backing->address + offset, data, size)
-                 : process_read(backing->space, backing->address + offset, data, size);
+    return write ? process_write(backing->process, backing->address + offset, data, size)
+                 : process_read(backing->process, backing->address + offset, data, size);
 }

@@ -5,12 +5,12 @@
 #include "emulator/core/call.h"
 
 struct backing {
-    const char *kind;      /* for the dump */
-    struct process *space; /* a reference to where @address is valid */
+    const char *kind;        /* for the dump */
+    struct process *process; /* a reference; @address is valid in this process */
     uint64_t address;
     void *mapping; /* of a shared file, which stands in for pinning its pages */
     size_t mapping_size;
-    struct process *charged; /* a reference to whose memlock limit it counts against */
+    struct process *charged; /* a reference; charged to its memlock limit */
     uint64_t charge;
 };
 
@@ -21,8 +21,8 @@ int backing_pin(struct backing *backing, struct call *call, uint64_t address, ui
                 bool writable);
 int backing_map_file(struct backing *backing, int fd, uint64_t offset, uint64_t length,
                      bool writable);
-/* Takes over the reference to @space. */
-int backing_borrow(struct backing *backing, const char *kind, struct process *space,
+/* Takes over the reference to @process. */
+int backing_borrow(struct backing *backing, const char *kind, struct process *process,
                    uint64_t address);
 
 void backing_release(struct backing *backing);

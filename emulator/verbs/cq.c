@@ -64,7 +64,7 @@ bool cq_take_payload(const struct cq *cq, struct cqe_payload *payload, const voi
     return true;
 }
 
-/* It takes the first half of the entry, which in a small one hides the sender's address. */
+/* The payload takes the first half of the entry; in a 64-byte one, over the sender's address. */
 static void write_payload(struct cq *cq, struct mlx5_cqe64 *cqe, const struct cqe_payload *payload)
 {
     if (cq->layout.cqe_size == sizeof(*cqe)) {
@@ -172,7 +172,7 @@ static int check_layout(const struct device *device, const struct mlx5_ib_create
 
 /*
  * A record that was never written looks like a first request to notify. Hardware tells them apart
- * by the doorbell, which here is only a hint, so the record starts with a sequence that is spent.
+ * by the doorbell, which here is only a hint, so the record starts with a sequence already used.
  */
 int cq_disarm(struct cq *cq)
 {
@@ -256,7 +256,7 @@ static int modify_cq(struct call *call)
 
 static int destroy_cq(struct call *call)
 {
-    struct cq *cq = (struct cq *)call_doomed(call);
+    struct cq *cq = (struct cq *)call_object_to_destroy(call);
     struct ib_uverbs_destroy_cq_resp reply;
 
     if (!cq || object_is_busy(&cq->object))

@@ -12,7 +12,7 @@ enum {
     ACCESS_REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 };
 
-/* Who wants to touch memory, and how. */
+/* Who accesses memory, and how. */
 struct access {
     const struct object *pd;
     uint32_t qpn;

@@ -40,7 +40,7 @@ struct receiver qp_receiver(struct qp *qp)
                                                 qp->layout.flags & MLX5_QP_FLAG_SCATTER_CQE};
 }
 
-/* Only a signaled request has a completion, so the kernel wants a promise that all will be. */
+/* Only a signaled request has a completion, so the kernel needs all to be signaled. */
 bool qp_scatters_responses_to_cqe(const struct qp *qp)
 {
     return qp->kind == QP_RC && qp->layout.flags & MLX5_QP_FLAG_SCATTER_CQE &&
@@ -99,16 +99,16 @@ static void dump_qp(const struct object *object, json_object *to)
     dump_capacity(&qp->cap, to);
     DUMP_BITS(to, "create_flags", qp->create_flags, create_flags);
     DUMP_BITS(to, "mlx5_flags", qp->layout.flags, mlx5_flags);
-    qp_dump_settings(qp, to);
+    qp_dump_attrs(qp, to);
     if (qp->kind == QP_DCT) {
         dump_hex(to, "dct_access_key", qp->layout.access_key);
-        dump_number(to, "key_violations", qp->now.key_violations);
-        dump_bool(to, "armed", qp->now.is_armed);
+        dump_number(to, "key_violations", qp->attrs.key_violations);
+        dump_bool(to, "armed", qp->attrs.is_armed);
     }
     if (qp->kind == QP_DCI) {
         dump_number(to, "log_num_concurent", qp->layout.dci_streams.log_num_concurent);
         dump_number(to, "log_num_errored", qp->layout.dci_streams.log_num_errored);
-        dump_number(to, "errored_streams", qp->now.errored_stream_count);
+        dump_number(to, "errored_streams", qp->attrs.errored_stream_count);
     }
     if (qp->rss)
         dump_number(to, "rx_hash_fields_mask", qp->rss->rx_hash_fields_mask);
@@ -276,7 +276,7 @@ static int create_qp(struct call *call)
     if (error)
         return error;
     CALL_WRITE(call, UVERBS_ATTR_CREATE_QP_RESP_CAP, qp->cap);
-    /* A DCT's number is told only when it becomes ready to receive. */
+    /* A DCT's number is reported only when it becomes ready to receive. */
     call_write_u32(call, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM,
                    qp->kind == QP_DCT ? 0 : qp->object.number);
     describe_parts(call, qp);

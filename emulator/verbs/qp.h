@@ -39,8 +39,8 @@ struct membership {
     uint16_t lid;
 };
 
-/* What a QP forgets when it is reset. */
-struct qp_settings {
+/* The attributes and state that a transition to RESET clears. */
+struct qp_attrs {
     struct ib_uverbs_modify_qp verbs; /* the PSNs move with the traffic */
     uint32_t rate_limit;
     struct mlx5_ib_burst_info burst;
@@ -58,7 +58,7 @@ struct qp_settings {
     uint16_t errored_streams[BIT(MAX_LOG_DCI_STREAMS)];
     unsigned errored_stream_count;
     uint32_t key_violations;
-    bool is_armed; /* a DCT reports the next of them */
+    bool is_armed; /* a DCT raises an event for its next key violation */
 };
 
 struct qp {
@@ -79,7 +79,7 @@ struct qp {
     struct recv_queue recv_queue;
     GArray *memberships;
 
-    struct qp_settings now;
+    struct qp_attrs attrs;
 };
 
 extern const struct object_type qp_type;
@@ -94,16 +94,16 @@ bool qp_find_queues(struct qp *qp);
 
 /* qp_modify.c */
 void qp_enter_state(struct qp *qp, enum ibv_qp_state state);
-/* Moves to the error state on the device's own account, and says why. */
+/* Moves to the error state because of a device error, and raises @event. */
 void qp_fail(struct qp *qp, enum ibv_event_type event);
-void qp_dump_settings(const struct qp *qp, json_object *to);
+void qp_dump_attrs(const struct qp *qp, json_object *to);
 
 /* address.c */
 /* The kernel's checks on an address. With @mac it also looks for the neighbour, on Ethernet. */
 int path_check(const struct device *device, const qp_path *path, uint8_t mac[ETH_ALEN]);
 qp_path path_from_wqe(const struct device *device, const struct mlx5_wqe_av *av);
 /* Whether a packet from @from that is addressed by @path arrives at @to. */
-bool path_leads_to(const struct device *from, const qp_path *path, const struct device *to);
+bool path_reaches(const struct device *from, const qp_path *path, const struct device *to);
 bool devices_are_linked(const struct device *a, const struct device *b);
 void path_dump(const qp_path *path, json_object *to);
 

@@ -114,25 +114,25 @@ static uint32_t member_value(const struct ib_uverbs_modify_qp *from, const struc
     return member->size == sizeof(uint16_t) ? *(const uint16_t *)at : *(const uint32_t *)at;
 }
 
-void qp_dump_settings(const struct qp *qp, json_object *to)
+void qp_dump_attrs(const struct qp *qp, json_object *to)
 {
     static const char *const states[] = {"reset", "init", "rtr", "rts", "sqd", "sqe", "err"};
-    const struct qp_settings *now = &qp->now;
+    const struct qp_attrs *attrs = &qp->attrs;
 
     dump_string(to, "qp_state", states[qp->state]);
     for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
         if (members[i].name)
-            dump_number(to, members[i].name, member_value(&now->verbs, &members[i]));
-    dump_access(to, "qp_access_flags", now->verbs.qp_access_flags);
-    dump_number(to, "path_mtu", now->verbs.path_mtu ? 128 << now->verbs.path_mtu : 0);
-    path_dump(&now->verbs.dest, dump_child(to, "ah_attr"));
-    dump_number(to, "rate_limit", now->rate_limit);
-    dump_number(to, "max_burst_sz", now->burst.max_burst_sz);
-    dump_number(to, "typical_pkt_sz", now->burst.typical_pkt_sz);
-    dump_number(to, "lag_port", now->lag_port);
-    dump_number(to, "udp_sport", now->udp_sport);
-    dump_reference(to, "sched_requestor", now->sched_requestor);
-    dump_reference(to, "sched_responder", now->sched_responder);
+            dump_number(to, members[i].name, member_value(&attrs->verbs, &members[i]));
+    dump_access(to, "qp_access_flags", attrs->verbs.qp_access_flags);
+    dump_number(to, "path_mtu", attrs->verbs.path_mtu ? 128 << attrs->verbs.path_mtu : 0);
+    path_dump(&attrs->verbs.dest, dump_child(to, "ah_attr"));
+    dump_number(to, "rate_limit", attrs->rate_limit);
+    dump_number(to, "max_burst_sz", attrs->burst.max_burst_sz);
+    dump_number(to, "typical_pkt_sz", attrs->burst.typical_pkt_sz);
+    dump_number(to, "lag_port", attrs->lag_port);
+    dump_number(to, "udp_sport", attrs->udp_sport);
+    dump_reference(to, "sched_requestor", attrs->sched_requestor);
+    dump_reference(to, "sched_responder", attrs->sched_responder);
 }
 
 void qp_enter_state(struct qp *qp, enum ibv_qp_state state)
@@ -140,11 +140,11 @@ void qp_enter_state(struct qp *qp, enum ibv_qp_state state)
     if (state == IBV_QPS_ERR && qp->state != IBV_QPS_ERR && qp->srq && qp->kind != QP_DCT)
         event_source_raise(&qp->object.async, IBV_EVENT_QP_LAST_WQE_REACHED);
     if (state == IBV_QPS_INIT && qp->state == IBV_QPS_RESET && qp->object.device->attr[ATTR_LAG])
-        qp->now.lag_port = 1 + qp->object.number % LAG_PORTS;
+        qp->attrs.lag_port = 1 + qp->object.number % LAG_PORTS;
     if (state == IBV_QPS_RESET) {
-        object_unuse(qp, qp->now.sched_requestor);
-        object_unuse(qp, qp->now.sched_responder);
-        qp->now = (struct qp_settings){0};
+        object_unuse(qp, qp->attrs.sched_requestor);
+        object_unuse(qp, qp->attrs.sched_responder);
+        qp->attrs = (struct qp_attrs){0};
         qp->recv_queue.taken = 0;
     }
     qp->state = state;
@@ -222,19 +222,19 @@ static int check_values(struct call *call, const struct qp *qp,
 /* The firmware's fields are narrower than the request's, and the kernel just cuts the values. */
 static void store(struct qp *qp, const struct ib_uverbs_modify_qp *request)
 {
-    struct ib_uverbs_modify_qp *now = &qp->now.verbs;
+    struct ib_uverbs_modify_qp *attrs = &qp->attrs.verbs;
 
     for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
         if (request->attr_mask & members[i].bit)
-            memcpy((char *)now + members[i].offset, (const char *)request + members[i].offset,
+            memcpy((char *)attrs + members[i].offset, (const char *)request + members[i].offset,
                    members[i].size);
-    now->sq_psn &= MASK_24_BITS;
-    now->rq_psn &= MASK_24_BITS;
-    now->dest_qp_num &= MASK_24_BITS;
-    now->timeout &= 31;
-    now->min_rnr_timer &= 31;
-    now->retry_cnt &= 7;
-    now->rnr_retry &= 7;
+    attrs->sq_psn &= MASK_24_BITS;
+    attrs->rq_psn &= MASK_24_BITS;
+    attrs->dest_qp_num &= MASK_24_BITS;
+    attrs->timeout &= 31;
+    attrs->min_rnr_timer &= 31;
+    attrs->retry_cnt &= 7;
+    attrs->rnr_retry &= 7;
 }
 
 /* The plain command's request is the start of the extended one's. */
@@ -261,8 +261,8 @@ static int modify_qp(struct call *call)
 
     store(qp, &request.base);
     if (request.base.attr_mask & IBV_QP_RATE_LIMIT) {
-        qp->now.rate_limit = request.rate_limit;
-        qp->now.burst = mlx5.burst_info;
+        qp->attrs.rate_limit = request.rate_limit;
+        qp->attrs.burst = mlx5.burst_info;
     }
     qp_enter_state(qp, state);
     /* A request is carried out in one step, so there is never one half sent. */
@@ -276,36 +276,36 @@ static int modify_qp(struct call *call)
 
 static struct ib_uverbs_query_qp_resp describe(const struct qp *qp)
 {
-    const struct ib_uverbs_modify_qp *now = &qp->now.verbs;
+    const struct ib_uverbs_modify_qp *attrs = &qp->attrs.verbs;
 
     return (struct ib_uverbs_query_qp_resp){
-        .dest = now->dest,
-        .alt_dest = now->alt_dest,
+        .dest = attrs->dest,
+        .alt_dest = attrs->alt_dest,
         .max_send_wr = qp->layout.sq_wqe_count,
         .max_recv_wr = qp->recv_queue.count,
         .max_send_sge = qp->cap.max_send_sge,
         .max_recv_sge = qp->recv_queue.stride / sizeof(struct mlx5_wqe_data_seg),
         .max_inline_data = qp->cap.max_inline_data,
-        .qkey = now->qkey,
-        .rq_psn = now->rq_psn,
-        .sq_psn = now->sq_psn,
-        .dest_qp_num = now->dest_qp_num,
-        .qp_access_flags = now->qp_access_flags & ACCESS_REMOTE,
-        .pkey_index = now->pkey_index,
-        .alt_pkey_index = now->alt_pkey_index,
+        .qkey = attrs->qkey,
+        .rq_psn = attrs->rq_psn,
+        .sq_psn = attrs->sq_psn,
+        .dest_qp_num = attrs->dest_qp_num,
+        .qp_access_flags = attrs->qp_access_flags & ACCESS_REMOTE,
+        .pkey_index = attrs->pkey_index,
+        .alt_pkey_index = attrs->alt_pkey_index,
         .qp_state = qp->state,
         .cur_qp_state = qp->state,
-        .path_mtu = now->path_mtu,
-        .path_mig_state = now->path_mig_state,
-        .max_rd_atomic = round_up_power_of_2(now->max_rd_atomic),
-        .max_dest_rd_atomic = round_up_power_of_2(now->max_dest_rd_atomic),
-        .min_rnr_timer = now->min_rnr_timer,
-        .port_num = now->port_num,
-        .timeout = now->timeout,
-        .retry_cnt = now->retry_cnt,
-        .rnr_retry = now->rnr_retry,
-        .alt_port_num = now->alt_port_num,
-        .alt_timeout = now->alt_timeout,
+        .path_mtu = attrs->path_mtu,
+        .path_mig_state = attrs->path_mig_state,
+        .max_rd_atomic = round_up_power_of_2(attrs->max_rd_atomic),
+        .max_dest_rd_atomic = round_up_power_of_2(attrs->max_dest_rd_atomic),
+        .min_rnr_timer = attrs->min_rnr_timer,
+        .port_num = attrs->port_num,
+        .timeout = attrs->timeout,
+        .retry_cnt = attrs->retry_cnt,
+        .rnr_retry = attrs->rnr_retry,
+        .alt_port_num = attrs->alt_port_num,
+        .alt_timeout = attrs->alt_timeout,
         .sq_sig_all = !!(qp->create_flags & IB_UVERBS_QP_CREATE_SQ_SIG_ALL),
     };
 }

@@ -231,23 +231,23 @@ static int query_gid_entry(struct call *call)
 static int query_gid_table(struct call *call)
 {
     uint64_t stride = call_number(call, UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
-    size_t room = call_length(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
-    g_autofree char *entries = g_malloc0(room);
+    size_t capacity = call_length(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
+    g_autofree char *entries = g_malloc0(capacity);
     uint64_t count = 0;
 
-    if (!stride || stride > room || call_number(call, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS))
+    if (!stride || stride > capacity || call_number(call, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS))
         return -EINVAL;
     for (unsigned index = 0; index < MAX_GIDS; index++) {
         struct ib_uverbs_gid_entry entry;
 
         if (!gid_at(call->device, index))
             continue;
-        if (count == room / stride)
+        if (count == capacity / stride)
             return -EINVAL;
         entry = describe_gid(gid_at(call->device, index), index);
         memcpy(entries + stride * count++, &entry, MIN(stride, sizeof(entry)));
     }
-    call_write(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, entries, room);
+    call_write(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, entries, capacity);
     call_write_u64(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, count);
     return 0;
 }

@@ -59,11 +59,12 @@ struct srq {
     struct cq *cq;     /* XRC only */
     struct xrcd *xrcd; /* XRC only */
     struct recv_queue queue;
-    uint16_t head; /* entries are linked, not taken in turn */
+    uint16_t head; /* entries are linked, not taken in order */
     uint32_t user_index, max_sge, limit;
 };
 
-/* Where an arriving message lands: a queue of its own or a shared one, and who is told. */
+/* Where an arriving message lands: a queue of its own or a shared one, and the CQ to complete on.
+ */
 struct receiver {
     struct recv_queue *queue;
     struct srq *srq;

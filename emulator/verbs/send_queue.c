@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Works through a QP's send queue: fetches entries, retries, completes and flushes them. */
+/* Serves a QP's send queue: fetches entries, retries, completes and flushes them. */
 
 #include "emulator/core/poller.h"
 #include "emulator/verbs/work.h"
@@ -18,7 +18,7 @@ static bool fetch(struct qp *qp, struct work *work)
 {
     *work = (struct work){.qp = qp, .size = sizeof(work->control)};
     for (size_t at = 0; at < work->size; at += MLX5_SEND_WQE_BB) {
-        size_t block = (qp->now.send_head + at / MLX5_SEND_WQE_BB) % qp->layout.sq_wqe_count;
+        size_t block = (qp->attrs.send_head + at / MLX5_SEND_WQE_BB) % qp->layout.sq_wqe_count;
 
         if (!process_read(qp->object.creator, qp->send_buffer + block * MLX5_SEND_WQE_BB,
                           work->bytes + at, MLX5_SEND_WQE_BB))
@@ -38,8 +38,8 @@ static bool take_address(struct work *work)
     struct mlx5_wqe_av av;
     uint32_t xrc[SEGMENT_BYTES / sizeof(uint32_t)];
 
-    work->path = qp->now.verbs.dest;
-    work->remote_qpn = qp->now.verbs.dest_qp_num;
+    work->path = qp->attrs.verbs.dest;
+    work->remote_qpn = qp->attrs.verbs.dest_qp_num;
     if (qp->kind == QP_XRC_SEND) {
         if (!WORK_TAKE(work, xrc))
             return false;
@@ -56,8 +56,8 @@ static bool take_address(struct work *work)
 
 static int find_errored_stream(const struct qp *qp, uint16_t stream)
 {
-    for (unsigned i = 0; i < qp->now.errored_stream_count; i++)
-        if (qp->now.errored_streams[i] == stream)
+    for (unsigned i = 0; i < qp->attrs.errored_stream_count; i++)
+        if (qp->attrs.errored_streams[i] == stream)
             return (int)i;
     return -1;
 }
@@ -67,7 +67,8 @@ bool qp_reset_stream(struct qp *qp, uint16_t stream)
     int index = find_errored_stream(qp, stream);
 
     if (index >= 0)
-        qp->now.errored_streams[index] = qp->now.errored_streams[--qp->now.errored_stream_count];
+        qp->attrs.errored_streams[index] =
+            qp->attrs.errored_streams[--qp->attrs.errored_stream_count];
     return index >= 0;
 }
 
@@ -102,9 +103,9 @@ static int64_t rnr_delay(unsigned code)
 }
 
 /* For how many microseconds hardware would go on retrying, or -1 for ever. */
-static int64_t patience(const struct work *work, int outcome)
+static int64_t retry_period(const struct work *work, int outcome)
 {
-    const struct ib_uverbs_modify_qp *attr = &work->qp->now.verbs;
+    const struct ib_uverbs_modify_qp *attr = &work->qp->attrs.verbs;
 
     if (outcome == OUTCOME_NOT_READY)
         return attr->rnr_retry == RNR_RETRY_FOR_EVER
@@ -116,23 +117,23 @@ static int64_t patience(const struct work *work, int outcome)
 /* Turns an outcome that calls for a retry into an error once the retries are spent. */
 static int limit_retries(const struct work *work, int outcome)
 {
-    struct qp_settings *now = &work->qp->now;
+    struct qp_attrs *attrs = &work->qp->attrs;
     struct device *device = work->qp->object.device;
     int64_t time = g_get_monotonic_time();
 
-    if (now->retry_reason != outcome) {
-        int64_t wait = patience(work, outcome);
+    if (attrs->retry_reason != outcome) {
+        int64_t wait = retry_period(work, outcome);
 
-        now->retry_reason = outcome;
-        now->retry_deadline = wait < 0 ? INT64_MAX : time + wait;
+        attrs->retry_reason = outcome;
+        attrs->retry_deadline = wait < 0 ? INT64_MAX : time + wait;
     }
-    if (time < now->retry_deadline)
+    if (time < attrs->retry_deadline)
         return outcome;
     if (outcome == OUTCOME_NOT_READY) {
         device_count(device, COUNTER_RNR_NAK_RETRY_ERR, 1);
         return MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR;
     }
-    device_count(device, COUNTER_LOCAL_ACK_TIMEOUT_ERR, now->verbs.retry_cnt + 1);
+    device_count(device, COUNTER_LOCAL_ACK_TIMEOUT_ERR, attrs->verbs.retry_cnt + 1);
     return MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
 }
 
@@ -140,13 +141,13 @@ static int limit_retries(const struct work *work, int outcome)
 static void stop_sending(const struct work *work)
 {
     struct qp *qp = work->qp;
-    struct qp_settings *now = &qp->now;
+    struct qp_attrs *attrs = &qp->attrs;
 
     if (qp->state != IBV_QPS_RTS)
         return;
     if (qp->kind == QP_DCI &&
-        now->errored_stream_count + 1 < BIT(qp->layout.dci_streams.log_num_errored))
-        now->errored_streams[now->errored_stream_count++] =
+        attrs->errored_stream_count + 1 < BIT(qp->layout.dci_streams.log_num_errored))
+        attrs->errored_streams[attrs->errored_stream_count++] =
             be16toh(work->control.dci_stream_channel_id);
     else
         qp_enter_state(qp, qp_is(qp, BIT(QP_UD) | BIT(QP_UC)) ? IBV_QPS_SQE : IBV_QPS_ERR);
@@ -160,7 +161,7 @@ static void complete(const struct work *work, int syndrome)
         .srqn_uidx = htobe32(qp->layout.uidx),
         .byte_cnt = htobe32(work->byte_count),
         .sop_drop_qpn = htobe32((uint32_t)work->opcode << 24 | qp->object.number),
-        .wqe_counter = htobe16(qp->now.send_head),
+        .wqe_counter = htobe16(qp->attrs.send_head),
     };
 
     if (syndrome) {
@@ -172,20 +173,20 @@ static void complete(const struct work *work, int syndrome)
         qp_fail(qp, IBV_EVENT_QP_FATAL);
     if (syndrome && !flushed)
         stop_sending(work);
-    qp->now.send_head += round_up(work->size, MLX5_SEND_WQE_BB) / MLX5_SEND_WQE_BB;
-    qp->now.retry_reason = OUTCOME_DONE;
+    qp->attrs.send_head += round_up(work->size, MLX5_SEND_WQE_BB) / MLX5_SEND_WQE_BB;
+    qp->attrs.retry_reason = OUTCOME_DONE;
     poller_note_progress();
 }
 
 /* With signature pipelining, a QP stops at the first fence after a bad signature. */
-static bool drains_before(const struct work *work)
+static bool drain_at_fence(const struct work *work)
 {
     struct qp *qp = work->qp;
 
-    if (!qp->now.must_drain || qp->state != IBV_QPS_RTS ||
+    if (!qp->attrs.must_drain || qp->state != IBV_QPS_RTS ||
         !(work->control.fm_ce_se & MLX5_WQE_CTRL_FENCE))
         return false;
-    qp->now.must_drain = false;
+    qp->attrs.must_drain = false;
     qp_enter_state(qp, IBV_QPS_SQD);
     event_source_raise(&qp->object.async, IBV_EVENT_SQ_DRAINED);
     return true;
@@ -201,12 +202,12 @@ static bool serve_send_queue(struct qp *qp)
         return false;
     for (unsigned count = 0; count < ENTRIES_PER_ITERATION && bytes < BYTES_PER_ITERATION;
          count++) {
-        uint16_t blocks = tail - qp->now.send_head;
+        uint16_t blocks = tail - qp->attrs.send_head;
         struct work work;
         int outcome;
 
         if (!blocks || blocks > qp->layout.sq_wqe_count || !fetch(qp, &work) ||
-            drains_before(&work))
+            drain_at_fence(&work))
             return false;
         outcome = execute(&work);
         if (outcome >= OUTCOME_NOT_READY)

@@ -90,18 +90,18 @@ static int info_handles(struct call *call)
 {
     const GPtrArray *objects = call->context->objects;
     uint64_t wanted = call_number(call, UVERBS_ATTR_INFO_OBJECT_ID);
-    size_t room = call_length(call, UVERBS_ATTR_INFO_HANDLES_LIST) / sizeof(uint32_t);
-    g_autofree uint32_t *handles = g_new(uint32_t, room);
+    size_t capacity = call_length(call, UVERBS_ATTR_INFO_HANDLES_LIST) / sizeof(uint32_t);
+    g_autofree uint32_t *handles = g_new(uint32_t, capacity);
     uint32_t count = 0;
 
-    if (!room)
+    if (!capacity)
         return -EINVAL;
     for (uint32_t handle = 0; handle < objects->len; handle++) {
         const struct object *object = objects->pdata[handle];
 
         if (!object || object_uverbs_id(object) != wanted)
             continue;
-        if (count == room)
+        if (count == capacity)
             break;
         handles[count++] = handle;
     }

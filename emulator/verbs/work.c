@@ -5,7 +5,7 @@
 
 #include "emulator/verbs/mkey.h"
 
-struct piece {
+struct sge {
     uint32_t size;
     const uint8_t *inline_data; /* or NULL, and then: */
     uint32_t lkey;
@@ -21,7 +21,7 @@ bool work_take(struct work *work, void *segment, size_t size)
     return true;
 }
 
-static bool next_piece(const struct work *work, size_t *at, struct piece *piece)
+static bool next_sge(const struct work *work, size_t *at, struct sge *sge)
 {
     struct mlx5_wqe_data_seg segment;
     uint32_t count;
@@ -30,13 +30,13 @@ static bool next_piece(const struct work *work, size_t *at, struct piece *piece)
         return false;
     memcpy(&segment, work->bytes + *at, sizeof(segment));
     count = be32toh(segment.byte_count);
-    *piece = (struct piece){
+    *sge = (struct sge){
         .size = count, .lkey = be32toh(segment.lkey), .address = be64toh(segment.addr)};
     if (count & MLX5_INLINE_SEG) {
         *at += sizeof(count);
-        piece->inline_data = work->bytes + *at;
-        piece->size = MIN(count & ~MLX5_INLINE_SEG, work->size - *at);
-        *at = round_up(*at + piece->size, sizeof(segment));
+        sge->inline_data = work->bytes + *at;
+        sge->size = MIN(count & ~MLX5_INLINE_SEG, work->size - *at);
+        *at = round_up(*at + sge->size, sizeof(segment));
     } else {
         *at += sizeof(segment);
     }
@@ -46,23 +46,22 @@ static bool next_piece(const struct work *work, size_t *at, struct piece *piece)
 uint64_t work_length(const struct work *work)
 {
     uint64_t length = 0;
-    struct piece piece;
+    struct sge sge;
 
-    for (size_t at = work->cursor; next_piece(work, &at, &piece);)
-        length += piece.size;
+    for (size_t at = work->cursor; next_sge(work, &at, &sge);)
+        length += sge.size;
     return length;
 }
 
 int work_check_keys(const struct work *work)
 {
     struct access access = {.pd = work->qp->pd, .qpn = work->qp->object.number};
-    struct piece piece;
+    struct sge sge;
 
     if (work_length(work) > BIT(LOG_MAX_MESSAGE))
         return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
-    for (size_t at = work->cursor; next_piece(work, &at, &piece);)
-        if (!piece.inline_data &&
-            !mkey_transfer(&access, piece.lkey, piece.address, NULL, piece.size))
+    for (size_t at = work->cursor; next_sge(work, &at, &sge);)
+        if (!sge.inline_data && !mkey_transfer(&access, sge.lkey, sge.address, NULL, sge.size))
             return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
     return OUTCOME_DONE;
 }
@@ -70,18 +69,18 @@ int work_check_keys(const struct work *work)
 int work_gather(const struct work *work, GByteArray *message)
 {
     struct access access = {.pd = work->qp->pd, .qpn = work->qp->object.number};
-    struct piece piece;
+    struct sge sge;
 
-    for (size_t at = work->cursor; next_piece(work, &at, &piece);) {
+    for (size_t at = work->cursor; next_sge(work, &at, &sge);) {
         size_t start = message->len;
 
-        if (piece.inline_data) {
-            g_byte_array_append(message, piece.inline_data, piece.size);
+        if (sge.inline_data) {
+            g_byte_array_append(message, sge.inline_data, sge.size);
             continue;
         }
-        g_byte_array_set_size(message, start + piece.size);
-        if (piece.size &&
-            !mkey_transfer(&access, piece.lkey, piece.address, message->data + start, piece.size))
+        g_byte_array_set_size(message, start + sge.size);
+        if (sge.size &&
+            !mkey_transfer(&access, sge.lkey, sge.address, message->data + start, sge.size))
             return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
     }
     return OUTCOME_DONE;
@@ -93,18 +92,18 @@ int work_scatter(struct work *work, const uint8_t *data, size_t size)
                             .qpn = work->qp->object.number,
                             .rights = IBV_ACCESS_LOCAL_WRITE,
                             .write = true};
-    struct piece piece;
+    struct sge sge;
 
     if (qp_scatters_responses_to_cqe(work->qp) &&
         work->control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE &&
         cq_take_payload(work->qp->send_cq, &work->payload, data, size))
         data = NULL; /* which only checks the buffers */
-    for (size_t at = work->cursor; size && next_piece(work, &at, &piece);) {
-        size_t part = MIN(size, piece.size);
+    for (size_t at = work->cursor; size && next_sge(work, &at, &sge);) {
+        size_t part = MIN(size, sge.size);
 
-        if (piece.inline_data)
+        if (sge.inline_data)
             return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
-        if (!mkey_transfer(&access, piece.lkey, piece.address, (void *)data, part))
+        if (!mkey_transfer(&access, sge.lkey, sge.address, (void *)data, part))
             return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
         data = data ? data + part : NULL;
         size -= part;

@@ -31,7 +31,7 @@ static bool is_open_elsewhere(const struct xrcd *xrcd)
     return false;
 }
 
-static int tie_to_file(struct call *call, struct xrcd *xrcd, int number, unsigned flags)
+static int bind_to_file(struct call *call, struct xrcd *xrcd, int number, unsigned flags)
 {
     int fd = call_fd(call, number);
     struct stat status;
@@ -54,7 +54,7 @@ static int open_xrcd(struct call *call)
 
     CALL_READ(call, UVERBS_ATTR_CORE_IN, request);
     call_write_u32(call, UVERBS_ATTR_CORE_OUT, xrcd->object.handle);
-    return (int)request.fd == -1 ? 0 : tie_to_file(call, xrcd, (int)request.fd, request.oflags);
+    return (int)request.fd == -1 ? 0 : bind_to_file(call, xrcd, (int)request.fd, request.oflags);
 }
 
 static const struct method methods[] = {

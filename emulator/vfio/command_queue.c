@@ -11,7 +11,7 @@ enum {
 };
 
 /* A command that has been fetched. */
-struct exchange {
+struct fetched {
     struct function *function;
     unsigned slot;
     uint8_t descriptor[PRM_SLOT_BYTES];
@@ -43,54 +43,54 @@ static bool transfer_chain(const struct container *container, uint64_t block, ui
     return true;
 }
 
-static bool fetch(struct exchange *exchange)
+static bool fetch(struct fetched *fetched)
 {
-    const struct function *function = exchange->function;
-    const uint8_t *descriptor = exchange->descriptor;
+    const struct function *function = fetched->function;
+    const uint8_t *descriptor = fetched->descriptor;
     size_t in_size, out_size;
 
-    if (!container_read(function->container, slot_address(function, exchange->slot),
-                        exchange->descriptor, PRM_SLOT_BYTES))
+    if (!container_read(function->container, slot_address(function, fetched->slot),
+                        fetched->descriptor, PRM_SLOT_BYTES))
         return false;
     in_size = prm_get(descriptor, PRM_SLOT_IN_LENGTH);
     out_size = prm_get(descriptor, PRM_SLOT_OUT_LENGTH);
     if (in_size > MAX_MAILBOX_BYTES || out_size > MAX_MAILBOX_BYTES)
         return false;
-    exchange->in = g_malloc0(in_size + MAILBOX_PADDING);
-    exchange->box = (struct mailbox){.context = function->context,
-                                     .device = function->device,
-                                     .process = function->driver,
-                                     .in = exchange->in,
-                                     .out = g_malloc0(out_size + MAILBOX_PADDING),
-                                     .in_size = in_size,
-                                     .out_size = out_size};
-    memcpy(exchange->in, descriptor + prm_byte(PRM_SLOT_IN), MIN(in_size, PRM_HEADER_BYTES));
-    return transfer_chain(function->container, prm_get(descriptor, PRM_SLOT_IN_CHAIN), exchange->in,
+    fetched->in = g_malloc0(in_size + MAILBOX_PADDING);
+    fetched->box = (struct mailbox){.context = function->context,
+                                    .device = function->device,
+                                    .process = function->driver,
+                                    .in = fetched->in,
+                                    .out = g_malloc0(out_size + MAILBOX_PADDING),
+                                    .in_size = in_size,
+                                    .out_size = out_size};
+    memcpy(fetched->in, descriptor + prm_byte(PRM_SLOT_IN), MIN(in_size, PRM_HEADER_BYTES));
+    return transfer_chain(function->container, prm_get(descriptor, PRM_SLOT_IN_CHAIN), fetched->in,
                           in_size, false);
 }
 
-static bool deliver(const struct exchange *exchange)
+static bool deliver(const struct fetched *fetched)
 {
-    const struct function *function = exchange->function;
+    const struct function *function = fetched->function;
 
     return container_write(function->container,
-                           slot_address(function, exchange->slot) + prm_byte(PRM_SLOT_OUT),
-                           exchange->box.out, PRM_HEADER_BYTES) &&
-           transfer_chain(function->container, prm_get(exchange->descriptor, PRM_SLOT_OUT_CHAIN),
-                          exchange->box.out, exchange->box.out_size, true);
+                           slot_address(function, fetched->slot) + prm_byte(PRM_SLOT_OUT),
+                           fetched->box.out, PRM_HEADER_BYTES) &&
+           transfer_chain(function->container, prm_get(fetched->descriptor, PRM_SLOT_OUT_CHAIN),
+                          fetched->box.out, fetched->box.out_size, true);
 }
 
 /* A driver that polls may unmap the queue as soon as it owns the slot again. */
-static void hand_back(const struct exchange *exchange, unsigned delivery)
+static void complete_slot(const struct fetched *fetched, unsigned delivery)
 {
-    const struct function *function = exchange->function;
+    const struct function *function = fetched->function;
     uint8_t descriptor[PRM_SLOT_BYTES] = {0}, eqe[PRM_EQE_BYTES] = {0};
 
     prm_set(descriptor, PRM_SLOT_DELIVERY, delivery);
-    container_write(function->container, slot_address(function, exchange->slot) + OWNERSHIP_BYTE,
+    container_write(function->container, slot_address(function, fetched->slot) + OWNERSHIP_BYTE,
                     descriptor + OWNERSHIP_BYTE, 1);
     prm_set(eqe, PRM_EQE_TYPE, PRM_EVENT_COMMAND_DONE);
-    prm_set(eqe, PRM_EQE_SLOTS, BIT(exchange->slot));
+    prm_set(eqe, PRM_EQE_SLOTS, BIT(fetched->slot));
     eq_broadcast(function->device, eqe);
 }
 
@@ -104,17 +104,17 @@ static const struct firmware_command *find_command(const struct mailbox *box)
 static const char *name_of(const struct mailbox *box)
 {
     const struct firmware_command *command = find_command(box);
-    const struct object_type *doomed = destroyed_type(box);
+    const struct object_type *to_destroy = destroyed_type(box);
 
-    if (doomed && doomed->destroy_command)
-        return doomed->destroy_command;
+    if (to_destroy && to_destroy->destroy_command)
+        return to_destroy->destroy_command;
     return command ? command->name : "devx_general";
 }
 
 static enum prm_status execute(const struct function *function, struct mailbox *box)
 {
     const struct firmware_command *command = find_command(box);
-    const struct object_type *doomed = destroyed_type(box);
+    const struct object_type *to_destroy = destroyed_type(box);
     uint16_t opcode = prm_get(box->in, PRM_IN_OPCODE);
     bool is_part_of_startup = opcode <= PRM_OP_SET_ISSI || (command && command->before_init);
 
@@ -123,10 +123,10 @@ static enum prm_status execute(const struct function *function, struct mailbox *
     if (!function->is_initialized && !is_part_of_startup)
         return PRM_STATUS_BAD_SYSTEM_STATE;
     poller_run();
-    return doomed ? destroy_object(box, doomed) : firmware_run(command, box);
+    return to_destroy ? destroy_object(box, to_destroy) : firmware_run(command, box);
 }
 
-/* Firmware has no errno: it takes the first status that a driver turns into that one. */
+/* Firmware has no errno, so use the first status that drivers convert to the fault's errno. */
 static enum prm_status status_of(const struct fault *fault)
 {
     if (fault->status)
@@ -137,16 +137,16 @@ static enum prm_status status_of(const struct fault *fault)
     return PRM_STATUS_INTERNAL_ERROR;
 }
 
-static void answer(struct exchange *exchange, const struct fault *failure)
+static void answer(struct fetched *fetched, const struct fault *failure)
 {
-    struct mailbox *box = &exchange->box;
-    enum prm_status status = failure ? status_of(failure) : execute(exchange->function, box);
+    struct mailbox *box = &fetched->box;
+    enum prm_status status = failure ? status_of(failure) : execute(fetched->function, box);
 
     if (status)
         firmware_refuse(box, status);
     if (failure)
         prm_set(box->out, PRM_OUT_SYNDROME, failure->syndrome);
-    hand_back(exchange, deliver(exchange) ? 0 : PRM_DELIVERY_BAD_OUTPUT);
+    complete_slot(fetched, deliver(fetched) ? 0 : PRM_DELIVERY_BAD_OUTPUT);
 }
 
 static void resume(struct slot *slot);
@@ -167,21 +167,21 @@ static void stall(struct slot *slot, const char *name, const struct fault *fault
 
 static void serve(struct slot *slot, bool is_new)
 {
-    struct exchange exchange = {.function = slot->function, .slot = slot - slot->function->slots};
+    struct fetched fetched = {.function = slot->function, .slot = slot - slot->function->slots};
 
-    if (fetch(&exchange)) {
-        const char *name = name_of(&exchange.box);
+    if (fetch(&fetched)) {
+        const char *name = name_of(&fetched.box);
         const struct fault *fault = is_new ? fault_check(slot->function->device, name) : NULL;
 
         if (fault && fault->stall)
             stall(slot, name, fault);
         else
-            answer(&exchange, fault);
+            answer(&fetched, fault);
     } else {
-        hand_back(&exchange, PRM_DELIVERY_BAD_INPUT);
+        complete_slot(&fetched, PRM_DELIVERY_BAD_INPUT);
     }
-    g_free(exchange.in);
-    g_free(exchange.box.out);
+    g_free(fetched.in);
+    g_free(fetched.box.out);
 }
 
 static void resume(struct slot *slot)

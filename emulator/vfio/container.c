@@ -107,22 +107,22 @@ static bool is_valid_range(uint64_t iova, uint64_t size)
 
 static int map_dma(struct call *call, struct container *container)
 {
-    struct vfio_iommu_type1_dma_map wish;
+    struct vfio_iommu_type1_dma_map args;
     struct mapping mapping;
-    int error = vfio_argument(call, &wish, sizeof(wish));
+    int error = vfio_argument(call, &args, sizeof(args));
 
     if (error)
         return error;
-    if (!is_valid_range(wish.iova, wish.size) || wish.vaddr % page_size() || !wish.flags ||
-        wish.flags & ~(VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE))
+    if (!is_valid_range(args.iova, args.size) || args.vaddr % page_size() || !args.flags ||
+        args.flags & ~(VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE))
         return -EINVAL;
-    if (find_mapping(container, wish.iova, wish.size))
+    if (find_mapping(container, args.iova, args.size))
         return -EEXIST;
     if (g_tree_nnodes(container->mappings) == MAX_MAPPINGS)
         return -ENOSPC;
-    mapping = (struct mapping){wish.iova, wish.size, wish.vaddr,
-                               .is_writable = wish.flags & VFIO_DMA_MAP_FLAG_WRITE};
-    error = backing_pin(&mapping.backing, call, wish.vaddr, wish.size, mapping.is_writable);
+    mapping = (struct mapping){args.iova, args.size, args.vaddr,
+                               .is_writable = args.flags & VFIO_DMA_MAP_FLAG_WRITE};
+    error = backing_pin(&mapping.backing, call, args.vaddr, args.size, mapping.is_writable);
     if (error) {
         backing_release(&mapping.backing);
         return error;
@@ -144,21 +144,21 @@ static bool splits(const struct container *container, uint64_t iova)
 
 static int unmap_dma(struct call *call, struct container *container)
 {
-    struct vfio_iommu_type1_dma_unmap wish;
+    struct vfio_iommu_type1_dma_unmap args;
     uint64_t unmapped = 0;
-    int error = vfio_argument(call, &wish, sizeof(wish));
+    int error = vfio_argument(call, &args, sizeof(args));
 
     if (error)
         return error;
-    if (wish.flags || !is_valid_range(wish.iova, wish.size) || splits(container, wish.iova) ||
-        splits(container, wish.iova + wish.size))
+    if (args.flags || !is_valid_range(args.iova, args.size) || splits(container, args.iova) ||
+        splits(container, args.iova + args.size))
         return -EINVAL;
-    for (struct mapping *mapping; (mapping = find_mapping(container, wish.iova, wish.size));) {
+    for (struct mapping *mapping; (mapping = find_mapping(container, args.iova, args.size));) {
         unmapped += mapping->size;
         g_tree_remove(container->mappings, mapping);
     }
-    wish.size = unmapped;
-    return vfio_result(call, &wish, sizeof(wish));
+    args.size = unmapped;
+    return vfio_result(call, &args, sizeof(args));
 }
 
 /* With no list of ranges, a driver takes the addresses that every IOMMU has. */
@@ -181,7 +181,7 @@ static int set_iommu(struct call *call, struct container *container)
     return container->has_iommu ? 0 : -ENODEV;
 }
 
-/* A group is later shown the client's end of the connection, which only its inode identifies. */
+/* Records the inode of the client's end, by which VFIO_GROUP_SET_CONTAINER finds it later. */
 static int note_file(struct call *call, struct container *container)
 {
     int fd = call_fd(call, (int)call->request.address);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Destroy commands, which elsewhere the kernel writes for a handle. */
+/* Destroy commands. Only a VFIO driver sends them; with DevX the kernel does. */
 
 #include "common/prm/counter.h"
 #include "common/prm/cq.h"

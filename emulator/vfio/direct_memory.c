@@ -18,7 +18,8 @@ uint64_t page_list_get(const uint8_t *list, size_t index)
 }
 
 /* Behind an IOMMU a driver has no need to scatter its pages, and only such lists are taken. */
-static bool is_one_run(const struct mailbox *box, size_t list, uint64_t count, uint64_t page_bytes)
+static bool is_contiguous(const struct mailbox *box, size_t list, uint64_t count,
+                          uint64_t page_bytes)
 {
     if (!count || count > (box->in_size - list) / sizeof(uint64_t))
         return false;
@@ -83,8 +84,9 @@ static enum prm_status place_key(const struct mailbox *box, struct direct_mkey *
         return key->umem ? PRM_STATUS_OK : PRM_STATUS_BAD_RESOURCE;
     }
     key->start = page_list_get(box->in + PRM_CREATE_MKEY_IN_BYTES, 0) + offset;
-    return is_one_run(box, PRM_CREATE_MKEY_IN_BYTES, pages, page_bytes) ? PRM_STATUS_OK
-                                                                        : PRM_STATUS_BAD_PARAMETER;
+    return is_contiguous(box, PRM_CREATE_MKEY_IN_BYTES, pages, page_bytes)
+               ? PRM_STATUS_OK
+               : PRM_STATUS_BAD_PARAMETER;
 }
 
 static enum prm_status create_mkey(struct mailbox *box)
@@ -120,7 +122,7 @@ static enum prm_status create_umem(struct mailbox *box)
     uint64_t mapped =
         container_translate(function_of(box)->container, page_list_get(list, 0) + offset, &address);
 
-    if (!is_one_run(box, PRM_CREATE_UMEM_IN_BYTES, pages, page_bytes) || offset >= page_bytes ||
+    if (!is_contiguous(box, PRM_CREATE_UMEM_IN_BYTES, pages, page_bytes) || offset >= page_bytes ||
         !mapped)
         return PRM_STATUS_BAD_PARAMETER;
     umem_create(box, address, MIN(mapped, pages * page_bytes - offset),

@@ -18,7 +18,7 @@ struct eq {
     unsigned eqn, vector;
     uint32_t size, produced;
     uint64_t page_bytes;
-    uint8_t *command; /* that made it, with the events it wants and its pages */
+    uint8_t *command; /* a copy of CREATE_EQ, for its event mask and pages */
 };
 
 static void release_eq(struct object *object)
@@ -58,7 +58,7 @@ struct object *eq_find(const struct device *device, uint64_t eqn)
     return NULL;
 }
 
-/* The owner goes last, since the driver may be reading. */
+/* The ownership byte is written last, since the driver may be reading. */
 static void eq_post(struct object *object, const uint8_t *eqe)
 {
     struct eq *eq = (struct eq *)object;

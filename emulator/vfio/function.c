@@ -41,21 +41,21 @@ void function_interrupt(const struct function *function, unsigned vector)
         eventfd_write(function->interrupts[vector], 1);
 }
 
-void function_show_death(struct function *function)
+void function_report_fatal(struct function *function)
 {
     if (!function)
         return;
     event_del(function->timer);
     for (struct slot *slot = function->slots; slot != function->slots + COMMAND_SLOTS; slot++)
         g_clear_pointer(&slot->timer, event_free);
-    /* What has left the bus reads as all ones. */
+    /* An unplugged device reads as all ones. */
     if (function->device->state == DEVICE_UNPLUGGED)
         put_word(function, PRM_BAR_HEALTH_VERSION, UINT32_MAX);
     put_word(function, PRM_BAR_HEALTH_SYNDROME, SYNDROME_INTERNAL_ERROR << 16);
     put_word(function, PRM_BAR_HEALTH_RESET_REQUEST, BIT(31));
 }
 
-/* One doorbell can overwrite another, so any of them has all slots looked at. */
+/* One doorbell can overwrite another, so every slot is checked after any of them. */
 LOOP_CALLBACK(on_timer, argument)
 {
     struct function *function = argument;
@@ -177,7 +177,7 @@ static void on_closed(struct context *context)
     struct function *function = context->file;
     struct device *device = function->device;
 
-    function_show_death(function);
+    function_report_fatal(function);
     for (unsigned i = 0; i < MAX_VECTORS; i++)
         close_fd(&function->interrupts[i]);
     g_queue_clear(&context->doorbells);
@@ -191,7 +191,7 @@ static void on_closed(struct context *context)
     reset(device);
 }
 
-/* The shim knows the client's end by the name of this one. */
+/* The shim recognizes the client's end by its peer's name, so the device's end is bound. */
 static int make_connection(int pair[2])
 {
     struct sockaddr_un name = {AF_UNIX, WIRE_SOCKET_PREFIX WIRE_VFIO_NODE "device"};

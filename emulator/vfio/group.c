@@ -94,7 +94,7 @@ static void on_closed(struct context *context)
         group_release(((struct device *)context->file)->group);
 }
 
-/* The file outlasts a failure of its device, so its context has none. */
+/* The file outlasts a failure of its device, so its context has no device. */
 static void on_opened(int fd, void *device)
 {
     static const struct node_type type = {{"vfio_group", .run = serve}, on_closed};
@@ -119,7 +119,7 @@ static void stop(struct device *device)
 {
     if (device->state == DEVICE_UNPLUGGED)
         g_clear_pointer(&device->group->node, listener_free);
-    function_show_death(device->group->function);
+    function_report_fatal(device->group->function);
 }
 
 static void dump(const struct device *device, json_object *to)
@@ -152,7 +152,7 @@ bool device_bind_to_vfio(struct device *device, const char *address, GError **er
     holder = device_find(full, NULL);
     if (holder && holder->vfio)
         return refuse(error, "there is a VFIO device at %s already", full);
-    /* A device with a kernel driver makes way, to a domain of its own. */
+    /* A device with a kernel driver that has this address moves to another PCI domain. */
     if (holder)
         g_snprintf(holder->pci_address, sizeof(holder->pci_address), "ff%02x:00:00.0",
                    holder->index & 0xff);

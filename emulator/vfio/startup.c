@@ -37,7 +37,7 @@ static enum prm_status query_pages(struct mailbox *box)
     return PRM_STATUS_OK;
 }
 
-/* There is one request at a time. */
+/* Only one page request is outstanding at a time. */
 void function_want_pages(struct function *function, int64_t change)
 {
     uint8_t eqe[PRM_EQE_BYTES] = {0};
@@ -51,7 +51,7 @@ void function_want_pages(struct function *function, int64_t change)
     eq_broadcast(function->device, eqe);
 }
 
-static void note_answer(struct function *function, int64_t change)
+static void update_page_request(struct function *function, int64_t change)
 {
     if (!function->awaits_pages)
         return;
@@ -71,14 +71,14 @@ static enum prm_status accept_pages(struct mailbox *box, size_t count)
                                 &unused) < PRM_ADAPTER_PAGE_BYTES)
             return PRM_STATUS_BAD_PARAMETER;
     g_array_append_vals(function->pages, box->in + PRM_HEADER_BYTES, count);
-    note_answer(function, (int64_t)count);
+    update_page_request(function, (int64_t)count);
     return PRM_STATUS_OK;
 }
 
-static enum prm_status return_pages(struct mailbox *box, size_t most)
+static enum prm_status return_pages(struct mailbox *box, size_t max_count)
 {
     struct function *function = function_of(box);
-    size_t count = MIN(most, function->pages->len), kept = function->pages->len - count;
+    size_t count = MIN(max_count, function->pages->len), kept = function->pages->len - count;
 
     if (box->out_size < PRM_HEADER_BYTES + count * sizeof(uint64_t))
         return PRM_STATUS_BAD_OUTPUT_LENGTH;
@@ -87,7 +87,7 @@ static enum prm_status return_pages(struct mailbox *box, size_t most)
         memcpy(box->out + PRM_HEADER_BYTES, &g_array_index(function->pages, uint64_t, kept),
                count * sizeof(uint64_t));
     g_array_set_size(function->pages, kept);
-    note_answer(function, -(int64_t)count);
+    update_page_request(function, -(int64_t)count);
     return PRM_STATUS_OK;
 }
 

@@ -32,7 +32,7 @@ struct slot {
 /* The device while its file is open. Closing that resets it. */
 struct function {
     struct device *device;
-    struct context *context; /* has its objects */
+    struct context *context; /* owns the objects that commands create */
     struct container *container;
     struct process *driver;
 
@@ -85,8 +85,8 @@ int vfio_result(const struct call *call, const void *argument, size_t size);
 /* function.c. Opening returns the client's descriptor, or a negative errno. */
 int function_open(struct device *device, struct process *driver);
 void function_interrupt(const struct function *function, unsigned vector);
-/* Shows in the BAR that the device has failed or left. It accepts NULL. */
-void function_show_death(struct function *function);
+/* Shows in the BAR's health registers that the device has failed or left. It accepts NULL. */
+void function_report_fatal(struct function *function);
 void function_dump(const struct device *device, json_object *to);
 _Atomic uint32_t *bar_word(const struct function *function, size_t offset);
 

@@ -27,7 +27,7 @@ enum layer {
     IN_REGISTERS
 };
 
-/* @words of the device's names in a row, for as many fields in a row. */
+/* A row covers @words consecutive field numbers from @name, each as wide as @field. */
 static const struct header_field {
     enum prm_header name;
     unsigned words;
@@ -124,7 +124,7 @@ static bool steps_are_valid(const uint8_t *steps, size_t size)
     return true;
 }
 
-/* Checksums that held before hold afterwards. */
+/* Checksums that were valid before are recomputed. */
 static void rewrite(GByteArray *bytes, const uint8_t *steps, size_t size)
 {
     struct frame frame = frame_parse(bytes->data, bytes->len);
@@ -169,102 +169,102 @@ static void fit_outer_headers(GByteArray *bytes)
     frame_set_checksums(&frame, bytes->data, true, false);
 }
 
-void change_apply(const struct change *change, struct packet *packet)
+void action_apply(const struct action *action, struct packet *packet)
 {
     struct frame frame = packet_frame(packet);
     size_t size, tunnel = frame_tunnel_end(&frame);
-    const uint8_t *data = g_bytes_get_data(change->data, &size);
+    const uint8_t *data = g_bytes_get_data(action->data, &size);
     size_t ethernet = ETH_HLEN + (frame.has_vlan ? VLAN_TAG_BYTES : 0);
 
-    if (change->type == CHANGE_REWRITE) {
+    if (action->type == ACTION_REWRITE) {
         rewrite(packet->bytes, data, size);
-    } else if (change->type > CHANGE_REWRITE) {
-        replace_front(packet->bytes, change->type == CHANGE_ENCAP_L3 ? ethernet : 0, data, size);
+    } else if (action->type > ACTION_REWRITE) {
+        replace_front(packet->bytes, action->type == ACTION_ENCAP_L3 ? ethernet : 0, data, size);
         fit_outer_headers(packet->bytes);
     } else if (tunnel && frame.size - tunnel + size >= ETH_HLEN) {
         replace_front(packet->bytes, tunnel, data, size);
     }
 }
 
-static void release_change(struct object *object)
+static void release_action(struct object *object)
 {
-    g_bytes_unref(((struct change *)object)->data);
+    g_bytes_unref(((struct action *)object)->data);
 }
 
-static void dump_change(const struct object *object, json_object *to)
+static void dump_action(const struct object *object, json_object *to)
 {
     static const char *const types[] = {"l2_tunnel_to_l2", "l3_tunnel_to_l2", "modify_header",
                                         "l2_to_l2_tunnel", "l2_to_l3_tunnel"};
-    const struct change *change = (const struct change *)object;
+    const struct action *action = (const struct action *)object;
 
-    dump_string(to, "action", types[change->type]);
-    dump_bytes(to, "data", g_bytes_get_data(change->data, NULL), g_bytes_get_size(change->data));
+    dump_string(to, "action", types[action->type]);
+    dump_bytes(to, "data", g_bytes_get_data(action->data, NULL), g_bytes_get_size(action->data));
 }
 
 const struct object_type flow_action_type = {
     .name = "flow_action",
-    .size = sizeof(struct change),
+    .size = sizeof(struct action),
     .uverbs_id = UVERBS_OBJECT_FLOW_ACTION,
-    .release = release_change,
-    .dump = dump_change,
+    .release = release_action,
+    .dump = dump_action,
 };
 
 const struct object_type reformat_type = {
     .name = "packet_reformat",
-    .size = sizeof(struct change),
+    .size = sizeof(struct action),
     .uverbs_id = MLX5_IB_OBJECT_DEVX_OBJ,
     .destroy_command = "dealloc_packet_reformat",
-    .release = release_change,
-    .dump = dump_change,
+    .release = release_action,
+    .dump = dump_action,
 };
 
-static bool header_fits(enum change_type type, size_t size)
+static bool header_fits(enum action_type type, size_t size)
 {
-    if (type == CHANGE_DECAP_L2)
+    if (type == ACTION_DECAP_L2)
         return size == 0;
-    if (type == CHANGE_DECAP_L3)
+    if (type == ACTION_DECAP_L3)
         return size == ETH_HLEN || size == ETH_HLEN + VLAN_TAG_BYTES;
     return size >= ETH_HLEN && size <= MAX_ENCAP_BYTES;
 }
 
-static struct change *new_action(struct call *call, uint16_t handle, uint16_t data,
-                                 enum change_type type)
+static struct action *new_action(struct call *call, uint16_t handle, uint16_t data,
+                                 enum action_type type)
 {
-    struct change *change = call_create_at(call, handle, &flow_action_type);
+    struct action *action = call_create_at(call, handle, &flow_action_type);
 
-    change->type = type;
-    change->data = g_bytes_new_take(call_read_all(call, data, 0), call_length(call, data));
-    return change;
+    action->type = type;
+    action->data = g_bytes_new_take(call_read_all(call, data, 0), call_length(call, data));
+    return action;
 }
 
 static int create_reformat_action(struct call *call)
 {
-    static const enum change_type types[] = {
-        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L2_TUNNEL_TO_L2] = CHANGE_DECAP_L2,
-        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L2_TO_L2_TUNNEL] = CHANGE_ENCAP_L2,
-        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L3_TUNNEL_TO_L2] = CHANGE_DECAP_L3,
-        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L2_TO_L3_TUNNEL] = CHANGE_ENCAP_L3,
+    static const enum action_type types[] = {
+        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L2_TUNNEL_TO_L2] = ACTION_DECAP_L2,
+        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L2_TO_L2_TUNNEL] = ACTION_ENCAP_L2,
+        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L3_TUNNEL_TO_L2] = ACTION_DECAP_L3,
+        [MLX5_IB_UAPI_FLOW_ACTION_PACKET_REFORMAT_TYPE_L2_TO_L3_TUNNEL] = ACTION_ENCAP_L3,
     };
     uint64_t type = call_number(call, MLX5_IB_ATTR_CREATE_PACKET_REFORMAT_TYPE);
-    const struct change *change;
+    const struct action *action;
 
     if (type >= G_N_ELEMENTS(types) ||
         call_number(call, MLX5_IB_ATTR_CREATE_PACKET_REFORMAT_FT_TYPE) !=
-            (types[type] > CHANGE_REWRITE ? MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_TX
+            (types[type] > ACTION_REWRITE ? MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_TX
                                           : MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_RX))
         return -EOPNOTSUPP;
-    change = new_action(call, MLX5_IB_ATTR_CREATE_PACKET_REFORMAT_HANDLE,
+    action = new_action(call, MLX5_IB_ATTR_CREATE_PACKET_REFORMAT_HANDLE,
                         MLX5_IB_ATTR_CREATE_PACKET_REFORMAT_DATA_BUF, types[type]);
-    return header_fits(change->type, g_bytes_get_size(change->data)) ? 0 : -EINVAL;
+    return header_fits(action->type, g_bytes_get_size(action->data)) ? 0 : -EINVAL;
 }
 
 static int create_rewrite_action(struct call *call)
 {
-    const struct change *change =
+    const struct action *action =
         new_action(call, MLX5_IB_ATTR_CREATE_MODIFY_HEADER_HANDLE,
-                   MLX5_IB_ATTR_CREATE_MODIFY_HEADER_ACTIONS_PRM, CHANGE_REWRITE);
+                   MLX5_IB_ATTR_CREATE_MODIFY_HEADER_ACTIONS_PRM, ACTION_REWRITE);
     size_t size;
-    const uint8_t *steps = g_bytes_get_data(change->data, &size);
+    const uint8_t *steps = g_bytes_get_data(action->data, &size);
 
     if (size / PRM_REWRITE_BYTES > MAX_STEPS)
         return -EOPNOTSUPP;
@@ -273,18 +273,18 @@ static int create_rewrite_action(struct call *call)
 
 static enum prm_status alloc_reformat(struct mailbox *box)
 {
-    static const enum change_type types[] = {CHANGE_ENCAP_L2, CHANGE_DECAP_L3, CHANGE_ENCAP_L3};
+    static const enum action_type types[] = {ACTION_ENCAP_L2, ACTION_DECAP_L3, ACTION_ENCAP_L3};
     uint64_t index = prm_get(box->in, PRM_REFORMAT_TYPE) - PRM_REFORMAT_L2_TO_L2_TUNNEL;
     size_t size = prm_get(box->in, PRM_REFORMAT_SIZE);
-    struct change *change;
+    struct action *action;
 
     if (box->in_size < PRM_REFORMAT_DATA_BYTE + size)
         return PRM_STATUS_BAD_INPUT_LENGTH;
     if (index >= G_N_ELEMENTS(types) || !header_fits(types[index], size))
         return PRM_STATUS_BAD_PARAMETER;
-    change = mailbox_create(box, &reformat_type, 1);
-    change->type = types[index];
-    change->data = g_bytes_new(box->in + PRM_REFORMAT_DATA_BYTE, size);
+    action = mailbox_create(box, &reformat_type, 1);
+    action->type = types[index];
+    action->data = g_bytes_new(box->in + PRM_REFORMAT_DATA_BYTE, size);
     return PRM_STATUS_OK;
 }
 
@@ -306,4 +306,4 @@ static const struct firmware_command commands[] = {
     {0},
 };
 
-RD_MODULE(change, .methods = methods, .commands = commands);
+RD_MODULE(action, .methods = methods, .commands = commands);
