@@ -12,10 +12,13 @@ SHARED = ["protocol", "common"]
 
 # A folder may include from itself, from those before it in its row, and from SHARED.
 STACKS = [
-    ["client/lib", "client/verbs", "client/rdmactl"],
+    ["client/lib", "client/verbs", *(f"client/rdmactl/{name}" for name in """
+     base output session arguments dispatch region doctor selftest methods commands""".split()),
+     "client/rdmactl"],
     [f"daemon/{name}" for name in
      "base core recovery device verbs region mlx5 vfio declared telemetry rpc main keeper".split()],
-    ["emulator"],
+    [f"emulator/{name}" for name in
+     "core verbs firmware steering datapath vfio cli shim".split()],
 ]
 
 # In these, a .c file and its header count as one, and no such pair may come round to itself.

@@ -12,6 +12,7 @@
 #include "daemon/base/fd_index.h"
 #include "daemon/base/log.h"
 #include "daemon/base/quota.h"
+#include "daemon/base/thread.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -268,6 +269,7 @@ static size_t capacity(size_t *in_use)
 
 struct rd_pool *rd_fd_store_pool(void)
 {
+    rd_assert_on_loop();
     static struct rd_pool pool = {.name = "the descriptor store", .limit = RD_FD_HOLDER_LIMIT};
     size_t in_use;
 
@@ -389,6 +391,7 @@ static int put(const char *name, const int *fds, size_t count, bool reports_loss
 
 int rd_fd_store_put(const char *name, const int *fds, size_t count, struct rd_error *error)
 {
+    rd_assert_on_worker();
     return put(name, fds, count, false, error);
 }
 

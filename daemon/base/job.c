@@ -6,6 +6,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/base/privilege.h"
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "daemon/base/user.h"
 
 #include <malloc.h>
@@ -205,6 +206,7 @@ void rd_jobs_postpone(bool on)
 
 void rd_job_start(struct rd_job *job)
 {
+    rd_assert_on_loop();
     if (job->overdue) {
         job->timeout_ms = rd_settings()->job_timeout_ms;
         rd_job_renew(job, 0);

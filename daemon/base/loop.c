@@ -2,6 +2,8 @@
 /* The one event loop. */
 #include "daemon/base/loop.h"
 
+#include "daemon/base/thread.h"
+
 #include <glib.h>
 
 struct event_base *rd_loop(void)
@@ -17,6 +19,7 @@ struct event_base *rd_loop(void)
 
 struct event *rd_event_new(int fd, short flags, event_callback_fn callback, void *data)
 {
+    rd_assert_on_loop();
     struct event *event = event_new(rd_loop(), fd, flags, callback, data);
 
     if (!event)
@@ -35,6 +38,7 @@ struct event *rd_watch_readable(int fd, event_callback_fn callback, void *data)
 
 void rd_timer_start(struct event *timer, uint64_t ms)
 {
+    rd_assert_on_loop();
     struct timeval delay = {.tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000};
 
     event_add(timer, &delay);

@@ -3,6 +3,7 @@
 #include "daemon/base/memory.h"
 
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "protocol/format.h"
 
 #include <fcntl.h>
@@ -99,6 +100,7 @@ static int duplicate(int fd)
 
 int rd_memory_allocate(struct rd_memory *memory, uint64_t length, struct rd_error *error)
 {
+    rd_assert_on_worker();
     int r = length > PIECE ? rd_memory_check_room(length, error) : 0;
     int fd = r < 0 ? r : new_memfd(length, error);
 
@@ -121,6 +123,7 @@ int rd_memfd_check_room(int fd, uint64_t length, struct rd_error *error)
 int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
                     struct rd_error *error)
 {
+    rd_assert_on_worker();
     /* Pages that the client never touched are the daemon's to find. */
     int r = rd_memfd_check_room(fd, length, error);
 
@@ -131,6 +134,7 @@ int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t 
 int rd_memory_reserve(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
                       struct rd_error *error)
 {
+    rd_assert_on_worker();
     fd = fd < 0 ? new_memfd(length, error) : duplicate(fd);
     return fd < 0 ? fd : map_lazily(memory, fd, offset, length, error);
 }

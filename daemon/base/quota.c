@@ -3,6 +3,7 @@
 #include "daemon/base/quota.h"
 
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "protocol/format.h"
 #include "protocol/value.h"
 
@@ -167,6 +168,7 @@ static int check_pool(const struct rd_charge *charge, uint64_t more, struct rd_e
 int rd_charge_check(const struct rd_charge *charge, enum rd_role role, uint64_t more,
                     struct rd_error *error)
 {
+    rd_assert_on_loop();
     if (role == RD_ADMIN || more == 0)
         return 0;
 
@@ -212,6 +214,7 @@ static void adjust_pool(const struct rd_charge *charge, uint64_t amount)
 
 void rd_charge_force(struct rd_charge *charge, uint64_t amount)
 {
+    rd_assert_on_loop();
     if (amount == charge->amount)
         return;
     if (charge->resource != RD_NO_QUOTA) {

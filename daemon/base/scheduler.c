@@ -3,6 +3,7 @@
 #include "daemon/base/scheduler.h"
 
 #include "daemon/base/loop.h"
+#include "daemon/base/thread.h"
 #include "daemon/base/user.h"
 
 #define SLICE_US 500
@@ -84,11 +85,13 @@ static void enqueue(struct rd_work *work, void (*push)(GQueue *queue, GList *lin
 
 void rd_work_queue(struct rd_work *work)
 {
+    rd_assert_on_loop();
     enqueue(work, g_queue_push_tail_link);
 }
 
 void rd_work_queue_first(struct rd_work *work)
 {
+    rd_assert_on_loop();
     enqueue(work, g_queue_push_head_link);
 }
 

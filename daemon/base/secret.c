@@ -2,6 +2,8 @@
 /* Fetching and wiping keys and credentials. */
 #include "daemon/base/secret.h"
 
+#include "daemon/base/thread.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -128,6 +130,7 @@ __attribute__((noinline, no_sanitize("address"))) static void wipe_stack(void)
 int rd_secret_use(struct rd_error *error, const struct rd_secret *secret,
                   int (*use)(void *data, const uint8_t *bytes), void *data)
 {
+    rd_assert_on_worker();
     /* Through a volatile, so that its frame cannot be merged with this one. */
     int (*volatile apart)(void *, const uint8_t *) = use;
     uint8_t fetched[MAX_SECRET + 1];

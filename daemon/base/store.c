@@ -3,6 +3,7 @@
 #include "daemon/base/store.h"
 
 #include "daemon/base/log.h"
+#include "daemon/base/thread.h"
 #include "protocol/parse.h"
 
 #include <dirent.h>
@@ -124,6 +125,7 @@ static int replace(const char *path, const char *text)
 
 int rd_store_write(const char *name, unsigned int version, const char *body, struct rd_error *error)
 {
+    rd_assert_on_worker();
     if (!directory)
         return 0;
 
@@ -202,6 +204,7 @@ int rd_store_read(const char *name, unsigned int newest_version, struct json_obj
 
 int rd_store_remove(const char *name, struct rd_error *error)
 {
+    rd_assert_on_worker();
     if (!directory)
         return 0;
 

@@ -4,10 +4,12 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/device.h"
 
 int rd_action_dispose(struct rd_action *action)
 {
+    rd_assert_on_worker();
     struct rd_call *call = &action->call;
     struct rd_object *object = call->object;
     const struct rd_kind *kind = object->kind;

@@ -2,6 +2,7 @@
 /* The table of devices. */
 #include "daemon/core/device.h"
 
+#include "daemon/base/thread.h"
 #include "protocol/format.h"
 
 #include <string.h>
@@ -22,6 +23,7 @@ static GPtrArray *the_table(void)
 
 const GPtrArray *rd_devices(void)
 {
+    rd_assert_on_loop();
     g_ptr_array_sort(the_table(), compare_names);
     return table;
 }

@@ -5,6 +5,7 @@
 #include "daemon/base/ids.h"
 #include "daemon/base/log.h"
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/context.h"
 #include "daemon/core/device.h"
 #include "daemon/core/registry.h"
@@ -182,6 +183,7 @@ static void append(struct rd_logged_event *logged, const struct rd_user *cause)
 
 void rd_event_emit(const struct rd_event *event, const char *format, ...)
 {
+    rd_assert_on_loop();
     const struct rd_object *object = event->object;
     const struct rd_device *device =
         object && !event->device ? rd_object_device(object) : event->device;

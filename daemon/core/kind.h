@@ -8,7 +8,7 @@
 #pragma once
 
 #include "daemon/core/context.h"
-#include "daemon/core/object.h"
+#include "daemon/core/typed.h"
 #include "protocol/error.h"
 
 struct rd_event;
@@ -31,10 +31,11 @@ struct rd_call {
     struct rd_object *object;   /* the one being created, or named by "id" */
     struct rd_context *context; /* NULL, like the next two, for a call that has no device */
     struct rd_device *device;
-    struct ibv_context *verbs; /* on a worker only */
-    const void *params;        /* for modify: the object's, with the changes laid over them */
-    const void *changes;       /* for modify: its has_ flags tell what was asked; else NULL */
-    void *result;              /* zeroed, as the method's result table describes it */
+    struct ibv_context *verbs;       /* on a worker only */
+    const struct rd_untyped *params; /* for modify: the object's, with the changes laid over them */
+    const struct rd_untyped
+        *changes;              /* for modify: its has_ flags tell what was asked; else NULL */
+    struct rd_untyped *result; /* zeroed, as the method's result table describes it */
     void *saved;               /* what one function leaves for the next; freed with g_free() */
     struct rd_error *error;
 
@@ -114,7 +115,8 @@ struct rd_kind {
     const char *doc;
     rd_record_fn params; /* rd_empty_record if it has none */
     rd_record_fn state;  /* likewise; a row here hides a parameter of the same name in replies */
-    size_t extra_size;
+    size_t extra_size;   /* RD_EXTRA() sets these two */
+    const char *extra_tag;
     enum rd_role role;                  /* needed to create one */
     bool opens_context;                 /* its create function sets call->context->verbs */
     bool has_events;                    /* its library object can be named by an event */
@@ -219,19 +221,6 @@ struct rd_module {
 #define RD_MODULE(name, ...) \
     extern const struct rd_module rd_modules_##name; \
     const struct rd_module rd_modules_##name = {__VA_ARGS__}
-
-/* The library object of a REF that may be absent. */
-static inline void *rd_hw(const struct rd_object *object)
-{
-    return object ? object->hw : NULL;
-}
-
-/* For a library constructor: keeps what it returned as the object's `hw`, or fails with errno. */
-static inline int rd_created(struct rd_call *call, void *hw)
-{
-    call->object->hw = hw;
-    return hw ? 0 : rd_errno();
-}
 
 /* For a library call that returns 0, an errno of either sign, or -1 with errno set. */
 static inline int rd_status(int returned)

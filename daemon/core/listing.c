@@ -3,6 +3,7 @@
 #include "daemon/core/listing.h"
 
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/device.h"
 #include "daemon/core/page.h"
 #include "daemon/core/registry.h"
@@ -63,6 +64,7 @@ static void describe(const struct rd_object *object, const void *params, const v
 
 void rd_object_describe(const struct rd_object *object, GString *out)
 {
+    rd_assert_on_loop();
     if (object->kind->lender)
         object->kind->lender->complete_shown(object);
     describe(object, object->shown_params, object->shown_state, out);
@@ -116,10 +118,10 @@ static const struct rd_object *next_candidate(const struct rd_session *session,
 
 static int list(struct rd_call *call)
 {
-    const struct page_request *request = call->params;
+    const struct page_request *request = RD_PARAMS_OF(call, page_request);
     const struct rd_kind *kind = call->method->kind;
     struct rd_device *device = NULL;
-    struct page *result = call->result;
+    struct page *result = RD_RESULT_OF(call, page);
     struct rd_page *page = rd_page_of(call, &result->items, request->limit);
 
     if (!page->visits && request->cursor && !rd_parse_u64(request->cursor, &page->cursor))

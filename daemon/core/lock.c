@@ -2,6 +2,8 @@
 /* Locks, and the fair queue of their waiters. */
 #include "daemon/core/lock.h"
 
+#include "daemon/base/thread.h"
+
 struct rd_lock *rd_lock_new(struct rd_lock *outer)
 {
     struct rd_lock *lock = g_rc_box_new0(struct rd_lock);
@@ -31,6 +33,7 @@ void rd_lock_unref(struct rd_lock *lock)
 
 bool rd_lock_try(struct rd_lock *lock, const void *holder)
 {
+    rd_assert_on_loop();
     if (lock->holder)
         return false;
     lock->holder = holder;
@@ -45,6 +48,7 @@ static struct rd_waiter *waiter_at(const GList *link)
 
 void rd_lock_release(struct rd_lock *lock)
 {
+    rd_assert_on_loop();
     GList *link = g_queue_pop_head_link(&lock->waiters);
     struct rd_waiter *next = link ? waiter_at(link) : NULL;
 
@@ -59,6 +63,7 @@ void rd_lock_release(struct rd_lock *lock)
 
 void rd_lock_wait(struct rd_lock *lock, struct rd_waiter *waiter)
 {
+    rd_assert_on_loop();
     GList *own = lock->waiters.tail, *before = own;
 
     while (own && waiter_at(own)->user != waiter->user)

@@ -3,6 +3,7 @@
 #include "daemon/core/object.h"
 
 #include "daemon/base/ids.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/context.h"
 #include "daemon/core/kind.h"
 #include "protocol/value.h"
@@ -130,6 +131,7 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_lock *lock
                                 struct rd_user *owner, struct rd_session *session, const char *name,
                                 void *params)
 {
+    rd_assert_on_loop();
     struct rd_object *object =
         enter(kind, rd_id_next(RD_OBJECT_NUMBERS), lock, owner, name, params);
 
@@ -143,6 +145,7 @@ struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_lock *lock
 struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number, struct rd_lock *lock,
                                   struct rd_user *owner, const char *name, void *params)
 {
+    rd_assert_on_loop();
     struct rd_lock *its = lock ? rd_lock_ref(lock) : rd_lock_new(NULL);
     struct rd_object *object = enter(kind, number, its, owner, name, params);
 
@@ -161,6 +164,7 @@ void rd_object_settle(struct rd_object *object, struct rd_cost cost)
 
 void rd_object_rename(struct rd_object *object, const char *name)
 {
+    rd_assert_on_loop();
     char *old = object->name;
 
     if (old)
@@ -181,6 +185,7 @@ static void leave_session(struct rd_object *object)
 
 void rd_object_remove(struct rd_object *object)
 {
+    rd_assert_on_loop();
     struct rd_user *owner = object->owner;
 
     g_assert(g_queue_is_empty(&object->users));
@@ -202,6 +207,7 @@ void rd_object_remove(struct rd_object *object)
 
 struct rd_object *rd_object_ref(struct rd_object *object)
 {
+    rd_assert_on_loop();
     return g_rc_box_acquire(object);
 }
 
@@ -222,11 +228,13 @@ static void clear(void *data)
 
 void rd_object_unref(struct rd_object *object)
 {
+    rd_assert_on_loop();
     g_rc_box_release_full(object, clear);
 }
 
 void rd_object_release(struct rd_object *object)
 {
+    rd_assert_on_worker();
     object->hw = NULL;
     if (object->kind->release)
         object->kind->release(object);
@@ -234,12 +242,14 @@ void rd_object_release(struct rd_object *object)
 
 void rd_object_show(struct rd_object *object)
 {
+    rd_assert_on_loop();
     rd_value_free(object->kind->state(), object->shown_state);
     object->shown_state = rd_value_copy(object->kind->state(), object->state);
 }
 
 void rd_object_set_attached(struct rd_object *object, bool attached)
 {
+    rd_assert_on_loop();
     void (*hook)(struct rd_object *) = attached ? object->kind->attach : object->kind->detach;
 
     if (object->is_attached == attached)
@@ -343,6 +353,7 @@ static struct rd_object *find_by_path(const char *path, const char *slash)
 
 struct rd_object *rd_object_find(const struct rd_session *session, const char *reference)
 {
+    rd_assert_on_loop();
     if (strnlen(reference, MAX_REFERENCE_LENGTH) == MAX_REFERENCE_LENGTH)
         return NULL;
 
@@ -390,6 +401,7 @@ size_t rd_object_count(void)
 
 struct rd_edge *rd_edge_add(struct rd_object *user, struct rd_object *used, const char *label)
 {
+    rd_assert_on_loop();
     struct rd_edge *edge = g_new(struct rd_edge, 1);
 
     *edge = (struct rd_edge){.user = user, .used = used, .label = label, .link.data = edge};
@@ -401,6 +413,7 @@ struct rd_edge *rd_edge_add(struct rd_object *user, struct rd_object *used, cons
 
 void rd_edge_remove(struct rd_edge *edge)
 {
+    rd_assert_on_loop();
     edge->user->uses = g_slist_remove(edge->user->uses, edge);
     g_queue_unlink(&edge->used->users, &edge->link);
     g_free(edge);

@@ -8,6 +8,7 @@ struct rd_context;
 struct rd_device;
 struct rd_kind;
 struct rd_lock;
+struct rd_untyped; /* see typed.h */
 
 /* What an object counts against its owner's quota, besides itself. */
 struct rd_cost {
@@ -44,14 +45,15 @@ struct rd_object {
     struct rd_context *context; /* the lock's; NULL for a lender */
 
     /* These belong to whoever holds the context's turn, which may be a worker. */
-    void *hw;     /* the library's object */
-    void *extra;  /* the kind's own, zeroed: rd_kind.extra_size bytes */
-    void *params; /* never changed, only replaced */
-    void *state;  /* what the device reports */
+    struct rd_untyped *hw;     /* the library's object */
+    const char *hw_tag;        /* the name of its struct */
+    struct rd_untyped *extra;  /* the kind's own, zeroed: rd_kind.extra_size bytes */
+    struct rd_untyped *params; /* never changed, only replaced */
+    struct rd_untyped *state;  /* what the device reports */
 
     /* What they were when the last transaction ended, for the loop to read at any time. */
-    const void *shown_params;
-    void *shown_state;
+    const struct rd_untyped *shown_params;
+    struct rd_untyped *shown_state;
 
     enum rd_phase phase;
     bool is_doomed;   /* the holder of the turn plans to destroy it */

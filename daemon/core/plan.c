@@ -2,6 +2,7 @@
 /* Planning one step: authorize, decode, look up references, and hand it to its verb. */
 #include "daemon/core/action.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/core/device.h"
 #include "daemon/core/teardown.h"
 #include "protocol/decode.h"
@@ -52,6 +53,7 @@ static void take_evictions(struct rd_txn *txn, struct rd_call *call)
 
 int rd_plan_check(struct rd_action *action, rd_call_fn check)
 {
+    rd_assert_on_loop();
     struct rd_txn *txn = action->txn;
     struct rd_call *call = &action->call;
     int r = call->device ? call->device->ops->check_call(call) : 0;

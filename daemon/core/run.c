@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/memory.h"
 #include "daemon/core/device.h"
+#include "daemon/base/thread.h"
 
 /* So that starting a job costs the loop little, however long the plan is. */
 #define MAX_ACTIONS_PER_JOB 4096
@@ -27,6 +28,7 @@ int rd_action_explain(struct rd_action *action, int r)
 
 static int perform(struct rd_txn *txn, size_t index, int (*function)(struct rd_action *))
 {
+    rd_assert_on_worker();
     struct rd_action *action = rd_txn_action(txn, index);
 
     txn->current = index;

@@ -3,6 +3,7 @@
 #include "daemon/core/session.h"
 
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/context.h"
 #include "daemon/core/object.h"
 #include "daemon/core/subscription.h"
@@ -53,6 +54,7 @@ static void let_go(void *data)
 
 void rd_session_close(struct rd_session *session)
 {
+    rd_assert_on_loop();
     rd_subscription_end(session);
     rd_teardown_session(session);
     g_slist_free_full(g_steal_pointer(&session->held_contexts), let_go);

@@ -53,7 +53,7 @@ static void free_subscription(struct rd_subscription *subscription)
 
 static int check_filter(struct rd_call *call)
 {
-    const struct filter *filter = call->params;
+    const struct filter *filter = RD_PARAMS_OF(call, filter);
     const GPtrArray *known = rd_all_event_types();
 
     RD_EACH (name, filter->types) {
@@ -160,9 +160,9 @@ void rd_subscriptions_note_dropped(const struct rd_logged_event *event)
 
 static int subscribe(struct rd_call *call)
 {
-    const struct filter *filter = call->params;
+    const struct filter *filter = RD_PARAMS_OF(call, filter);
     struct rd_session *session = call->session;
-    struct subscribed *result = call->result;
+    struct subscribed *result = RD_RESULT_OF(call, subscribed);
 
     result->seq = rd_event_newest();
     rd_subscription_end(session);
@@ -202,8 +202,8 @@ static bool fill(struct rd_page *page, struct rd_subscription *reader, struct ev
  */
 static int list(struct rd_call *call)
 {
-    const struct event_query *query = call->params;
-    struct event_page *result = call->result;
+    const struct event_query *query = RD_PARAMS_OF(call, event_query);
+    struct event_page *result = RD_RESULT_OF(call, event_page);
     struct rd_page *page = rd_page_of(call, &result->items, query->limit);
 
     if (!page->reader)

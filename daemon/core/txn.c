@@ -6,6 +6,7 @@
  */
 #include "daemon/core/action.h"
 
+#include "daemon/base/thread.h"
 #include "protocol/value.h"
 
 /* Units of work that are done whatever the time, so that a small transaction is never split. */
@@ -249,6 +250,7 @@ static void plan(struct rd_txn *txn)
 
 void rd_txn_start(const struct rd_txn_order *order)
 {
+    rd_assert_on_loop();
     static uint64_t last_number;
     struct rd_txn *txn = g_new(struct rd_txn, 1);
     struct rd_user *user = order->session ? order->session->user : order->steps->object->owner;

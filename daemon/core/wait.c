@@ -3,6 +3,7 @@
 #include "daemon/core/wait.h"
 
 #include "daemon/base/loop.h"
+#include "daemon/base/thread.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -65,6 +66,7 @@ static int open_hangups(void)
 
 int rd_wait_begin(struct rd_wait *wait)
 {
+    rd_assert_on_loop();
     /* What it waits for may have come while it was being tried. */
     if (wait->announcements != announcements) {
         rd_work_queue(&wait->work);

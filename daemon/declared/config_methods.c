@@ -98,19 +98,19 @@ static void start_removal(struct rd_request *request, const void *params)
 
 static int get(struct rd_call *call)
 {
-    const struct set_choice *p = call->params;
+    const struct set_choice *p = RD_PARAMS_OF(call, set_choice);
     const struct rd_set *set = find_set(p->name, call->error);
 
     if (!set)
         return -ENOENT;
-    rd_report_status(set, call->result);
+    rd_report_status(set, RD_RESULT_OF(call, rd_set_status));
     return 0;
 }
 
 static int list(struct rd_call *call)
 {
     g_autoptr(GPtrArray) sets = rd_sets();
-    struct set_list *result = call->result;
+    struct set_list *result = RD_RESULT_OF(call, set_list);
 
     RD_LIST_ALLOCATE(result->items, sets->len);
     for (guint i = 0; i < sets->len; i++)
@@ -120,12 +120,12 @@ static int list(struct rd_call *call)
 
 static int export(struct rd_call *call)
 {
-    const struct export_choice *p = call->params;
+    const struct export_choice *p = RD_PARAMS_OF(call, export_choice);
     const struct rd_set *set = p->name ? find_set(p->name, call->error) : NULL;
 
     if (p->name && !set)
         return -ENOENT;
-    rd_export(set, call->result);
+    rd_export(set, RD_RESULT_OF(call, rd_exported));
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "daemon/device/device.h"
 
 #include "common/host/sample.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/events.h"
 #include "daemon/device/private.h"
 #include "protocol/value.h"
@@ -60,6 +61,7 @@ bool rd_device_has_netdev(const struct rd_device *device, const char *text)
 
 int rd_device_ports(struct rd_device *device, struct ibv_context *verbs, struct rd_ports **ports)
 {
+    rd_assert_on_worker();
     pthread_mutex_lock(&device->private->ports_lock);
     *ports = device->private->ports_are_stale ? NULL : rd_ports_ref(device->ports);
     pthread_mutex_unlock(&device->private->ports_lock);
@@ -80,6 +82,7 @@ void rd_device_set_ports(struct rd_device *device, struct rd_ports *ports, bool 
 
 void rd_device_close(struct rd_context *context)
 {
+    rd_assert_on_worker();
     struct ibv_context *verbs = g_steal_pointer(&context->verbs);
 
     if (verbs)

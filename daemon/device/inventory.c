@@ -3,6 +3,7 @@
 #include "daemon/device/inventory.h"
 
 #include "common/host/links.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "protocol/value.h"
 
@@ -75,6 +76,7 @@ static struct rd_ports *share(struct rd_ports ports)
 int rd_ports_read(const struct rd_device *device, struct ibv_context *verbs,
                   struct rd_ports **result)
 {
+    rd_assert_on_worker();
     const struct rd_driver_ops *driver = device->provider->driver;
     g_autoptr(rd_ports) ports = share((struct rd_ports){0});
     int r = 0;

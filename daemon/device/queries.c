@@ -76,7 +76,7 @@ static void describe(const struct rd_device *device, const struct rd_ports *port
 static int list_devices(struct rd_call *call)
 {
     const GPtrArray *devices = rd_devices();
-    struct device_page *page = call->result;
+    struct device_page *page = RD_RESULT_OF(call, device_page);
 
     page->items.items = g_new0(struct rd_device_info, devices->len);
     page->unusable.items = g_new0(struct unusable_device, devices->len);
@@ -98,26 +98,26 @@ static int get_device(struct rd_call *call)
     int r = rd_ports_read(call->device, call->verbs, &ports);
 
     if (r == 0)
-        describe(call->device, ports, call->result);
+        describe(call->device, ports, RD_RESULT_OF(call, rd_device_info));
     return r;
 }
 
 static void note_ports(struct rd_call *call)
 {
-    RD_EACH (port, ((const struct rd_device_info *)call->result)->ports)
+    RD_EACH (port, RD_RESULT_OF(call, rd_device_info)->ports)
         rd_own_context_note_port(call->device, port);
 }
 
 int rd_check_port_query(struct rd_call *call)
 {
-    const struct rd_port_query *query = call->params;
+    const struct rd_port_query *query = RD_PARAMS_OF(call, rd_port_query);
 
     return rd_check_port(call->device, query->port, "port", call->error);
 }
 
 static int get_port(struct rd_call *call)
 {
-    const struct rd_port_query *query = call->params;
+    const struct rd_port_query *query = RD_PARAMS_OF(call, rd_port_query);
     g_autoptr(rd_ports) ports = NULL;
     int r = rd_ports_read(call->device, call->verbs, &ports);
 
@@ -128,13 +128,13 @@ static int get_port(struct rd_call *call)
 
 static void note_port(struct rd_call *call)
 {
-    rd_own_context_note_port(call->device, call->result);
+    rd_own_context_note_port(call->device, RD_RESULT_OF(call, rd_port));
 }
 
 static int list_gids(struct rd_call *call)
 {
-    const struct rd_port_query *query = call->params;
-    struct gid_page *page = call->result;
+    const struct rd_port_query *query = RD_PARAMS_OF(call, rd_port_query);
+    struct gid_page *page = RD_RESULT_OF(call, gid_page);
     g_autoptr(rd_ports) ports = NULL;
     int r = rd_ports_read(call->device, call->verbs, &ports);
 
@@ -150,9 +150,9 @@ static int list_gids(struct rd_call *call)
 
 static int select_gid(struct rd_call *call)
 {
-    const struct gid_query *query = call->params;
+    const struct gid_query *query = RD_PARAMS_OF(call, gid_query);
     struct rd_gid_wish wish = {query->where.port, query->family, query->netdev};
-    struct chosen_gid *chosen = call->result;
+    struct chosen_gid *chosen = RD_RESULT_OF(call, chosen_gid);
     g_autoptr(rd_ports) ports = NULL;
     const char *reason;
     int r = rd_ports_read(call->device, call->verbs, &ports);
@@ -187,8 +187,8 @@ static int read_pkey(const struct rd_call *call, uint8_t port, int index, uint16
 
 static int list_pkeys(struct rd_call *call)
 {
-    const struct rd_port_query *query = call->params;
-    struct pkey_page *page = call->result;
+    const struct rd_port_query *query = RD_PARAMS_OF(call, rd_port_query);
+    struct pkey_page *page = RD_RESULT_OF(call, pkey_page);
     struct ibv_port_attr attr = {0};
     int r = rd_status(ibv_query_port(call->verbs, query->port, &attr));
 

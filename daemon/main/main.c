@@ -8,6 +8,7 @@
 #include "daemon/base/privilege.h"
 #include "daemon/base/settings.h"
 #include "daemon/base/store.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/teardown.h"
 #include "daemon/core/wait.h"
@@ -146,8 +147,10 @@ static bool run_until(bool (*is_reached)(void), uint64_t timeout_ms)
 
     if (timeout_ms)
         rd_timer_start(timer, timeout_ms);
+    rd_set_serving(true);
     while (!is_reached() && !has_expired)
         event_base_loop(rd_loop(), EVLOOP_ONCE);
+    rd_set_serving(false);
     event_free(timer);
     return is_reached();
 }

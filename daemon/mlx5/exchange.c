@@ -43,13 +43,15 @@ int rd_exchange_create(struct rd_call *call, rd_exchange *exchange)
 
     if (r < 0)
         return r;
-    r = rd_created(call, mlx5dv_devx_obj_create(call->verbs, RD_MAILBOXES(exchange)));
+    r = RD_CREATED(call, mlx5dv_devx_obj,
+                   mlx5dv_devx_obj_create(call->verbs, RD_MAILBOXES(exchange)));
     return rd_exchange_status(call, exchange, -r);
 }
 
 int rd_devx_destroy(struct rd_call *call)
 {
-    return rd_mlx5_destroyed(call, rd_status(mlx5dv_devx_obj_destroy(call->object->hw)));
+    return rd_mlx5_destroyed(
+        call, rd_status(mlx5dv_devx_obj_destroy(RD_HW_OF(call->object, mlx5dv_devx_obj))));
 }
 
 void rd_exchange_take_output(rd_exchange *exchange, struct rd_bytes *to)

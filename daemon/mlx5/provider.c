@@ -10,7 +10,7 @@
 static int open_with_devx(struct rd_call *call)
 {
     struct mlx5dv_context_attr attr = {.flags = MLX5DV_CONTEXT_FLAGS_DEVX};
-    int r = rd_created(call, mlx5dv_open_device(call->device->verbs, &attr));
+    int r = RD_CREATED(call, ibv_context, mlx5dv_open_device(call->device->verbs, &attr));
 
     /* The kernel says EINVAL for firmware without DevX. */
     return r == -EINVAL || r == -EPROTONOSUPPORT ? -EOPNOTSUPP : r;
@@ -19,15 +19,15 @@ static int open_with_devx(struct rd_call *call)
 #ifdef HAVE_STRUCT_MLX5DV_CONTEXT_ATTR_FDS
 static int open_with_capabilities(struct rd_call *call)
 {
-    const struct rd_context_params *params = call->params;
+    const struct rd_context_params *params = RD_PARAMS_OF(call, rd_context_params);
     struct mlx5dv_context_attr attr = {
         .flags = MLX5DV_CONTEXT_FLAGS_DEVX,
         .comp_mask = MLX5DV_CONTEXT_ATTR_MASK_FD_ARRAY,
         .fds = &(struct ibv_fd_arr){params->cap_fds.items, params->cap_fds.count},
     };
-    int r = rd_created(call, mlx5dv_open_device(call->device->verbs, &attr));
+    int r = RD_CREATED(call, ibv_context, mlx5dv_open_device(call->device->verbs, &attr));
 
-    ((struct rd_context_state *)call->object->state)->devx = r == 0;
+    RD_STATE_OF(call->object, rd_context_state)->devx = r == 0;
     if (r != -EINVAL && r != -EBADF)
         return rd_name_feature(call, r, "capability descriptors");
     return rd_fail_param(call->error, "cap_fds",
@@ -38,8 +38,8 @@ static int open_with_capabilities(struct rd_call *call)
 
 static int open_context(struct rd_call *call)
 {
-    const struct rd_context_params *params = call->params;
-    struct rd_context_state *state = call->object->state;
+    const struct rd_context_params *params = RD_PARAMS_OF(call, rd_context_params);
+    struct rd_context_state *state = RD_STATE_OF(call->object, rd_context_state);
 
 #ifdef HAVE_STRUCT_MLX5DV_CONTEXT_ATTR_FDS
     if (params->has_cap_fds)
@@ -51,7 +51,7 @@ static int open_context(struct rd_call *call)
     if (r != -EOPNOTSUPP)
         return r;
     return params->devx ? rd_unsupported(call, "DevX")
-                        : rd_created(call, ibv_open_device(call->device->verbs));
+                        : RD_CREATED(call, ibv_context, ibv_open_device(call->device->verbs));
 }
 
 static const struct rd_verbs_ops verbs_ops = {

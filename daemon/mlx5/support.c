@@ -2,6 +2,7 @@
 /* Refuses devices that are not mlx5, and contexts without DevX. */
 #include "daemon/mlx5/support.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/verbs/context.h"
 
 int rd_need_devx(struct rd_call *call, const char *feature)
@@ -13,8 +14,8 @@ int rd_need_devx(struct rd_call *call, const char *feature)
     if (r < 0 || !context)
         return r;
 
-    const struct rd_context_params *params = context->params;
-    const struct rd_context_state *state = context->state;
+    const struct rd_context_params *params = RD_PARAMS_OF(context, rd_context_params);
+    const struct rd_context_state *state = RD_STATE_OF(context, rd_context_state);
 
     if (params->has_devx && !params->devx) {
         rd_fail(call->error, EOPNOTSUPP, "%s has no DevX, and so does not support %s.", context->id,
@@ -29,6 +30,7 @@ int rd_need_devx(struct rd_call *call, const char *feature)
 
 int rd_query_offloads(struct rd_call *call, const char *feature, struct mlx5dv_context *device)
 {
+    rd_assert_on_worker();
     int r = rd_need_devx(call, feature);
 
     *device = (struct mlx5dv_context){.comp_mask = MLX5DV_CONTEXT_MASK_SIGNATURE_OFFLOAD |

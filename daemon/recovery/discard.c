@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"
+#include "daemon/base/thread.h"
 #include "protocol/decode.h"
 #include "protocol/encode.h"
 #include "protocol/value.h"
@@ -135,11 +136,13 @@ void rd_discards_save(void)
 
 void rd_discard_note_restored(struct rd_object *object)
 {
+    rd_assert_on_loop();
     if (rd_is_discarded(object->number))
         g_queue_push_tail(&restored, rd_object_ref(object));
 }
 
 struct rd_object *rd_discard_take_restored(void)
 {
+    rd_assert_on_loop();
     return g_queue_pop_tail(&restored);
 }

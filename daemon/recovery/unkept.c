@@ -6,6 +6,7 @@
 #include "daemon/base/job.h"
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"
+#include "daemon/base/thread.h"
 #include "daemon/recovery/loss.h"
 
 #include <json.h>
@@ -90,6 +91,7 @@ static void report_and_free(void *record)
 
 void rd_unkept_add(const char *record)
 {
+    rd_assert_on_loop();
     report_and_free(move(record));
 }
 

@@ -2,6 +2,7 @@
 /* From the names in "allow" and "allow_read" to ids, and from ids to a verdict on a session. */
 #include "daemon/region/allow.h"
 
+#include "daemon/base/thread.h"
 #include "protocol/value.h"
 
 #include <grp.h>
@@ -51,7 +52,8 @@ static int check_names(struct names names, struct rd_error *error)
 
 int rd_allow_check(const struct rd_call *call)
 {
-    const struct rd_region_params *params = call->params;
+    rd_assert_on_loop();
+    const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
     /* A set is an admin's, and one that is stored must apply again after a reboot. */
     int r = call->session->applies_set ? 0 : check_names(NAMES(params, allow), call->error);
 
@@ -141,6 +143,7 @@ static bool ask_name_service(const char *entry, void *strings, uint32_t *id)
 int rd_allow_resolve(const struct rd_region_params *params, struct rd_region_guests *guests,
                      struct rd_error *error)
 {
+    rd_assert_on_worker();
     g_autofree char *strings = g_malloc(ENTRY_BYTES);
 
     return find_guests(params, ask_name_service, strings, guests, error);
@@ -173,9 +176,10 @@ static bool look_up(const char *entry, void *known, uint32_t *id)
 bool rd_allow_predict(const struct rd_object *region, const struct rd_region_params *params,
                       struct rd_region_guests *guests)
 {
+    rd_assert_on_loop();
     g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
-    const struct rd_region_params *before = region->shown_params;
-    const struct rd_region_guests *ids = &((struct rd_region_state *)region->shown_state)->guests;
+    const struct rd_region_params *before = RD_SHOWN_PARAMS_OF(region, rd_region_params);
+    const struct rd_region_guests *ids = &RD_SHOWN_STATE_OF(region, rd_region_state)->guests;
     struct rd_error unknown = {0};
 
     note_ids(known, NAMES(before, allow), LIST_OF(ids->allowed_uids), LIST_OF(ids->allowed_gids));
@@ -219,14 +223,15 @@ enum rd_admission rd_allow_admission(const struct rd_region_guests *guests, uid_
 static enum rd_admission shown_admission(const struct rd_object *region,
                                          const struct rd_session *session)
 {
-    const struct rd_region *primary = ((const struct rd_region *)region->extra)->primary;
-    const struct rd_region_state *state = primary->object->shown_state;
+    const struct rd_region *primary = RD_EXTRA_OF(region, rd_region)->primary;
+    const struct rd_region_state *state = RD_SHOWN_STATE_OF(primary->object, rd_region_state);
 
     return rd_allow_admission(&state->guests, session->user->uid, session->groups);
 }
 
 bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session)
 {
+    rd_assert_on_loop();
     return shown_admission(region, session) != RD_NOT_ADMITTED;
 }
 
@@ -241,6 +246,6 @@ int rd_allow_check_not_reader(struct rd_call *call)
     if (!rd_allow_is_reader(call->object, call->session))
         return 0;
     return rd_fail(call->error, EPERM, "%s may only read region %s, and %s concerns its context.",
-                   call->session->user->name, rd_region_label(call->object->extra),
+                   call->session->user->name, rd_region_label(RD_EXTRA_OF(call->object, rd_region)),
                    call->method->name);
 }

@@ -4,6 +4,7 @@
 
 #include "daemon/base/fd_store.h"
 #include "daemon/base/log.h"
+#include "daemon/base/thread.h"
 #include "daemon/region/eviction.h"
 #include "daemon/region/record.h"
 
@@ -50,6 +51,7 @@ static char *make_name(const struct rd_attachment *attachment)
 
 int rd_attachment_store(struct rd_attachment *attachment, struct rd_error *error)
 {
+    rd_assert_on_worker();
     const int fds[] = {attachment->pipe_fd, attachment->table_fd};
     const char *name;
 
@@ -63,6 +65,7 @@ int rd_attachment_store(struct rd_attachment *attachment, struct rd_error *error
 
 void rd_attachment_unstore(const struct rd_attachment *attachment)
 {
+    rd_assert_on_worker();
     rd_fd_store_remove(attachment->stored_name);
 }
 

@@ -2,11 +2,13 @@
 /* Which regions may share a context, and which do. */
 #include "daemon/region/companion.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 
 int rd_companion_check_allow(const struct rd_call *call)
 {
-    const struct rd_region_params *params = call->params;
+    rd_assert_on_loop();
+    const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
 
     if (!params->share_with || params->allow.count + params->allow_read.count == 0)
         return 0;
@@ -18,7 +20,7 @@ int rd_companion_check_allow(const struct rd_call *call)
                   "attaches to one region of a context can reach them all.",
                   field);
     return rd_error_hint(call->error, "The \"%s\" of region %s holds for both.", field,
-                         rd_region_label(params->share_with->extra));
+                         rd_region_label(RD_EXTRA_OF(params->share_with, rd_region)));
 }
 
 static int check_primary(const struct rd_call *call, const struct rd_region *primary)
@@ -47,7 +49,8 @@ static int check_primary(const struct rd_call *call, const struct rd_region *pri
 /* An attacher makes a QP in one way for offsets and in another for pointers, and it serves both. */
 static int inherit_addressing(const struct rd_call *call, const struct rd_region *primary)
 {
-    struct rd_region_params *params = call->object->params;
+    struct rd_region_params *params =
+        (struct rd_region_params *)RD_PARAMS_OF(call->object, rd_region_params);
     enum rd_addressing addressing = rd_region_params(primary)->addressing;
 
     if (params->has_addressing && params->addressing != addressing)
@@ -62,7 +65,7 @@ static int inherit_addressing(const struct rd_call *call, const struct rd_region
 /* Where the primary is not registered now, the upkeep registers both when the device is back. */
 static int add_beside(const struct rd_call *call, struct rd_registration *primary)
 {
-    struct rd_region *region = call->object->extra;
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
 
     RD_EACH_IN (rd_registration, other, region->registrations) {
         if (other->primary == primary)
@@ -102,8 +105,9 @@ static int add_named(const struct rd_call *call, const struct rd_region *primary
 
 int rd_companion_plan(const struct rd_call *call)
 {
-    const struct rd_region_params *params = call->params;
-    const struct rd_region *primary = params->share_with->extra;
+    rd_assert_on_loop();
+    const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
+    const struct rd_region *primary = RD_EXTRA_OF(params->share_with, rd_region);
     int r = check_primary(call, primary);
 
     if (r == 0)

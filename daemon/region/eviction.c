@@ -3,6 +3,7 @@
 #include "daemon/region/eviction.h"
 
 #include "daemon/base/log.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/marks.h"
@@ -114,6 +115,7 @@ static void stop_in(const struct rd_registration *home, const GPtrArray *attachm
 
 void rd_evictions_stop_qps(const struct rd_region *primary)
 {
+    rd_assert_on_worker();
     RD_EACH_IN (rd_registration, home, primary->registrations) {
         g_autoptr(GPtrArray) attachments = rd_attachments_in(home);
         bool is_needed = false;

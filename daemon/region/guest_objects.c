@@ -2,6 +2,7 @@
 /* Showing and ending guests' objects, and region.evict. */
 #include "daemon/region/guest_objects.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/core/teardown.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/publish.h"
@@ -42,6 +43,7 @@ static void unref_groups(void *groups)
 
 void rd_guest_objects_note_caller(struct rd_region *region, const struct rd_session *session)
 {
+    rd_assert_on_loop();
     struct rd_region *primary = region->primary;
 
     if (!primary->guest_groups)
@@ -73,8 +75,7 @@ static GHashTable *users_below(const struct rd_region *primary,
 
 static bool only_reads(const struct rd_object *object)
 {
-    return strcmp(object->kind->name, "mr") == 0 &&
-           ((const struct rd_mr *)object->extra)->is_read_only;
+    return strcmp(object->kind->name, "mr") == 0 && RD_EXTRA_OF(object, rd_mr)->is_read_only;
 }
 
 /* The primary's lists hold for its companions too. */
@@ -100,11 +101,12 @@ static GPtrArray *objects_left_out(const struct rd_region *primary,
 
 void rd_guest_objects_plan_evictions(struct rd_call *call)
 {
-    const struct rd_region *region = call->object->extra;
+    rd_assert_on_loop();
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     struct rd_region_guests guests = {0};
 
     if (region->guest_groups && call->object->phase == RD_LIVE &&
-        rd_allow_predict(call->object, call->params, &guests))
+        rd_allow_predict(call->object, RD_PARAMS_OF(call, rd_region_params), &guests))
         call->evicts = objects_left_out(region, &guests);
     rd_value_clear(rd_region_guests_record(), &guests);
 }
@@ -121,8 +123,9 @@ void rd_guest_objects_evict_uninvited(const struct rd_region *primary)
 
 void rd_guest_objects_show(const struct rd_object *region)
 {
+    rd_assert_on_loop();
     g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(struct rd_region_guest_object));
-    struct rd_region_state *state = region->shown_state;
+    struct rd_region_state *state = RD_SHOWN_STATE_OF(region, rd_region_state);
     struct rd_region_state stale = {.guest_objects = state->guest_objects};
 
     rd_value_clear(rd_region_state_record(), &stale);
@@ -145,8 +148,8 @@ void rd_guest_objects_show(const struct rd_object *region)
 
 static int check_evict(struct rd_call *call)
 {
-    const struct evict_request *request = call->params;
-    struct region_eviction *result = call->result;
+    const struct evict_request *request = RD_PARAMS_OF(call, evict_request);
+    struct region_eviction *result = RD_RESULT_OF(call, region_eviction);
 
     EACH_USER(link, call->object)
     {
@@ -160,7 +163,7 @@ static int check_evict(struct rd_call *call)
         return 0;
     }
     rd_fail(call->error, ENOENT, "Region %s has no guest object \"%.200s\".",
-            rd_region_label(call->object->extra), request->object);
+            rd_region_label(RD_EXTRA_OF(call->object, rd_region)), request->object);
     rd_error_hint(call->error, "region.get lists them in \"guest_objects\".");
     return rd_error_field(call->error, "object");
 }

@@ -3,6 +3,7 @@
 #include "daemon/region/handles.h"
 
 #include "common/uverbs.h"
+#include "daemon/base/thread.h"
 #include "protocol/error.h"
 
 #include <infiniband/verbs.h>
@@ -177,6 +178,7 @@ void rd_handles_remove(GArray *handles, struct rd_handle handle)
 
 int rd_handles_list(int context_fd, uint16_t type, GArray *handles)
 {
+    rd_assert_on_worker();
     g_autofree uint32_t *numbers = g_new0(uint32_t, MAX_LISTED);
     uint32_t count = 0;
     const struct ib_uverbs_attr attributes[] = {
@@ -195,6 +197,7 @@ int rd_handles_list(int context_fd, uint16_t type, GArray *handles)
 
 int rd_handle_destroy(int context_fd, struct rd_handle handle)
 {
+    rd_assert_on_worker();
     for (size_t i = 0; i < G_N_ELEMENTS(destructors); i++) {
         const struct destructor *how = &destructors[i];
         uint64_t response = 0;

@@ -2,6 +2,8 @@
 /* The marks are read rather than mapped, since the attacher can punch holes in their file. */
 #include "daemon/region/marks.h"
 
+#include "daemon/base/thread.h"
+
 #define MARKS_PER_READ 256
 
 bool rd_marks_read_head(const struct rd_attachment *attachment, struct rd_marks *head)
@@ -20,6 +22,7 @@ bool rd_marks_are_complete(const struct rd_attachment *attachment)
 
 bool rd_marks_collect(const struct rd_attachment *attachment, uint64_t since, GHashTable *handles)
 {
+    rd_assert_on_worker();
     struct rd_mark marks[MARKS_PER_READ];
     struct rd_marks head;
 
@@ -41,6 +44,7 @@ bool rd_marks_collect(const struct rd_attachment *attachment, uint64_t since, GH
 /* The file of an attachment from release 0.1.0 has no room for this, and is sealed. */
 void rd_marks_freeze(const struct rd_attachment *attachment, bool is_frozen)
 {
+    rd_assert_on_worker();
     uint64_t value = is_frozen;
     G_GNUC_UNUSED ssize_t written =
         pwrite(attachment->table_fd, &value, sizeof(value),

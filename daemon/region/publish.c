@@ -2,6 +2,7 @@
 /* region.publish. */
 #include "daemon/region/publish.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/core/wait.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
@@ -31,7 +32,8 @@ static const struct rd_event_type published_event = {
 
 int rd_region_check_labels(const struct rd_call *call)
 {
-    const struct rd_region_params *params = call->params;
+    rd_assert_on_loop();
+    const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
 
     RD_EACH (label, params->labels) {
         size_t length = strspn(label->key, LABEL_NAME_CHARACTERS);
@@ -50,6 +52,7 @@ int rd_region_check_labels(const struct rd_call *call)
 int rd_region_check_open(const struct rd_region *region, const struct rd_session *session,
                          struct rd_error *error)
 {
+    rd_assert_on_loop();
     const char *successor = rd_region_state(region)->publication.replaced_by;
     uid_t uid = session->user->uid;
 
@@ -73,6 +76,7 @@ int rd_region_check_open(const struct rd_region *region, const struct rd_session
  */
 int rd_region_open_read_only(const struct rd_region *region, struct rd_error *error)
 {
+    rd_assert_on_worker();
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", region->memory_fd);
     int fd = fchmod(region->memory_fd, S_IRUSR | S_IRGRP | S_IROTH) < 0
                  ? -1
@@ -89,6 +93,7 @@ int rd_region_open_read_only(const struct rd_region *region, struct rd_error *er
 
 void rd_region_wake_waiters(const struct rd_region *region)
 {
+    rd_assert_on_loop();
     rd_wait_announce(region->object->id);
     if (region->object->name)
         rd_wait_announce(region->object->name);
@@ -97,7 +102,7 @@ void rd_region_wake_waiters(const struct rd_region *region)
 static bool can_write(const struct rd_object *user)
 {
     if (strcmp(user->kind->name, "mr") == 0)
-        return !((const struct rd_mr *)user->extra)->is_read_only;
+        return !RD_EXTRA_OF(user, rd_mr)->is_read_only;
     return strcmp(user->kind->name, "umem") == 0;
 }
 
@@ -109,7 +114,7 @@ static int check_no_object_writes(const struct rd_call *call)
         if (!can_write(user))
             continue;
         rd_fail(call->error, EBUSY, "Region %s can still be written through %s.",
-                rd_region_label(call->object->extra), user->id);
+                rd_region_label(RD_EXTRA_OF(call->object, rd_region)), user->id);
         return rd_error_hint(call->error, "Destroy that first; region.evict ends another user's.");
     }
     return 0;
@@ -129,15 +134,15 @@ static int check_no_attacher_writes(const struct rd_region *region, struct rd_er
 
 static int check(struct rd_call *call)
 {
-    const struct publish_request *request = call->params;
-    const struct rd_region *region = call->object->extra;
+    const struct publish_request *request = RD_PARAMS_OF(call, publish_request);
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     int r = rd_region_check_open(region, call->session, call->error);
 
     if (r == 0 && rd_region_is_companion(region) && region->primary->is_draft)
         r = rd_fail(call->error, EINVAL, "Region %s does not persist yet; publish that one first.",
                     rd_region_label(region->primary));
     if (r == 0 && request->replaces)
-        r = rd_replace_check(call, request->replaces->extra);
+        r = rd_replace_check(call, RD_EXTRA_OF(request->replaces, rd_region));
     call->extra_ms = 2 * rd_pinning_time_ms(region->size) * region->registrations->len;
     call->reply_bytes = rd_region_reply_bytes(call->object, rd_region_params(region));
     return r < 0 ? r : check_no_object_writes(call);
@@ -174,9 +179,9 @@ static int make_final(struct rd_region *region, struct rd_region *old, struct rd
 
 static int run(struct rd_call *call)
 {
-    const struct publish_request *request = call->params;
-    struct rd_region *region = call->object->extra;
-    struct rd_region *old = request->replaces ? request->replaces->extra : NULL;
+    const struct publish_request *request = RD_PARAMS_OF(call, publish_request);
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
+    struct rd_region *old = request->replaces ? RD_EXTRA_OF(request->replaces, rd_region) : NULL;
     bool *was_published = call->saved = g_new(bool, 1);
 
     *was_published = rd_region_is_published(region);
@@ -187,13 +192,13 @@ static int run(struct rd_call *call)
 
 static void conclude(struct rd_call *call)
 {
-    const struct publish_request *request = call->params;
-    struct rd_region *region = call->object->extra;
+    const struct publish_request *request = RD_PARAMS_OF(call, publish_request);
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     const bool *was_published = call->saved;
 
     rd_object_make_persistent(call->object);
     if (request->replaces)
-        rd_replace_conclude(region, request->replaces->extra);
+        rd_replace_conclude(region, RD_EXTRA_OF(request->replaces, rd_region));
     /* A later step of the transaction may have destroyed it. */
     if (!call->object->is_attached)
         return;

@@ -2,6 +2,7 @@
 /* Asking about a QP by its handle, or through RDMA netlink. */
 #include "daemon/region/qp_status.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/device/resources.h"
 #include "daemon/region/handles.h"
@@ -57,6 +58,7 @@ static struct rd_qp_status query(const struct rd_registration *home, uint32_t ha
 
 struct rd_qp_status rd_qp_status_of(const struct rd_reported_qp *qp, GHashTable *statuses)
 {
+    rd_assert_on_worker();
     if (qp->attachment->epoch)
         return query(qp->attachment->registration->primary, qp->slot.qp_handle);
 

@@ -2,6 +2,7 @@
 /* Reading attachers' tables of QPs, and destroying what they list. */
 #include "daemon/region/qp_table.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/marks.h"
 
@@ -63,6 +64,7 @@ static void visit_if_held(struct rd_reported_qp *qp, void *data)
 
 void rd_qp_table_visit_held(const struct rd_attachment *attachment, rd_qp_visitor visit, void *data)
 {
+    rd_assert_on_worker();
     g_autoptr(GHashTable) held = g_hash_table_new(NULL, NULL);
     bool is_tracked = rd_marks_collect(attachment, RD_HELD_NOW, held);
 
@@ -111,6 +113,7 @@ static void destroy_cq(void *handle, void *unused G_GNUC_UNUSED, void *context_f
 /* What does not go now is left to the sweep, which reports it. */
 uint32_t rd_qp_table_destroy_queues(const struct rd_attachment *attachment)
 {
+    rd_assert_on_worker();
     g_autoptr(GHashTable) slots = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GHashTable) cqs = g_hash_table_new(NULL, NULL);
     struct doomed_qps doomed = {attachment, slots};

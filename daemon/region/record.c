@@ -6,6 +6,7 @@
 #include "daemon/base/ids.h"
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"
+#include "daemon/base/thread.h"
 #include "daemon/recovery/discard.h"
 #include "daemon/recovery/loss.h"
 #include "daemon/recovery/unkept.h"
@@ -140,6 +141,7 @@ static int write_record(const char *name, const struct rd_region *region,
 int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,
                      struct rd_error *error)
 {
+    rd_assert_on_worker();
     g_autofree char *name = live_name(region);
 
     if (region->is_draft && !rd_regions_are_kept())
@@ -182,6 +184,7 @@ static int store_descriptors(struct rd_region *region, struct rd_error *error)
 
 int rd_record_create(struct rd_region *region, struct rd_error *error)
 {
+    rd_assert_on_worker();
     g_autofree char *name = record_name(region->object->number);
     g_autofree char *unfinished = unfinished_name(region->object->number);
 
@@ -321,7 +324,7 @@ static int find_primary(const char *name, struct stored_region *stored, const GA
 
     if (!primary || primary->kind != &rd_region_kind)
         return rd_fail(error, ESTALE, "It shares the context of %.100s, which is not there.", id);
-    if (!fits_beside(stored, primary->extra)) {
+    if (!fits_beside(stored, RD_EXTRA_OF(primary, rd_region))) {
         rd_fail(error, EBADMSG, "Its devices are not those of %s.", primary->id);
         return rd_store_explain_damage(name, error);
     }
@@ -349,7 +352,7 @@ static void warn_primary(uint64_t number)
     const struct rd_object *primary = rd_object_with_id(id);
 
     if (primary)
-        ((struct rd_region *)primary->extra)->has_unrestored_companion = true;
+        RD_EXTRA_OF(primary, rd_region)->has_unrestored_companion = true;
 }
 
 static void give_up(uint64_t number)
@@ -385,6 +388,7 @@ static void hold(uint64_t number, const struct stored_region *stored, int memory
 
 int rd_record_check_name(const char *name, struct rd_error *error)
 {
+    rd_assert_on_loop();
     const struct rd_loss_report *held = rd_loss_keeping(FOLDER, name);
 
     return held ? rd_loss_refuse_name(held, name, error) : 0;

@@ -4,6 +4,7 @@
 
 #include "daemon/base/fd_store.h"
 #include "daemon/base/loop.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/attachment.h"
@@ -40,8 +41,8 @@ const struct rd_name rd_addressing_names[] = {
 
 struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64_t page_size)
 {
-    struct rd_object *shared = ((const struct rd_region_params *)object->params)->share_with;
-    struct rd_region *region = object->extra;
+    struct rd_object *shared = RD_PARAMS_OF(object, rd_region_params)->share_with;
+    struct rd_region *region = RD_EXTRA_OF(object, rd_region);
 
     *region = (struct rd_region){
         .object = object,
@@ -49,7 +50,7 @@ struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64
         .page_size = page_size,
         .memory_fd = -1,
         .is_draft = object->session != NULL,
-        .primary = shared ? rd_object_ref(shared)->extra : region,
+        .primary = shared ? RD_EXTRA_OF(rd_object_ref(shared), rd_region) : region,
         .sharers = g_ptr_array_new(),
         .registrations = g_ptr_array_new_with_free_func((GDestroyNotify)rd_registration_free),
         .attachments = g_ptr_array_new_with_free_func((GDestroyNotify)rd_attachment_free),
@@ -60,7 +61,7 @@ struct rd_region *rd_region_init(struct rd_object *object, uint64_t size, uint64
 
 static void clear(struct rd_object *object)
 {
-    struct rd_region *region = object->extra;
+    struct rd_region *region = RD_EXTRA_OF(object, rd_region);
 
     rd_address_release(rd_address_space_of_host(), &region->range);
     g_clear_pointer(&region->retry_timer, event_free);
@@ -80,6 +81,7 @@ static uint64_t whole_pages(uint64_t size, uint64_t page_size)
 
 struct rd_pool *rd_region_store_pool(void)
 {
+    rd_assert_on_loop();
     return rd_regions_are_kept() ? rd_fd_store_pool() : NULL;
 }
 
@@ -94,7 +96,7 @@ struct rd_cost rd_region_cost(const struct rd_region *region)
 
 static int add_device(const struct rd_call *call, struct rd_device *device)
 {
-    struct rd_region *region = call->object->extra;
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     struct rd_call on_device = {.device = device, .error = call->error};
 
     if (!rd_device_has(device, &rd_kernel_verbs)) {
@@ -113,7 +115,7 @@ static int add_device(const struct rd_call *call, struct rd_device *device)
 
 static int add_named_devices(const struct rd_call *call)
 {
-    const struct rd_region_params *params = call->params;
+    const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
 
     RD_EACH (name, params->devices) {
         struct rd_device *device = rd_device_find_usable(*name, call->error);
@@ -127,7 +129,7 @@ static int add_named_devices(const struct rd_call *call)
 
 static int add_all_devices(const struct rd_call *call)
 {
-    const struct rd_region *region = call->object->extra;
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     int r = 0;
 
     RD_EACH_IN (rd_device, device, rd_devices()) {
@@ -143,21 +145,23 @@ static int add_all_devices(const struct rd_call *call)
 
 static int check_get(struct rd_call *call)
 {
-    call->reply_bytes = rd_region_reply_bytes(
-        call->object, call->object->phase == RD_LIVE ? call->object->shown_params : call->params);
+    call->reply_bytes =
+        rd_region_reply_bytes(call->object, call->object->phase == RD_LIVE
+                                                ? RD_SHOWN_PARAMS_OF(call->object, rd_region_params)
+                                                : RD_PARAMS_OF(call, rd_region_params));
     return 0;
 }
 
 static int check_change(struct rd_call *call)
 {
-    call->reply_bytes = rd_region_reply_bytes(call->object, call->params);
+    call->reply_bytes = rd_region_reply_bytes(call->object, RD_PARAMS_OF(call, rd_region_params));
     rd_guest_objects_plan_evictions(call);
     return 0;
 }
 
 static int check(struct rd_call *call)
 {
-    const struct rd_region_params *params = call->params;
+    const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
     uint64_t page_size = 1;
     int r = rd_companion_check_allow(call);
 
@@ -233,9 +237,10 @@ static int register_all(struct rd_region *region, struct rd_memory *mapping, str
 
 static int create(struct rd_call *call)
 {
-    struct rd_region *region = call->object->extra;
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     struct rd_memory mapping = {0};
-    int r = rd_allow_resolve(call->params, &rd_region_state(region)->guests, call->error);
+    int r = rd_allow_resolve(RD_PARAMS_OF(call, rd_region_params), &rd_region_state(region)->guests,
+                             call->error);
 
     if (r == 0)
         r = check_fd_store(region, call->error);
@@ -259,16 +264,16 @@ static void ask_for_reconcile(void *region)
 /* Those who are attached stay so: what has been handed out cannot be taken back. */
 static int modify(struct rd_call *call)
 {
-    struct rd_region *region = call->object->extra;
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     struct rd_region_guests *guests = &rd_region_state(region)->guests;
     struct rd_region_guests before = *guests;
 
     *guests = (struct rd_region_guests){0};
 
-    int r = rd_allow_resolve(call->params, guests, call->error);
+    int r = rd_allow_resolve(RD_PARAMS_OF(call, rd_region_params), guests, call->error);
 
     if (r == 0)
-        r = rd_record_update(region, call->params, call->error);
+        r = rd_record_update(region, RD_PARAMS_OF(call, rd_region_params), call->error);
     rd_value_clear(rd_region_guests_record(), r < 0 ? guests : &before);
     if (r < 0) {
         *guests = before;
@@ -283,7 +288,7 @@ static int modify(struct rd_call *call)
 /* A cascade asks only its target, so this answers for the companions too. */
 static int check_unused(const struct rd_object *object, struct rd_error *error)
 {
-    const struct rd_region *region = object->extra;
+    const struct rd_region *region = RD_EXTRA_OF(object, rd_region);
     g_autoptr(GString) names = g_string_new(NULL);
     size_t count = 0;
 
@@ -315,12 +320,12 @@ static int check_unused(const struct rd_object *object, struct rd_error *error)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_record_remove(call->object->extra, call->error);
+    return rd_record_remove(RD_EXTRA_OF(call->object, rd_region), call->error);
 }
 
 static void release(struct rd_object *object)
 {
-    struct rd_region *region = object->extra;
+    struct rd_region *region = RD_EXTRA_OF(object, rd_region);
 
     if (rd_region_is_companion(region)) {
         rd_attachments_hand_over(region);
@@ -340,7 +345,7 @@ static void release(struct rd_object *object)
 
 static void attach(struct rd_object *object)
 {
-    struct rd_region *region = object->extra;
+    struct rd_region *region = RD_EXTRA_OF(object, rd_region);
 
     rd_region_state(region)->address = region->range.start;
     rd_region_publish(region);
@@ -348,7 +353,7 @@ static void attach(struct rd_object *object)
 
 static void detach(struct rd_object *object)
 {
-    struct rd_region *region = object->extra;
+    struct rd_region *region = RD_EXTRA_OF(object, rd_region);
 
     rd_attachments_unwatch(region);
     rd_region_wake_waiters(region);
@@ -359,7 +364,7 @@ static void detach(struct rd_object *object)
 
 static bool uses_device(const struct rd_object *object, const struct rd_device *device)
 {
-    const struct rd_region_state *state = object->shown_state;
+    const struct rd_region_state *state = RD_SHOWN_STATE_OF(object, rd_region_state);
 
     RD_EACH (entry, state->devices) {
         if (entry->node_guid == device->node_guid && strcmp(entry->device, device->name) == 0)
@@ -392,8 +397,8 @@ static int choose_lender(const struct rd_region *region, const struct rd_device 
 static int lend_context(const struct rd_object *object, const struct rd_device *device,
                         struct rd_context **context, const char **absent, struct rd_error *error)
 {
-    const struct rd_region *region = object->extra;
-    const struct rd_region_state *state = object->shown_state;
+    const struct rd_region *region = RD_EXTRA_OF(object, rd_region);
+    const struct rd_region_state *state = RD_SHOWN_STATE_OF(object, rd_region_state);
     guint index;
     int r = choose_lender(region, device, &index, error);
 
@@ -413,7 +418,7 @@ static int lend_context(const struct rd_object *object, const struct rd_device *
 
 static void on_context_lost(struct rd_object *object)
 {
-    rd_region_ask_for_reconcile(object->extra);
+    rd_region_ask_for_reconcile(RD_EXTRA_OF(object, rd_region));
 }
 
 static const struct rd_lender_ops lender_ops = {
@@ -431,7 +436,7 @@ const struct rd_kind rd_region_kind = {
     .doc = "Registered memory that processes attach to, and that outlives a restart",
     .params = rd_region_params_record,
     .state = rd_region_state_record,
-    .extra_size = sizeof(struct rd_region),
+    RD_EXTRA(rd_region),
     .lender = &lender_ops,
     .check = check,
     .create = create,

@@ -172,12 +172,12 @@ void rd_region_complete_shown(const struct rd_object *object);
 
 static inline const struct rd_region_params *rd_region_params(const struct rd_region *region)
 {
-    return region->object->params;
+    return RD_PARAMS_OF(region->object, rd_region_params);
 }
 
 static inline struct rd_region_state *rd_region_state(const struct rd_region *region)
 {
-    return region->object->state;
+    return RD_STATE_OF(region->object, rd_region_state);
 }
 
 static inline bool rd_region_is_companion(const struct rd_region *region)

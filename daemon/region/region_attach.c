@@ -86,8 +86,8 @@ static bool is_meant(const struct rd_registration *registration, const char *tex
 
 static int choose_registration(struct rd_call *call, struct rd_registration **chosen)
 {
-    const struct attach_request *request = call->params;
-    const struct rd_region *region = call->object->extra;
+    const struct attach_request *request = RD_PARAMS_OF(call, attach_request);
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     const struct rd_registration *lost = NULL;
 
     if (request->memory_only)
@@ -115,8 +115,8 @@ static int choose_registration(struct rd_call *call, struct rd_registration **ch
 
 static int check_ready(const struct rd_call *call)
 {
-    const struct attach_request *request = call->params;
-    const struct rd_region *region = call->object->extra;
+    const struct attach_request *request = RD_PARAMS_OF(call, attach_request);
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     int r = rd_region_check_open(region, call->session, call->error);
 
     if (r < 0 || !request->wait || rd_region_is_published(region))
@@ -161,7 +161,7 @@ static int check_attach(struct rd_call *call)
     if (r < 0)
         return r;
     *who = (struct rd_attachment){
-        .region = call->object->extra,
+        .region = RD_EXTRA_OF(call->object, rd_region),
         .number = rd_id_next(RD_OBJECT_NUMBERS),
         .user = session->user,
         .pid = session->pid,
@@ -234,8 +234,8 @@ static int describe_context(const struct rd_attachment *attachment,
 
 static int attach(struct rd_call *call)
 {
-    struct region_attachment *result = call->result;
-    struct rd_region *region = call->object->extra;
+    struct region_attachment *result = RD_RESULT_OF(call, region_attachment);
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
     const struct attach_plan *plan = call->saved;
     struct rd_attachment *attachment;
     int write_end;
@@ -267,7 +267,7 @@ static int attach(struct rd_call *call)
 
 static bool is_selected(const struct rd_call *call, const struct rd_attachment *attachment)
 {
-    const struct detach_request *request = call->params;
+    const struct detach_request *request = RD_PARAMS_OF(call, detach_request);
     const struct rd_session *session = call->session;
 
     if (rd_attachment_is_detached(attachment))
@@ -282,9 +282,9 @@ static bool is_selected(const struct rd_call *call, const struct rd_attachment *
 static int detach(struct rd_call *call)
 {
     g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    const struct detach_request *request = call->params;
-    struct region_detachment *result = call->result;
-    struct rd_region *region = call->object->extra;
+    const struct detach_request *request = RD_PARAMS_OF(call, detach_request);
+    struct region_detachment *result = RD_RESULT_OF(call, region_detachment);
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
 
     RD_EACH_IN (rd_attachment, attachment, region->attachments) {
         if (!is_selected(call, attachment))
@@ -306,7 +306,7 @@ static int detach(struct rd_call *call)
 
 static void publish(struct rd_call *call)
 {
-    struct rd_region *region = ((struct rd_region *)call->object->extra)->primary;
+    struct rd_region *region = RD_EXTRA_OF(call->object, rd_region)->primary;
 
     /* A later step of the transaction may have destroyed any of them, or be creating one. */
     if (!region->object->is_attached)

@@ -9,8 +9,8 @@
 
 static int measure_region(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
-    struct rd_region *region = p->region->extra;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
+    struct rd_region *region = RD_EXTRA_OF(p->region, rd_region);
     int r = rd_region_check_open(region, call->session, call->error);
 
     if (r == 0)
@@ -31,8 +31,8 @@ static int measure_region(struct rd_call *call, struct rd_mr *mr)
 
 static int map_region(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
-    const struct rd_region *region = p->region->extra;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
+    const struct rd_region *region = RD_EXTRA_OF(p->region, rd_region);
     /* Huge pages can only be unmapped whole. */
     uint64_t length = (mr->length + region->page_size - 1) / region->page_size * region->page_size;
 

@@ -4,6 +4,7 @@
 
 #include "daemon/base/fd_store.h"
 #include "daemon/base/log.h"
+#include "daemon/base/thread.h"
 #include "daemon/recovery/discard.h"
 #include "daemon/region/record.h"
 #include "daemon/region/region_object_record.h"
@@ -18,7 +19,7 @@ static GQueue restored_declared;
 
 struct rd_registration *rd_region_object_home(const struct rd_object *object)
 {
-    const struct rd_region *region = object->context->lender->extra;
+    const struct rd_region *region = RD_EXTRA_OF(object->context->lender, rd_region);
 
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         if (registration->context == object->context)
@@ -42,6 +43,7 @@ struct rd_region_object *rd_region_object_of(const struct rd_object *object)
 
 bool rd_region_object_is_called(const struct rd_object *object, const char *text)
 {
+    rd_assert_on_loop();
     g_autofree char *path =
         object->name ? g_strconcat(object->owner->name, "/", object->name, NULL) : NULL;
 
@@ -101,6 +103,7 @@ int rd_region_object_create_devx(struct rd_call *call, const struct rd_bytes *in
 
 int rd_region_object_enter(struct rd_call *call, struct rd_handle handle)
 {
+    rd_assert_on_worker();
     struct rd_registration *home = rd_region_object_home(call->object);
     struct rd_region_object kept = {
         .object = call->object, .handle = handle, .was_declared = call->session->applies_set};
@@ -118,12 +121,14 @@ int rd_region_object_enter(struct rd_call *call, struct rd_handle handle)
 
 int rd_region_object_update(struct rd_call *call)
 {
+    rd_assert_on_worker();
     return rd_region_object_store(rd_region_object_home(call->object),
                                   rd_region_object_of(call->object), call->params, call->error);
 }
 
 int rd_region_object_leave(struct rd_call *call, int r)
 {
+    rd_assert_on_worker();
     struct rd_registration *home = rd_region_object_home(call->object);
     struct rd_region_object *kept = rd_region_object_of(call->object);
 
@@ -137,6 +142,7 @@ int rd_region_object_leave(struct rd_call *call, int r)
 
 void rd_region_objects_let_go(struct rd_registration *registration)
 {
+    rd_assert_on_worker();
     for (guint i = registration->objects->len; i-- > 0;) {
         const struct rd_region_object *kept = registration->objects->pdata[i];
 
@@ -148,6 +154,7 @@ void rd_region_objects_let_go(struct rd_registration *registration)
 
 void rd_region_objects_forget(struct rd_registration *registration)
 {
+    rd_assert_on_worker();
     forget_birth(registration);
     RD_EACH_IN (rd_region_object, kept, registration->objects) {
         if (kept->is_sought)
@@ -238,6 +245,7 @@ static void destroy_unrecorded(const struct rd_registration *registration)
 
 void rd_region_objects_adopt(struct rd_registration *registration)
 {
+    rd_assert_on_worker();
     if (registration->has_unreadable_objects)
         spare_all_that_can_reside(registration);
     RD_EACH_IN (rd_region_object, kept, registration->objects)
@@ -264,11 +272,13 @@ static void settle(const struct rd_region_object *kept)
 
 struct rd_object *rd_region_objects_take_declared(void)
 {
+    rd_assert_on_loop();
     return g_queue_pop_head(&restored_declared);
 }
 
 void rd_region_objects_publish(struct rd_registration *registration)
 {
+    rd_assert_on_loop();
     GPtrArray *objects = registration->objects;
 
     for (guint i = objects->len; i-- > 0;) {

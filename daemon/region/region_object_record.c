@@ -6,6 +6,7 @@
 #include "daemon/base/ids.h"
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/registry.h"
 #include "daemon/recovery/discard.h"
 #include "daemon/recovery/loss.h"
@@ -70,6 +71,7 @@ static struct object_header header_of(const struct rd_region_object *kept)
 int rd_region_object_store(const struct rd_registration *home, const struct rd_region_object *kept,
                            const void *params, struct rd_error *error)
 {
+    rd_assert_on_worker();
     const struct rd_object *object = kept->object;
     struct object_header header = header_of(kept);
     g_autofree char *name = record_name(home, object->number);
@@ -90,6 +92,7 @@ int rd_region_object_store(const struct rd_registration *home, const struct rd_r
 
 void rd_region_object_unstore(const struct rd_registration *home, uint64_t number)
 {
+    rd_assert_on_worker();
     g_autofree char *name = record_name(home, number);
 
     if (rd_regions_are_kept())
@@ -136,6 +139,7 @@ static GArray *stored_numbers(const struct rd_registration *home, struct rd_erro
 
 void rd_region_objects_unstore_all(const struct rd_registration *home)
 {
+    rd_assert_on_worker();
     g_autoptr(GArray) numbers = stored_numbers(home, NULL);
 
     for (guint i = 0; i < numbers->len; i++)
@@ -144,6 +148,7 @@ void rd_region_objects_unstore_all(const struct rd_registration *home)
 
 void rd_region_objects_unstore_region(uint64_t number)
 {
+    rd_assert_on_worker();
     g_autoptr(GPtrArray) names = rd_store_list(FOLDER, NULL);
     g_autofree char *prefix = g_strdup_printf(FOLDER "/%" PRIu64 "-", number);
 
@@ -276,6 +281,7 @@ static void hold(const struct rd_registration *home, uint64_t number,
 
 void rd_region_object_hold(const struct rd_registration *home, const struct rd_region_object *kept)
 {
+    rd_assert_on_loop();
     struct object_header header = header_of(kept);
 
     hold(home, kept->object->number, &header, kept->problem);
@@ -320,6 +326,7 @@ static void plan(struct rd_registration *home, uint64_t number)
 
 void rd_region_objects_plan(struct rd_registration *home)
 {
+    rd_assert_on_loop();
     struct rd_error error = {0};
     g_autoptr(GArray) numbers = stored_numbers(home, &error);
     g_autofree char *scope = record_prefix(home);

@@ -3,6 +3,7 @@
 #include "daemon/region/region_qps.h"
 
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/region/allow.h"
 #include "daemon/region/qp_status.h"
@@ -65,6 +66,7 @@ static struct region_qp describe(const struct rd_reported_qp *qp, GHashTable *le
 
 struct region_qp rd_region_qp_describe(const struct rd_reported_qp *qp)
 {
+    rd_assert_on_worker();
     g_autoptr(GHashTable) leaves = leaf_ids(qp->attachment->registration);
 
     return describe(qp, leaves, NULL);
@@ -108,8 +110,8 @@ static void list_unshared(const struct rd_registration *registration, struct lis
 static int list_qps(struct rd_call *call)
 {
     g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(struct region_qp));
-    const struct rd_region *region = call->object->extra;
-    struct region_qps *result = call->result;
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
+    struct region_qps *result = RD_RESULT_OF(call, region_qps);
     struct listing listing = {.items = items};
 
     RD_EACH_IN (rd_registration, registration, region->registrations) {

@@ -8,6 +8,7 @@
 #include "daemon/base/fd_store.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/device/events.h"
 #include "daemon/region/attachment.h"
@@ -196,6 +197,7 @@ static void retry_later(struct rd_region *region, unsigned int failures)
 
 void rd_region_retry_reaps(struct rd_region *region)
 {
+    rd_assert_on_loop();
     unsigned int deferrals = UINT_MAX;
 
     region = region->primary;
@@ -272,6 +274,7 @@ static void done(struct rd_task *task)
 
 void rd_region_ask_for_reconcile(struct rd_region *region)
 {
+    rd_assert_on_loop();
     region = region->primary;
     if (region->awaits_reconcile)
         return;
@@ -295,7 +298,7 @@ static void on_event(const struct rd_event *event)
         const struct rd_object *object = g_tree_node_value(node);
 
         if (object->phase == RD_LIVE)
-            rd_region_ask_for_reconcile(object->extra);
+            rd_region_ask_for_reconcile(RD_EXTRA_OF(object, rd_region));
     }
 }
 

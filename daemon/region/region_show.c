@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A region's state, as region.get shows it. */
 #include "daemon/base/fd_store.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/guest_objects.h"
@@ -19,7 +20,8 @@
 uint64_t rd_region_reply_bytes(const struct rd_object *object,
                                const struct rd_region_params *params)
 {
-    const struct rd_region_state *state = object->shown_state;
+    rd_assert_on_loop();
+    const struct rd_region_state *state = RD_SHOWN_STATE_OF(object, rd_region_state);
     uint64_t bytes =
         BYTES_BESIDES_LISTS + (uint64_t)BYTES_PER_GUEST_OBJECT *
                                   MIN(object->users.length, RD_REGION_MAX_GUEST_OBJECTS_SHOWN);
@@ -91,6 +93,7 @@ static bool survives_restart(const struct rd_region *region)
 
 void rd_region_publish(struct rd_region *region)
 {
+    rd_assert_on_loop();
     struct rd_region_state *state = rd_region_state(region);
     struct rd_region_state stale = {.devices = state->devices, .attachers = state->attachers};
 
@@ -139,7 +142,7 @@ void rd_region_publish_if_changed(struct rd_region *region)
 /* A keeper can go and come back while nothing happens to the region. */
 void rd_region_complete_shown(const struct rd_object *object)
 {
-    ((struct rd_region_state *)object->shown_state)->survives_restart =
-        survives_restart(object->extra);
+    RD_SHOWN_STATE_OF(object, rd_region_state)->survives_restart =
+        survives_restart(RD_EXTRA_OF(object, rd_region));
     rd_guest_objects_show(object);
 }

@@ -3,6 +3,7 @@
 #include "daemon/region/rekey.h"
 
 #include "daemon/base/log.h"
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/region/handles.h"
 #include "daemon/region/pages.h"
@@ -60,6 +61,7 @@ static int register_again(struct rd_registration *registration, const struct rd_
 
 struct rd_rekeying *rd_rekey_begin(struct rd_region *region, struct rd_error *error)
 {
+    rd_assert_on_worker();
     guint count = region->registrations->len;
     struct rd_rekeying *rekeying = g_malloc0(sizeof(*rekeying) + count * sizeof(struct ibv_mr *));
     struct rd_memory mapping = {0};

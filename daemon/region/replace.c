@@ -3,6 +3,7 @@
 #include "daemon/region/replace.h"
 
 #include "daemon/base/loop.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/teardown.h"
 #include "daemon/region/attachment.h"
 #include "daemon/region/publish.h"
@@ -70,6 +71,7 @@ static int check_context_unused(const struct rd_region *old, struct rd_error *er
 
 int rd_replace_check(const struct rd_call *call, const struct rd_region *old)
 {
+    rd_assert_on_loop();
     const struct rd_object *object = old->object;
     int r = rd_region_check_open(old, call->session, call->error);
 
@@ -85,12 +87,13 @@ int rd_replace_check(const struct rd_call *call, const struct rd_region *old)
                              "\"replaces\" must be another region, which has a name and persists.");
     r = check_movable(old, call->error);
     if (r == 0)
-        r = check_movable(call->object->extra, call->error);
+        r = check_movable(RD_EXTRA_OF(call->object, rd_region), call->error);
     return r < 0 ? r : check_context_unused(old, call->error);
 }
 
 int rd_replace(struct rd_region *region, struct rd_region *old, struct rd_error *error)
 {
+    rd_assert_on_worker();
     struct rd_region_publication *publication = publication_of(region);
 
     if (region->new_name || old->new_name || publication->replaced_by ||
@@ -121,10 +124,10 @@ int rd_replace(struct rd_region *region, struct rd_region *old, struct rd_error 
 
 static bool is_unused(const struct rd_object *object)
 {
-    const struct rd_region_state *state = object->shown_state;
+    const struct rd_region_state *state = RD_SHOWN_STATE_OF(object, rd_region_state);
 
     return state->attachers.count == 0 && !object->users.head &&
-           !((const struct rd_region *)object->extra)->has_unrestored_companion;
+           !RD_EXTRA_OF(object, rd_region)->has_unrestored_companion;
 }
 
 /* A replaced region takes no new users, so one that is unused stays so. */
@@ -193,6 +196,7 @@ static void announce(const struct rd_region *region, const struct rd_region *old
 
 void rd_replace_conclude(struct rd_region *region, struct rd_region *old)
 {
+    rd_assert_on_loop();
     region->new_name = NULL;
     move_name(old->object, region->object);
     rd_object_show(old->object);
@@ -206,7 +210,8 @@ static void finish_interrupted(struct rd_region *region)
 {
     const char *id = publication_of(region)->replaces;
     struct rd_object *object = id ? rd_object_with_id(id) : NULL;
-    struct rd_region *old = object && object->kind == &rd_region_kind ? object->extra : NULL;
+    struct rd_region *old =
+        object && object->kind == &rd_region_kind ? RD_EXTRA_OF(object, rd_region) : NULL;
 
     if (!old || publication_of(old)->replaced_by)
         return;
@@ -227,7 +232,7 @@ static void visit_regions(void (*visit)(struct rd_region *region))
 {
     for (GTreeNode *node = rd_objects_after(&rd_region_kind, 0); node;
          node = g_tree_node_next(node))
-        visit(((struct rd_object *)g_tree_node_value(node))->extra);
+        visit(RD_EXTRA_OF(((struct rd_object *)g_tree_node_value(node)), rd_region));
 }
 
 void rd_replacements_resume(void)

@@ -128,7 +128,7 @@ static void report_trouble(const struct rd_session *session, struct trouble *tro
 
 static int report_status(struct rd_call *call)
 {
-    struct status *status = call->result;
+    struct status *status = RD_RESULT_OF(call, status);
 
     *status = (struct status){
         .version = g_strdup(PACKAGE_VERSION),

@@ -43,7 +43,7 @@ static void add_device(struct sums *sums, const struct rd_region_device *entry, 
 
 static void add_region(struct sums *sums, const struct rd_object *object)
 {
-    const struct rd_region_state *state = object->shown_state;
+    const struct rd_region_state *state = RD_SHOWN_STATE_OF(object, rd_region_state);
 
     sums->regions++;
     sums->bytes += state->size;
@@ -53,7 +53,7 @@ static void add_region(struct sums *sums, const struct rd_object *object)
         sums->untracked += attacher->has_untracked;
     }
     RD_EACH (entry, state->devices)
-        add_device(sums, entry, !rd_region_is_companion(object->extra));
+        add_device(sums, entry, !rd_region_is_companion(RD_EXTRA_OF(object, rd_region)));
 }
 
 static void expose_device(void *name, void *data, void *out)

@@ -15,12 +15,12 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    return rd_created(call, ibv_create_comp_channel(call->verbs));
+    return RD_CREATED(call, ibv_comp_channel, ibv_create_comp_channel(call->verbs));
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_comp_channel(call->object->hw));
+    return rd_status(ibv_destroy_comp_channel(RD_HW_OF(call->object, ibv_comp_channel)));
 }
 
 static enum rd_event_read read_one(struct rd_context *context G_GNUC_UNUSED, void *channel)
@@ -39,15 +39,15 @@ static enum rd_event_read read_one(struct rd_context *context G_GNUC_UNUSED, voi
 
 static void attach(struct rd_object *object)
 {
-    struct ibv_comp_channel *channel = object->hw;
+    struct ibv_comp_channel *channel = RD_HW_OF(object, ibv_comp_channel);
 
-    ((struct channel *)object->extra)->watch =
+    RD_EXTRA_OF(object, channel)->watch =
         rd_event_watch_new(object->context, channel->fd, read_one, channel);
 }
 
 static void detach(struct rd_object *object)
 {
-    rd_event_watch_free(((struct channel *)object->extra)->watch);
+    rd_event_watch_free(RD_EXTRA_OF(object, channel)->watch);
 }
 
 static const struct rd_kind kind = {
@@ -55,7 +55,7 @@ static const struct rd_kind kind = {
     .doc = "Completion channel: lets CQs raise events",
     .params = rd_empty_record,
     .state = rd_empty_record,
-    .extra_size = sizeof(struct channel),
+    RD_EXTRA(channel),
     .check = check,
     .create = create,
     .destroy = destroy,

@@ -7,7 +7,7 @@
 static int check_capabilities(struct rd_call *call)
 {
 #ifdef HAVE_STRUCT_MLX5DV_CONTEXT_ATTR_FDS
-    const struct rd_context_params *params = call->params;
+    const struct rd_context_params *params = RD_PARAMS_OF(call, rd_context_params);
 
     if (params->has_devx && !params->devx)
         return rd_fail_param(call->error, "cap_fds", "\"cap_fds\" needs DevX.");
@@ -21,7 +21,7 @@ static int check_capabilities(struct rd_call *call)
 
 static int check(struct rd_call *call)
 {
-    const struct rd_context_params *params = call->params;
+    const struct rd_context_params *params = RD_PARAMS_OF(call, rd_context_params);
 
     call->cost.descriptors = 2; /* commands and events */
     if (params->has_cap_fds)
@@ -31,13 +31,13 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    struct rd_context_state *state = call->object->state;
+    struct rd_context_state *state = RD_STATE_OF(call->object, rd_context_state);
     rd_call_fn open_context = rd_verbs_ops_of(call->object)->open_context;
-    int r =
-        open_context ? open_context(call) : rd_created(call, ibv_open_device(call->device->verbs));
+    int r = open_context ? open_context(call)
+                         : RD_CREATED(call, ibv_context, ibv_open_device(call->device->verbs));
 
     state->is_default = call->context->is_default;
-    call->context->verbs = call->object->hw;
+    call->context->verbs = RD_HW_OF(call->object, ibv_context);
     return r;
 }
 

@@ -60,7 +60,7 @@ static bool is_moderated(const struct params *p)
 static int check_moderation(struct rd_call *call)
 {
     const struct ibv_cq_moderation_caps *caps = &call->device->info->attr.cq_mod_caps;
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     if (is_moderated(p) && !caps->max_cq_count && !caps->max_cq_period)
         return rd_unsupported(call, "CQ moderation");
@@ -74,7 +74,7 @@ static int check_moderation(struct rd_call *call)
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     int r = rd_check_limit(call, "cqe", p->cqe, "max_cqe", rd_device_attr(call->device)->max_cqe);
 
     if (r == 0)
@@ -100,12 +100,12 @@ static int check(struct rd_call *call)
 
 static int create_extended(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    struct rd_cq *own = call->object->extra;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct rd_cq *own = RD_EXTRA_OF(call->object, rd_cq);
     struct ibv_cq_init_attr_ex attr = {
         .cqe = p->cqe,
         .cq_context = call->object,
-        .channel = rd_hw(p->channel),
+        .channel = RD_HW_OF(p->channel, ibv_comp_channel),
         .comp_vector = p->comp_vector,
         .wc_flags = p->wc_flags | IBV_WC_STANDARD_FLAGS,
         .comp_mask = p->flags ? IBV_CQ_INIT_ATTR_MASK_FLAGS : 0,
@@ -116,49 +116,50 @@ static int create_extended(struct rd_call *call)
     if (rd_mlx5_cq_is_wanted(&p->mlx5))
         return rd_verbs_ops_of(call->object)->create_cq(call, &attr, &p->mlx5);
     own->extended = ibv_create_cq_ex(call->verbs, &attr);
-    return rd_name_feature(call, rd_created(call, ibv_cq_ex_to_cq(own->extended)),
+    return rd_name_feature(call, RD_CREATED(call, ibv_cq, ibv_cq_ex_to_cq(own->extended)),
                            "extended CQs with these flags");
 }
 
 static void report(struct rd_object *object)
 {
-    const struct ibv_cq *cq = object->hw;
-    struct state *state = object->state;
+    const struct ibv_cq *cq = RD_HW_OF(object, ibv_cq);
+    struct state *state = RD_STATE_OF(object, state);
 
     state->cqe = cq->cqe;
-    state->extended = ((struct rd_cq *)object->extra)->extended != NULL;
+    state->extended = RD_EXTRA_OF(object, rd_cq)->extended != NULL;
     state->handle = cq->handle;
 }
 
 static int moderate(struct rd_call *call, uint16_t count, uint16_t period)
 {
     struct ibv_modify_cq_attr attr = {IBV_CQ_ATTR_MODERATE, {count, period}};
-    int r = rd_status(ibv_modify_cq(call->object->hw, &attr));
+    int r = rd_status(ibv_modify_cq(RD_HW_OF(call->object, ibv_cq), &attr));
 
     if (r == 0)
-        ((struct rd_cq *)call->object->extra)->moderation = attr.moderate;
+        RD_EXTRA_OF(call->object, rd_cq)->moderation = attr.moderate;
     return rd_name_feature(call, r, "CQ moderation");
 }
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct rd_object *object = call->object;
 
-    ((struct rd_cq *)object->extra)->relays = p->relay;
+    RD_EXTRA_OF(object, rd_cq)->relays = p->relay;
 
     int r = p->wc_flags || p->flags || rd_mlx5_cq_is_wanted(&p->mlx5)
                 ? create_extended(call)
-                : rd_created(call, ibv_create_cq(call->verbs, p->cqe, object, rd_hw(p->channel),
-                                                 p->comp_vector));
+                : RD_CREATED(call, ibv_cq,
+                             ibv_create_cq(call->verbs, p->cqe, object,
+                                           RD_HW_OF(p->channel, ibv_comp_channel), p->comp_vector));
 
     if (r < 0)
         return r;
-    r = p->relay ? rd_status(ibv_req_notify_cq(object->hw, false)) : 0;
+    r = p->relay ? rd_status(ibv_req_notify_cq(RD_HW_OF(object, ibv_cq), false)) : 0;
     if (r == 0 && is_moderated(p))
         r = moderate(call, p->cq_count, p->cq_period);
     if (r < 0)
-        ibv_destroy_cq(g_steal_pointer(&object->hw));
+        ibv_destroy_cq(RD_TAKE_HW(object, ibv_cq));
     else
         report(object);
     return r;
@@ -166,13 +167,13 @@ static int create(struct rd_call *call)
 
 static int modify(struct rd_call *call)
 {
-    const struct params *p = call->params, *changes = call->changes;
-    struct ibv_moderate_cq before = ((struct rd_cq *)call->object->extra)->moderation;
+    const struct params *p = RD_PARAMS_OF(call, params), *changes = RD_CHANGES_OF(call, params);
+    struct ibv_moderate_cq before = RD_EXTRA_OF(call->object, rd_cq)->moderation;
     int r = is_moderated(changes) ? moderate(call, p->cq_count, p->cq_period) : 0;
 
     if (r < 0 || !changes->has_cqe)
         return r;
-    r = rd_status(ibv_resize_cq(call->object->hw, p->cqe));
+    r = rd_status(ibv_resize_cq(RD_HW_OF(call->object, ibv_cq), p->cqe));
     if (r < 0 && is_moderated(changes))
         moderate(call, before.cq_count, before.cq_period);
     report(call->object);
@@ -181,17 +182,17 @@ static int modify(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_cq(call->object->hw));
+    return rd_status(ibv_destroy_cq(RD_HW_OF(call->object, ibv_cq)));
 }
 
 static void release(struct rd_object *object)
 {
-    g_queue_clear_full(&((struct rd_cq *)object->extra)->set_aside, g_free);
+    g_queue_clear_full(&RD_EXTRA_OF(object, rd_cq)->set_aside, g_free);
 }
 
 static void record_failure(struct rd_object *cq)
 {
-    RD_SET((struct state *)cq->state, failed, true);
+    RD_SET(RD_STATE_OF(cq, state), failed, true);
 }
 
 static void on_event(const struct rd_event *event)
@@ -201,7 +202,7 @@ static void on_event(const struct rd_event *event)
     if (!cq)
         return;
     if (cq->phase == RD_LIVE)
-        RD_SET((struct state *)cq->shown_state, failed, true);
+        RD_SET(RD_SHOWN_STATE_OF(cq, state), failed, true);
     rd_state_update_queue(cq, record_failure);
 }
 
@@ -210,7 +211,7 @@ static const struct rd_kind kind = {
     .doc = "Completion queue: where finished work requests are reported",
     .params = params_record,
     .state = state_record,
-    .extra_size = sizeof(struct rd_cq),
+    RD_EXTRA(rd_cq),
     .has_events = true,
     .check = check,
     .create = create,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Completions: cq.poll, cq.arm, and relaying them as events. */
 #include "daemon/base/log.h"
+#include "daemon/base/thread.h"
 #include "daemon/core/event.h"
 #include "daemon/verbs/cq.h"
 #include "daemon/verbs/failed_queues.h"
@@ -168,7 +169,7 @@ static void convert_extended(const struct rd_cq *own, struct completion *complet
 /* 1 if there was one, 0 if not, or a negative errno. */
 static int poll_one(const struct rd_object *object, struct completion *completion)
 {
-    const struct rd_cq *own = object->extra;
+    const struct rd_cq *own = RD_EXTRA_OF(object, rd_cq);
 
     if (own->extended) {
         int r = ibv_start_poll(own->extended, &(struct ibv_poll_cq_attr){0});
@@ -181,7 +182,7 @@ static int poll_one(const struct rd_object *object, struct completion *completio
     }
 
     struct ibv_wc wc = {0};
-    int count = ibv_poll_cq(object->hw, 1, &wc);
+    int count = ibv_poll_cq(RD_HW_OF(object, ibv_cq), 1, &wc);
 
     if (count == 1)
         convert(&wc, completion);
@@ -190,8 +191,9 @@ static int poll_one(const struct rd_object *object, struct completion *completio
 
 void rd_cq_drop_orphans(struct rd_object *object)
 {
-    struct rd_cq *own = object->extra;
-    const struct ibv_cq *cq = object->hw;
+    rd_assert_on_worker();
+    struct rd_cq *own = RD_EXTRA_OF(object, rd_cq);
+    const struct ibv_cq *cq = RD_HW_OF(object, ibv_cq);
     int r = 1;
 
     if (!cq || own->is_compressed)
@@ -222,13 +224,14 @@ static void drain_users(const struct rd_object *used)
 
 void rd_cq_drain_all(const struct rd_context *context)
 {
+    rd_assert_on_worker();
     if (!context->is_lost)
         drain_users(context->object);
 }
 
 static int take_one(const struct rd_object *object, struct completion *completion)
 {
-    struct rd_cq *own = object->extra;
+    struct rd_cq *own = RD_EXTRA_OF(object, rd_cq);
     g_autofree struct completion *earlier = g_queue_pop_head(&own->set_aside);
 
     if (!earlier)
@@ -266,22 +269,21 @@ static struct rd_object **update_failed(const struct rd_object *cq, const struct
 
 static int check_poll(struct rd_call *call)
 {
-    call->reply_bytes +=
-        (uint64_t)((const struct polling *)call->params)->max * COMPLETION_TEXT_BYTES;
+    call->reply_bytes += (uint64_t)RD_PARAMS_OF(call, polling)->max * COMPLETION_TEXT_BYTES;
     return 0;
 }
 
 static int poll_queue(struct rd_call *call)
 {
     /* libmlx5 would take a compressed entry for one that carries data, and copy that. */
-    if (((const struct rd_cq *)call->object->extra)->is_compressed)
+    if (RD_EXTRA_OF(call->object, rd_cq)->is_compressed)
         return rd_fail(call->error, EOPNOTSUPP,
                        "%s has CQE compression, and libmlx5 cannot poll compressed completions.",
                        call->object->id);
 
-    int r = take(call->object, ((const struct polling *)call->params)->max, call->result);
+    int r = take(call->object, RD_PARAMS_OF(call, polling)->max, RD_RESULT_OF(call, completions));
 
-    call->saved = update_failed(call->object, call->result);
+    call->saved = update_failed(call->object, RD_RESULT_OF(call, completions));
     return r;
 }
 
@@ -292,15 +294,15 @@ static void show_failed(struct rd_call *call)
 
 static int arm(struct rd_call *call)
 {
-    struct ibv_cq *cq = call->object->hw;
+    struct ibv_cq *cq = RD_HW_OF(call->object, ibv_cq);
 
     if (!cq->channel)
         return rd_fail_param(call->error, "id", "%s has no channel to raise an event on.",
                              call->object->id);
-    if (((const struct rd_cq *)call->object->extra)->relays)
+    if (RD_EXTRA_OF(call->object, rd_cq)->relays)
         return rd_fail_param(call->error, "id", "%s relays its completions, and is always armed.",
                              call->object->id);
-    return rd_status(ibv_req_notify_cq(cq, ((const struct arming *)call->params)->solicited_only));
+    return rd_status(ibv_req_notify_cq(cq, RD_PARAMS_OF(call, arming)->solicited_only));
 }
 
 struct relay {
@@ -315,7 +317,7 @@ struct relay {
 static void arm_and_poll(struct rd_task *task)
 {
     struct relay *relay = (struct relay *)task;
-    struct ibv_cq *cq = relay->object->hw;
+    struct ibv_cq *cq = RD_HW_OF(relay->object, ibv_cq);
 
     /* It may have been destroyed while this waited for its turn. */
     if (!cq || task->context->is_lost)
@@ -329,7 +331,7 @@ static void pass_on(struct rd_task *task)
 {
     g_autofree struct relay *relay = (struct relay *)task;
     struct rd_object *object = relay->object;
-    struct rd_cq *own = object->extra;
+    struct rd_cq *own = RD_EXTRA_OF(object, rd_cq);
     size_t count = relay->taken.completions.count;
 
     rd_failed_queues_show(relay->failed);
@@ -350,7 +352,8 @@ static void pass_on(struct rd_task *task)
 
 void rd_cq_notify(struct rd_object *object)
 {
-    struct rd_cq *own = object->extra;
+    rd_assert_on_loop();
+    struct rd_cq *own = RD_EXTRA_OF(object, rd_cq);
 
     if (!own->relays)
         return rd_event_emit(&(struct rd_event){&notify_event, .object = object},

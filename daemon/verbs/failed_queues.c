@@ -5,6 +5,7 @@
  */
 #include "daemon/verbs/failed_queues.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/verbs/qp.h"
 #include "daemon/verbs/vendor.h"
 #include "daemon/verbs/wq.h"
@@ -12,7 +13,7 @@
 /* The device is asked, since a UD QP goes to sqe, and a DC initiator may lose only one stream. */
 static bool update_qp(struct rd_object *qp, GHashTable *numbers)
 {
-    const struct rd_qp_state *state = qp->state;
+    const struct rd_qp_state *state = RD_STATE_OF(qp, rd_qp_state);
     bool is_suspect = rd_qp_traits(qp)->is_ethernet ||
                       g_hash_table_contains(numbers, GUINT_TO_POINTER(state->qp_num));
 
@@ -21,7 +22,7 @@ static bool update_qp(struct rd_object *qp, GHashTable *numbers)
 
 static bool update_wq(struct rd_object *wq, GHashTable *numbers)
 {
-    const struct ibv_wq *hw = wq->hw;
+    const struct ibv_wq *hw = RD_HW_OF(wq, ibv_wq);
     const struct rd_verbs_ops *ops = rd_verbs_ops_of(wq);
     int r = ops->wq_has_failed ? ops->wq_has_failed(wq) : -EOPNOTSUPP;
     bool has_failed = r < 0 ? g_hash_table_contains(numbers, GUINT_TO_POINTER(hw->wq_num)) : r;
@@ -33,6 +34,7 @@ static bool update_wq(struct rd_object *wq, GHashTable *numbers)
 
 struct rd_object **rd_failed_queues_update(const struct rd_object *cq, GHashTable *numbers)
 {
+    rd_assert_on_worker();
     GPtrArray *updated = g_ptr_array_new();
 
     for (const GList *link = cq->users.head; link; link = link->next) {
@@ -48,6 +50,7 @@ struct rd_object **rd_failed_queues_update(const struct rd_object *cq, GHashTabl
 
 void rd_failed_queues_show(struct rd_object *const *queues)
 {
+    rd_assert_on_loop();
     for (; queues && *queues; queues++)
         rd_object_show(*queues);
 }

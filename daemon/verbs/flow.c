@@ -44,7 +44,7 @@ static void add_action(struct rd_flow_rule *rule, const struct params *p)
 
 static int build_rule(struct rd_call *call, struct rd_flow_rule *rule)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     *rule = (struct rd_flow_rule){.attr = {.type = p->type,
                                            .size = sizeof(rule->attr),
@@ -61,7 +61,7 @@ static int build_rule(struct rd_call *call, struct rd_flow_rule *rule)
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct rd_flow_rule rule;
 
     if (!(rd_device_attr(call->device)->device_cap_flags & IBV_DEVICE_MANAGED_FLOW_STEERING))
@@ -75,13 +75,13 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct rd_flow_rule rule;
     int r = build_rule(call, &rule);
 
-    rule.attr.port = ((const struct rd_qp_state *)p->qp->state)->port_num;
+    rule.attr.port = RD_STATE_OF(p->qp, rd_qp_state)->port_num;
     if (r == 0)
-        r = rd_created(call, ibv_create_flow(p->qp->hw, &rule.attr));
+        r = RD_CREATED(call, ibv_flow, ibv_create_flow(RD_HW_OF(p->qp, ibv_qp), &rule.attr));
     /* That is also how mlx5 refuses a priority that it does not have. */
     if (r == -ENOMEM && p->priority) {
         rd_fail(call->error, ENOMEM, "%s has no room for a flow at priority %u.",
@@ -93,7 +93,7 @@ static int create(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_flow(call->object->hw));
+    return rd_status(ibv_destroy_flow(RD_HW_OF(call->object, ibv_flow)));
 }
 
 static const struct rd_kind kind = {

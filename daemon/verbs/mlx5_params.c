@@ -52,7 +52,7 @@ const struct rd_name rd_qp_mlx5_create_flags[] = {
 
 int rd_mlx5_qp_check(struct rd_call *call)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     const struct rd_qp_traits *traits = rd_qp_traits(call->object);
 
     if (p->qp_type == RD_QPT_DCI && p->mlx5_send_ops_flags & RD_MKEY_BUILDERS)

@@ -41,7 +41,7 @@ RD_RESULT(state, STATE);
 
 uint64_t rd_mr_access(const struct rd_object *mr)
 {
-    return ((const struct rd_mr_params *)mr->params)->access;
+    return RD_PARAMS_OF(mr, rd_mr_params)->access;
 }
 
 int rd_check_access(uint64_t access, struct rd_error *error)
@@ -59,7 +59,7 @@ static const char *first_flag(uint64_t access)
 
 static int check_new(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     mr->source = rd_mr_source_choose(call);
     if (!mr->source)
@@ -115,7 +115,7 @@ static int check_change(struct rd_call *call, const struct rd_mr *mr)
 
 static int check(struct rd_call *call)
 {
-    struct rd_mr *mr = call->object->extra;
+    struct rd_mr *mr = RD_EXTRA_OF(call->object, rd_mr);
     int r = call->changes ? check_change(call, mr) : check_new(call, mr);
 
     if (r == 0)
@@ -125,9 +125,9 @@ static int check(struct rd_call *call)
 
 static void record_keys(struct rd_object *object)
 {
-    const struct rd_mr *own = object->extra;
-    const struct ibv_mr *mr = object->hw;
-    struct state *state = object->state;
+    const struct rd_mr *own = RD_EXTRA_OF(object, rd_mr);
+    const struct ibv_mr *mr = RD_HW_OF(object, ibv_mr);
+    struct state *state = RD_STATE_OF(object, state);
 
     state->usable = state->has_lkey = !own->is_unusable;
     state->has_rkey = state->has_handle = state->usable && state->has_length;
@@ -142,18 +142,19 @@ static int enroll_mapped(struct rd_call *call, const struct rd_mr *mr)
 {
     const struct rd_verbs_ops *ops = rd_verbs_ops_of(call->object);
 
-    return rd_created(call, (ops->reg_mr ? ops->reg_mr : ibv_reg_mr_iova2)(
-                                mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
+    return RD_CREATED(call, ibv_mr,
+                      (ops->reg_mr ? ops->reg_mr : ibv_reg_mr_iova2)(
+                          mr->pd, mr->memory.address, mr->length, mr->iova, mr->access));
 }
 
 static int create(struct rd_call *call)
 {
-    const struct rd_mr_params *p = call->params;
-    struct state *state = call->object->state;
-    struct rd_mr *mr = call->object->extra;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
+    struct state *state = RD_STATE_OF(call->object, state);
+    struct rd_mr *mr = RD_EXTRA_OF(call->object, rd_mr);
     int r = mr->source->map ? mr->source->map(call, mr) : 0;
 
-    mr->pd = p->pd->hw;
+    mr->pd = RD_HW_OF(p->pd, ibv_pd);
     if (r == 0)
         r = mr->source->map ? enroll_mapped(call, mr) : mr->source->enroll(call, mr);
     if (r < 0)
@@ -170,12 +171,12 @@ static int destroy(struct rd_call *call)
 {
     struct rd_object *object = call->object;
     const struct rd_verbs_ops *ops = rd_verbs_ops_of(object);
-    struct rd_mr *mr = object->extra;
+    struct rd_mr *mr = RD_EXTRA_OF(object, rd_mr);
 
     if (!ops->dereg_mr)
-        return object->hw ? rd_status(ibv_dereg_mr(object->hw)) : 0;
+        return object->hw ? rd_status(ibv_dereg_mr(RD_HW_OF(object, ibv_mr))) : 0;
 
-    int r = ops->dereg_mr(object->hw, &mr->is_unusable);
+    int r = ops->dereg_mr(RD_HW_OF(object, ibv_mr), &mr->is_unusable);
 
     if (r < 0)
         record_keys(object);
@@ -221,8 +222,8 @@ static int reregister(struct rd_call *call, struct rd_mr *mr, struct ibv_pd *pd,
     if (!flags)
         return 0;
 
-    int outcome =
-        ibv_rereg_mr(call->object->hw, flags, pd, NULL, 0, access != mr->access ? (int)access : 0);
+    int outcome = ibv_rereg_mr(RD_HW_OF(call->object, ibv_mr), flags, pd, NULL, 0,
+                               access != mr->access ? (int)access : 0);
 
     if (outcome == 0)
         return 0;
@@ -237,13 +238,13 @@ static int reregister(struct rd_call *call, struct rd_mr *mr, struct ibv_pd *pd,
 
 static int modify(struct rd_call *call)
 {
-    const struct rd_mr_params *p = call->params;
-    struct rd_mr *mr = call->object->extra;
-    int r = mr->is_unusable ? register_again(call, mr, p->pd->hw, p->access)
-                            : reregister(call, mr, p->pd->hw, p->access);
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
+    struct rd_mr *mr = RD_EXTRA_OF(call->object, rd_mr);
+    int r = mr->is_unusable ? register_again(call, mr, RD_HW_OF(p->pd, ibv_pd), p->access)
+                            : reregister(call, mr, RD_HW_OF(p->pd, ibv_pd), p->access);
 
     if (r == 0) {
-        mr->pd = p->pd->hw;
+        mr->pd = RD_HW_OF(p->pd, ibv_pd);
         mr->access = p->access;
     }
     record_keys(call->object);
@@ -252,7 +253,7 @@ static int modify(struct rd_call *call)
 
 static void release(struct rd_object *object)
 {
-    rd_memory_release(&((struct rd_mr *)object->extra)->memory);
+    rd_memory_release(&RD_EXTRA_OF(object, rd_mr)->memory);
 }
 
 static const struct rd_kind kind = {
@@ -260,7 +261,7 @@ static const struct rd_kind kind = {
     .doc = "Memory region: memory that a device may read and write",
     .params = rd_mr_params_record,
     .state = state_record,
-    .extra_size = sizeof(struct rd_mr),
+    RD_EXTRA(rd_mr),
     .needs = {&rd_basic_verbs},
     .check = check,
     .create = create,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The bytes of a memory region: ranges, mr.read, mr.write and mr.fd. */
 #include "daemon/base/settings.h"
+#include "daemon/base/thread.h"
 #include "daemon/verbs/mr_source.h"
 #include "daemon/verbs/vendor.h"
 #include "protocol/format.h"
@@ -41,12 +42,12 @@ RD_RESULT(mr_mapping, MR_MAPPING);
 
 static const struct rd_mr *mr_of(const struct rd_sge *sge)
 {
-    return sge->mr->extra;
+    return RD_EXTRA_OF(sge->mr, rd_mr);
 }
 
 bool rd_mr_is_mapped(const struct rd_object *mr)
 {
-    return mr && ((const struct rd_mr *)mr->extra)->source->map != NULL;
+    return mr && RD_EXTRA_OF(mr, rd_mr)->source->map != NULL;
 }
 
 static uint64_t size_of_whole(const struct rd_sge *sge)
@@ -81,6 +82,7 @@ int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *e
 
 int rd_sge_check_now(const struct rd_sge *sge, const char *field, struct rd_error *error)
 {
+    rd_assert_on_worker();
     int r = sge->mkey ? rd_verbs_ops_of(sge->mkey)->check_mkey(sge->mkey, error)
                       : rd_sge_check(sge, field, error);
 
@@ -93,7 +95,7 @@ int rd_sge_check_now(const struct rd_sge *sge, const char *field, struct rd_erro
 
 struct ibv_sge rd_sge_convert(const struct rd_sge *sge)
 {
-    uint32_t lkey = sge->mr ? ((const struct ibv_mr *)sge->mr->hw)->lkey
+    uint32_t lkey = sge->mr ? RD_HW_OF(sge->mr, ibv_mr)->lkey
                             : rd_verbs_ops_of(sge->mkey)->mkey_lkey(sge->mkey);
 
     return (struct ibv_sge){rd_sge_iova(sge), rd_sge_length(sge), lkey};
@@ -128,7 +130,7 @@ static struct rd_sge range_to_write(const struct writing *p)
 
 static int check_mapped(struct rd_call *call)
 {
-    const struct rd_mr_source *source = ((const struct rd_mr *)call->object->extra)->source;
+    const struct rd_mr_source *source = RD_EXTRA_OF(call->object, rd_mr)->source;
 
     if (source->map)
         return 0;
@@ -139,7 +141,7 @@ static int check_mapped(struct rd_call *call)
 
 static int check_read(struct rd_call *call)
 {
-    struct rd_sge range = range_to_read(call->params);
+    struct rd_sge range = range_to_read(RD_PARAMS_OF(call, reading));
     int r = check_mapped(call);
 
     if (r == 0)
@@ -158,8 +160,8 @@ static int check_read(struct rd_call *call)
 
 static int read_bytes(struct rd_call *call)
 {
-    struct rd_sge range = range_to_read(call->params);
-    struct mr_bytes *result = call->result;
+    struct rd_sge range = range_to_read(RD_PARAMS_OF(call, reading));
+    struct mr_bytes *result = RD_RESULT_OF(call, mr_bytes);
 
     result->data.length = rd_sge_length(&range);
     result->data.data = g_memdup2(rd_sge_address(&range), result->data.length);
@@ -168,7 +170,7 @@ static int read_bytes(struct rd_call *call)
 
 static int check_write(struct rd_call *call)
 {
-    struct rd_sge range = range_to_write(call->params);
+    struct rd_sge range = range_to_write(RD_PARAMS_OF(call, writing));
     int r = check_mapped(call);
 
     if (r == 0)
@@ -178,18 +180,18 @@ static int check_write(struct rd_call *call)
 
 static int write_bytes(struct rd_call *call)
 {
-    const struct writing *p = call->params;
+    const struct writing *p = RD_PARAMS_OF(call, writing);
     struct rd_sge range = range_to_write(p);
 
     call->saved = g_memdup2(rd_sge_address(&range), range.length);
     memcpy(rd_sge_address(&range), p->data.data, range.length);
-    ((struct mr_written *)call->result)->length = range.length;
+    RD_RESULT_OF(call, mr_written)->length = range.length;
     return 0;
 }
 
 static int put_back(struct rd_call *call)
 {
-    struct rd_sge range = range_to_write(call->params);
+    struct rd_sge range = range_to_write(RD_PARAMS_OF(call, writing));
 
     if (call->saved)
         memcpy(rd_sge_address(&range), call->saved, range.length);
@@ -198,8 +200,8 @@ static int put_back(struct rd_call *call)
 
 static int pass_descriptor(struct rd_call *call)
 {
-    const struct rd_mr *mr = call->object->extra;
-    struct mr_mapping *result = call->result;
+    const struct rd_mr *mr = RD_EXTRA_OF(call->object, rd_mr);
+    struct mr_mapping *result = RD_RESULT_OF(call, mr_mapping);
 
     RD_SET(result, fd, fcntl(mr->memory.fd, F_DUPFD_CLOEXEC, 0));
     result->offset = mr->memory.offset;

@@ -32,7 +32,7 @@ static struct rd_sge range_of(const struct prefetching *p)
 
 static int check(struct rd_call *call)
 {
-    const struct prefetching *p = call->params;
+    const struct prefetching *p = RD_PARAMS_OF(call, prefetching);
     struct rd_sge range = range_of(p);
     uint64_t access = rd_mr_access(p->id);
 
@@ -54,9 +54,9 @@ static int check(struct rd_call *call)
 
 static int prefetch(struct rd_call *call)
 {
-    const struct prefetching *p = call->params;
-    const struct rd_mr *own = call->object->extra;
-    const struct ibv_mr *mr = call->object->hw;
+    const struct prefetching *p = RD_PARAMS_OF(call, prefetching);
+    const struct rd_mr *own = RD_EXTRA_OF(call->object, rd_mr);
+    const struct ibv_mr *mr = RD_HW_OF(call->object, ibv_mr);
     struct rd_sge range = range_of(p);
     uint64_t length = rd_sge_length(&range);
     int r = 0;

@@ -29,7 +29,7 @@ int rd_mr_refuse_field(struct rd_call *call, const struct rd_mr *mr, const char 
 /* Takes "offset" and "length" as a range within a source of `size` bytes. */
 int rd_mr_take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     if (p->offset >= size || p->length > size - p->offset)
         return rd_fail_param(call->error, p->offset >= size ? "offset" : "length",
@@ -41,7 +41,7 @@ int rd_mr_take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size)
 
 static int take_length(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     mr->length = p->length;
     if (p->has_length)
@@ -56,7 +56,7 @@ static int take_length(struct rd_call *call, struct rd_mr *mr)
  */
 int rd_mr_place_pages(struct rd_call *call, const struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
     uint64_t page = sysconf(_SC_PAGESIZE);
     int r = rd_check_limit(call, "length", mr->length, "max_mr_size",
                            rd_device_attr(call->device)->max_mr_size);
@@ -82,7 +82,7 @@ static bool is_on_demand(const struct rd_mr_params *p)
 
 static int measure_new(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     if (p->has_offset)
         return rd_mr_refuse_field(call, mr, "offset");
@@ -98,14 +98,14 @@ static int measure_new(struct rd_call *call, struct rd_mr *mr)
 
 static int map_new(struct rd_call *call, struct rd_mr *mr)
 {
-    if (is_on_demand(call->params))
+    if (is_on_demand(RD_PARAMS_OF(call, rd_mr_params)))
         return rd_memory_reserve(&mr->memory, -1, 0, mr->length, call->error);
     return rd_memory_allocate(&mr->memory, mr->length, call->error);
 }
 
 int rd_mr_check_huge_offset(struct rd_call *call, uint64_t page_size)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     if (p->offset % page_size == 0)
         return 0;
@@ -129,7 +129,7 @@ static int check_huge_pages(struct rd_call *call, int fd)
 
 static int measure_memfd(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
     uint64_t size = 0;
     int r = rd_memfd_size(p->fd, &size, call->error);
 
@@ -142,7 +142,7 @@ static int measure_memfd(struct rd_call *call, struct rd_mr *mr)
 
 static int map_memfd(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     if (is_on_demand(p))
         return rd_memory_reserve(&mr->memory, p->fd, p->offset, mr->length, call->error);
@@ -151,9 +151,9 @@ static int map_memfd(struct rd_call *call, struct rd_mr *mr)
 
 int rd_mr_check_writing(const struct rd_object *mr, uint64_t access, struct rd_error *error)
 {
-    const struct rd_object *region = ((const struct rd_mr_params *)mr->params)->region;
+    const struct rd_object *region = RD_PARAMS_OF(mr, rd_mr_params)->region;
 
-    if (!((const struct rd_mr *)mr->extra)->is_read_only || !(access & RD_WRITING_ACCESS))
+    if (!RD_EXTRA_OF(mr, rd_mr)->is_read_only || !(access & RD_WRITING_ACCESS))
         return 0;
     rd_fail(error, EACCES, "An MR of %s on %s can only read it.", mr->owner->name, region->id);
     return rd_error_hint(error, "The region is published, or that user is only in \"allow_read\".");
@@ -169,9 +169,10 @@ static int measure_dmabuf(struct rd_call *call, struct rd_mr *mr)
 
 static int enroll_dmabuf(struct rd_call *call, const struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
-    int r = rd_created(call, ibv_reg_dmabuf_mr(mr->pd, p->offset, mr->length, mr->iova,
-                                               p->dmabuf_fd, (int)mr->access));
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
+    int r = RD_CREATED(
+        call, ibv_mr,
+        ibv_reg_dmabuf_mr(mr->pd, p->offset, mr->length, mr->iova, p->dmabuf_fd, (int)mr->access));
 
     if (r == -EINVAL || r == -EBADF)
         return rd_fail_param(
@@ -182,7 +183,7 @@ static int enroll_dmabuf(struct rd_call *call, const struct rd_mr *mr)
 
 static int measure_null(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     mr->length = RD_MR_ENDLESS;
     if (p->has_length || p->has_offset)
@@ -192,7 +193,7 @@ static int measure_null(struct rd_call *call, struct rd_mr *mr)
 
 static int enroll_null(struct rd_call *call, const struct rd_mr *mr)
 {
-    return rd_name_feature(call, rd_created(call, ibv_alloc_null_mr(mr->pd)), "null MRs");
+    return rd_name_feature(call, RD_CREATED(call, ibv_mr, ibv_alloc_null_mr(mr->pd)), "null MRs");
 }
 
 /* The first is the default. */
@@ -233,7 +234,7 @@ const struct rd_mr_source *rd_mr_source_choose(struct rd_call *call)
     const struct rd_mr_source *chosen = &sources[0], *source;
 
     for (size_t i = 1; (source = source_at(i)); i++) {
-        if (!is_chosen(source, call->params))
+        if (!is_chosen(source, RD_PARAMS_OF(call, rd_mr_params)))
             continue;
         if (chosen->field) {
             rd_fail_param(call->error, source->field, "\"%s\" and \"%s\" exclude each other.",

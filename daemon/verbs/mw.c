@@ -32,17 +32,17 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    struct ibv_mw *mw = ibv_alloc_mw(p->pd->hw, p->type);
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct ibv_mw *mw = ibv_alloc_mw(RD_HW_OF(p->pd, ibv_pd), p->type);
 
     if (mw)
-        ((struct state *)call->object->state)->rkey = mw->rkey;
-    return rd_name_feature(call, rd_created(call, mw), "memory windows of this type");
+        RD_STATE_OF(call->object, state)->rkey = mw->rkey;
+    return rd_name_feature(call, RD_CREATED(call, ibv_mw, mw), "memory windows of this type");
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_dealloc_mw(call->object->hw));
+    return rd_status(ibv_dealloc_mw(RD_HW_OF(call->object, ibv_mw)));
 }
 
 static struct rd_sge range_of(const struct binding *p)
@@ -53,7 +53,7 @@ static struct rd_sge range_of(const struct binding *p)
 
 static int check_bind(struct rd_call *call)
 {
-    const struct binding *p = call->params;
+    const struct binding *p = RD_PARAMS_OF(call, binding);
     struct rd_sge range = range_of(p);
 
     if (!rd_qp_can_send(p->qp, IBV_WR_BIND_MW))
@@ -67,20 +67,20 @@ static int check_bind(struct rd_call *call)
 /* A window of type 2 belongs to the QP that bound it, which cannot be destroyed before it. */
 static bool makes_edge(const struct rd_call *call, const char *field)
 {
-    const struct params *window = call->object->params;
+    const struct params *window = RD_PARAMS_OF(call->object, params);
 
     return window->type == IBV_MW_TYPE_2 || !g_str_equal(field, "qp");
 }
 
 static int post_bind(const struct binding *p, struct ibv_mw_bind_info info)
 {
-    struct ibv_mw *mw = p->id->hw;
+    struct ibv_mw *mw = RD_HW_OF(p->id, ibv_mw);
 
     if (mw->type == IBV_MW_TYPE_1) {
         struct ibv_mw_bind bind = {
             .wr_id = p->wr_id, .send_flags = IBV_SEND_SIGNALED, .bind_info = info};
 
-        return rd_status(ibv_bind_mw(p->qp->hw, mw, &bind));
+        return rd_status(ibv_bind_mw(RD_HW_OF(p->qp, ibv_qp), mw, &bind));
     }
 
     struct ibv_send_wr *refused, request = {
@@ -89,7 +89,7 @@ static int post_bind(const struct binding *p, struct ibv_mw_bind_info info)
                                      .send_flags = IBV_SEND_SIGNALED,
                                      .bind_mw = {mw, ibv_inc_rkey(mw->rkey), info},
                                  };
-    int r = rd_status(ibv_post_send(p->qp->hw, &request, &refused));
+    int r = rd_status(ibv_post_send(RD_HW_OF(p->qp, ibv_qp), &request, &refused));
 
     if (r == 0)
         mw->rkey = request.bind_mw.rkey;
@@ -98,10 +98,10 @@ static int post_bind(const struct binding *p, struct ibv_mw_bind_info info)
 
 static int bind_window(struct rd_call *call)
 {
-    const struct binding *p = call->params;
-    struct state *state = call->object->state;
-    const struct ibv_mw *mw = call->object->hw;
-    struct ibv_mr *mr = p->mr->hw;
+    const struct binding *p = RD_PARAMS_OF(call, binding);
+    struct state *state = RD_STATE_OF(call->object, state);
+    const struct ibv_mw *mw = RD_HW_OF(call->object, ibv_mw);
+    struct ibv_mr *mr = RD_HW_OF(p->mr, ibv_mr);
     struct rd_sge range = range_of(p);
     int r = rd_qp_check_ready_to_send(p->qp, call->error);
 

@@ -2,6 +2,7 @@
 /* The way to a peer. */
 #include "daemon/verbs/path.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
 #include "protocol/format.h"
@@ -58,6 +59,7 @@ static int choose_source(struct rd_call *call, const struct rd_ports *ports,
 int rd_path_resolve(struct rd_call *call, const struct rd_path *path, uint8_t default_port,
                     struct ibv_ah_attr *attr)
 {
+    rd_assert_on_worker();
     g_autoptr(rd_ports) ports = NULL;
 
     *attr = (struct ibv_ah_attr){

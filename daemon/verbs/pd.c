@@ -11,16 +11,16 @@ RD_RESULT(state, STATE);
 static int create(struct rd_call *call)
 {
     struct ibv_pd *pd = ibv_alloc_pd(call->verbs);
-    struct state *state = call->object->state;
+    struct state *state = RD_STATE_OF(call->object, state);
 
     if (pd)
         state->handle = pd->handle;
-    return rd_created(call, pd);
+    return RD_CREATED(call, ibv_pd, pd);
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_dealloc_pd(call->object->hw));
+    return rd_status(ibv_dealloc_pd(RD_HW_OF(call->object, ibv_pd)));
 }
 
 static const struct rd_kind kind = {

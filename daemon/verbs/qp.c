@@ -32,7 +32,7 @@ static const char symmetric_key[] =
 
 static bool has_receive_queue(const struct rd_object *qp)
 {
-    return rd_qp_traits(qp)->takes_receives && !((const struct rd_qp_params *)qp->params)->srq;
+    return rd_qp_traits(qp)->takes_receives && !RD_PARAMS_OF(qp, rd_qp_params)->srq;
 }
 
 static int check_sizes(struct rd_call *call, const struct rd_qp_cap *cap)
@@ -53,7 +53,7 @@ static int check_sizes(struct rd_call *call, const struct rd_qp_cap *cap)
 
 static int check_receiver(struct rd_call *call)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
 
     if (p->qp_type == RD_QPT_DCT && (!p->srq || !p->recv_cq))
         return rd_fail_param(call->error, p->srq ? "recv_cq" : "srq",
@@ -68,7 +68,7 @@ static int check_receiver(struct rd_call *call)
 static int check_offloads(struct rd_call *call)
 {
     const struct ibv_device_attr_ex *device = &call->device->info->attr;
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
 
     if (p->max_tso_header &&
         !ibv_is_qpt_supported(device->tso_caps.supported_qpts, IBV_QPT_RAW_PACKET))
@@ -82,7 +82,7 @@ static int check_offloads(struct rd_call *call)
 
 static int check(struct rd_call *call)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     int r = rd_qp_check_role(call);
 
     if (r == 0)
@@ -102,8 +102,8 @@ static int check(struct rd_call *call)
 
 int rd_qp_locate(struct rd_call *call)
 {
-    const struct rd_qp_params *p = call->object->params;
-    struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call->object, rd_qp_params);
+    struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     struct rd_endpoint *endpoint = &state->endpoint;
     g_autoptr(rd_ports) ports = NULL;
     int r = rd_device_ports(call->device, call->verbs, &ports);
@@ -137,7 +137,7 @@ int rd_qp_locate(struct rd_call *call)
 
 static struct ibv_qp_cap cap_of(const struct rd_object *qp)
 {
-    const struct rd_qp_cap *cap = &((const struct rd_qp_params *)qp->params)->cap;
+    const struct rd_qp_cap *cap = &RD_PARAMS_OF(qp, rd_qp_params)->cap;
     bool receives = has_receive_queue(qp);
 
     return (struct ibv_qp_cap){cap->max_send_wr, receives ? cap->max_recv_wr : 0,
@@ -165,32 +165,33 @@ static uint32_t comp_mask_of(const struct rd_qp_params *p)
 
 static struct ibv_qp_init_attr_ex init_attr_of(const struct rd_call *call)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     const struct rd_qp_traits *traits = rd_qp_traits(call->object);
 
     return (struct ibv_qp_init_attr_ex){
         .qp_context = call->object,
         /* The library wants one even for a DC target, which never sends. */
-        .send_cq = rd_hw(p->send_cq ? p->send_cq : p->recv_cq),
-        .recv_cq = rd_hw(p->recv_cq || p->qp_type == IBV_QPT_XRC_SEND ? p->recv_cq : p->send_cq),
-        .srq = rd_hw(p->srq),
+        .send_cq = RD_HW_OF(p->send_cq ? p->send_cq : p->recv_cq, ibv_cq),
+        .recv_cq = RD_HW_OF(p->recv_cq || p->qp_type == IBV_QPT_XRC_SEND ? p->recv_cq : p->send_cq,
+                            ibv_cq),
+        .srq = RD_HW_OF(p->srq, ibv_srq),
         .cap = cap_of(call->object),
         .qp_type = traits->verbs_type,
         .sq_sig_all = p->sq_sig_all,
         .comp_mask = comp_mask_of(p),
-        .pd = rd_hw(p->pd),
-        .xrcd = rd_hw(p->xrcd),
+        .pd = RD_HW_OF(p->pd, ibv_pd),
+        .xrcd = RD_HW_OF(p->xrcd, ibv_xrcd),
         .create_flags = p->create_flags,
         .max_tso_header = p->max_tso_header,
-        .rwq_ind_tbl = rd_hw(p->rwq_ind_tbl),
+        .rwq_ind_tbl = RD_HW_OF(p->rwq_ind_tbl, ibv_rwq_ind_table),
         .rx_hash_conf = hash_of(p),
     };
 }
 
 static void report(struct rd_object *object, const struct ibv_qp_cap *cap)
 {
-    const struct ibv_qp *qp = object->hw;
-    struct rd_qp_state *state = object->state;
+    const struct ibv_qp *qp = RD_HW_OF(object, ibv_qp);
+    struct rd_qp_state *state = RD_STATE_OF(object, rd_qp_state);
 
     state->qp_num = state->endpoint.qpn = qp->qp_num;
     /* Random, so that stray packets of an earlier QP with this number are not taken for its own. */
@@ -217,7 +218,7 @@ static bool has_ethernet_features(const struct rd_device *device)
 
 static int explain_refusal(struct rd_call *call, int r)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     g_autofree char *feature =
         g_strconcat(rd_qp_traits(call->object)->feature,
                     p->create_flags || p->mlx5_create_flags ? " with these flags" : "", NULL);
@@ -237,8 +238,8 @@ static int explain_refusal(struct rd_call *call, int r)
 
 static int create(struct rd_call *call)
 {
-    const struct rd_qp_params *p = call->params;
-    struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
+    struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     const struct rd_verbs_ops *ops = rd_verbs_ops_of(call->object);
     struct ibv_qp_init_attr_ex attr = init_attr_of(call);
 
@@ -249,7 +250,7 @@ static int create(struct rd_call *call)
     if (r < 0)
         return r;
     r = ops->create_qp ? ops->create_qp(call, &attr)
-                       : rd_created(call, ibv_create_qp_ex(call->verbs, &attr));
+                       : RD_CREATED(call, ibv_qp, ibv_create_qp_ex(call->verbs, &attr));
     if (r == 0)
         report(call->object, &attr.cap);
     return call->error->code ? r : explain_refusal(call, r);
@@ -257,7 +258,7 @@ static int create(struct rd_call *call)
 
 static int queryable_attributes(const struct rd_object *qp)
 {
-    const struct rd_qp_state *state = qp->state;
+    const struct rd_qp_state *state = RD_STATE_OF(qp, rd_qp_state);
 
     if (rd_qp_type(qp) == RD_QPT_DCT)
         return state->qp_state == IBV_QPS_RTR ? DCT_ATTRIBUTES : 0;
@@ -266,14 +267,14 @@ static int queryable_attributes(const struct rd_object *qp)
 
 int rd_qp_query(struct rd_object *qp, struct ibv_qp_attr *attr, int *mask)
 {
-    struct rd_qp_state *state = qp->state;
+    struct rd_qp_state *state = RD_STATE_OF(qp, rd_qp_state);
     struct ibv_qp_init_attr init;
     int known = (*mask | IBV_QP_STATE) & queryable_attributes(qp);
 
     *attr = (struct ibv_qp_attr){.qp_state = state->qp_state};
     *mask = known | IBV_QP_STATE;
 
-    int r = known ? rd_status(ibv_query_qp(qp->hw, attr, known, &init)) : 0;
+    int r = known ? rd_status(ibv_query_qp(RD_HW_OF(qp, ibv_qp), attr, known, &init)) : 0;
 
     if (r == 0)
         state->qp_state = attr->qp_state;
@@ -287,7 +288,7 @@ int rd_qp_refresh_state(struct rd_object *qp)
 
 static int refresh(struct rd_call *call)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     int r = rd_qp_refresh_state(call->object);
 
     /* Until it is connected, its endpoint follows the port. */
@@ -300,12 +301,14 @@ static int destroy(struct rd_call *call)
 
     if (r == 0)
         r = rd_frame_headers_deregister(call->object);
-    return r < 0 && !call->context->is_lost ? r : rd_status(ibv_destroy_qp(call->object->hw));
+    return r < 0 && !call->context->is_lost
+               ? r
+               : rd_status(ibv_destroy_qp(RD_HW_OF(call->object, ibv_qp)));
 }
 
 static bool uses_gid(const struct rd_object *object, uint32_t port, uint32_t gid_index)
 {
-    const struct rd_qp_state *state = object->shown_state;
+    const struct rd_qp_state *state = RD_SHOWN_STATE_OF(object, rd_qp_state);
 
     return state->has_gid_index && state->port_num == port && state->gid_index == gid_index;
 }
@@ -315,7 +318,7 @@ static const struct rd_kind kind = {
     .doc = "Queue pair: one end of a connection, or a datagram socket",
     .params = rd_qp_params_record,
     .state = rd_qp_state_record,
-    .extra_size = sizeof(struct rd_frame_headers),
+    RD_EXTRA(rd_frame_headers),
     .has_events = true,
     .check = check,
     .create = create,

@@ -43,7 +43,7 @@ static uint32_t most_rd_atomic(const struct rd_device *device)
 
 static int check(struct rd_call *call)
 {
-    const struct connection *p = call->params;
+    const struct connection *p = RD_PARAMS_OF(call, connection);
     bool needs_remote = rung(p->id, IBV_QPS_RTR) & IBV_QP_DEST_QPN;
 
     if (rd_qp_check_has_states(call) < 0)
@@ -72,7 +72,7 @@ static unsigned int usual_access(const struct rd_call *call)
 /* The peer was told a GID, not an index, and the table may have changed since. */
 static int find_own_gid(struct rd_call *call, uint8_t *index)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     g_autoptr(rd_ports) ports = NULL;
     const struct rd_gid_entry *found = NULL;
     int r = rd_device_ports(call->device, call->verbs, &ports);
@@ -99,8 +99,8 @@ static int find_own_gid(struct rd_call *call, uint8_t *index)
 
 static int find_path(struct rd_call *call, struct ibv_ah_attr *attr)
 {
-    const struct connection *p = call->params;
-    const struct rd_qp_state *state = call->object->state;
+    const struct connection *p = RD_PARAMS_OF(call, connection);
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     /* A DC QP has no one peer, and takes only the local half of its path. */
     const struct rd_endpoint *peer = p->has_remote ? &p->remote : &state->endpoint;
     struct rd_path path = {.dlid = peer->lid, .class = p->class};
@@ -125,8 +125,8 @@ static int find_path(struct rd_call *call, struct ibv_ah_attr *attr)
 
 static struct ibv_qp_attr attributes_of(const struct rd_call *call)
 {
-    const struct connection *p = call->params;
-    const struct rd_qp_state *state = call->object->state;
+    const struct connection *p = RD_PARAMS_OF(call, connection);
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     uint8_t rd_atomic = p->has_max_rd_atomic ? p->max_rd_atomic
                                              : MIN(USUAL_RD_ATOMIC, most_rd_atomic(call->device));
 
@@ -152,7 +152,7 @@ static struct ibv_qp_attr attributes_of(const struct rd_call *call)
 
 static int climb(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_state to)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     int mask = rung(call->object, to);
 
     /* Some types cannot repeat a step, and keep what they were given then. */
@@ -164,7 +164,7 @@ static int climb(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_sta
 
 static int connect_qp(struct rd_call *call)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     struct ibv_qp_attr attr = attributes_of(call);
 
     if (state->qp_state > IBV_QPS_INIT) {

@@ -24,9 +24,8 @@ static void ask_device(struct rd_object *qp)
 static void show_err(struct rd_object *qp)
 {
     /* A DC target refuses a bad request, and goes on serving the other initiators. */
-    if (qp->phase == RD_LIVE &&
-        ((const struct rd_qp_params *)qp->shown_params)->qp_type != RD_QPT_DCT)
-        ((struct rd_qp_state *)qp->shown_state)->qp_state = IBV_QPS_ERR;
+    if (qp->phase == RD_LIVE && RD_SHOWN_PARAMS_OF(qp, rd_qp_params)->qp_type != RD_QPT_DCT)
+        RD_SHOWN_STATE_OF(qp, rd_qp_state)->qp_state = IBV_QPS_ERR;
 }
 
 static void on_event(const struct rd_event *event)

@@ -96,7 +96,7 @@ static int convert_plain(const struct modification *p, struct ibv_qp_attr *attr)
 static int convert_paths(struct rd_call *call, const struct qp_attr *given,
                          struct ibv_qp_attr *attr, int *mask)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     uint8_t port = given->has_port_num ? given->port_num : state->port_num;
     int r = 0;
 
@@ -115,7 +115,7 @@ static int convert_paths(struct rd_call *call, const struct qp_attr *given,
 static int check_modify(struct rd_call *call)
 {
     static const char *const forgotten_in_reset[] = {"requestor", "responder", NULL};
-    const struct qp_attr *attr = &((const struct modification *)call->params)->attr;
+    const struct qp_attr *attr = &RD_PARAMS_OF(call, modification)->attr;
     const struct ibv_device_attr *device = rd_device_attr(call->device);
     int r = rd_qp_check_has_states(call);
 
@@ -145,7 +145,7 @@ static int check_modify(struct rd_call *call)
 
 static int modify(struct rd_call *call)
 {
-    const struct modification *p = call->params;
+    const struct modification *p = RD_PARAMS_OF(call, modification);
     struct before *before = call->saved = g_new0(struct before, 1);
     struct ibv_qp_attr attr = {0};
     int r = rd_qp_query(call->object, &before->attr, &(int){ALL_ATTRIBUTES});
@@ -168,7 +168,7 @@ static int restore(struct rd_call *call)
 
 static int query(struct rd_call *call)
 {
-    struct qp_report *report = call->result;
+    struct qp_report *report = RD_RESULT_OF(call, qp_report);
     struct qp_attr *shown = &report->attr;
     struct ibv_qp_attr attr = {0};
     int mask = ALL_ATTRIBUTES;
@@ -179,7 +179,7 @@ static int query(struct rd_call *call)
     shown->has_##name = mask & bit;
     PLAIN(FROM_VERBS)
     shown->has_path_mtu = attr.path_mtu != 0;
-    RD_SET(shown, cap, ((const struct rd_qp_state *)call->object->state)->cap);
+    RD_SET(shown, cap, RD_STATE_OF(call->object, rd_qp_state)->cap);
     shown->has_ah_attr = attr.ah_attr.port_num != 0;
     rd_path_from_verbs(&attr.ah_attr, &shown->ah_attr);
     shown->has_alt_ah_attr = attr.alt_ah_attr.port_num != 0;

@@ -33,9 +33,9 @@ static struct rd_multicast_group *find(const struct rd_qp_state *state,
 
 static int leave(struct rd_object *qp, struct rd_multicast_group *group)
 {
-    struct rd_qp_state *state = qp->state;
+    struct rd_qp_state *state = RD_STATE_OF(qp, rd_qp_state);
     union ibv_gid gid = gid_of(group);
-    int r = rd_status(ibv_detach_mcast(qp->hw, &gid, group->lid));
+    int r = rd_status(ibv_detach_mcast(RD_HW_OF(qp, ibv_qp), &gid, group->lid));
 
     if (r == 0)
         *group = state->multicast_groups.items[--state->multicast_groups.count];
@@ -44,7 +44,7 @@ static int leave(struct rd_object *qp, struct rd_multicast_group *group)
 
 int rd_qp_leave_all_groups(struct rd_object *qp)
 {
-    struct rd_qp_state *state = qp->state;
+    struct rd_qp_state *state = RD_STATE_OF(qp, rd_qp_state);
     int r = 0;
 
     while (r == 0 && state->multicast_groups.count > 0)
@@ -61,8 +61,8 @@ static int check(struct rd_call *call)
 
 static int attach(struct rd_call *call)
 {
-    const struct rd_multicast_group *group = &((const struct membership *)call->params)->group;
-    struct rd_qp_state *state = call->object->state;
+    const struct rd_multicast_group *group = &RD_PARAMS_OF(call, membership)->group;
+    struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     union ibv_gid gid = gid_of(group);
 
     if (find(state, group))
@@ -72,7 +72,7 @@ static int attach(struct rd_call *call)
         return rd_fail(call->error, ENOSPC, "%s is in %d groups, and can join no more.",
                        call->object->id, MAX_GROUPS);
 
-    int r = rd_status(ibv_attach_mcast(call->object->hw, &gid, group->lid));
+    int r = rd_status(ibv_attach_mcast(RD_HW_OF(call->object, ibv_qp), &gid, group->lid));
 
     if (r == -EINVAL)
         return rd_fail_param(call->error, "gid",
@@ -89,8 +89,8 @@ static int attach(struct rd_call *call)
 
 static int detach(struct rd_call *call)
 {
-    const struct rd_multicast_group *wanted = &((const struct membership *)call->params)->group;
-    struct rd_multicast_group *group = find(call->object->state, wanted);
+    const struct rd_multicast_group *wanted = &RD_PARAMS_OF(call, membership)->group;
+    struct rd_multicast_group *group = find(RD_STATE_OF(call->object, rd_qp_state), wanted);
 
     if (!group)
         return rd_fail(call->error, ENOENT, "%s is not in the group %s.", call->object->id,

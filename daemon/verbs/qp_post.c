@@ -44,7 +44,7 @@ static bool fetches(enum ibv_wr_opcode opcode)
 
 int rd_qp_check_ready_to_send(const struct rd_object *qp, struct rd_error *error)
 {
-    const struct rd_qp_state *state = qp->state;
+    const struct rd_qp_state *state = RD_STATE_OF(qp, rd_qp_state);
 
     if (state->cap.max_send_wr == 0)
         return rd_fail(error, EINVAL, "%s has no send queue.", qp->id);
@@ -79,7 +79,7 @@ static int refuse(struct rd_call *call, size_t index, const char *member, const 
 
 static int check_destination(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
 {
-    const struct rd_qp_params *qp = call->object->params;
+    const struct rd_qp_params *qp = RD_PARAMS_OF(call->object, rd_qp_params);
     bool is_ud = qp->qp_type == IBV_QPT_UD, is_dc = qp->qp_type == RD_QPT_DCI;
     const struct {
         const char *name;
@@ -125,7 +125,7 @@ static int check_frame_header(struct rd_call *call, const struct rd_send_wr *wr,
 
 static int check_frame(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
 {
-    const struct rd_qp_params *qp = call->object->params;
+    const struct rd_qp_params *qp = RD_PARAMS_OF(call->object, rd_qp_params);
 
     if (wr->opcode != IBV_WR_TSO)
         return check_frame_header(call, wr, index);
@@ -161,7 +161,7 @@ static int check_request(struct rd_call *call, const struct rd_send_wr *wr, size
 
 static int check_send(struct rd_call *call)
 {
-    const struct sending *p = call->params;
+    const struct sending *p = RD_PARAMS_OF(call, sending);
     int r = rd_qp_check_role(call);
 
     for (size_t i = 0; i < p->wrs.count && r == 0; i++)
@@ -171,7 +171,7 @@ static int check_send(struct rd_call *call)
 
 static int check_fit(struct rd_call *call, const struct rd_send_wr *wr, size_t index)
 {
-    const struct rd_qp_cap *cap = &((const struct rd_qp_state *)call->object->state)->cap;
+    const struct rd_qp_cap *cap = &RD_STATE_OF(call->object, rd_qp_state)->cap;
 
     if ((wr->send_flags & IBV_SEND_INLINE) && total_length(wr) > cap->max_inline_data)
         return refuse(call, index, "sg_list", "is longer than the QP's cap.max_inline_data");
@@ -191,7 +191,7 @@ static void fill_in_target(const struct rd_send_wr *wr, struct ibv_send_wr *requ
         request->tso.hdr_sz = wr->hdr.length;
         request->tso.mss = wr->mss;
     } else if (wr->ah) {
-        request->wr.ud.ah = wr->ah->hw;
+        request->wr.ud.ah = RD_HW_OF(wr->ah, ibv_ah);
         request->wr.ud.remote_qpn = wr->remote_qpn;
         request->wr.ud.remote_qkey = wr->remote_qkey;
     } else if (rd_is_atomic(wr->opcode)) {
@@ -228,19 +228,19 @@ static bool needs_header_copy(const struct rd_object *qp, const struct rd_send_w
 static int post_send(struct rd_object *qp, const struct rd_send_wr *wr)
 {
     if (rd_qp_type(qp) == RD_QPT_DCI)
-        return rd_send_build(qp->hw, wr);
+        return rd_send_build(RD_HW_OF(qp, ibv_qp), wr);
     if (needs_header_copy(qp, wr))
         return rd_send_frame(qp, wr);
 
     g_autofree struct ibv_sge *list =
         rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, wr->send_flags & IBV_SEND_INLINE);
 
-    return rd_send_post(qp->hw, wr, list, wr->sg_list.count);
+    return rd_send_post(RD_HW_OF(qp, ibv_qp), wr, list, wr->sg_list.count);
 }
 
 static int send_all(struct rd_call *call)
 {
-    const struct sending *p = call->params;
+    const struct sending *p = RD_PARAMS_OF(call, sending);
     int r = rd_qp_check_ready_to_send(call->object, call->error);
 
     for (size_t i = 0; i < p->wrs.count && r == 0; i++) {
@@ -253,14 +253,14 @@ static int send_all(struct rd_call *call)
         if (r < 0)
             rd_explain_refused_post(call, r, i);
     }
-    ((struct rd_posted *)call->result)->posted = p->wrs.count;
+    RD_RESULT_OF(call, rd_posted)->posted = p->wrs.count;
     return r;
 }
 
 static int check_receive(struct rd_call *call)
 {
-    const struct receiving *p = call->params;
-    const struct rd_qp_params *qp = call->object->params;
+    const struct receiving *p = RD_PARAMS_OF(call, receiving);
+    const struct rd_qp_params *qp = RD_PARAMS_OF(call->object, rd_qp_params);
 
     if (qp->srq)
         return rd_fail_param(call->error, "id", "%s receives through %s; use srq.post_recv.",
@@ -281,8 +281,8 @@ static int post_receive(void *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **r
 
 static int receive_all(struct rd_call *call)
 {
-    const struct receiving *p = call->params;
-    const struct rd_qp_state *state = call->object->state;
+    const struct receiving *p = RD_PARAMS_OF(call, receiving);
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
 
     if (state->cap.max_recv_wr == 0)
         return rd_fail(call->error, EINVAL, "%s has no receive queue.", p->id->id);

@@ -159,7 +159,7 @@ static void record(struct rd_qp_state *state, const struct ibv_qp_attr *attr, in
 
 int rd_qp_apply(struct rd_call *call, struct ibv_qp_attr *attr, int mask)
 {
-    struct rd_qp_state *state = call->object->state;
+    struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     enum ibv_qp_state from = state->qp_state, to = mask & IBV_QP_STATE ? attr->qp_state : from;
     const struct rule *rule = find_rule(rd_qp_type(call->object), from, to);
 
@@ -175,7 +175,7 @@ int rd_qp_apply(struct rd_call *call, struct ibv_qp_attr *attr, int mask)
     if (rule && (rule->required & ~mask))
         return refuse_attributes(call, rule, "needs", rule->required & ~mask);
 
-    int r = rd_status(ibv_modify_qp(call->object->hw, attr, mask));
+    int r = rd_status(ibv_modify_qp(RD_HW_OF(call->object, ibv_qp), attr, mask));
     int extra =
         rule ? mask & ~(rule->required | rule->optional | IBV_QP_STATE | IBV_QP_CUR_STATE) : 0;
 
@@ -184,7 +184,7 @@ int rd_qp_apply(struct rd_call *call, struct ibv_qp_attr *attr, int mask)
     if (r == 0)
         record(state, attr, mask);
     /* A DC target gets its number on the way to rtr. */
-    state->qp_num = state->endpoint.qpn = ((const struct ibv_qp *)call->object->hw)->qp_num;
+    state->qp_num = state->endpoint.qpn = RD_HW_OF(call->object, ibv_qp)->qp_num;
     return mask & IBV_QP_AV ? rd_explain_unreachable(call, r, &attr->ah_attr) : r;
 }
 

@@ -36,7 +36,7 @@ static const struct rd_qp_traits all_traits[] = {
 
 uint32_t rd_qp_type(const struct rd_object *qp)
 {
-    return ((const struct rd_qp_params *)qp->params)->qp_type;
+    return RD_PARAMS_OF(qp, rd_qp_params)->qp_type;
 }
 
 const char *rd_qp_type_name(const struct rd_object *qp)

@@ -17,7 +17,7 @@ RD_RESULT(state, STATE);
 
 static int check(struct rd_call *call)
 {
-    size_t count = ((const struct params *)call->params)->ind_tbl.count;
+    size_t count = RD_PARAMS_OF(call, params)->ind_tbl.count;
     uint32_t most = call->device->info->attr.rss_caps.max_rwq_indirection_table_size;
 
     if (most == 0)
@@ -32,25 +32,25 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     g_autofree struct ibv_wq **wqs = g_new(struct ibv_wq *, p->ind_tbl.count);
     struct ibv_rwq_ind_table_init_attr attr = {
         .log_ind_tbl_size = g_bit_storage(p->ind_tbl.count) - 1, .ind_tbl = wqs};
 
     for (size_t i = 0; i < p->ind_tbl.count; i++)
-        wqs[i] = p->ind_tbl.items[i]->hw;
+        wqs[i] = RD_HW_OF(p->ind_tbl.items[i], ibv_wq);
 
     struct ibv_rwq_ind_table *table = ibv_create_rwq_ind_table(call->verbs, &attr);
 
     if (table)
-        *(struct state *)call->object->state = (struct state){
+        *RD_STATE_OF(call->object, state) = (struct state){
             .ind_tbl_num = table->ind_tbl_num, .log_ind_tbl_size = attr.log_ind_tbl_size};
-    return rd_name_feature(call, rd_created(call, table), FEATURE);
+    return rd_name_feature(call, RD_CREATED(call, ibv_rwq_ind_table, table), FEATURE);
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_rwq_ind_table(call->object->hw));
+    return rd_status(ibv_destroy_rwq_ind_table(RD_HW_OF(call->object, ibv_rwq_ind_table)));
 }
 
 static const struct rd_kind kind = {

@@ -18,19 +18,19 @@ uint32_t rd_frame_extra_sges(const struct rd_object *qp)
 /* One more than can be under way, so that the next one is free even when the queue is full. */
 static size_t slot_count(const struct rd_object *qp)
 {
-    return ((const struct rd_qp_state *)qp->state)->cap.max_send_wr + 1;
+    return RD_STATE_OF(qp, rd_qp_state)->cap.max_send_wr + 1;
 }
 
 int rd_frame_headers_register(struct rd_object *qp, struct rd_error *error)
 {
-    const struct rd_qp_params *p = qp->params;
-    struct rd_frame_headers *headers = qp->extra;
+    const struct rd_qp_params *p = RD_PARAMS_OF(qp, rd_qp_params);
+    struct rd_frame_headers *headers = RD_EXTRA_OF(qp, rd_frame_headers);
     size_t bytes = slot_count(qp) * sizeof(*headers->slots);
 
     if (!headers->slots)
         headers->slots = g_malloc0(bytes);
     if (!headers->mr)
-        headers->mr = ibv_reg_mr(p->pd->hw, headers->slots, bytes, 0);
+        headers->mr = ibv_reg_mr(RD_HW_OF(p->pd, ibv_pd), headers->slots, bytes, 0);
     if (headers->mr)
         return 0;
 
@@ -42,7 +42,7 @@ int rd_frame_headers_register(struct rd_object *qp, struct rd_error *error)
 
 int rd_frame_headers_deregister(struct rd_object *qp)
 {
-    struct rd_frame_headers *headers = qp->extra;
+    struct rd_frame_headers *headers = RD_EXTRA_OF(qp, rd_frame_headers);
     int r = headers->mr ? rd_status(ibv_dereg_mr(headers->mr)) : 0;
 
     if (r == 0)
@@ -52,12 +52,12 @@ int rd_frame_headers_deregister(struct rd_object *qp)
 
 void rd_frame_headers_free(struct rd_object *qp)
 {
-    g_free(((struct rd_frame_headers *)qp->extra)->slots);
+    g_free(RD_EXTRA_OF(qp, rd_frame_headers)->slots);
 }
 
 int rd_send_frame(struct rd_object *qp, const struct rd_send_wr *wr)
 {
-    struct rd_frame_headers *headers = qp->extra;
+    struct rd_frame_headers *headers = RD_EXTRA_OF(qp, rd_frame_headers);
     g_autofree struct ibv_sge *whole =
         rd_sg_list_convert(wr->sg_list.items, wr->sg_list.count, false);
     g_autofree struct ibv_sge *list = g_new(struct ibv_sge, wr->sg_list.count + 1);
@@ -76,7 +76,7 @@ int rd_send_frame(struct rd_object *qp, const struct rd_send_wr *wr)
                 (struct ibv_sge){whole[i].addr + part, whole[i].length - part, whole[i].lkey};
     }
 
-    int r = rd_send_post(qp->hw, wr, list, count);
+    int r = rd_send_post(RD_HW_OF(qp, ibv_qp), wr, list, count);
 
     if (r == 0)
         headers->next = (headers->next + 1) % slot_count(qp);

@@ -39,13 +39,13 @@ RD_PARAMS(receiving, RECEIVING);
 
 bool rd_srq_is_xrc(const struct rd_object *srq)
 {
-    return ((const struct params *)srq->params)->srq_type == IBV_SRQT_XRC;
+    return RD_PARAMS_OF(srq, params)->srq_type == IBV_SRQT_XRC;
 }
 
 static int check(struct rd_call *call)
 {
     const struct ibv_device_attr *device = rd_device_attr(call->device);
-    const struct params *p = call->params, *changes = call->changes;
+    const struct params *p = RD_PARAMS_OF(call, params), *changes = RD_CHANGES_OF(call, params);
 
     if (device->max_srq == 0)
         return rd_unsupported(call, "shared receive queues");
@@ -64,7 +64,7 @@ static int check(struct rd_call *call)
 
 static struct ibv_srq_init_attr_ex init_attr_of(const struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     return (struct ibv_srq_init_attr_ex){
         .srq_context = call->object,
@@ -72,19 +72,19 @@ static struct ibv_srq_init_attr_ex init_attr_of(const struct rd_call *call)
         .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
                      (p->xrcd ? IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ : 0),
         .srq_type = p->srq_type,
-        .pd = p->pd->hw,
-        .xrcd = rd_hw(p->xrcd),
-        .cq = rd_hw(p->cq),
+        .pd = RD_HW_OF(p->pd, ibv_pd),
+        .xrcd = RD_HW_OF(p->xrcd, ibv_xrcd),
+        .cq = RD_HW_OF(p->cq, ibv_cq),
     };
 }
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    struct state *state = call->object->state;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct state *state = RD_STATE_OF(call->object, state);
     struct ibv_srq_init_attr_ex init = init_attr_of(call);
     struct ibv_srq *srq = ibv_create_srq_ex(call->verbs, &init);
-    int r = rd_created(call, srq);
+    int r = RD_CREATED(call, ibv_srq, srq);
 
     if (r < 0)
         return rd_name_feature(call, r, "SRQs of this type");
@@ -100,15 +100,15 @@ static int create(struct rd_call *call)
         r = rd_status(
             ibv_modify_srq(srq, &(struct ibv_srq_attr){.srq_limit = p->srq_limit}, IBV_SRQ_LIMIT));
     if (r < 0)
-        ibv_destroy_srq(g_steal_pointer(&call->object->hw));
+        ibv_destroy_srq(RD_TAKE_HW(call->object, ibv_srq));
     return r;
 }
 
 static int query(struct rd_object *srq)
 {
-    struct state *state = srq->state;
+    struct state *state = RD_STATE_OF(srq, state);
     struct ibv_srq_attr attr = {0};
-    int r = rd_status(ibv_query_srq(srq->hw, &attr));
+    int r = rd_status(ibv_query_srq(RD_HW_OF(srq, ibv_srq), &attr));
 
     if (r == 0) {
         state->max_wr = attr.max_wr;
@@ -124,12 +124,12 @@ static int refresh(struct rd_call *call)
 
 static int modify(struct rd_call *call)
 {
-    const struct params *p = call->params, *changes = call->changes;
-    struct state *state = call->object->state;
+    const struct params *p = RD_PARAMS_OF(call, params), *changes = RD_CHANGES_OF(call, params);
+    struct state *state = RD_STATE_OF(call->object, state);
     struct ibv_srq_attr attr = {.max_wr = p->max_wr, .srq_limit = p->srq_limit};
     int mask =
         (changes->has_max_wr ? IBV_SRQ_MAX_WR : 0) | (changes->has_srq_limit ? IBV_SRQ_LIMIT : 0);
-    int r = rd_status(ibv_modify_srq(call->object->hw, &attr, mask));
+    int r = rd_status(ibv_modify_srq(RD_HW_OF(call->object, ibv_srq), &attr, mask));
 
     if (r == 0 && changes->has_max_wr)
         state->max_wr = attr.max_wr;
@@ -140,8 +140,8 @@ static int modify(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    const struct params *p = call->object->params;
-    int r = rd_status(ibv_destroy_srq(call->object->hw));
+    const struct params *p = RD_PARAMS_OF(call->object, params);
+    int r = rd_status(ibv_destroy_srq(RD_HW_OF(call->object, ibv_srq)));
 
     if (r == 0 && p->cq)
         rd_cq_drop_orphans(p->cq);
@@ -150,7 +150,7 @@ static int destroy(struct rd_call *call)
 
 static int check_receive(struct rd_call *call)
 {
-    const struct receiving *p = call->params;
+    const struct receiving *p = RD_PARAMS_OF(call, receiving);
 
     return rd_recv_check(p->wrs.items, p->wrs.count, call->error);
 }
@@ -162,8 +162,8 @@ static int post_one(void *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **refu
 
 static int receive(struct rd_call *call)
 {
-    const struct receiving *p = call->params;
-    const struct state *state = call->object->state;
+    const struct receiving *p = RD_PARAMS_OF(call, receiving);
+    const struct state *state = RD_STATE_OF(call->object, state);
 
     return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge, post_one);
 }
@@ -177,19 +177,19 @@ static void record_limit(struct rd_object *srq)
 static void note_limit(struct rd_object *srq)
 {
     if (srq->phase == RD_LIVE)
-        ((struct state *)srq->shown_state)->srq_limit = 0;
+        RD_SHOWN_STATE_OF(srq, state)->srq_limit = 0;
     rd_state_update_queue(srq, record_limit);
 }
 
 static void record_failure(struct rd_object *srq)
 {
-    RD_SET((struct state *)srq->state, failed, true);
+    RD_SET(RD_STATE_OF(srq, state), failed, true);
 }
 
 static void note_failure(struct rd_object *srq)
 {
     if (srq->phase == RD_LIVE)
-        RD_SET((struct state *)srq->shown_state, failed, true);
+        RD_SET(RD_SHOWN_STATE_OF(srq, state), failed, true);
     rd_state_update_queue(srq, record_failure);
 }
 

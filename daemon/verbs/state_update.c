@@ -2,6 +2,8 @@
 /* Tasks that bring an object's state up to date. */
 #include "daemon/verbs/state_update.h"
 
+#include "daemon/base/thread.h"
+
 struct update {
     struct rd_task task;
     struct rd_object *object;
@@ -48,6 +50,7 @@ static void show(struct rd_task *task)
 
 void rd_state_update_queue(struct rd_object *object, rd_update_fn function)
 {
+    rd_assert_on_loop();
     struct update wanted = {
         .task = {"reading a queue's state", .prepare = stop_waiting, .run = run, .done = show},
         .object = object,

@@ -2,6 +2,8 @@
 /* Scatter lists and receive requests. */
 #include "daemon/verbs/work.h"
 
+#include "daemon/base/thread.h"
+
 #define WQE_HEADER_BYTES 64
 
 static int refuse_list(struct rd_error *error, size_t index)
@@ -23,6 +25,7 @@ int rd_sg_list_check(const struct rd_sge *list, size_t count, size_t index, stru
 int rd_sg_list_check_fit(const struct rd_sge *list, size_t count, uint32_t max_sge, size_t index,
                          struct rd_error *error)
 {
+    rd_assert_on_worker();
     for (size_t i = 0; i < count; i++) {
         if (rd_sge_check_now(&list[i], NULL, error) < 0)
             return refuse_list(error, index);
@@ -87,7 +90,7 @@ int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t coun
         if (r < 0)
             return rd_explain_refused_post(call, r, i);
     }
-    ((struct rd_posted *)call->result)->posted = count;
+    RD_RESULT_OF(call, rd_posted)->posted = count;
     return 0;
 }
 

@@ -2,6 +2,7 @@
 /* The wq kind. */
 #include "daemon/verbs/wq.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/device/events.h"
 #include "daemon/verbs/state_update.h"
@@ -50,7 +51,8 @@ struct wq {
 
 void rd_wq_record_failure(struct rd_object *wq)
 {
-    struct state *state = wq->state;
+    rd_assert_on_worker();
+    struct state *state = RD_STATE_OF(wq, state);
 
     /* In reset it cannot fail, so the news is from before that. */
     if (state->wq_state == IBV_WQS_RDY)
@@ -59,7 +61,7 @@ void rd_wq_record_failure(struct rd_object *wq)
 
 static void record_fatal_event(struct rd_object *wq)
 {
-    if (atomic_exchange(&((struct wq *)wq->extra)->has_fatal_event, false))
+    if (atomic_exchange(&RD_EXTRA_OF(wq, wq)->has_fatal_event, false))
         rd_wq_record_failure(wq);
 }
 
@@ -70,15 +72,15 @@ static void on_event(const struct rd_event *event)
     if (!wq)
         return;
     if (wq->phase == RD_LIVE)
-        ((struct state *)wq->shown_state)->wq_state = IBV_WQS_ERR;
-    ((struct wq *)wq->extra)->has_fatal_event = true;
+        RD_SHOWN_STATE_OF(wq, state)->wq_state = IBV_WQS_ERR;
+    RD_EXTRA_OF(wq, wq)->has_fatal_event = true;
     rd_state_update_queue(wq, record_fatal_event);
 }
 
 static int check(struct rd_call *call)
 {
     const struct ibv_device_attr *device = rd_device_attr(call->device);
-    const struct params *p = call->params, *changes = call->changes;
+    const struct params *p = RD_PARAMS_OF(call, params), *changes = RD_CHANGES_OF(call, params);
 
     if (call->device->info->attr.max_wq_type_rq == 0)
         return rd_unsupported(call, "receive work queues");
@@ -99,10 +101,10 @@ static int check(struct rd_call *call)
 
 static int change(struct rd_call *call, enum ibv_wq_state to)
 {
-    const struct params *p = call->params;
-    struct ibv_wq *wq = call->object->hw;
-    struct wq *own = call->object->extra;
-    struct state *state = call->object->state;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct ibv_wq *wq = RD_HW_OF(call->object, ibv_wq);
+    struct wq *own = RD_EXTRA_OF(call->object, wq);
+    struct state *state = RD_STATE_OF(call->object, state);
     enum ibv_wq_state from = state->wq_state;
     struct ibv_wq_attr attr = {
         .attr_mask =
@@ -135,8 +137,8 @@ static int change(struct rd_call *call, enum ibv_wq_state to)
 
 static int modify(struct rd_call *call)
 {
-    const struct params *changes = call->changes;
-    const struct state *state = call->object->state;
+    const struct params *changes = RD_CHANGES_OF(call, params);
+    const struct state *state = RD_STATE_OF(call->object, state);
 
     record_fatal_event(call->object);
     return change(call, changes->has_wq_state ? changes->wq_state : state->wq_state);
@@ -144,45 +146,45 @@ static int modify(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct ibv_wq_init_attr attr = {
         .wq_context = call->object,
         .wq_type = IBV_WQT_RQ,
         .max_wr = p->max_wr,
         .max_sge = p->max_sge,
-        .pd = p->pd->hw,
-        .cq = p->cq->hw,
+        .pd = RD_HW_OF(p->pd, ibv_pd),
+        .cq = RD_HW_OF(p->cq, ibv_cq),
         .comp_mask = p->flags ? IBV_WQ_INIT_ATTR_FLAGS : 0,
         .create_flags = p->flags,
     };
     struct ibv_wq *wq = ibv_create_wq(call->verbs, &attr);
-    int r = rd_created(call, wq);
+    int r = RD_CREATED(call, ibv_wq, wq);
 
     if (r < 0)
         return rd_name_feature(call, r, "receive work queues with these flags");
-    ((struct wq *)call->object->extra)->flags = p->flags;
-    *(struct state *)call->object->state = (struct state){.wq_state = IBV_WQS_RESET,
-                                                          .wq_num = wq->wq_num,
-                                                          .max_wr = attr.max_wr,
-                                                          .max_sge = attr.max_sge,
-                                                          .handle = wq->handle};
+    RD_EXTRA_OF(call->object, wq)->flags = p->flags;
+    *RD_STATE_OF(call->object, state) = (struct state){.wq_state = IBV_WQS_RESET,
+                                                       .wq_num = wq->wq_num,
+                                                       .max_wr = attr.max_wr,
+                                                       .max_sge = attr.max_sge,
+                                                       .handle = wq->handle};
     r = change(call, p->wq_state);
     if (r < 0)
-        ibv_destroy_wq(g_steal_pointer(&call->object->hw));
+        ibv_destroy_wq(RD_TAKE_HW(call->object, ibv_wq));
     return r;
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_wq(call->object->hw));
+    return rd_status(ibv_destroy_wq(RD_HW_OF(call->object, ibv_wq)));
 }
 
 static int check_receive(struct rd_call *call)
 {
-    const struct wq_receiving *p = call->params;
+    const struct wq_receiving *p = RD_PARAMS_OF(call, wq_receiving);
 
     /* The provider would take them, and forget them on the way to rdy. */
-    if (((const struct params *)p->id->params)->wq_state == IBV_WQS_RESET) {
+    if (RD_PARAMS_OF(p->id, params)->wq_state == IBV_WQS_RESET) {
         rd_fail(call->error, ENOTCONN, "%s is in state reset, and takes no requests.", p->id->id);
         return rd_error_hint(call->error, "Take it to rdy with wq.modify.");
     }
@@ -196,8 +198,8 @@ static int post_one(void *wq, struct ibv_recv_wr *wr, struct ibv_recv_wr **refus
 
 static int receive(struct rd_call *call)
 {
-    const struct wq_receiving *p = call->params;
-    const struct state *state = call->object->state;
+    const struct wq_receiving *p = RD_PARAMS_OF(call, wq_receiving);
+    const struct state *state = RD_STATE_OF(call->object, state);
 
     return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge, post_one);
 }
@@ -207,7 +209,7 @@ static const struct rd_kind kind = {
     .doc = "Receive work queue: one of those that an RSS QP spreads packets over",
     .params = params_record,
     .state = state_record,
-    .extra_size = sizeof(struct wq),
+    RD_EXTRA(wq),
     .role = RD_ADMIN,
     .has_events = true,
     .check = check,

@@ -17,7 +17,7 @@ RD_PARAMS(params, PARAMS);
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     if (!(rd_device_attr(call->device)->device_cap_flags & IBV_DEVICE_XRC))
         return rd_unsupported(call, FEATURE);
@@ -28,13 +28,13 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct ibv_xrcd_init_attr attr = {
         .comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
         .fd = p->has_fd ? p->fd : -1,
         .oflags = (int)p->oflags,
     };
-    int r = rd_created(call, ibv_open_xrcd(call->verbs, &attr));
+    int r = RD_CREATED(call, ibv_xrcd, ibv_open_xrcd(call->verbs, &attr));
 
     /* These are the kernel's words for the two outcomes of open(2). */
     if (r == -EAGAIN && !(p->oflags & O_CREAT))
@@ -48,7 +48,7 @@ static int create(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_close_xrcd(call->object->hw));
+    return rd_status(ibv_close_xrcd(RD_HW_OF(call->object, ibv_xrcd)));
 }
 
 static const struct rd_kind kind = {

@@ -39,7 +39,7 @@ struct eq {
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     call->cost.pinned_bytes = (uint64_t)PRM_EQE_BYTES << g_bit_storage(p->entries - 1);
     /* Taken from the library's own EQ, these would leave its commands waiting for ever. */
@@ -53,10 +53,10 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    const struct mlx5dv_devx_msi_vector *vector = p->msi_vector->hw;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    const struct mlx5dv_devx_msi_vector *vector = RD_HW_OF(p->msi_vector, mlx5dv_devx_msi_vector);
     struct rd_ring_wish wish = {.vector = vector->vector, .entries = p->entries};
-    struct rd_ring *ring = &((struct eq *)call->object->extra)->ring;
+    struct rd_ring *ring = &RD_EXTRA_OF(call->object, eq)->ring;
 
     RD_EACH (event, p->events) {
         if (*event != PRM_EVENT_COMPLETION)
@@ -67,15 +67,14 @@ static int create(struct rd_call *call)
 
     int r = rd_ring_open(ring, call->verbs, &wish);
 
-    call->object->hw = ring->eq;
-    *(struct state *)call->object->state =
-        (struct state){.eqn = ring->eqn, .entries = ring->entries};
+    RD_CREATED(call, mlx5dv_devx_eq, ring->eq);
+    *RD_STATE_OF(call->object, state) = (struct state){.eqn = ring->eqn, .entries = ring->entries};
     return rd_explain_outbox(call, r, wish.in, wish.out);
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_ring_close(&((struct eq *)call->object->extra)->ring);
+    return rd_ring_close(&RD_EXTRA_OF(call->object, eq)->ring);
 }
 
 /* Where an entry of that type names its queue, or 0. */
@@ -114,18 +113,17 @@ static void drain(struct rd_msi_listener *listener)
 /* Its vector may have interrupted for it already. */
 static void attach(struct rd_object *object)
 {
-    struct eq *eq = object->extra;
+    struct eq *eq = RD_EXTRA_OF(object, eq);
 
     eq->object = object;
     eq->listener.hear = drain;
-    rd_msi_listen(((const struct params *)object->params)->msi_vector, &eq->listener);
+    rd_msi_listen(RD_PARAMS_OF(object, params)->msi_vector, &eq->listener);
     drain(&eq->listener);
 }
 
 static void detach(struct rd_object *object)
 {
-    rd_msi_unlisten(((const struct params *)object->params)->msi_vector,
-                    &((struct eq *)object->extra)->listener);
+    rd_msi_unlisten(RD_PARAMS_OF(object, params)->msi_vector, &RD_EXTRA_OF(object, eq)->listener);
 }
 
 static const struct rd_kind kind = {
@@ -133,7 +131,7 @@ static const struct rd_kind kind = {
     .doc = "Event queue: relays the firmware's events (VFIO)",
     .params = params_record,
     .state = state_record,
-    .extra_size = sizeof(struct eq),
+    RD_EXTRA(eq),
     .role = RD_ADMIN,
     .needs = {&rd_vfio_interrupts},
     .check = check,

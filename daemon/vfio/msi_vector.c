@@ -22,14 +22,14 @@ struct vector {
 
 void rd_msi_listen(struct rd_object *vector, struct rd_msi_listener *listener)
 {
-    struct vector *own = vector->extra;
+    struct vector *own = RD_EXTRA_OF(vector, vector);
 
     own->listeners = g_slist_append(own->listeners, listener);
 }
 
 void rd_msi_unlisten(struct rd_object *vector, struct rd_msi_listener *listener)
 {
-    struct vector *own = vector->extra;
+    struct vector *own = RD_EXTRA_OF(vector, vector);
 
     own->listeners = g_slist_remove(own->listeners, listener);
 }
@@ -46,10 +46,10 @@ static int check(struct rd_call *call)
 static int create(struct rd_call *call)
 {
     struct mlx5dv_devx_msi_vector *vector = mlx5dv_devx_alloc_msi_vector(call->verbs);
-    int r = rd_created(call, vector);
+    int r = RD_CREATED(call, mlx5dv_devx_msi_vector, vector);
 
     if (vector)
-        ((struct state *)call->object->state)->vector = vector->vector;
+        RD_STATE_OF(call->object, state)->vector = vector->vector;
     if (r != -ENOSPC)
         return r;
     rd_fail(call->error, ENOSPC, "All %d vectors of %s are taken; the daemon itself has two.",
@@ -59,15 +59,15 @@ static int create(struct rd_call *call)
 
 static int refresh(struct rd_call *call)
 {
-    const struct vector *own = call->object->extra;
+    const struct vector *own = RD_EXTRA_OF(call->object, vector);
 
-    ((struct state *)call->object->state)->interrupts = own->interrupts;
+    RD_STATE_OF(call->object, state)->interrupts = own->interrupts;
     return 0;
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(mlx5dv_devx_free_msi_vector(call->object->hw));
+    return rd_status(mlx5dv_devx_free_msi_vector(RD_HW_OF(call->object, mlx5dv_devx_msi_vector)));
 }
 
 static void on_interrupt(int fd, short what G_GNUC_UNUSED, void *data)
@@ -83,15 +83,15 @@ static void on_interrupt(int fd, short what G_GNUC_UNUSED, void *data)
 
 static void attach(struct rd_object *object)
 {
-    const struct mlx5dv_devx_msi_vector *vector = object->hw;
-    struct vector *own = object->extra;
+    const struct mlx5dv_devx_msi_vector *vector = RD_HW_OF(object, mlx5dv_devx_msi_vector);
+    struct vector *own = RD_EXTRA_OF(object, vector);
 
     own->watch = rd_watch_readable(vector->fd, on_interrupt, own);
 }
 
 static void detach(struct rd_object *object)
 {
-    g_clear_pointer(&((struct vector *)object->extra)->watch, event_free);
+    g_clear_pointer(&RD_EXTRA_OF(object, vector)->watch, event_free);
 }
 
 static const struct rd_kind kind = {
@@ -99,7 +99,7 @@ static const struct rd_kind kind = {
     .doc = "Interrupt vector for event queues (VFIO)",
     .params = rd_empty_record,
     .state = state_record,
-    .extra_size = sizeof(struct vector),
+    RD_EXTRA(vector),
     .role = RD_ADMIN,
     .needs = {&rd_vfio_interrupts, "MSI vectors and event queues of your own"},
     .check = check,

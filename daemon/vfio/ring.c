@@ -2,6 +2,7 @@
 /* Making, reading and arming an event queue. */
 #include "daemon/vfio/ring.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/barrier.h"
 
@@ -43,6 +44,7 @@ static void arm(const struct rd_ring *ring)
 
 int rd_ring_open(struct rd_ring *ring, struct ibv_context *verbs, struct rd_ring_wish *wish)
 {
+    rd_assert_on_worker();
     unsigned int log_entries = g_bit_storage(wish->entries - 1);
 
     ring->uar = mlx5dv_devx_alloc_uar(verbs, MLX5DV_UAR_ALLOC_TYPE_NC);
@@ -71,6 +73,7 @@ int rd_ring_open(struct rd_ring *ring, struct ibv_context *verbs, struct rd_ring
 
 int rd_ring_close(struct rd_ring *ring)
 {
+    rd_assert_on_worker();
     if (!ring->eq)
         return 0;
 
@@ -103,6 +106,7 @@ static void find_start(struct rd_ring *ring)
 /* At most one lap: arming a queue that has more interrupts again. */
 void rd_ring_drain(struct rd_ring *ring, void (*take)(void *data, uint8_t *entry), void *data)
 {
+    rd_assert_on_loop();
     if (!ring->has_started)
         find_start(ring);
     for (uint32_t i = 0; ring->has_started && i < ring->entries && is_written(ring, ring->consumed);

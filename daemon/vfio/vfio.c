@@ -113,8 +113,8 @@ static const char *explain_open(int r)
 
 static int share_context(struct rd_call *call)
 {
-    const struct rd_context_params *params = call->params;
-    struct rd_context_state *state = call->object->state;
+    const struct rd_context_params *params = RD_PARAMS_OF(call, rd_context_params);
+    struct rd_context_state *state = RD_STATE_OF(call->object, rd_context_state);
     struct rd_vfio *vfio = vfio_of(call->device);
 
     pthread_mutex_lock(&vfio->lock);
@@ -123,7 +123,7 @@ static int share_context(struct rd_call *call)
     pthread_mutex_unlock(&vfio->lock);
 
     state->devx = params->devx || !params->has_devx;
-    return verbs ? rd_created(call, verbs) : -ENODEV;
+    return verbs ? RD_CREATED(call, ibv_context, verbs) : -ENODEV;
 }
 
 static void close_device(struct rd_device *device, struct ibv_context *verbs G_GNUC_UNUSED)

@@ -43,7 +43,7 @@ static int make_thing(struct rd_call *call, struct thing thing)
             thing.uses[i]->users++;
     }
     things++;
-    return rd_created(call, g_memdup2(&thing, sizeof(thing)));
+    return RD_CREATED(call, thing, g_memdup2(&thing, sizeof(thing)));
 }
 
 static int create_context(struct rd_call *call)
@@ -53,32 +53,33 @@ static int create_context(struct rd_call *call)
 
 static int check_node(struct rd_call *call)
 {
-    call->cost.pinned_bytes = ((const struct node *)call->params)->weight;
+    call->cost.pinned_bytes = RD_PARAMS_OF(call, node)->weight;
     return 0;
 }
 
 static int create_node(struct rd_call *call)
 {
-    const struct node *p = call->params;
+    const struct node *p = RD_PARAMS_OF(call, node);
 
     g_assert(!p->left || p->left->hw);
     if (p->fails)
         return -EIO;
-    return make_thing(
-        call,
-        (struct thing){
-            {rd_hw(p->left), rd_hw(p->right), call->context->object->hw}, 0, p->weight, p->sticks});
+    return make_thing(call, (struct thing){{RD_HW_OF(p->left, thing), RD_HW_OF(p->right, thing),
+                                            RD_HW_OF(call->context->object, thing)},
+                                           0,
+                                           p->weight,
+                                           p->sticks});
 }
 
 static int modify_node(struct rd_call *call)
 {
-    ((struct thing *)call->object->hw)->weight = ((const struct node *)call->params)->weight;
+    RD_HW_OF(call->object, thing)->weight = RD_PARAMS_OF(call, node)->weight;
     return 0;
 }
 
 static int destroy(struct rd_call *call)
 {
-    struct thing *thing = call->object->hw;
+    struct thing *thing = RD_HW_OF(call->object, thing);
 
     g_assert(thing->users == 0);
     if (thing->sticks && !call->context->is_lost) {
@@ -227,14 +228,14 @@ static bool is_open(const struct rd_session *session)
 
 static void check_object(const struct rd_object *object)
 {
-    const struct node *shown = object->shown_params;
+    const struct node *shown = RD_SHOWN_PARAMS_OF(object, node);
 
     ck_assert(object->phase == RD_LIVE && !object->is_doomed && !object->lock->holder);
     ck_assert(!object->session || is_open(object->session));
     ck_assert(object->is_released == object->context->is_lost &&
               object->is_released == !object->hw);
     if (object->kind == &node_kind && object->hw)
-        ck_assert(((struct thing *)object->hw)->weight == shown->weight &&
+        ck_assert(RD_HW_OF(object, thing)->weight == shown->weight &&
                   rd_object_cost(object).pinned_bytes == shown->weight);
     for (const GSList *link = object->uses; link; link = link->next) {
         const struct rd_object *used = ((struct rd_edge *)link->data)->used;

@@ -250,7 +250,7 @@ static int query_device(struct rd_call *call)
     int r = rd_status(mlx5dv_query_device(call->verbs, &dv));
 
     if (r == 0)
-        describe_device(&dv, call->result);
+        describe_device(&dv, RD_RESULT_OF(call, mlx5_device));
     return r;
 }
 
@@ -268,12 +268,12 @@ static void describe_port(const struct mlx5dv_port *dv, struct mlx5_port *result
 
 static int query_port(struct rd_call *call)
 {
-    const struct rd_port_query *query = call->params;
+    const struct rd_port_query *query = RD_PARAMS_OF(call, rd_port_query);
     struct mlx5dv_port dv = {0};
     int r = rd_status(mlx5dv_query_port(call->verbs, query->port, &dv));
 
     if (r == 0)
-        describe_port(&dv, call->result);
+        describe_port(&dv, RD_RESULT_OF(call, mlx5_port));
     return r;
 }
 

@@ -35,7 +35,7 @@ RD_RESULT(device_time, DEVICE_TIME);
 
 static int query_rt_values(struct rd_call *call)
 {
-    struct rt_values *result = call->result;
+    struct rt_values *result = RD_RESULT_OF(call, rt_values);
     struct ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
     int r = rd_status(ibv_query_rt_values_ex(call->verbs, &values));
 
@@ -61,13 +61,13 @@ static int read_clock_info(struct rd_call *call, struct mlx5dv_clock_info *info)
 
 static int get_clock_info(struct rd_call *call)
 {
-    return read_clock_info(call, call->result);
+    return read_clock_info(call, RD_RESULT_OF(call, mlx5dv_clock_info));
 }
 
 static int convert(struct rd_call *call)
 {
-    const struct time_stamp *p = call->params;
-    struct device_time *result = call->result;
+    const struct time_stamp *p = RD_PARAMS_OF(call, time_stamp);
+    struct device_time *result = RD_RESULT_OF(call, device_time);
     struct mlx5dv_clock_info info;
     int r = read_clock_info(call, &info);
 

@@ -35,7 +35,8 @@ RD_RESULT(mlx5_object, NUMBERS);
 static int describe_pd(const struct rd_object *object, struct mlx5_object *result)
 {
     struct mlx5dv_pd pd = {0};
-    int r = mlx5dv_init_obj(&(struct mlx5dv_obj){.pd = {object->hw, &pd}}, MLX5DV_OBJ_PD);
+    int r =
+        mlx5dv_init_obj(&(struct mlx5dv_obj){.pd = {RD_HW_OF(object, ibv_pd), &pd}}, MLX5DV_OBJ_PD);
 
     RD_SET(result, pdn, pd.pdn);
     return r;
@@ -55,7 +56,8 @@ static int describe_cq(const struct rd_object *object, struct mlx5_object *resul
 static int describe_srq(const struct rd_object *object, struct mlx5_object *result)
 {
     struct mlx5dv_srq srq = {.comp_mask = MLX5DV_SRQ_MASK_SRQN};
-    int r = mlx5dv_init_obj(&(struct mlx5dv_obj){.srq = {object->hw, &srq}}, MLX5DV_OBJ_SRQ);
+    int r = mlx5dv_init_obj(&(struct mlx5dv_obj){.srq = {RD_HW_OF(object, ibv_srq), &srq}},
+                            MLX5DV_OBJ_SRQ);
 
     RD_SET(result, srqn, srq.srqn);
     RD_SET(result, stride, srq.stride);
@@ -65,7 +67,7 @@ static int describe_srq(const struct rd_object *object, struct mlx5_object *resu
 /* DC targets and RSS QPs have no doorbell, and libmlx5 follows the null pointer to it. */
 static bool has_doorbell(const struct rd_object *object)
 {
-    const struct ibv_qp *qp = object->hw;
+    const struct ibv_qp *qp = RD_HW_OF(object, ibv_qp);
 
     return qp->send_cq && rd_qp_type(object) != RD_QPT_DCT;
 }
@@ -84,7 +86,7 @@ static void describe_raw_qp(const struct mlx5dv_qp *qp, struct mlx5_object *resu
 
 static int describe_qp(const struct rd_object *object, struct mlx5_object *result)
 {
-    struct ibv_qp *verbs = object->hw;
+    struct ibv_qp *verbs = RD_HW_OF(object, ibv_qp);
     struct mlx5dv_qp qp = {.comp_mask =
                                MLX5DV_QP_MASK_RAW_QP_HANDLES | MLX5DV_QP_MASK_RAW_QP_TIR_ADDR};
 
@@ -130,7 +132,7 @@ static int check(struct rd_call *call)
 
 static int query(struct rd_call *call)
 {
-    return rd_status(describer_of(call->object)(call->object, call->result));
+    return rd_status(describer_of(call->object)(call->object, RD_RESULT_OF(call, mlx5_object)));
 }
 
 static const struct rd_method methods[] = {

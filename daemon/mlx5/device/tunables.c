@@ -50,7 +50,7 @@ RD_RESULT(tunable_page, PAGE);
 
 static int list_tunables(struct rd_call *call)
 {
-    struct tunable_page *page = call->result;
+    struct tunable_page *page = RD_RESULT_OF(call, tunable_page);
 
     RD_LIST_ALLOCATE(page->items, G_N_ELEMENTS(allowed));
     for (size_t i = 0; i < G_N_ELEMENTS(allowed); i++) {

@@ -45,13 +45,13 @@ static int create(struct rd_call *call)
     int r = rd_need_devx(call, FEATURE);
 
     if (r == 0)
-        r = rd_created(call, mlx5dv_devx_create_cmd_comp(call->verbs));
+        r = RD_CREATED(call, mlx5dv_devx_cmd_comp, mlx5dv_devx_create_cmd_comp(call->verbs));
     return rd_name_feature(call, r, FEATURE);
 }
 
 static int destroy(struct rd_call *call)
 {
-    mlx5dv_devx_destroy_cmd_comp(call->object->hw);
+    mlx5dv_devx_destroy_cmd_comp(RD_HW_OF(call->object, mlx5dv_devx_cmd_comp));
     return 0;
 }
 
@@ -77,7 +77,8 @@ static enum rd_event_read read_one(struct rd_context *context G_GNUC_UNUSED, voi
     const struct rd_object *channel = data;
     size_t room = sizeof(struct mlx5dv_devx_async_cmd_hdr) + UINT16_MAX;
     g_autofree struct mlx5dv_devx_async_cmd_hdr *answer = g_malloc0(room);
-    int failure = mlx5dv_devx_get_async_cmd_comp(channel->hw, answer, room);
+    int failure =
+        mlx5dv_devx_get_async_cmd_comp(RD_HW_OF(channel, mlx5dv_devx_cmd_comp), answer, room);
 
     if (failure)
         return failure == EAGAIN || failure == EINTR ? RD_READ_NOTHING : RD_READ_BROKEN;
@@ -87,24 +88,24 @@ static enum rd_event_read read_one(struct rd_context *context G_GNUC_UNUSED, voi
 
 static void attach(struct rd_object *object)
 {
-    int fd = ((const struct mlx5dv_devx_cmd_comp *)object->hw)->fd;
+    int fd = RD_HW_OF(object, mlx5dv_devx_cmd_comp)->fd;
 
-    ((struct channel *)object->extra)->watch =
-        rd_event_watch_new(object->context, fd, read_one, object);
+    RD_EXTRA_OF(object, channel)->watch = rd_event_watch_new(object->context, fd, read_one, object);
 }
 
 static void detach(struct rd_object *object)
 {
-    rd_event_watch_free(((struct channel *)object->extra)->watch);
+    rd_event_watch_free(RD_EXTRA_OF(object, channel)->watch);
 }
 
 static int start_query(struct rd_call *call)
 {
-    const struct async_query *p = call->params;
+    const struct async_query *p = RD_PARAMS_OF(call, async_query);
     g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
-    int r = rd_status(mlx5dv_devx_obj_query_async(p->id->hw, p->in.data, p->in.length, p->outlen,
+    int r = rd_status(mlx5dv_devx_obj_query_async(RD_HW_OF(p->id, mlx5dv_devx_obj), p->in.data,
+                                                  p->in.length, p->outlen,
                                                   (uint64_t)p->wr_id << LENGTH_BITS | p->outlen,
-                                                  p->cmd_comp->hw));
+                                                  RD_HW_OF(p->cmd_comp, mlx5dv_devx_cmd_comp)));
 
     if (r == -EAGAIN)
         return rd_fail(call->error, EAGAIN, "Too many replies are under way on %s.",
@@ -117,7 +118,7 @@ static const struct rd_kind kind = {
     .doc = "Command completion channel: turns replies to asynchronous queries into events (mlx5)",
     .params = rd_empty_record,
     .state = rd_empty_record,
-    .extra_size = sizeof(struct channel),
+    RD_EXTRA(channel),
     .role = RD_ADMIN,
     .check = check,
     .create = create,

@@ -54,7 +54,7 @@ static int check(struct rd_call *call)
 
 static int send_to_qp(struct rd_call *call, rd_exchange *exchange, bool modifies)
 {
-    struct ibv_qp *qp = call->object->hw;
+    struct ibv_qp *qp = RD_HW_OF(call->object, ibv_qp);
 
     if (qp->qp_num == 0) {
         rd_fail(call->error, ENOTCONN, "The firmware knows nothing of %s until it is in rtr.",
@@ -91,7 +91,7 @@ static int query(struct rd_call *call)
 
     if (r < 0)
         return r;
-    *(struct dct_context *)call->result = (struct dct_context){
+    *RD_RESULT_OF(call, dct_context) = (struct dct_context){
         .dctn = prm_get(exchange.in.data, PRM_IN_NUMBER),
         .state = prm_get(out, PRM_DCTC_STATE),
         .key_violations = prm_get(out, PRM_DCTC_KEY_VIOLATIONS),

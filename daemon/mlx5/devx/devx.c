@@ -24,14 +24,14 @@ RD_RESULT(eq_number, EQ_NUMBER);
 
 static int check(struct rd_call *call)
 {
-    call->reply_bytes += 2 * ((const struct command *)call->params)->outlen;
+    call->reply_bytes += 2 * RD_PARAMS_OF(call, command)->outlen;
     return rd_need_devx(call, "DevX");
 }
 
 static int send_command(struct rd_call *call)
 {
-    const struct command *p = call->params;
-    struct rd_bytes *out = &((struct devx_output *)call->result)->out;
+    const struct command *p = RD_PARAMS_OF(call, command);
+    struct rd_bytes *out = &RD_RESULT_OF(call, devx_output)->out;
     int r = rd_need_devx(call, "DevX");
 
     if (r < 0)
@@ -48,12 +48,12 @@ static int send_command(struct rd_call *call)
 
 static int query_eqn(struct rd_call *call)
 {
-    const struct completion_vector *p = call->params;
+    const struct completion_vector *p = RD_PARAMS_OF(call, completion_vector);
     int r = rd_need_devx(call, "DevX");
 
     if (r == 0)
-        r = rd_status(mlx5dv_devx_query_eqn(call->verbs, p->vector,
-                                            &((struct eq_number *)call->result)->eqn));
+        r = rd_status(
+            mlx5dv_devx_query_eqn(call->verbs, p->vector, &RD_RESULT_OF(call, eq_number)->eqn));
     if (r == -ENOENT || r == -EINVAL)
         return rd_fail_param(call->error, "vector", "%s has only %d completion vectors.",
                              call->device->name, call->verbs->num_comp_vectors);

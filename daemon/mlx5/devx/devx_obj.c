@@ -30,12 +30,12 @@ RD_RESULT(devx_obj_reply, REPLY);
 
 uint16_t rd_devx_obj_opcode(const struct rd_object *object)
 {
-    return prm_get(((const struct params *)object->params)->in.data, PRM_IN_OPCODE);
+    return prm_get(RD_PARAMS_OF(object, params)->in.data, PRM_IN_OPCODE);
 }
 
 uint32_t rd_devx_obj_number(const struct rd_object *object)
 {
-    return ((const struct state *)object->state)->number;
+    return RD_STATE_OF(object, state)->number;
 }
 
 /* An object's parameters are shown and exported, which a key or a credential must never be. */
@@ -52,7 +52,7 @@ static int refuse_secrets(struct rd_call *call, const uint8_t *in)
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     int r = rd_need_devx(call, "DevX");
 
     if (r == 0)
@@ -63,8 +63,8 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    struct state *state = call->object->state;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct state *state = RD_STATE_OF(call->object, state);
     g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
     int r = rd_exchange_create(call, &exchange);
 
@@ -73,14 +73,16 @@ static int create(struct rd_call *call)
     rd_exchange_take_output(&exchange, &state->out);
     state->has_exported = rd_is_region_object(call->object);
     return r < 0 ? r
-                 : rd_importable_enter(
-                       call, state->has_exported ? rd_devx_handle(call->object->hw) : RD_NO_HANDLE,
-                       &state->exported);
+                 : rd_importable_enter(call,
+                                       state->has_exported
+                                           ? rd_devx_handle(RD_HW_OF(call->object, mlx5dv_devx_obj))
+                                           : RD_NO_HANDLE,
+                                       &state->exported);
 }
 
 static int adopt(struct rd_call *call)
 {
-    return rd_importable_adopt(call, &((const struct state *)call->object->state)->exported);
+    return rd_importable_adopt(call, &RD_STATE_OF(call->object, state)->exported);
 }
 
 static int destroy(struct rd_call *call)
@@ -90,30 +92,32 @@ static int destroy(struct rd_call *call)
 
 static int check_command(struct rd_call *call)
 {
-    call->reply_bytes += 2 * ((const struct devx_obj_command *)call->params)->outlen;
+    call->reply_bytes += 2 * RD_PARAMS_OF(call, devx_obj_command)->outlen;
     return 0;
 }
 
 static int query(struct rd_call *call)
 {
-    const struct devx_obj_command *p = call->params;
+    const struct devx_obj_command *p = RD_PARAMS_OF(call, devx_obj_command);
     g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
-    int r = rd_exchange_status(call, &exchange,
-                               mlx5dv_devx_obj_query(p->id->hw, RD_MAILBOXES(&exchange)));
+    int r = rd_exchange_status(
+        call, &exchange,
+        mlx5dv_devx_obj_query(RD_HW_OF(p->id, mlx5dv_devx_obj), RD_MAILBOXES(&exchange)));
 
-    rd_exchange_take_output(&exchange, &((struct devx_obj_reply *)call->result)->out);
+    rd_exchange_take_output(&exchange, &RD_RESULT_OF(call, devx_obj_reply)->out);
     return r;
 }
 
 static int modify(struct rd_call *call)
 {
-    const struct devx_obj_command *p = call->params;
+    const struct devx_obj_command *p = RD_PARAMS_OF(call, devx_obj_command);
     g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
-    int r = rd_exchange_status(call, &exchange,
-                               mlx5dv_devx_obj_modify(p->id->hw, RD_MAILBOXES(&exchange)));
+    int r = rd_exchange_status(
+        call, &exchange,
+        mlx5dv_devx_obj_modify(RD_HW_OF(p->id, mlx5dv_devx_obj), RD_MAILBOXES(&exchange)));
 
     if (r == 0)
-        rd_exchange_take_output(&exchange, &((struct state *)p->id->state)->out);
+        rd_exchange_take_output(&exchange, &RD_STATE_OF(p->id, state)->out);
     return r;
 }
 

@@ -64,7 +64,7 @@ static sender sender_of(const struct rd_object *object)
 
 static int check(struct rd_call *call)
 {
-    call->reply_bytes += 2 * ((const struct queue_command *)call->params)->outlen;
+    call->reply_bytes += 2 * RD_PARAMS_OF(call, queue_command)->outlen;
     if (sender_of(call->object))
         return rd_need_devx(call, "DevX");
     return rd_fail_param(call->error, "id",
@@ -75,7 +75,7 @@ static int check(struct rd_call *call)
 /* The library would not rewind its rings, and would post where the device no longer reads. */
 static int check_modify(struct rd_call *call)
 {
-    const struct queue_command *p = call->params;
+    const struct queue_command *p = RD_PARAMS_OF(call, queue_command);
 
     if (prm_get(p->in.data, PRM_IN_OPCODE) == PRM_OP_2RST_QP)
         return rd_fail_param(call->error, "in", "Only qp.modify can take a QP to reset.");
@@ -84,13 +84,13 @@ static int check_modify(struct rd_call *call)
 
 static int send_command(struct rd_call *call, bool modifies)
 {
-    const struct queue_command *p = call->params;
+    const struct queue_command *p = RD_PARAMS_OF(call, queue_command);
     g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
     int r = rd_need_devx(call, "DevX");
 
     if (r == 0)
         r = rd_exchange_status(call, &exchange, sender_of(p->id)(p->id->hw, &exchange, modifies));
-    rd_exchange_take_output(&exchange, &((struct queue_reply *)call->result)->out);
+    rd_exchange_take_output(&exchange, &RD_RESULT_OF(call, queue_reply)->out);
     return r;
 }
 

@@ -52,18 +52,19 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     uint32_t flags = p->omit_data ? MLX5DV_DEVX_CREATE_EVENT_CHANNEL_FLAGS_OMIT_EV_DATA : 0;
     int r = rd_need_devx(call, FEATURE);
 
     if (r == 0)
-        r = rd_created(call, mlx5dv_devx_create_event_channel(call->verbs, flags));
+        r = RD_CREATED(call, mlx5dv_devx_event_channel,
+                       mlx5dv_devx_create_event_channel(call->verbs, flags));
     return rd_name_feature(call, r, FEATURE);
 }
 
 static int destroy(struct rd_call *call)
 {
-    mlx5dv_devx_destroy_event_channel(call->object->hw);
+    mlx5dv_devx_destroy_event_channel(RD_HW_OF(call->object, mlx5dv_devx_event_channel));
     return 0;
 }
 
@@ -91,7 +92,8 @@ static enum rd_event_read read_one(struct rd_context *context G_GNUC_UNUSED, voi
         struct mlx5dv_devx_async_event_hdr header;
         uint8_t room[sizeof(struct mlx5dv_devx_async_event_hdr) + PRM_EQE_BYTES];
     } record;
-    ssize_t length = mlx5dv_devx_get_event(channel->hw, &record.header, sizeof(record));
+    ssize_t length = mlx5dv_devx_get_event(RD_HW_OF(channel, mlx5dv_devx_event_channel),
+                                           &record.header, sizeof(record));
 
     if (length < 0 && errno != EOVERFLOW)
         return errno == EAGAIN || errno == EINTR ? RD_READ_NOTHING : RD_READ_BROKEN;
@@ -106,20 +108,20 @@ static enum rd_event_read read_one(struct rd_context *context G_GNUC_UNUSED, voi
 
 static void attach(struct rd_object *object)
 {
-    const struct mlx5dv_devx_event_channel *channel = object->hw;
-    struct channel *own = object->extra;
+    const struct mlx5dv_devx_event_channel *channel = RD_HW_OF(object, mlx5dv_devx_event_channel);
+    struct channel *own = RD_EXTRA_OF(object, channel);
 
     own->watch = rd_event_watch_new(object->context, channel->fd, read_one, object);
 }
 
 static void detach(struct rd_object *object)
 {
-    g_clear_pointer(&((struct channel *)object->extra)->watch, rd_event_watch_free);
+    g_clear_pointer(&RD_EXTRA_OF(object, channel)->watch, rd_event_watch_free);
 }
 
 static int check_subscription(struct rd_call *call)
 {
-    const struct devx_subscription *p = call->params;
+    const struct devx_subscription *p = RD_PARAMS_OF(call, devx_subscription);
     size_t count = p->events.count + p->event_nums.count;
 
     if (p->has_eventfd && count != 1)
@@ -133,7 +135,7 @@ static int check_subscription(struct rd_call *call)
 
 static int explain_refusal(struct rd_call *call, int r)
 {
-    const struct devx_subscription *p = call->params;
+    const struct devx_subscription *p = RD_PARAMS_OF(call, devx_subscription);
 
     if (r == -EBADF && p->has_eventfd)
         return rd_fail_param(call->error, "eventfd", "\"eventfd\" is not an eventfd.");
@@ -148,7 +150,7 @@ static int explain_refusal(struct rd_call *call, int r)
 
 static int subscribe(struct rd_call *call)
 {
-    const struct devx_subscription *p = call->params;
+    const struct devx_subscription *p = RD_PARAMS_OF(call, devx_subscription);
     uint16_t numbers[MAX_EVENTS] = {0};
     size_t count = 0;
     int returned;
@@ -158,12 +160,13 @@ static int subscribe(struct rd_call *call)
     RD_EACH (number, p->event_nums)
         numbers[count++] = *number;
     if (p->has_eventfd)
-        returned = mlx5dv_devx_subscribe_devx_event_fd(p->id->hw, p->eventfd, rd_hw(p->source),
-                                                       numbers[0]);
+        returned = mlx5dv_devx_subscribe_devx_event_fd(
+            RD_HW_OF(p->id, mlx5dv_devx_event_channel), p->eventfd,
+            RD_HW_OF(p->source, mlx5dv_devx_obj), numbers[0]);
     else
-        returned =
-            mlx5dv_devx_subscribe_devx_event(p->id->hw, rd_hw(p->source), count * sizeof(*numbers),
-                                             numbers, p->source ? p->source->number : THE_DEVICE);
+        returned = mlx5dv_devx_subscribe_devx_event(
+            RD_HW_OF(p->id, mlx5dv_devx_event_channel), RD_HW_OF(p->source, mlx5dv_devx_obj),
+            count * sizeof(*numbers), numbers, p->source ? p->source->number : THE_DEVICE);
     return explain_refusal(call, rd_status(returned));
 }
 
@@ -172,7 +175,7 @@ static const struct rd_kind kind = {
     .doc = "DevX event channel: relays the firmware's events (mlx5)",
     .params = params_record,
     .state = rd_empty_record,
-    .extra_size = sizeof(struct channel),
+    RD_EXTRA(channel),
     .role = RD_ADMIN,
     .check = check,
     .create = create,

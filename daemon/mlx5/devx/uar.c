@@ -43,17 +43,17 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     int r = check(call);
 
     if (r == 0)
-        r = rd_created(call, mlx5dv_devx_alloc_uar(call->verbs, p->type));
+        r = RD_CREATED(call, mlx5dv_devx_uar, mlx5dv_devx_alloc_uar(call->verbs, p->type));
     if (r < 0)
         return rd_name_feature(call, r, FEATURE);
 
-    const struct mlx5dv_devx_uar *uar = call->object->hw;
+    const struct mlx5dv_devx_uar *uar = RD_HW_OF(call->object, mlx5dv_devx_uar);
 
-    *(struct state *)call->object->state = (struct state){
+    *RD_STATE_OF(call->object, state) = (struct state){
         .page_id = uar->page_id,
         .reg_offset = (char *)uar->reg_addr - (char *)uar->base_addr,
         .mmap_off = uar->mmap_off,
@@ -64,14 +64,14 @@ static int create(struct rd_call *call)
 /* The library keeps the page for the next one, until the context is closed. */
 static int destroy(struct rd_call *call)
 {
-    mlx5dv_devx_free_uar(call->object->hw);
+    mlx5dv_devx_free_uar(RD_HW_OF(call->object, mlx5dv_devx_uar));
     return 0;
 }
 
 static int ring(struct rd_call *call)
 {
-    const struct uar_ringing *p = call->params;
-    const struct mlx5dv_devx_uar *uar = p->id->hw;
+    const struct uar_ringing *p = RD_PARAMS_OF(call, uar_ringing);
+    const struct mlx5dv_devx_uar *uar = RD_HW_OF(p->id, mlx5dv_devx_uar);
     void *place =
         p->doorbell == CQ_DOORBELL ? (char *)uar->base_addr + MLX5_CQ_DOORBELL : uar->reg_addr;
     uint64_t word;

@@ -47,7 +47,7 @@ RD_RESULT(state, STATE);
 
 static int take_range(struct rd_call *call, struct rd_umem *umem, uint64_t size)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     if (p->offset >= size || p->length > size - p->offset)
         return rd_fail_param(call->error, p->offset >= size ? "offset" : "length",
@@ -58,8 +58,8 @@ static int take_range(struct rd_call *call, struct rd_umem *umem, uint64_t size)
 
 static int measure_region(struct rd_call *call, struct rd_umem *umem)
 {
-    const struct params *p = call->params;
-    const struct rd_region *region = p->region->extra;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    const struct rd_region *region = RD_EXTRA_OF(p->region, rd_region);
 
     if (p->has_fd || p->has_dmabuf_fd)
         return rd_fail_param(call->error, "region", "\"%s\" and \"region\" exclude each other.",
@@ -72,7 +72,7 @@ static int measure_region(struct rd_call *call, struct rd_umem *umem)
 
 static uint64_t page_size(const struct params *p)
 {
-    const struct rd_region *region = p->region ? p->region->extra : NULL;
+    const struct rd_region *region = p->region ? RD_EXTRA_OF(p->region, rd_region) : NULL;
 
     return region ? region->page_size : (uint64_t)sysconf(_SC_PAGESIZE);
 }
@@ -85,7 +85,7 @@ static uint64_t in_whole_pages(const struct params *p, uint64_t length)
 
 static int measure(struct rd_call *call, struct rd_umem *umem)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     uint64_t size = 0;
 
     if (p->region)
@@ -109,12 +109,12 @@ static int measure(struct rd_call *call, struct rd_umem *umem)
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    struct rd_umem *umem = call->object->extra;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct rd_umem *umem = RD_EXTRA_OF(call->object, rd_umem);
     uint64_t page = page_size(p);
     int r = rd_need_devx(call, FEATURE);
 
-    if (r == 0 && p->region && rd_region_is_published(p->region->extra))
+    if (r == 0 && p->region && rd_region_is_published(RD_EXTRA_OF(p->region, rd_region)))
         r = rd_fail(call->error, EACCES, "%s is published, and a UMEM could write to it.",
                     p->region->id);
     if (r == 0)
@@ -130,11 +130,11 @@ static int check(struct rd_call *call)
 
 static int map(struct rd_call *call, struct rd_umem *umem)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     /* A region's pages are resident already. */
     if (p->region)
-        return rd_memory_reserve(&umem->memory, ((struct rd_region *)p->region->extra)->memory_fd,
+        return rd_memory_reserve(&umem->memory, RD_EXTRA_OF(p->region, rd_region)->memory_fd,
                                  p->offset, in_whole_pages(p, umem->length), call->error);
     if (p->has_fd)
         return rd_memory_adopt(&umem->memory, p->fd, p->offset, umem->length, call->error);
@@ -143,13 +143,13 @@ static int map(struct rd_call *call, struct rd_umem *umem)
 
 static int enroll_dmabuf(struct rd_call *call, struct mlx5dv_devx_umem_in *in)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     in->addr = (void *)(uintptr_t)p->offset; // NOLINT(performance-no-int-to-ptr)
     in->comp_mask = MLX5DV_UMEM_MASK_DMABUF;
     in->dmabuf_fd = p->dmabuf_fd;
 
-    int r = rd_created(call, mlx5dv_devx_umem_reg_ex(call->verbs, in));
+    int r = RD_CREATED(call, mlx5dv_devx_umem, mlx5dv_devx_umem_reg_ex(call->verbs, in));
 
     if (r != -EINVAL && r != -EBADF)
         return rd_name_feature(call, r, "UMEMs on a dma-buf");
@@ -159,8 +159,8 @@ static int enroll_dmabuf(struct rd_call *call, struct mlx5dv_devx_umem_in *in)
 
 static int enroll(struct rd_call *call)
 {
-    const struct rd_umem *umem = call->object->extra;
-    const struct params *p = call->params;
+    const struct rd_umem *umem = RD_EXTRA_OF(call->object, rd_umem);
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_devx_umem_in in = {
         .addr = umem->memory.address,
         .size = umem->length,
@@ -172,9 +172,10 @@ static int enroll(struct rd_call *call)
         return enroll_dmabuf(call, &in);
     /* Unlike the other call, this works on kernels that know nothing of page sizes. */
     if (!p->has_pgsz_bitmap)
-        return rd_created(call, mlx5dv_devx_umem_reg(call->verbs, in.addr, in.size, in.access));
+        return RD_CREATED(call, mlx5dv_devx_umem,
+                          mlx5dv_devx_umem_reg(call->verbs, in.addr, in.size, in.access));
 
-    int r = rd_created(call, mlx5dv_devx_umem_reg_ex(call->verbs, &in));
+    int r = RD_CREATED(call, mlx5dv_devx_umem, mlx5dv_devx_umem_reg_ex(call->verbs, &in));
 
     if (r != -EINVAL)
         return rd_name_feature(call, r, "choosing a UMEM's page size");
@@ -191,14 +192,14 @@ static const char *source_name(const struct params *p)
 
 static void deregister(struct rd_object *object)
 {
-    mlx5dv_devx_umem_dereg(object->hw);
+    mlx5dv_devx_umem_dereg(RD_HW_OF(object, mlx5dv_devx_umem));
 }
 
 static int create(struct rd_call *call)
 {
     uint32_t handle = RD_NO_HANDLE;
-    struct rd_umem *umem = call->object->extra;
-    struct state *state = call->object->state;
+    struct rd_umem *umem = RD_EXTRA_OF(call->object, rd_umem);
+    struct state *state = RD_STATE_OF(call->object, state);
     int r = rd_need_devx(call, FEATURE);
 
     if (r == 0 && !umem->is_dmabuf)
@@ -207,9 +208,9 @@ static int create(struct rd_call *call)
         r = rd_importable_create(call, enroll, deregister, &handle);
     if (r < 0)
         return r;
-    state->umem_id = ((const struct mlx5dv_devx_umem *)call->object->hw)->umem_id;
+    state->umem_id = RD_HW_OF(call->object, mlx5dv_devx_umem)->umem_id;
     state->length = umem->length;
-    state->source = g_strdup(source_name(call->params));
+    state->source = g_strdup(source_name(RD_PARAMS_OF(call, params)));
     state->has_exported = rd_is_region_object(call->object);
     return rd_importable_enter(call, handle, &state->exported);
 }
@@ -218,20 +219,21 @@ static int destroy(struct rd_call *call)
 {
     if (rd_is_region_object(call->object))
         return rd_importable_destroy(call);
-    return rd_mlx5_destroyed(call, rd_status(mlx5dv_devx_umem_dereg(call->object->hw)));
+    return rd_mlx5_destroyed(
+        call, rd_status(mlx5dv_devx_umem_dereg(RD_HW_OF(call->object, mlx5dv_devx_umem))));
 }
 
 static void release(struct rd_object *object)
 {
-    rd_memory_release(&((struct rd_umem *)object->extra)->memory);
+    rd_memory_release(&RD_EXTRA_OF(object, rd_umem)->memory);
     rd_importable_release(object);
 }
 
 static int adopt(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    const struct state *state = call->object->state;
-    struct rd_umem *umem = call->object->extra;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    const struct state *state = RD_STATE_OF(call->object, state);
+    struct rd_umem *umem = RD_EXTRA_OF(call->object, rd_umem);
     int r = p->region ? measure_region(call, umem) : -EBADMSG;
 
     if (r == 0)
@@ -248,7 +250,7 @@ static const struct rd_kind kind = {
     .doc = "Pinned memory for queues and keys that are made through DevX (mlx5)",
     .params = params_record,
     .state = state_record,
-    .extra_size = sizeof(struct rd_umem),
+    RD_EXTRA(rd_umem),
     .role = RD_ADMIN,
     .needs = {&rd_mlx5_firmware, FEATURE},
     .check = check,

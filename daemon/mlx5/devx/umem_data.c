@@ -35,7 +35,7 @@ RD_RESULT(umem_mapping, UMEM_MAPPING);
 
 static const struct rd_umem *umem_of(const struct rd_call *call)
 {
-    return call->object->extra;
+    return RD_EXTRA_OF(call->object, rd_umem);
 }
 
 static int check_mapped(struct rd_call *call)
@@ -60,7 +60,7 @@ int rd_umem_check_range(struct rd_call *call, uint64_t offset, uint64_t length,
 
 static int check_read(struct rd_call *call)
 {
-    const struct umem_reading *p = call->params;
+    const struct umem_reading *p = RD_PARAMS_OF(call, umem_reading);
 
     call->reply_bytes += 2 * p->length;
     return rd_umem_check_range(call, p->offset, p->length, "length");
@@ -68,25 +68,25 @@ static int check_read(struct rd_call *call)
 
 static int read_bytes(struct rd_call *call)
 {
-    const struct umem_reading *p = call->params;
+    const struct umem_reading *p = RD_PARAMS_OF(call, umem_reading);
 
     /* An earlier step may have read the entry which says that these bytes have come. */
     RD_DMA_READ_BARRIER();
-    ((struct umem_bytes *)call->result)->data = (struct rd_bytes){
+    RD_RESULT_OF(call, umem_bytes)->data = (struct rd_bytes){
         g_memdup2(umem_of(call)->memory.address + p->offset, p->length), p->length};
     return 0;
 }
 
 static int check_write(struct rd_call *call)
 {
-    const struct umem_writing *p = call->params;
+    const struct umem_writing *p = RD_PARAMS_OF(call, umem_writing);
 
     return rd_umem_check_range(call, p->offset, p->data.length, "data");
 }
 
 static int write_bytes(struct rd_call *call)
 {
-    const struct umem_writing *p = call->params;
+    const struct umem_writing *p = RD_PARAMS_OF(call, umem_writing);
 
     /* This may be a doorbell record, for entries that an earlier step wrote. */
     RD_DMA_WRITE_BARRIER();
@@ -97,7 +97,7 @@ static int write_bytes(struct rd_call *call)
 static int pass_descriptor(struct rd_call *call)
 {
     const struct rd_umem *umem = umem_of(call);
-    struct umem_mapping *result = call->result;
+    struct umem_mapping *result = RD_RESULT_OF(call, umem_mapping);
 
     RD_SET(result, fd, fcntl(umem->memory.fd, F_DUPFD_CLOEXEC, 0));
     result->offset = umem->memory.offset;

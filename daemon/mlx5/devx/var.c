@@ -27,7 +27,7 @@ static int check(struct rd_call *call)
 /* Not through libmlx5, which neither tells the handle nor reports a failure to free one. */
 static int allocate(struct rd_call *call)
 {
-    struct state *state = call->object->state;
+    struct state *state = RD_STATE_OF(call->object, state);
     struct rd_handle handle = {.type = MLX5_IB_OBJECT_VAR};
     const struct ib_uverbs_attr attributes[] = {
         rd_attribute(MLX5_IB_ATTR_VAR_OBJ_ALLOC_HANDLE, 0, 0),
@@ -47,24 +47,24 @@ static int allocate(struct rd_call *call)
 
 static int allocate_in_library(struct rd_call *call)
 {
-    return rd_created(call, mlx5dv_alloc_var(call->verbs, 0));
+    return RD_CREATED(call, mlx5dv_var, mlx5dv_alloc_var(call->verbs, 0));
 }
 
 static void free_in_library(struct rd_object *object)
 {
-    mlx5dv_free_var(object->hw);
+    mlx5dv_free_var(RD_HW_OF(object, mlx5dv_var));
 }
 
 /* Only an object of the library's can be exported. */
 static int allocate_for_export(struct rd_call *call)
 {
-    struct state *state = call->object->state;
+    struct state *state = RD_STATE_OF(call->object, state);
     int r = rd_importable_create(call, allocate_in_library, free_in_library, &state->handle);
 
     if (r < 0)
         return r;
 
-    const struct mlx5dv_var *var = call->object->hw;
+    const struct mlx5dv_var *var = RD_HW_OF(call->object, mlx5dv_var);
 
     state->page_id = var->page_id;
     state->length = var->length;
@@ -88,12 +88,12 @@ static int create(struct rd_call *call)
 
 static int adopt(struct rd_call *call)
 {
-    return rd_importable_adopt(call, &((const struct state *)call->object->state)->exported);
+    return rd_importable_adopt(call, &RD_STATE_OF(call->object, state)->exported);
 }
 
 static int destroy(struct rd_call *call)
 {
-    const struct state *state = call->object->state;
+    const struct state *state = RD_STATE_OF(call->object, state);
 
     if (rd_is_region_object(call->object))
         return rd_importable_destroy(call);

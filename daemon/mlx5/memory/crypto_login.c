@@ -34,12 +34,12 @@ RD_RESULT(state, STATE);
 
 static bool is_global(const struct rd_object *login)
 {
-    return ((const struct params *)login->params)->global;
+    return RD_PARAMS_OF(login, params)->global;
 }
 
 struct mlx5dv_crypto_login_obj *rd_crypto_login_handle(const struct rd_object *login)
 {
-    return is_global(login) ? NULL : login->hw;
+    return is_global(login) ? NULL : RD_HW_OF(login, mlx5dv_crypto_login_obj);
 }
 
 /* libmlx5 copies a credential of any length into a field of this one. */
@@ -63,7 +63,7 @@ static int check_alone(struct rd_call *call)
 
 static int check(struct rd_call *call)
 {
-    struct rd_secret secret = secret_of(call->params);
+    struct rd_secret secret = secret_of(RD_PARAMS_OF(call, params));
     int r = rd_check_secret(call, &secret);
 
     if (r == 0)
@@ -73,27 +73,28 @@ static int check(struct rd_call *call)
 
 static int log_in_globally(struct rd_call *call, const uint8_t *credential)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_crypto_login_attr attr = {p->credential_id, p->import_kek_id, .comp_mask = 0};
     int r;
 
     memcpy(attr.credential, credential, sizeof(attr.credential));
     RD_MAY_BE_ABANDONED(r = rd_status(mlx5dv_crypto_login(call->verbs, &attr)));
     explicit_bzero(&attr, sizeof(attr));
-    return r < 0 ? r : rd_created(call, call->verbs);
+    return r < 0 ? r : RD_CREATED(call, ibv_context, call->verbs);
 }
 
 static int log_in(void *data, const uint8_t *credential)
 {
     struct rd_call *call = data;
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_crypto_login_attr_ex attr = {p->credential_id, p->import_kek_id, credential,
                                                PRM_LOGIN_CREDENTIAL_BYTES, 0};
     int r = rd_need_devx(call, FEATURE);
 
     if (r == 0)
         r = p->global ? log_in_globally(call, credential)
-                      : rd_created(call, mlx5dv_crypto_login_create(call->verbs, &attr));
+                      : RD_CREATED(call, mlx5dv_crypto_login_obj,
+                                   mlx5dv_crypto_login_create(call->verbs, &attr));
     if (r != -EINVAL)
         return rd_name_feature(call, r, FEATURE);
     rd_fail(call->error, EACCES, "%s refused the login.", call->device->name);
@@ -103,7 +104,7 @@ static int log_in(void *data, const uint8_t *credential)
 
 static int create(struct rd_call *call)
 {
-    struct rd_secret secret = secret_of(call->params);
+    struct rd_secret secret = secret_of(RD_PARAMS_OF(call, params));
 
     return rd_secret_use(call->error, &secret, log_in, call);
 }
@@ -111,12 +112,13 @@ static int create(struct rd_call *call)
 static int refresh(struct rd_call *call)
 {
     struct mlx5dv_crypto_login_query_attr attr = {0};
-    int r = rd_status(is_global(call->object)
-                          ? mlx5dv_crypto_login_query_state(call->verbs, &attr.state)
-                          : mlx5dv_crypto_login_query(call->object->hw, &attr));
+    int r = rd_status(
+        is_global(call->object)
+            ? mlx5dv_crypto_login_query_state(call->verbs, &attr.state)
+            : mlx5dv_crypto_login_query(RD_HW_OF(call->object, mlx5dv_crypto_login_obj), &attr));
 
     if (r == 0)
-        ((struct state *)call->object->state)->state = attr.state;
+        RD_STATE_OF(call->object, state)->state = attr.state;
     return r;
 }
 
@@ -124,7 +126,8 @@ static int destroy(struct rd_call *call)
 {
     if (is_global(call->object))
         return rd_status(mlx5dv_crypto_logout(call->verbs));
-    return rd_mlx5_destroyed(call, rd_status(mlx5dv_crypto_login_destroy(call->object->hw)));
+    return rd_mlx5_destroyed(call, rd_status(mlx5dv_crypto_login_destroy(
+                                       RD_HW_OF(call->object, mlx5dv_crypto_login_obj))));
 }
 
 static const struct rd_kind kind = {

@@ -37,12 +37,12 @@ RD_RESULT(state, STATE);
 
 struct ibv_pd *rd_dek_pd(const struct rd_object *dek)
 {
-    return ((const struct params *)dek->params)->pd->hw;
+    return RD_HW_OF(RD_PARAMS_OF(dek, params)->pd, ibv_pd);
 }
 
 bool rd_dek_has_keytag(const struct rd_object *dek)
 {
-    return ((const struct params *)dek->params)->has_keytag;
+    return RD_PARAMS_OF(dek, params)->has_keytag;
 }
 
 static struct rd_secret secret_of(const struct params *p)
@@ -55,7 +55,7 @@ static struct rd_secret secret_of(const struct params *p)
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct rd_secret secret = secret_of(p);
 
     if (p->key_size != SHORT_KEY_BITS && p->key_size != LONG_KEY_BITS)
@@ -69,7 +69,7 @@ static int check(struct rd_call *call)
 /* The library gives a bare EINVAL for the wrong way of importing. */
 static int check_device(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_context device;
     int r = rd_query_offloads(call, FEATURE, &device);
 
@@ -89,13 +89,13 @@ static int check_device(struct rd_call *call)
 static int load(void *data, const uint8_t *key)
 {
     struct rd_call *call = data;
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_dek_init_attr attr = {
         .key_size =
             p->key_size == LONG_KEY_BITS ? MLX5DV_CRYPTO_KEY_SIZE_256 : MLX5DV_CRYPTO_KEY_SIZE_128,
         .has_keytag = p->has_keytag,
         .key_purpose = MLX5DV_CRYPTO_KEY_PURPOSE_AES_XTS,
-        .pd = p->pd->hw,
+        .pd = RD_HW_OF(p->pd, ibv_pd),
         .crypto_login = p->login ? rd_crypto_login_handle(p->login) : NULL,
     };
     int r = check_device(call);
@@ -108,9 +108,9 @@ static int load(void *data, const uint8_t *key)
     if (p->opaque.length)
         memcpy(attr.opaque, p->opaque.data, p->opaque.length);
     memcpy(attr.key, key, secret_of(p).length);
-    r = rd_created(call, mlx5dv_dek_create(call->verbs, &attr));
+    r = RD_CREATED(call, mlx5dv_dek, mlx5dv_dek_create(call->verbs, &attr));
     explicit_bzero(attr.key, sizeof(attr.key));
-    ((struct state *)call->object->state)->opaque =
+    RD_STATE_OF(call->object, state)->opaque =
         (struct rd_bytes){g_memdup2(attr.opaque, OPAQUE_BYTES), OPAQUE_BYTES};
     if (r != -EINVAL)
         return rd_name_feature(call, r, FEATURE);
@@ -121,16 +121,16 @@ static int load(void *data, const uint8_t *key)
 
 static int create(struct rd_call *call)
 {
-    struct rd_secret secret = secret_of(call->params);
+    struct rd_secret secret = secret_of(RD_PARAMS_OF(call, params));
 
     return rd_secret_use(call->error, &secret, load, call);
 }
 
 static int refresh(struct rd_call *call)
 {
-    struct state *state = call->object->state;
+    struct state *state = RD_STATE_OF(call->object, state);
     struct mlx5dv_dek_attr attr = {0};
-    int r = rd_status(mlx5dv_dek_query(call->object->hw, &attr));
+    int r = rd_status(mlx5dv_dek_query(RD_HW_OF(call->object, mlx5dv_dek), &attr));
 
     if (r == 0) {
         state->state = attr.state;
@@ -141,7 +141,8 @@ static int refresh(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_mlx5_destroyed(call, rd_status(mlx5dv_dek_destroy(call->object->hw)));
+    return rd_mlx5_destroyed(call,
+                             rd_status(mlx5dv_dek_destroy(RD_HW_OF(call->object, mlx5dv_dek))));
 }
 
 static const struct rd_kind kind = {

@@ -53,7 +53,7 @@ RD_PARAMS(writing, WRITING);
 
 uint64_t rd_dm_length(const struct rd_object *dm)
 {
-    return ((const struct params *)dm->params)->length;
+    return RD_PARAMS_OF(dm, params)->length;
 }
 
 static int check_multiple(struct rd_call *call, const char *field, uint64_t value,
@@ -73,7 +73,7 @@ static void count_memory(struct rd_call *call)
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     uint64_t capacity = call->device->info->attr.max_dm_size;
     int r = check_multiple(call, "length", p->length, WORD_BYTES);
 
@@ -96,7 +96,7 @@ static int check(struct rd_call *call)
 
 static int allocate_for_data(struct rd_call *call, struct ibv_alloc_dm_attr *attr)
 {
-    int r = rd_created(call, ibv_alloc_dm(call->verbs, attr));
+    int r = RD_CREATED(call, ibv_dm, ibv_alloc_dm(call->verbs, attr));
 
     if (r == -ENOMEM) {
         rd_fail(call->error, ENOMEM, "%s has no room for %s more in its %s of device memory.",
@@ -110,36 +110,37 @@ static int allocate_for_data(struct rd_call *call, struct ibv_alloc_dm_attr *att
     /* It may still hold the bytes of its last owner. */
     g_autofree void *zeroes = g_malloc0(attr->length);
 
-    r = rd_status(ibv_memcpy_to_dm(call->object->hw, 0, zeroes, attr->length));
+    r = rd_status(ibv_memcpy_to_dm(RD_HW_OF(call->object, ibv_dm), 0, zeroes, attr->length));
     if (r < 0)
-        ibv_free_dm(g_steal_pointer(&call->object->hw));
+        ibv_free_dm(RD_TAKE_HW(call->object, ibv_dm));
     return r;
 }
 
 static int allocate_for_steering(struct rd_call *call, struct ibv_alloc_dm_attr *attr)
 {
-    struct mlx5dv_alloc_dm_attr type = {.type = ((const struct params *)call->params)->type};
+    struct mlx5dv_alloc_dm_attr type = {.type = RD_PARAMS_OF(call, params)->type};
     struct mlx5dv_dm details = {.comp_mask = MLX5DV_DM_MASK_REMOTE_VA};
-    struct state *state = call->object->state;
-    int r = rd_created(call, mlx5dv_alloc_dm(call->verbs, attr, &type));
+    struct state *state = RD_STATE_OF(call->object, state);
+    int r = RD_CREATED(call, ibv_dm, mlx5dv_alloc_dm(call->verbs, attr, &type));
 
-    if (r == 0 && mlx5dv_init_obj(&(struct mlx5dv_obj){.dm = {call->object->hw, &details}},
-                                  MLX5DV_OBJ_DM) == 0)
+    if (r == 0 &&
+        mlx5dv_init_obj(&(struct mlx5dv_obj){.dm = {RD_HW_OF(call->object, ibv_dm), &details}},
+                        MLX5DV_OBJ_DM) == 0)
         RD_SET(state, remote_va, details.remote_va);
     return rd_name_feature(call, r, "steering memory of this type");
 }
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    struct state *state = call->object->state;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct state *state = RD_STATE_OF(call->object, state);
     struct ibv_alloc_dm_attr attr = {.length = p->length, .log_align_req = p->log_align_req};
     int r = p->type == MLX5DV_DM_TYPE_MEMIC ? allocate_for_data(call, &attr)
                                             : allocate_for_steering(call, &attr);
 
     if (r < 0)
         return r;
-    state->handle = ((struct ibv_dm *)call->object->hw)->handle;
+    state->handle = RD_HW_OF(call->object, ibv_dm)->handle;
     return rd_importable_enter(call, state->handle, NULL);
 }
 
@@ -151,8 +152,8 @@ static int adopt(struct rd_call *call)
 
     if (r < 0)
         return r;
-    r = rd_status(
-        mlx5dv_init_obj(&(struct mlx5dv_obj){.dm = {call->object->hw, &details}}, MLX5DV_OBJ_DM));
+    r = rd_status(mlx5dv_init_obj(
+        &(struct mlx5dv_obj){.dm = {RD_HW_OF(call->object, ibv_dm), &details}}, MLX5DV_OBJ_DM));
     if (r == 0 && details.length != rd_dm_length(call->object))
         r = -ESTALE;
     if (r < 0)
@@ -166,13 +167,13 @@ static int destroy(struct rd_call *call)
 {
     if (rd_is_region_object(call->object))
         return rd_importable_destroy(call);
-    return rd_status(ibv_free_dm(call->object->hw));
+    return rd_status(ibv_free_dm(RD_HW_OF(call->object, ibv_dm)));
 }
 
 /* The device gets the memory back only when the last mapping of it has gone. */
 static void release(struct rd_object *object)
 {
-    struct rd_dm *dm = object->extra;
+    struct rd_dm *dm = RD_EXTRA_OF(object, rd_dm);
     uintptr_t page = sysconf(_SC_PAGESIZE);
 
     for (size_t i = 0; i < RD_DM_OPERATIONS; i++) {
@@ -187,7 +188,7 @@ static void release(struct rd_object *object)
 int rd_dm_check_range(struct rd_call *call, uint64_t offset, uint64_t length,
                       const char *length_field, unsigned int unit)
 {
-    const struct params *dm = call->object->params;
+    const struct params *dm = RD_PARAMS_OF(call->object, params);
 
     if (dm->type != MLX5DV_DM_TYPE_MEMIC)
         return rd_fail_param(call->error, "id", "%s is steering memory, which is not mapped.",
@@ -209,7 +210,7 @@ static uint64_t length_to_read(const struct reading *p)
 
 static int check_read(struct rd_call *call)
 {
-    const struct reading *p = call->params;
+    const struct reading *p = RD_PARAMS_OF(call, reading);
     int r = rd_dm_check_range(call, p->offset, length_to_read(p), "length", WORD_BYTES);
 
     if (r == 0)
@@ -219,50 +220,54 @@ static int check_read(struct rd_call *call)
 
 static int read_bytes(struct rd_call *call)
 {
-    const struct reading *p = call->params;
-    struct rd_bytes *bytes = &((struct dm_bytes *)call->result)->data;
+    const struct reading *p = RD_PARAMS_OF(call, reading);
+    struct rd_bytes *bytes = &RD_RESULT_OF(call, dm_bytes)->data;
 
     bytes->length = length_to_read(p);
     if (bytes->length == 0)
         return 0;
     bytes->data = g_malloc(bytes->length);
-    return rd_status(ibv_memcpy_from_dm(bytes->data, p->id->hw, p->offset, bytes->length));
+    return rd_status(
+        ibv_memcpy_from_dm(bytes->data, RD_HW_OF(p->id, ibv_dm), p->offset, bytes->length));
 }
 
 static int check_write(struct rd_call *call)
 {
-    const struct writing *p = call->params;
+    const struct writing *p = RD_PARAMS_OF(call, writing);
 
     return rd_dm_check_range(call, p->offset, p->data.length, "data", WORD_BYTES);
 }
 
 static int write_bytes(struct rd_call *call)
 {
-    const struct writing *p = call->params;
+    const struct writing *p = RD_PARAMS_OF(call, writing);
 
-    ((struct dm_written *)call->result)->length = p->data.length;
+    RD_RESULT_OF(call, dm_written)->length = p->data.length;
     if (p->data.length == 0)
         return 0;
     call->saved = g_malloc(p->data.length);
 
-    int r = rd_status(ibv_memcpy_from_dm(call->saved, p->id->hw, p->offset, p->data.length));
+    int r = rd_status(
+        ibv_memcpy_from_dm(call->saved, RD_HW_OF(p->id, ibv_dm), p->offset, p->data.length));
 
     return r < 0 ? r
-                 : rd_status(ibv_memcpy_to_dm(p->id->hw, p->offset, p->data.data, p->data.length));
+                 : rd_status(ibv_memcpy_to_dm(RD_HW_OF(p->id, ibv_dm), p->offset, p->data.data,
+                                              p->data.length));
 }
 
 static int put_back(struct rd_call *call)
 {
-    const struct writing *p = call->params;
+    const struct writing *p = RD_PARAMS_OF(call, writing);
 
     if (!call->saved)
         return 0;
-    return rd_status(ibv_memcpy_to_dm(p->id->hw, p->offset, call->saved, p->data.length));
+    return rd_status(
+        ibv_memcpy_to_dm(RD_HW_OF(p->id, ibv_dm), p->offset, call->saved, p->data.length));
 }
 
 static int measure_dm(struct rd_call *call, struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
 
     return p->iova ? rd_mr_refuse_field(call, mr, "iova")
                    : rd_mr_take_range(call, mr, rd_dm_length(p->dm));
@@ -270,11 +275,11 @@ static int measure_dm(struct rd_call *call, struct rd_mr *mr)
 
 static int enroll_dm(struct rd_call *call, const struct rd_mr *mr)
 {
-    const struct rd_mr_params *p = call->params;
-    struct ibv_mr *made =
-        ibv_reg_dm_mr(mr->pd, p->dm->hw, p->offset, mr->length, mr->access | IBV_ACCESS_ZERO_BASED);
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
+    struct ibv_mr *made = ibv_reg_dm_mr(mr->pd, RD_HW_OF(p->dm, ibv_dm), p->offset, mr->length,
+                                        mr->access | IBV_ACCESS_ZERO_BASED);
 
-    return rd_name_feature(call, rd_created(call, made), "MRs on device memory");
+    return rd_name_feature(call, RD_CREATED(call, ibv_mr, made), "MRs on device memory");
 }
 
 static void start(void)
@@ -296,7 +301,7 @@ static const struct rd_kind kind = {
     .doc = "Device memory: memory on the adapter itself",
     .params = params_record,
     .state = state_record,
-    .extra_size = sizeof(struct rd_dm),
+    RD_EXTRA(rd_dm),
     .check = check,
     .create = create,
     .destroy = destroy,

@@ -58,14 +58,14 @@ static int check_operand(struct rd_call *call, uint64_t offset, size_t length, c
 
 static int check_load(struct rd_call *call)
 {
-    const struct loading *p = call->params;
+    const struct loading *p = RD_PARAMS_OF(call, loading);
 
     return check_operand(call, p->offset, p->length, "length");
 }
 
 static int check_store(struct rd_call *call)
 {
-    const struct storing *p = call->params;
+    const struct storing *p = RD_PARAMS_OF(call, storing);
 
     return check_operand(call, p->offset, p->data.length, "data");
 }
@@ -73,10 +73,10 @@ static int check_store(struct rd_call *call)
 /* NULL, with errno set, if it cannot be mapped. */
 static uint8_t *address_of(struct rd_call *call, uint8_t op)
 {
-    struct rd_dm *dm = call->object->extra;
+    struct rd_dm *dm = RD_EXTRA_OF(call->object, rd_dm);
 
     if (!dm->operations[op])
-        dm->operations[op] = mlx5dv_dm_map_op_addr(call->object->hw, op);
+        dm->operations[op] = mlx5dv_dm_map_op_addr(RD_HW_OF(call->object, ibv_dm), op);
     return dm->operations[op];
 }
 
@@ -90,21 +90,21 @@ static int explain(struct rd_call *call, uint8_t op)
 
 static int load(struct rd_call *call)
 {
-    const struct loading *p = call->params;
+    const struct loading *p = RD_PARAMS_OF(call, loading);
     const uint8_t *address = address_of(call, p->op);
     union operand operand;
 
     if (!address)
         return explain(call, p->op);
     move(&operand, address + p->offset, p->length);
-    ((struct dm_bytes *)call->result)->data =
+    RD_RESULT_OF(call, dm_bytes)->data =
         (struct rd_bytes){g_memdup2(&operand, p->length), p->length};
     return 0;
 }
 
 static int store(struct rd_call *call)
 {
-    const struct storing *p = call->params;
+    const struct storing *p = RD_PARAMS_OF(call, storing);
     uint8_t *address = address_of(call, p->op);
     union operand operand;
 
@@ -112,7 +112,7 @@ static int store(struct rd_call *call)
         return explain(call, p->op);
     memcpy(&operand, p->data.data, p->data.length);
     move(address + p->offset, &operand, p->data.length);
-    ((struct dm_written *)call->result)->length = p->data.length;
+    RD_RESULT_OF(call, dm_written)->length = p->data.length;
     return 0;
 }
 

@@ -2,6 +2,7 @@
 /* The mkey kind, and reading its signature errors. */
 #include "daemon/mlx5/memory/mkey.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/memory/crypto.h"
 #include "daemon/verbs/cq.h"
@@ -38,7 +39,8 @@ RD_RESULT(mkey_verdict, VERDICT);
 
 int rd_mkey_check_usable(const struct rd_object *mkey, struct rd_error *error)
 {
-    if (((const struct rd_mkey_state *)mkey->state)->usable)
+    rd_assert_on_worker();
+    if (RD_STATE_OF(mkey, rd_mkey_state)->usable)
         return 0;
     return rd_fail(error, ESTALE, "%s is half destroyed, and can only be destroyed again.",
                    mkey->id);
@@ -46,12 +48,14 @@ int rd_mkey_check_usable(const struct rd_object *mkey, struct rd_error *error)
 
 uint64_t rd_mkey_length(const struct rd_object *mkey)
 {
-    return ((const struct rd_mkey_state *)mkey->state)->length;
+    rd_assert_on_worker();
+    return RD_STATE_OF(mkey, rd_mkey_state)->length;
 }
 
 uint32_t rd_mkey_lkey(const struct rd_object *mkey)
 {
-    return ((const struct mlx5dv_mkey *)mkey->hw)->lkey;
+    rd_assert_on_worker();
+    return RD_HW_OF(mkey, mlx5dv_mkey)->lkey;
 }
 
 static int check(struct rd_call *call)
@@ -74,9 +78,10 @@ static int check_device(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct rd_mkey_params *p = call->params;
-    struct mlx5dv_mkey_init_attr attr = {
-        p->pd->hw, p->create_flags | MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, p->max_entries};
+    const struct rd_mkey_params *p = RD_PARAMS_OF(call, rd_mkey_params);
+    struct mlx5dv_mkey_init_attr attr = {RD_HW_OF(p->pd, ibv_pd),
+                                         p->create_flags | MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT,
+                                         p->max_entries};
     struct mlx5dv_mkey *mkey;
     int r = check_device(call);
 
@@ -84,12 +89,12 @@ static int create(struct rd_call *call)
         return r;
     RD_MAY_BE_ABANDONED(mkey = mlx5dv_create_mkey(&attr));
     if (mkey)
-        *(struct rd_mkey_state *)call->object->state =
+        *RD_STATE_OF(call->object, rd_mkey_state) =
             (struct rd_mkey_state){.lkey = mkey->lkey,
                                    .rkey = mkey->rkey,
                                    .max_entries = attr.max_entries,
                                    .usable = true};
-    return rd_name_feature(call, rd_created(call, mkey), FEATURE " with these flags");
+    return rd_name_feature(call, RD_CREATED(call, mlx5dv_mkey, mkey), FEATURE " with these flags");
 }
 
 /*
@@ -104,10 +109,10 @@ static int destroy(struct rd_call *call)
     if (signs)
         rd_cq_drain_all(call->context);
 
-    int r = rd_status(mlx5dv_destroy_mkey(call->object->hw));
+    int r = rd_status(mlx5dv_destroy_mkey(RD_HW_OF(call->object, mlx5dv_mkey)));
 
     if (signs && r < 0)
-        ((struct rd_mkey_state *)call->object->state)->usable = false;
+        RD_STATE_OF(call->object, rd_mkey_state)->usable = false;
     if (signs && r == 0)
         rd_cq_drain_all(call->context);
     return r;
@@ -123,7 +128,7 @@ static int check_signs(struct rd_call *call)
 
 static int take_error(struct rd_call *call)
 {
-    struct mkey_verdict *verdict = call->result;
+    struct mkey_verdict *verdict = RD_RESULT_OF(call, mkey_verdict);
     struct mlx5dv_mkey_err error = {0};
     int r = rd_mkey_check_usable(call->object, call->error);
 
@@ -131,7 +136,7 @@ static int take_error(struct rd_call *call)
         return r;
     /* The library learns of an error only by polling the CQ that has it. */
     rd_cq_drain_all(call->context);
-    r = rd_status(mlx5dv_mkey_check(call->object->hw, &error));
+    r = rd_status(mlx5dv_mkey_check(RD_HW_OF(call->object, mlx5dv_mkey), &error));
     verdict->err_type = error.err_type;
     if (error.err_type != MLX5DV_MKEY_NO_ERR) {
         RD_SET(verdict, offset, error.err.sig.offset);

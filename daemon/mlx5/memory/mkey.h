@@ -26,7 +26,7 @@ RD_RESULT(rd_mkey_state, RD_MKEY_STATE);
 
 static inline bool rd_mkey_has(const struct rd_object *mkey, uint32_t create_flag)
 {
-    return ((const struct rd_mkey_params *)mkey->params)->create_flags & create_flag;
+    return RD_PARAMS_OF(mkey, rd_mkey_params)->create_flags & create_flag;
 }
 
 /* On a worker. */

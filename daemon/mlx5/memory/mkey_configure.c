@@ -39,8 +39,7 @@ static int need_flag(struct rd_call *call, const char *field, uint32_t flag)
 
 static int check(struct rd_call *call)
 {
-    const struct rd_mkey_settings *given =
-        &((const struct mkey_configuring *)call->params)->settings;
+    const struct rd_mkey_settings *given = &RD_PARAMS_OF(call, mkey_configuring)->settings;
     int r = rd_check_access(given->access, call->error);
 
     if (r == 0 && given->has_layout)
@@ -88,10 +87,10 @@ static int check_complete(struct rd_call *call, const struct rd_mkey_settings *s
 
 static int check_domains(struct rd_call *call, const struct rd_mkey_settings *settings)
 {
-    const struct mkey_configuring *p = call->params;
-    const struct ibv_pd *pd = ((const struct rd_mkey_params *)p->id->params)->pd->hw;
+    const struct mkey_configuring *p = RD_PARAMS_OF(call, mkey_configuring);
+    const struct ibv_pd *pd = RD_HW_OF(RD_PARAMS_OF(p->id, rd_mkey_params)->pd, ibv_pd);
 
-    if (((const struct ibv_qp *)p->qp->hw)->pd != pd)
+    if (RD_HW_OF(p->qp, ibv_qp)->pd != pd)
         return rd_fail_param(call->error, "qp", "%s and %s are in different protection domains.",
                              p->qp->id, p->id->id);
     if (settings->has_crypto && rd_dek_pd(settings->crypto.dek) != pd)
@@ -104,8 +103,8 @@ static int check_domains(struct rd_call *call, const struct rd_mkey_settings *se
 /* The layout and the formats travel in the request, where inline data and its header would. */
 static int check_fit(struct rd_call *call, const struct rd_mkey_settings *settings)
 {
-    const struct mkey_configuring *p = call->params;
-    unsigned most = ((const struct rd_mkey_state *)p->id->state)->max_entries;
+    const struct mkey_configuring *p = RD_PARAMS_OF(call, mkey_configuring);
+    unsigned most = RD_STATE_OF(p->id, rd_mkey_state)->max_entries;
     size_t slots = rd_layout_slots(&settings->layout);
     size_t formats = settings->has_crypto ? 1 + rd_mkey_has(p->id, SIGNS)
                                           : rd_signature_is_set(&settings->signature);
@@ -117,7 +116,7 @@ static int check_fit(struct rd_call *call, const struct rd_mkey_settings *settin
         return rd_fail_param(call->error, "layout.entries",
                              "The layout needs a \"max_entries\" of %zu, and %s has %u.", slots,
                              p->id->id, most);
-    if (needed > ((const struct rd_qp_state *)p->qp->state)->cap.max_inline_data)
+    if (needed > RD_STATE_OF(p->qp, rd_qp_state)->cap.max_inline_data)
         return rd_fail_param(call->error, "qp",
                              "The request needs a QP with a \"cap.max_inline_data\" of %zu.",
                              needed);
@@ -126,7 +125,7 @@ static int check_fit(struct rd_call *call, const struct rd_mkey_settings *settin
 
 static int check_settings(struct rd_call *call, const struct rd_mkey_settings *settings)
 {
-    const struct mkey_configuring *p = call->params;
+    const struct mkey_configuring *p = RD_PARAMS_OF(call, mkey_configuring);
     int r = rd_mkey_check_usable(p->id, call->error);
 
     if (r == 0)
@@ -160,8 +159,8 @@ static void build(struct mlx5dv_qp_ex *qp, struct mlx5dv_mkey *mkey,
 
 static int post(struct rd_call *call, const struct rd_mkey_settings *settings)
 {
-    const struct mkey_configuring *p = call->params;
-    struct mlx5dv_mkey *mkey = p->id->hw, before = *mkey;
+    const struct mkey_configuring *p = RD_PARAMS_OF(call, mkey_configuring);
+    struct mlx5dv_mkey *mkey = RD_HW_OF(p->id, mlx5dv_mkey), before = *mkey;
     /* The seed of each side's signatures is set by a request of its own. */
     size_t requests = 1 + settings->signature.has_mem + settings->signature.has_wire;
     struct mlx5dv_qp_ex *qp =
@@ -185,8 +184,8 @@ static int post(struct rd_call *call, const struct rd_mkey_settings *settings)
 
 static void record(struct rd_object *object, const struct rd_mkey_settings *settings)
 {
-    const struct mlx5dv_mkey *mkey = object->hw;
-    struct rd_mkey_state *state = object->state;
+    const struct mlx5dv_mkey *mkey = RD_HW_OF(object, mlx5dv_mkey);
+    struct rd_mkey_state *state = RD_STATE_OF(object, rd_mkey_state);
 
     rd_value_overlay(rd_mkey_settings_record(), &state->settings, settings);
     state->settings.has_access = true;
@@ -199,10 +198,10 @@ static void record(struct rd_object *object, const struct rd_mkey_settings *sett
 static int configure(struct rd_call *call)
 {
     const struct rd_record *table = rd_mkey_settings_record();
-    const struct rd_mkey_state *state = call->object->state;
+    const struct rd_mkey_state *state = RD_STATE_OF(call->object, rd_mkey_state);
     struct rd_mkey_settings *settings = rd_value_copy(table, &state->settings);
 
-    rd_value_overlay(table, settings, &((const struct mkey_configuring *)call->params)->settings);
+    rd_value_overlay(table, settings, &RD_PARAMS_OF(call, mkey_configuring)->settings);
 
     int r = check_settings(call, settings);
 

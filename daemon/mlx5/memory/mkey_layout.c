@@ -84,7 +84,7 @@ int rd_layout_check_pd(struct rd_call *call, const struct rd_mkey_layout *layout
                        const struct ibv_pd *pd)
 {
     RD_EACH (entry, layout->entries) {
-        if (((const struct rd_mr *)entry->mr->extra)->pd == pd)
+        if (RD_EXTRA_OF(entry->mr, rd_mr)->pd == pd)
             continue;
 
         g_autofree char *field = field_of(layout, entry);

@@ -233,7 +233,7 @@ void rd_crypto_set(struct mlx5dv_qp_ex *qp, const struct rd_mkey_crypto *crypto)
         .encrypt_on_tx = crypto->encrypt_on_tx,
         .signature_crypto_order = crypto->signature_crypto_order,
         .data_unit_size = block_code(crypto->data_unit_size),
-        .dek = crypto->dek->hw,
+        .dek = RD_HW_OF(crypto->dek, mlx5dv_dek),
     };
 
     memcpy(attr.initial_tweak, &sector, sizeof(sector));

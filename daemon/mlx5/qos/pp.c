@@ -24,7 +24,7 @@ RD_RESULT(state, STATE);
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     int r = rd_need_devx(call, RD_PACING);
 
     return r < 0 ? r : rd_check_pacing(call, p->rate_limit);
@@ -32,8 +32,8 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    struct state *state = call->object->state;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    struct state *state = RD_STATE_OF(call->object, state);
     uint8_t entry[PRM_PP_BYTES] = {0};
     uint32_t flags = p->dedicated_index ? MLX5DV_PP_ALLOC_FLAGS_DEDICATED_INDEX : 0;
     const struct ib_uverbs_attr attributes[] = {
@@ -59,7 +59,7 @@ static int create(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    const struct state *state = call->object->state;
+    const struct state *state = RD_STATE_OF(call->object, state);
 
     return rd_handle_destroy(call->verbs->cmd_fd,
                              (struct rd_handle){MLX5_IB_OBJECT_PP, state->handle});

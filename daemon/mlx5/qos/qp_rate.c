@@ -27,7 +27,7 @@ int rd_check_pacing(struct rd_call *call, uint32_t rate_limit)
 
 static int check(struct rd_call *call)
 {
-    const struct qp_rate_limit *p = call->params;
+    const struct qp_rate_limit *p = RD_PARAMS_OF(call, qp_rate_limit);
 
     if (!p->rate_limit && (p->max_burst_sz || p->typical_pkt_sz))
         return rd_fail_param(call->error, p->max_burst_sz ? "max_burst_sz" : "typical_pkt_sz",
@@ -49,9 +49,9 @@ static int refuse_type(struct rd_call *call)
 
 static int set_rate_limit(struct rd_call *call)
 {
-    const struct qp_rate_limit *p = call->params;
+    const struct qp_rate_limit *p = RD_PARAMS_OF(call, qp_rate_limit);
     uint32_t types = call->device->info->attr.packet_pacing_caps.supported_qpts;
-    struct ibv_qp *qp = call->object->hw;
+    struct ibv_qp *qp = RD_HW_OF(call->object, ibv_qp);
     struct ibv_qp_rate_limit_attr attr = {
         .rate_limit = p->rate_limit,
         .max_burst_sz = p->max_burst_sz,

@@ -16,7 +16,7 @@ RD_PARAMS(qp_leaves, LEAVES);
 
 static int check(struct rd_call *call)
 {
-    const struct qp_leaves *p = call->params;
+    const struct qp_leaves *p = RD_PARAMS_OF(call, qp_leaves);
     enum ibv_qp_type type = rd_qp_type(call->object);
     int r = rd_need_devx(call, SCHEDULING);
 
@@ -51,8 +51,8 @@ static int refuse_state(struct rd_call *call, const struct ibv_qp *qp)
 
 static int apply(struct rd_call *call, const struct qp_leaves *leaves)
 {
-    struct rd_qp_state *state = call->object->state;
-    struct ibv_qp *qp = call->object->hw;
+    struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
+    struct ibv_qp *qp = RD_HW_OF(call->object, ibv_qp);
     /* A QP in reset is in no leaf, so leaving them takes no command. */
     bool is_done = qp->state == IBV_QPS_RESET && !leaves->requestor && !leaves->responder;
     int r = 0;
@@ -60,8 +60,9 @@ static int apply(struct rd_call *call, const struct qp_leaves *leaves)
     if (!is_done && !is_schedulable(qp))
         return refuse_state(call, qp);
     if (!is_done)
-        r = rd_status(
-            mlx5dv_modify_qp_sched_elem(qp, rd_hw(leaves->requestor), rd_hw(leaves->responder)));
+        r = rd_status(mlx5dv_modify_qp_sched_elem(qp,
+                                                  RD_HW_OF(leaves->requestor, mlx5dv_sched_leaf),
+                                                  RD_HW_OF(leaves->responder, mlx5dv_sched_leaf)));
     if (r < 0)
         return rd_name_feature(call, r, SCHEDULING);
     state->requestor = leaves->requestor;
@@ -73,13 +74,13 @@ static int apply(struct rd_call *call, const struct qp_leaves *leaves)
 
 static int set_leaves(struct rd_call *call)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     struct qp_leaves before = {.requestor = state->requestor, .responder = state->responder};
     /* The library goes by the state that it last saw, and the device may have left that. */
     int r = rd_qp_refresh_state(call->object);
 
     call->saved = g_memdup2(&before, sizeof(before));
-    return r < 0 ? r : apply(call, call->params);
+    return r < 0 ? r : apply(call, RD_PARAMS_OF(call, qp_leaves));
 }
 
 static int restore_leaves(struct rd_call *call)

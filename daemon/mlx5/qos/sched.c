@@ -33,7 +33,7 @@ struct mlx5dv_sched_attr rd_sched_attr(const struct rd_object *parent,
     bool sets_cap = changes ? changes->has_max_avg_bw : values->max_avg_bw != 0;
 
     return (struct mlx5dv_sched_attr){
-        .parent = rd_hw(parent),
+        .parent = RD_HW_OF(parent, mlx5dv_sched_node),
         .flags = parent ? (sets_weight ? WEIGHT : 0) | (sets_cap ? CAP : 0) : 0,
         .bw_share = values->bw_share,
         .max_avg_bw = values->max_avg_bw,

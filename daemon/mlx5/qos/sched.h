@@ -33,7 +33,7 @@ extern const struct rd_kind rd_sched_leaf_kind;
 /* 0 for NULL, as in commands. */
 static inline uint32_t rd_sched_element_id(const struct rd_object *element)
 {
-    return element ? ((const struct rd_sched_state *)element->state)->element_id : 0;
+    return element ? RD_STATE_OF(element, rd_sched_state)->element_id : 0;
 }
 
 /* Refuses a context that cannot schedule, and values on a root, whose `parent` is NULL. */

@@ -76,12 +76,12 @@ static int query_caps(struct rd_call *call, struct rd_sched_caps *caps)
 static int begin(struct rd_call *call, const struct rd_object *parent,
                  const struct rd_sched_values *values)
 {
-    struct rd_sched_element *element = call->object->extra;
+    struct rd_sched_element *element = RD_EXTRA_OF(call->object, rd_sched_element);
 
     element->values = *values;
     if (!parent)
         return query_caps(call, &element->caps);
-    element->caps = ((const struct rd_sched_element *)parent->extra)->caps;
+    element->caps = RD_EXTRA_OF(parent, rd_sched_element)->caps;
     return 0;
 }
 
@@ -90,7 +90,7 @@ static int select_values(struct rd_call *call, const struct rd_object *parent,
                          const struct rd_sched_values *values,
                          const struct rd_sched_values *changes)
 {
-    const struct rd_sched_element *element = call->object->extra;
+    const struct rd_sched_element *element = RD_EXTRA_OF(call->object, rd_sched_element);
     uint64_t flags = rd_sched_attr(parent, values, changes).flags;
     int selected =
         (flags & MLX5DV_SCHED_ELEM_ATTR_FLAGS_BW_SHARE ? PRM_SCHED_SELECT_BW_SHARE : 0) |
@@ -122,7 +122,7 @@ static rd_exchange new_command(const struct rd_object *object, uint16_t opcode,
 
 static void note_id(struct rd_object *object, const rd_exchange *exchange)
 {
-    struct rd_sched_state *state = object->state;
+    struct rd_sched_state *state = RD_STATE_OF(object, rd_sched_state);
 
     RD_SET(state, element_id, prm_get(exchange->out.data, PRM_GENERAL_ID));
 }
@@ -156,7 +156,8 @@ int rd_sched_devx_create(struct rd_call *call, const struct rd_object *parent,
     prm_set(exchange.in.data, PRM_SCHED_PARENT, rd_sched_element_id(parent));
     if (rd_is_region_object(call->object))
         return create_in_region(call, &exchange);
-    r = rd_created(call, mlx5dv_devx_obj_create(call->verbs, RD_MAILBOXES(&exchange)));
+    r = RD_CREATED(call, mlx5dv_devx_obj,
+                   mlx5dv_devx_obj_create(call->verbs, RD_MAILBOXES(&exchange)));
     if (r == 0)
         note_id(call->object, &exchange);
     return rd_sched_status(call, &exchange, -r);
@@ -166,7 +167,8 @@ int rd_sched_devx_create(struct rd_call *call, const struct rd_object *parent,
 static int send_values(struct rd_call *call, rd_exchange *exchange)
 {
     if (!rd_is_region_object(call->object))
-        return mlx5dv_devx_obj_modify(call->object->hw, RD_MAILBOXES(exchange));
+        return mlx5dv_devx_obj_modify(RD_HW_OF(call->object, mlx5dv_devx_obj),
+                                      RD_MAILBOXES(exchange));
     return -rd_handle_modify(call->verbs->cmd_fd, rd_region_object_of(call->object)->handle.number,
                              &exchange->in, &exchange->out);
 }
@@ -175,7 +177,7 @@ int rd_sched_devx_modify(struct rd_call *call, const struct rd_object *parent,
                          const struct rd_sched_values *values,
                          const struct rd_sched_values *changes)
 {
-    struct rd_sched_element *element = call->object->extra;
+    struct rd_sched_element *element = RD_EXTRA_OF(call->object, rd_sched_element);
     int selected = select_values(call, parent, values, changes);
 
     if (selected <= 0)
@@ -201,7 +203,7 @@ int rd_sched_devx_modify(struct rd_call *call, const struct rd_object *parent,
 int rd_sched_devx_adopt(struct rd_call *call, const struct rd_object *parent,
                         const struct rd_sched_values *values)
 {
-    struct rd_sched_element *element = call->object->extra;
+    struct rd_sched_element *element = RD_EXTRA_OF(call->object, rd_sched_element);
 
     /* Giving it up for a passing fault would leave it in force, and out of reach. */
     if (begin(call, parent, values) < 0)

@@ -14,7 +14,7 @@ RD_PARAMS(params, PARAMS);
 
 static int check_params(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     if (p->parent && p->region)
         return rd_fail_param(call->error, "region",
@@ -32,7 +32,7 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_sched_attr attr = rd_sched_attr(p->parent, &p->values, NULL);
     /* The check could not tell, if the context has only just been opened. */
     int r = check_params(call);
@@ -41,26 +41,29 @@ static int create(struct rd_call *call)
         return r;
     if (rd_sched_is_devx(call->context))
         return rd_sched_devx_create(call, p->parent, &p->values);
-    r = rd_created(call, mlx5dv_sched_node_create(call->verbs, &attr));
+    r = RD_CREATED(call, mlx5dv_sched_node, mlx5dv_sched_node_create(call->verbs, &attr));
     return rd_sched_explain(call, r, &attr);
 }
 
 static int modify(struct rd_call *call)
 {
-    const struct params *p = call->params, *changes = call->changes;
+    const struct params *p = RD_PARAMS_OF(call, params), *changes = RD_CHANGES_OF(call, params);
     struct mlx5dv_sched_attr attr = rd_sched_attr(p->parent, &p->values, &changes->values);
 
     if (rd_sched_is_devx(call->context))
         return rd_sched_devx_modify(call, p->parent, &p->values, &changes->values);
 
-    int r = attr.flags ? rd_status(mlx5dv_sched_node_modify(call->object->hw, &attr)) : 0;
+    int r =
+        attr.flags
+            ? rd_status(mlx5dv_sched_node_modify(RD_HW_OF(call->object, mlx5dv_sched_node), &attr))
+            : 0;
 
     return rd_sched_explain(call, r, &attr);
 }
 
 static int adopt(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
 
     return rd_sched_devx_adopt(call, p->parent, &p->values);
 }
@@ -69,7 +72,8 @@ static int destroy(struct rd_call *call)
 {
     if (rd_sched_is_devx(call->context))
         return rd_sched_devx_destroy(call);
-    return rd_mlx5_destroyed(call, rd_status(mlx5dv_sched_node_destroy(call->object->hw)));
+    return rd_mlx5_destroyed(
+        call, rd_status(mlx5dv_sched_node_destroy(RD_HW_OF(call->object, mlx5dv_sched_node))));
 }
 
 static const struct rd_kind kind = {
@@ -77,7 +81,7 @@ static const struct rd_kind kind = {
     .doc = "Root or inner node of a transmit scheduling tree (mlx5)",
     .params = params_record,
     .state = rd_sched_state_record,
-    .extra_size = sizeof(struct rd_sched_element),
+    RD_EXTRA(rd_sched_element),
     .needs = {&rd_mlx5_firmware, RD_SCHEDULING},
     .check = check,
     .create = create,

@@ -13,8 +13,8 @@ RD_PARAMS(ah_mapping, MAPPING);
 
 static int check_mapping(struct rd_call *call)
 {
-    const struct ah_mapping *p = call->params;
-    const struct rd_ah_params *ah = call->object->params;
+    const struct ah_mapping *p = RD_PARAMS_OF(call, ah_mapping);
+    const struct rd_ah_params *ah = RD_PARAMS_OF(call->object, rd_ah_params);
     int r = rd_need_devx(call, MAPPING_FEATURE);
 
     if (r < 0)
@@ -30,16 +30,16 @@ static int check_mapping(struct rd_call *call)
 
 static int map_to_qp(struct rd_call *call)
 {
-    const struct ah_mapping *p = call->params;
-    const struct ibv_qp *qp = p->qp->hw;
-    struct rd_ah_state *state = call->object->state;
+    const struct ah_mapping *p = RD_PARAMS_OF(call, ah_mapping);
+    const struct ibv_qp *qp = RD_HW_OF(p->qp, ibv_qp);
+    struct rd_ah_state *state = RD_STATE_OF(call->object, rd_ah_state);
 
     /* The library would report success, and keep the first mapping. */
     if (state->qp && state->qp != p->qp)
         return rd_fail(call->error, EEXIST, "%s is mapped to %s for as long as it lives.",
                        p->id->id, state->qp->id);
 
-    int r = rd_status(mlx5dv_map_ah_to_qp(call->object->hw, qp->qp_num));
+    int r = rd_status(mlx5dv_map_ah_to_qp(RD_HW_OF(call->object, ibv_ah), qp->qp_num));
 
     if (r == 0)
         RD_SET(state, qp, p->qp);

@@ -4,7 +4,7 @@
 
 bool rd_qp_has_builder(const struct rd_object *qp, uint64_t builder)
 {
-    return ((const struct rd_qp_params *)qp->params)->mlx5_send_ops_flags & builder;
+    return RD_PARAMS_OF(qp, rd_qp_params)->mlx5_send_ops_flags & builder;
 }
 
 int rd_need_builder(struct rd_call *call, const struct rd_object *qp, uint64_t builder)
@@ -35,7 +35,7 @@ bool rd_qp_has_room(struct ibv_qp_ex *qp, size_t requests)
 struct mlx5dv_qp_ex *rd_batch_start(struct rd_call *call, const struct rd_object *qp,
                                     size_t requests, uint64_t wr_id, unsigned send_flags)
 {
-    struct ibv_qp_ex *extended = ibv_qp_to_qp_ex(qp->hw);
+    struct ibv_qp_ex *extended = ibv_qp_to_qp_ex(RD_HW_OF(qp, ibv_qp));
 
     if (rd_qp_check_ready_to_send(qp, call->error) < 0)
         return NULL;
@@ -51,5 +51,5 @@ struct mlx5dv_qp_ex *rd_batch_start(struct rd_call *call, const struct rd_object
 
 int rd_batch_complete(const struct rd_object *qp)
 {
-    return rd_status(ibv_wr_complete(ibv_qp_to_qp_ex(qp->hw)));
+    return rd_status(ibv_wr_complete(ibv_qp_to_qp_ex(RD_HW_OF(qp, ibv_qp))));
 }

@@ -163,14 +163,14 @@ static struct mlx5_cqe64 *entry_at(void *ring, size_t cqe_size, size_t index)
 
 static int check_peek(struct rd_call *call)
 {
-    call->reply_bytes += (uint64_t)((const struct cq_peeking *)call->params)->max * CQE_TEXT_BYTES;
+    call->reply_bytes += (uint64_t)RD_PARAMS_OF(call, cq_peeking)->max * CQE_TEXT_BYTES;
     return 0;
 }
 
 static int peek(struct rd_call *call)
 {
-    const struct cq_peeking *p = call->params;
-    struct raw_cqes *found = call->result;
+    const struct cq_peeking *p = RD_PARAMS_OF(call, cq_peeking);
+    struct raw_cqes *found = RD_RESULT_OF(call, raw_cqes);
     struct mlx5dv_cq ring;
     int r = rd_mlx5_cq_describe(p->id, &ring);
 
@@ -195,7 +195,7 @@ static int peek(struct rd_call *call)
 
 static int check_ring(struct rd_call *call)
 {
-    const struct cqe_ring *p = call->params;
+    const struct cqe_ring *p = RD_PARAMS_OF(call, cqe_ring);
 
     if (p->cqe_size % CQE_BYTES)
         return rd_fail_param(call->error, "cqe_size", "\"cqe_size\" must be 64 or 128.");
@@ -207,7 +207,7 @@ static int check_ring(struct rd_call *call)
 
 static struct mlx5_cqe64 *entry_in_umem(const struct cqe_ring *p, size_t index)
 {
-    const struct rd_umem *umem = p->id->extra;
+    const struct rd_umem *umem = RD_EXTRA_OF(p->id, rd_umem);
 
     return entry_at(umem->memory.address + p->offset, p->cqe_size, index);
 }
@@ -227,8 +227,8 @@ static struct mlx5_cqe64 copy_entry(const struct mlx5_cqe64 *entry)
 
 static int read_ring(struct rd_call *call)
 {
-    const struct cqe_ring *p = call->params;
-    struct raw_cqes *found = call->result;
+    const struct cqe_ring *p = RD_PARAMS_OF(call, cqe_ring);
+    struct raw_cqes *found = RD_RESULT_OF(call, raw_cqes);
 
     RD_LIST_ALLOCATE(found->cqes, p->count);
     for (uint32_t i = 0; i < p->count; i++) {
@@ -242,7 +242,7 @@ static int read_ring(struct rd_call *call)
 /* The device writes its first round with owner 0. */
 static int reset_ring(struct rd_call *call)
 {
-    const struct cqe_ring *p = call->params;
+    const struct cqe_ring *p = RD_PARAMS_OF(call, cqe_ring);
 
     for (uint32_t i = 0; i < p->count; i++) {
         struct mlx5_cqe64 *entry = entry_in_umem(p, i);

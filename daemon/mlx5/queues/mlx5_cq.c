@@ -2,6 +2,7 @@
 /* Creating a CQ with mlx5 attributes. */
 #include "daemon/mlx5/queues/creation.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/mlx5/support.h"
 
 #include <malloc.h>
@@ -26,7 +27,7 @@ static int check_capabilities(struct rd_call *call, const struct rd_mlx5_cq *wan
 int rd_mlx5_cq_create(struct rd_call *call, struct ibv_cq_init_attr_ex *attr,
                       const struct rd_mlx5_cq *wanted)
 {
-    struct rd_cq *own = call->object->extra;
+    struct rd_cq *own = RD_EXTRA_OF(call->object, rd_cq);
     struct mlx5dv_cq_init_attr mlx5 = {
         .comp_mask =
             MLX5DV_CQ_INIT_ATTR_MASK_FLAGS |
@@ -42,18 +43,20 @@ int rd_mlx5_cq_create(struct rd_call *call, struct ibv_cq_init_attr_ex *attr,
         return r;
     own->is_compressed = wanted->has_cqe_comp_res_format;
     own->extended = mlx5dv_create_cq(call->verbs, attr, &mlx5);
-    return rd_name_feature(call, rd_created(call, ibv_cq_ex_to_cq(own->extended)),
+    return rd_name_feature(call, RD_CREATED(call, ibv_cq, ibv_cq_ex_to_cq(own->extended)),
                            "CQs with these attributes");
 }
 
 int rd_mlx5_cq_describe(const struct rd_object *object, struct mlx5dv_cq *cq)
 {
+    rd_assert_on_worker();
+    struct ibv_cq *hw = RD_HW_OF(object, ibv_cq);
     /*
      * Asking marks a CQ, for good, as one that its owner polls by hand. libmlx5 then leaves the
      * completions of destroyed QPs in it, and ibv_poll_cq() fails on them or charges them to
      * another queue. So a copy takes the mark: an ibv_cq heads the provider's one allocation.
      */
-    g_autofree struct ibv_cq *copy = g_memdup2(object->hw, malloc_usable_size(object->hw));
+    g_autofree struct ibv_cq *copy = g_memdup2(hw, malloc_usable_size(hw));
 
     *cq = (struct mlx5dv_cq){0};
     return rd_status(mlx5dv_init_obj(&(struct mlx5dv_obj){.cq = {copy, cq}}, MLX5DV_OBJ_CQ));

@@ -2,6 +2,7 @@
 /* Creating a QP on an mlx5 device: its own flags, and the DC transport. */
 #include "daemon/mlx5/queues/creation.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/device/device.h"
 #include "daemon/mlx5/support.h"
 
@@ -16,7 +17,7 @@
 
 static int need_memcpy(struct rd_call *call)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     struct mlx5dv_context device;
 
     if (!(p->mlx5_send_ops_flags & MLX5DV_QP_EX_WITH_MEMCPY))
@@ -29,6 +30,7 @@ static int need_memcpy(struct rd_call *call)
 
 int rd_need_dci_streams(struct rd_call *call, const struct rd_dci_streams *streams)
 {
+    rd_assert_on_worker();
     struct mlx5dv_context device = {.comp_mask = MLX5DV_CONTEXT_MASK_DCI_STREAMS};
     const struct mlx5dv_dci_streams_caps *caps = &device.dci_streams_caps;
     int r = rd_status(mlx5dv_query_device(call->verbs, &device));
@@ -47,7 +49,7 @@ int rd_need_dci_streams(struct rd_call *call, const struct rd_dci_streams *strea
 static void add_builders(const struct rd_call *call, struct ibv_qp_init_attr_ex *attr,
                          struct mlx5dv_qp_init_attr *mlx5)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     bool has_atomics = rd_device_attr(call->device)->atomic_cap != IBV_ATOMIC_NONE;
 
     /* These also size the entries for what is posted without a builder. */
@@ -71,7 +73,7 @@ static void make_initiator(const struct rd_qp_params *p, struct mlx5dv_qp_init_a
 
 static struct ibv_qp *create(const struct rd_call *call, struct ibv_qp_init_attr_ex *attr)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     /*
      * Small payloads that come inside a completion are copied by libmlx5, which takes the scatter
      * address for a pointer. Here it is an iova, so that must stay off.
@@ -95,10 +97,10 @@ static struct ibv_qp *create(const struct rd_call *call, struct ibv_qp_init_attr
 
 int rd_mlx5_qp_create(struct rd_call *call, struct ibv_qp_init_attr_ex *attr)
 {
-    const struct rd_qp_params *p = call->params;
+    const struct rd_qp_params *p = RD_PARAMS_OF(call, rd_qp_params);
     int r = p->has_dci_streams ? rd_need_dci_streams(call, &p->dci_streams) : 0;
 
     if (r == 0)
         r = need_memcpy(call);
-    return r < 0 ? r : rd_created(call, create(call, attr));
+    return r < 0 ? r : RD_CREATED(call, ibv_qp, create(call, attr));
 }

@@ -8,7 +8,7 @@
 
 int rd_mlx5_wq_has_failed(const struct rd_object *wq)
 {
-    struct ibv_wq *hw = wq->hw;
+    struct ibv_wq *hw = RD_HW_OF(wq, ibv_wq);
     g_auto(rd_exchange) exchange =
         rd_exchange_new(PRM_OP_QUERY_RQ, PRM_HEADER_BYTES, PRM_RECEIVE_BYTES);
 

@@ -28,7 +28,7 @@ RD_RESULT(qp_cancelled, CANCELLED);
 
 static int check_copy(struct rd_call *call)
 {
-    const struct qp_copying *p = call->params;
+    const struct qp_copying *p = RD_PARAMS_OF(call, qp_copying);
     int r = rd_need_builder(call, p->id, MLX5DV_QP_EX_WITH_MEMCPY);
 
     if (r == 0)
@@ -38,7 +38,7 @@ static int check_copy(struct rd_call *call)
 
 static int check_copy_fits(struct rd_call *call)
 {
-    const struct qp_copying *p = call->params;
+    const struct qp_copying *p = RD_PARAMS_OF(call, qp_copying);
     struct mlx5dv_context device;
     int r = rd_sge_check_now(&p->src, "src", call->error);
 
@@ -58,7 +58,7 @@ static int check_copy_fits(struct rd_call *call)
 
 static int copy(struct rd_call *call)
 {
-    const struct qp_copying *p = call->params;
+    const struct qp_copying *p = RD_PARAMS_OF(call, qp_copying);
     int r = check_copy_fits(call);
 
     if (r < 0)
@@ -70,13 +70,13 @@ static int copy(struct rd_call *call)
     if (!qp)
         return -call->error->number;
     mlx5dv_wr_memcpy(qp, dest.lkey, dest.addr, src.lkey, src.addr, src.length);
-    ((struct rd_posted *)call->result)->posted = 1;
+    RD_RESULT_OF(call, rd_posted)->posted = 1;
     return rd_batch_complete(p->id);
 }
 
 static int check_cancel(struct rd_call *call)
 {
-    const struct rd_qp_params *qp = call->object->params;
+    const struct rd_qp_params *qp = RD_PARAMS_OF(call->object, rd_qp_params);
 
     if (qp->mlx5_create_flags & MLX5DV_QP_CREATE_SIG_PIPELINING && qp->mlx5_send_ops_flags)
         return rd_need_devx(call, "cancelling sends");
@@ -89,7 +89,7 @@ static int check_cancel(struct rd_call *call)
 /* 1 if requests wait in the queue, 0 if none does, or a negative errno. */
 static int has_waiting_requests(struct rd_call *call)
 {
-    struct ibv_qp *qp = call->object->hw;
+    struct ibv_qp *qp = RD_HW_OF(call->object, ibv_qp);
     struct mlx5dv_qp ring = {0};
     g_auto(rd_exchange) exchange =
         rd_exchange_new(PRM_OP_QUERY_QP, PRM_HEADER_BYTES, PRM_QUERY_QP_OUT_BYTES);
@@ -108,8 +108,8 @@ static int has_waiting_requests(struct rd_call *call)
 
 static int cancel(struct rd_call *call)
 {
-    const struct qp_cancelling *p = call->params;
-    const struct rd_qp_state *state = p->id->state;
+    const struct qp_cancelling *p = RD_PARAMS_OF(call, qp_cancelling);
+    const struct rd_qp_state *state = RD_STATE_OF(p->id, rd_qp_state);
     int r = rd_qp_refresh_state(p->id);
 
     if (r == 0 && state->qp_state != IBV_QPS_SQD)
@@ -120,8 +120,8 @@ static int cancel(struct rd_call *call)
         r = has_waiting_requests(call);
     if (r > 0)
         r = mlx5dv_qp_cancel_posted_send_wrs(
-            mlx5dv_qp_ex_from_ibv_qp_ex(ibv_qp_to_qp_ex(p->id->hw)), p->wr_id);
-    ((struct qp_cancelled *)call->result)->cancelled = MAX(r, 0);
+            mlx5dv_qp_ex_from_ibv_qp_ex(ibv_qp_to_qp_ex(RD_HW_OF(p->id, ibv_qp))), p->wr_id);
+    RD_RESULT_OF(call, qp_cancelled)->cancelled = MAX(r, 0);
     return MIN(r, 0);
 }
 

@@ -41,7 +41,7 @@ static int check_type(struct rd_call *call, bool fits, const char *feature)
 /* The library gives EOPNOTSUPP for the wrong state too, which would blame the device. */
 static int need_state(struct rd_call *call, enum ibv_qp_state first, enum ibv_qp_state last)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     int r = rd_qp_refresh_state(call->object);
 
     if (r < 0 || (state->qp_state >= first && state->qp_state <= last))
@@ -66,14 +66,15 @@ static int check_lag_choice(struct rd_call *call)
 
 static int read_lag_port(struct rd_call *call, struct lag_port *port)
 {
-    int r = mlx5dv_query_qp_lag_port(call->object->hw, &port->port_num, &port->active_port_num);
+    int r = mlx5dv_query_qp_lag_port(RD_HW_OF(call->object, ibv_qp), &port->port_num,
+                                     &port->active_port_num);
 
     return rd_name_feature(call, rd_status(r), LAG_FEATURE);
 }
 
 static int write_lag_port(struct rd_call *call, uint8_t port_num)
 {
-    int r = rd_status(mlx5dv_modify_qp_lag_port(call->object->hw, port_num));
+    int r = rd_status(mlx5dv_modify_qp_lag_port(RD_HW_OF(call->object, ibv_qp), port_num));
 
     if (r == -EINVAL)
         return rd_fail_param(call->error, "port_num", "The bond does not take port %u.", port_num);
@@ -84,7 +85,7 @@ static int query_lag_port(struct rd_call *call)
 {
     int r = need_state(call, IBV_QPS_INIT, IBV_QPS_ERR);
 
-    return r < 0 ? r : read_lag_port(call, call->result);
+    return r < 0 ? r : read_lag_port(call, RD_RESULT_OF(call, lag_port));
 }
 
 static int restore_lag_port(struct rd_call *call)
@@ -102,7 +103,7 @@ static int set_lag_port(struct rd_call *call)
     call->saved = g_new0(struct lag_port, 1);
     if (r == 0)
         r = read_lag_port(call, call->saved);
-    return r < 0 ? r : write_lag_port(call, ((const struct lag_choice *)call->params)->port_num);
+    return r < 0 ? r : write_lag_port(call, RD_PARAMS_OF(call, lag_choice)->port_num);
 }
 
 static int check_udp_sport(struct rd_call *call)
@@ -114,12 +115,12 @@ static int check_udp_sport(struct rd_call *call)
 
 static int set_udp_sport(struct rd_call *call)
 {
-    const struct udp_choice *p = call->params;
-    struct rd_qp_state *state = call->object->state;
+    const struct udp_choice *p = RD_PARAMS_OF(call, udp_choice);
+    struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     int r = need_state(call, IBV_QPS_RTS, IBV_QPS_RTS);
 
     if (r == 0)
-        r = rd_status(mlx5dv_modify_qp_udp_sport(call->object->hw, p->udp_sport));
+        r = rd_status(mlx5dv_modify_qp_udp_sport(RD_HW_OF(call->object, ibv_qp), p->udp_sport));
     if (r == 0)
         RD_SET(state, udp_sport, p->udp_sport);
     return rd_name_feature(call, r, UDP_FEATURE);
@@ -132,8 +133,8 @@ static int check_stream(struct rd_call *call)
 
 static int reset_stream(struct rd_call *call)
 {
-    const struct dci_stream *p = call->params;
-    const struct rd_qp_params *qp = call->object->params;
+    const struct dci_stream *p = RD_PARAMS_OF(call, dci_stream);
+    const struct rd_qp_params *qp = RD_PARAMS_OF(call->object, rd_qp_params);
     int r = rd_need_dci_streams(call, &qp->dci_streams);
 
     if (r == 0 && !qp->has_dci_streams)
@@ -143,7 +144,7 @@ static int reset_stream(struct rd_call *call)
         r = need_state(call, IBV_QPS_RTS, IBV_QPS_RTS);
     if (r < 0)
         return r;
-    r = rd_status(mlx5dv_dci_stream_id_reset(call->object->hw, p->stream_id));
+    r = rd_status(mlx5dv_dci_stream_id_reset(RD_HW_OF(call->object, ibv_qp), p->stream_id));
     if (r == -EINVAL)
         return rd_fail_param(call->error, "stream_id",
                              "The device will not reset stream %u of %s; it may not have failed.",

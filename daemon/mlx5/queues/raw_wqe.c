@@ -59,8 +59,7 @@ RD_PARAMS(wqe_posting, POSTING);
 
 static int check_segment(struct rd_call *call, size_t index, bool is_on_worker)
 {
-    const struct wqe_segment *segment =
-        &((const struct wqe_posting *)call->params)->segments.items[index];
+    const struct wqe_segment *segment = &RD_PARAMS_OF(call, wqe_posting)->segments.items[index];
     g_autofree char *field = g_strdup_printf("segments[%zu]", index);
 
     if (segment->type == RAW && segment->data.length % SEGMENT_BYTES)
@@ -80,7 +79,7 @@ static int check_segment(struct rd_call *call, size_t index, bool is_on_worker)
 
 static int check_segments(struct rd_call *call, bool is_on_worker)
 {
-    const struct wqe_posting *p = call->params;
+    const struct wqe_posting *p = RD_PARAMS_OF(call, wqe_posting);
     int r = 0;
 
     for (size_t i = 0; i < p->segments.count && r == 0; i++)
@@ -90,7 +89,7 @@ static int check_segments(struct rd_call *call, bool is_on_worker)
 
 static int check(struct rd_call *call)
 {
-    const struct wqe_posting *p = call->params;
+    const struct wqe_posting *p = RD_PARAMS_OF(call, wqe_posting);
     int r = rd_need_builder(call, p->id, MLX5DV_QP_EX_WITH_RAW_WQE);
 
     if (r == 0 && p->has_opcode == p->has_raw_opcode)
@@ -132,8 +131,8 @@ static void append_segment(GByteArray *wqe, const struct wqe_segment *segment)
 /* The library fills in the index. A size that does not fit its field is refused afterwards. */
 static GByteArray *build(const struct wqe_posting *p)
 {
-    const struct ibv_qp *qp = p->id->hw;
-    bool signals_all = ((const struct rd_qp_params *)p->id->params)->sq_sig_all;
+    const struct ibv_qp *qp = RD_HW_OF(p->id, ibv_qp);
+    bool signals_all = RD_PARAMS_OF(p->id, rd_qp_params)->sq_sig_all;
     struct mlx5_wqe_ctrl_seg control = {0};
     GByteArray *wqe = APPEND(g_byte_array_new(), control);
 
@@ -149,13 +148,13 @@ static GByteArray *build(const struct wqe_posting *p)
 /* The library counts requests, and so an entry beyond its share of the ring would overrun it. */
 static int check_size(struct rd_call *call, size_t size)
 {
-    const struct rd_qp_state *state = call->object->state;
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     struct mlx5dv_qp ring = {0};
     int r = rd_qp_check_ready_to_send(call->object, call->error);
 
     if (r == 0)
-        r = rd_status(
-            mlx5dv_init_obj(&(struct mlx5dv_obj){.qp = {call->object->hw, &ring}}, MLX5DV_OBJ_QP));
+        r = rd_status(mlx5dv_init_obj(
+            &(struct mlx5dv_obj){.qp = {RD_HW_OF(call->object, ibv_qp), &ring}}, MLX5DV_OBJ_QP));
     if (r != 0)
         return r;
 
@@ -172,7 +171,7 @@ static int check_size(struct rd_call *call, size_t size)
 
 static int post(struct rd_call *call)
 {
-    const struct wqe_posting *p = call->params;
+    const struct wqe_posting *p = RD_PARAMS_OF(call, wqe_posting);
     int r = check_segments(call, true);
 
     if (r < 0)
@@ -189,7 +188,7 @@ static int post(struct rd_call *call)
     if (!qp)
         return -call->error->number;
     mlx5dv_wr_raw_wqe(qp, wqe->data);
-    ((struct rd_posted *)call->result)->posted = 1;
+    RD_RESULT_OF(call, rd_posted)->posted = 1;
     return rd_batch_complete(p->id);
 }
 

@@ -15,19 +15,19 @@ static int check(struct rd_call *call)
 
 static int create(struct rd_call *call)
 {
-    struct state *state = call->object->state;
+    struct state *state = RD_STATE_OF(call->object, state);
     int r = check(call);
 
     if (r < 0)
         return r;
     RD_MAY_BE_ABANDONED(r = rd_status(mlx5dv_reserved_qpn_alloc(call->verbs, &state->qpn)));
     /* The library has no object for it, only the number. */
-    return r < 0 ? rd_name_feature(call, r, FEATURE) : rd_created(call, state);
+    return r < 0 ? rd_name_feature(call, r, FEATURE) : RD_CREATED(call, state, state);
 }
 
 static int destroy(struct rd_call *call)
 {
-    const struct state *state = call->object->state;
+    const struct state *state = RD_STATE_OF(call->object, state);
 
     return rd_status(mlx5dv_reserved_qpn_dealloc(call->verbs, state->qpn));
 }

@@ -43,10 +43,10 @@ static void set_destination(struct ibv_qp_ex *qp, const struct rd_send_wr *wr)
     struct mlx5dv_qp_ex *mlx5 = mlx5dv_qp_ex_from_ibv_qp_ex(qp);
 
     if (wr->has_stream_id)
-        mlx5dv_wr_set_dc_addr_stream(mlx5, wr->ah->hw, wr->remote_dctn, wr->remote_dc_key,
-                                     wr->stream_id);
+        mlx5dv_wr_set_dc_addr_stream(mlx5, RD_HW_OF(wr->ah, ibv_ah), wr->remote_dctn,
+                                     wr->remote_dc_key, wr->stream_id);
     else if (wr->has_remote_dctn)
-        mlx5dv_wr_set_dc_addr(mlx5, wr->ah->hw, wr->remote_dctn, wr->remote_dc_key);
+        mlx5dv_wr_set_dc_addr(mlx5, RD_HW_OF(wr->ah, ibv_ah), wr->remote_dctn, wr->remote_dc_key);
 }
 
 static void set_inline_data(struct ibv_qp_ex *qp, const struct rd_sge *list, size_t count)

@@ -3,6 +3,7 @@
 #include "daemon/mlx5/region/importable.h"
 
 #include "common/exports.h"
+#include "daemon/base/thread.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/region/marks.h"
 #include "daemon/region/region_object_record.h"
@@ -15,6 +16,13 @@ static const uint16_t handle_types[] = {
     [RD_EXPORT_VAR] = MLX5_IB_OBJECT_VAR,
     [RD_EXPORT_UMEM] = MLX5_IB_OBJECT_DEVX_UMEM,
     [RD_EXPORT_DEVX_OBJ] = MLX5_IB_OBJECT_DEVX_OBJ,
+};
+
+static const char *const hw_tags[] = {
+    [RD_EXPORT_DM] = "ibv_dm",
+    [RD_EXPORT_VAR] = "mlx5dv_var",
+    [RD_EXPORT_UMEM] = "mlx5dv_devx_umem",
+    [RD_EXPORT_DEVX_OBJ] = "mlx5dv_devx_obj",
 };
 
 static enum rd_export_kind kind_of(const struct rd_object *object)
@@ -70,7 +78,7 @@ int rd_importable_export(const struct rd_object *object, struct rd_bytes *export
 void rd_importable_release(struct rd_object *object)
 {
     if (object->hw && rd_is_region_object(object))
-        rd_unimport(kind_of(object), g_steal_pointer(&object->hw));
+        rd_unimport(kind_of(object), rd_taken_hw(object, hw_tags[kind_of(object)]));
 }
 
 static int list_numbers(const struct rd_call *call, GHashTable *numbers)
@@ -134,6 +142,7 @@ int rd_importable_create(struct rd_call *call, rd_call_fn make,
 
 int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *exported)
 {
+    rd_assert_on_worker();
     struct rd_object *object = call->object;
 
     if (!rd_is_importable(object))
@@ -154,6 +163,7 @@ int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *
 
 int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported)
 {
+    rd_assert_on_worker();
     struct rd_handle handle = rd_region_object_of(call->object)->handle;
     enum rd_export_kind kind = kind_of(call->object);
     g_autoptr(GArray) present = rd_handles_new();
@@ -168,12 +178,14 @@ int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported)
         r = rd_fail(call->error, EPROTO, "Another release of libmlx5 has exported it.");
     if (r < 0)
         return r;
-    return rd_created(
-        call, rd_import(kind, call->verbs, handle.number, exported ? exported->data : NULL));
+    return rd_created(call,
+                      rd_import(kind, call->verbs, handle.number, exported ? exported->data : NULL),
+                      hw_tags[kind]);
 }
 
 int rd_importable_destroy(struct rd_call *call)
 {
+    rd_assert_on_worker();
     int r = rd_handle_destroy(call->verbs->cmd_fd, rd_region_object_of(call->object)->handle);
 
     /* An attacher may have destroyed it. */

@@ -3,6 +3,7 @@
 #include "daemon/mlx5/region/membership.h"
 
 #include "common/prm/qp.h"
+#include "daemon/base/thread.h"
 #include "daemon/mlx5/exchange.h"
 #include "daemon/mlx5/qos/sched_devx.h"
 #include "daemon/region/region_object.h"
@@ -87,6 +88,7 @@ static int check_fit(struct rd_call *call, const struct rd_reported_qp *qp, unsi
 int rd_member_place(struct rd_call *call, struct rd_reported_qp *qp,
                     const uint32_t leaves[RD_SIDES])
 {
+    rd_assert_on_worker();
     const struct rd_reported_qp before = *qp;
     unsigned int type = 0, state = 0;
     int r = query(call, qp, &type, &state);
@@ -124,6 +126,7 @@ static void evict(struct rd_reported_qp *qp, void *data)
 
 void rd_members_evict(struct rd_call *call)
 {
+    rd_assert_on_worker();
     struct rd_registration *home = rd_region_object_home(call->object);
 
     /* The loop may have yet to notice that one has ended. */

@@ -31,8 +31,8 @@ RD_RESULT(region_export, REGION_EXPORT);
 
 static const struct rd_attachment *find_attachment(const struct rd_call *call)
 {
-    const struct rd_region *region = call->object->extra;
-    const struct export_request *p = call->params;
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
+    const struct export_request *p = RD_PARAMS_OF(call, export_request);
 
     RD_EACH_IN (rd_attachment, attachment, region->attachments) {
         if (attachment->number == p->attachment && !attachment->has_ended &&
@@ -62,8 +62,8 @@ static int check_attachment(struct rd_call *call, const struct rd_attachment *at
 static int find_region_object(struct rd_call *call)
 {
     const struct rd_attachment *attachment = find_attachment(call);
-    const struct export_request *p = call->params;
-    const char *label = rd_region_label(call->object->extra);
+    const struct export_request *p = RD_PARAMS_OF(call, export_request);
+    const char *label = rd_region_label(RD_EXTRA_OF(call->object, rd_region));
 
     if (!attachment) {
         rd_fail(call->error, ENOENT, "Region %s has no attachment %" PRIu64 " of yours.", label,
@@ -96,14 +96,14 @@ static void describe(const struct rd_object *object, struct region_export *resul
     if (strcmp(result->kind, "dm") == 0) {
         RD_SET(result, length, rd_dm_length(object));
     } else if (strcmp(result->kind, "var") == 0) {
-        const struct mlx5dv_var *var = object->hw;
+        const struct mlx5dv_var *var = RD_HW_OF(object, mlx5dv_var);
 
         RD_SET(result, number, var->page_id);
         RD_SET(result, length, var->length);
     } else if (strcmp(result->kind, "umem") == 0) {
-        const struct rd_umem *umem = object->extra;
+        const struct rd_umem *umem = RD_EXTRA_OF(object, rd_umem);
 
-        RD_SET(result, number, ((const struct mlx5dv_devx_umem *)object->hw)->umem_id);
+        RD_SET(result, number, RD_HW_OF(object, mlx5dv_devx_umem)->umem_id);
         RD_SET(result, offset, umem->memory.offset);
         RD_SET(result, length, umem->length);
     } else {
@@ -114,7 +114,7 @@ static void describe(const struct rd_object *object, struct region_export *resul
 static int export_object(struct rd_call *call)
 {
     const struct rd_region_object *kept = call->saved;
-    struct region_export *result = call->result;
+    struct region_export *result = RD_RESULT_OF(call, region_export);
 
     result->id = g_strdup(kept->object->id);
     result->kind = g_strdup(kept->object->kind->name);

@@ -18,7 +18,7 @@ RD_PARAMS(placement, PLACEMENT);
 
 static bool is_meant(const struct rd_call *call, const struct rd_reported_qp *qp)
 {
-    const struct placement *p = call->params;
+    const struct placement *p = RD_PARAMS_OF(call, placement);
     const struct rd_attachment *attachment = qp->attachment;
 
     return qp->slot.qp_num == p->qp_num &&
@@ -46,8 +46,8 @@ static void consider(struct rd_reported_qp *qp, void *data)
 /* On a worker, since the attachers decide how long it takes. */
 static int find_qp(struct rd_call *call, struct rd_reported_qp *found)
 {
-    const struct rd_region *region = call->object->extra;
-    const struct placement *p = call->params;
+    const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
+    const struct placement *p = RD_PARAMS_OF(call, placement);
     struct search search = {.call = call};
 
     RD_EACH_IN (rd_registration, registration, region->registrations)
@@ -78,14 +78,14 @@ static const char *leaf_name(const struct placement *p, enum rd_side side)
 
 static void note_leaf(const struct rd_call *call, const struct rd_object *leaf)
 {
-    const struct rd_region *primary = ((const struct rd_region *)call->object->extra)->primary;
+    const struct rd_region *primary = RD_EXTRA_OF(call->object, rd_region)->primary;
     struct named_leaves *named = call->saved;
     guint index;
 
     if (!g_ptr_array_find(primary->registrations, rd_region_object_home(leaf), &index))
         return;
     for (int side = 0; side < RD_SIDES; side++) {
-        const char *text = leaf_name(call->params, side);
+        const char *text = leaf_name(RD_PARAMS_OF(call, placement), side);
         const struct rd_object **found = &named[index].leaves[side];
 
         if (text && (!*found || leaf->number < (*found)->number) &&
@@ -115,7 +115,7 @@ static void note_leaves_below(const struct rd_call *call, const struct rd_object
  */
 static int find_leaves(struct rd_call *call)
 {
-    const struct rd_region *primary = ((const struct rd_region *)call->object->extra)->primary;
+    const struct rd_region *primary = RD_EXTRA_OF(call->object, rd_region)->primary;
 
     call->saved = g_new0(struct named_leaves, primary->registrations->len);
     RD_EACH_IN (rd_region, sharer, primary->sharers)
@@ -132,14 +132,14 @@ static int choose_leaves(const struct rd_call *call, struct rd_call *on_device,
     g_ptr_array_find(home->region->registrations, home, &index);
     for (int side = 0; side < RD_SIDES; side++) {
         const struct rd_object *leaf = named[index].leaves[side];
-        const char *text = leaf_name(call->params, side);
+        const char *text = leaf_name(RD_PARAMS_OF(call, placement), side);
 
         if (text && !leaf) {
             rd_fail(call->error, ENOENT, "Region %s has no leaf \"%.200s\" on %s.",
                     rd_region_label(home->region), text, home->keys.device);
             return rd_error_field(call->error, side == RD_REQUESTOR ? "requestor" : "responder");
         }
-        if (leaf && !((const struct rd_sched_element *)leaf->extra)->caps.has_qps)
+        if (leaf && !RD_EXTRA_OF(leaf, rd_sched_element)->caps.has_qps)
             return rd_unsupported(on_device, RD_SCHEDULING " of QPs");
         ids[side] = rd_sched_element_id(leaf);
     }
@@ -174,7 +174,7 @@ static int set_sched(struct rd_call *call)
         return r;
     r = place(call, &qp);
     if (r == 0)
-        *(struct region_qp *)call->result = rd_region_qp_describe(&qp);
+        *RD_RESULT_OF(call, region_qp) = rd_region_qp_describe(&qp);
     return r;
 }
 

@@ -2,11 +2,12 @@
 /* Helpers of the direct-rule kinds. */
 #include "daemon/mlx5/steering/dr.h"
 
+#include "daemon/base/thread.h"
 #include "daemon/mlx5/abandon.h"
 
 enum mlx5dv_flow_table_type rd_dr_ft_type(const struct rd_object *domain)
 {
-    const struct rd_dr_domain_params *p = domain->params;
+    const struct rd_dr_domain_params *p = RD_PARAMS_OF(domain, rd_dr_domain_params);
 
     if (p->type == MLX5DV_DR_DOMAIN_TYPE_FDB)
         return MLX5DV_FLOW_TABLE_TYPE_FDB;
@@ -16,7 +17,8 @@ enum mlx5dv_flow_table_type rd_dr_ft_type(const struct rd_object *domain)
 
 int rd_need_sw_steering(struct rd_call *call, const struct rd_object *domain)
 {
-    const struct rd_dr_domain_state *state = domain->state;
+    rd_assert_on_worker();
+    const struct rd_dr_domain_state *state = RD_STATE_OF(domain, rd_dr_domain_state);
 
     if (state->sw_steering)
         return 0;

@@ -39,7 +39,7 @@ RD_PARAMS(rd_dr_matcher_params, RD_DR_MATCHER_PARAMS);
 
 static inline const struct rd_dr_table_params *rd_dr_table(const struct rd_object *table)
 {
-    return table->params;
+    return RD_PARAMS_OF(table, rd_dr_table_params);
 }
 
 enum mlx5dv_flow_table_type rd_dr_ft_type(const struct rd_object *domain);

@@ -42,8 +42,8 @@ static struct mlx5dv_dr_action *new_dest_array(const params *p)
     struct mlx5dv_dr_action_dest_attr attrs[RD_MAX_DR_ACTIONS], *list[RD_MAX_DR_ACTIONS];
 
     for (size_t i = 0; i < p->dests.count; i++) {
-        pairs[i].dest = p->dests.items[i].dest->hw;
-        pairs[i].reformat = rd_hw(p->dests.items[i].reformat);
+        pairs[i].dest = RD_HW_OF(p->dests.items[i].dest, mlx5dv_dr_action);
+        pairs[i].reformat = RD_HW_OF(p->dests.items[i].reformat, mlx5dv_dr_action);
         attrs[i].type = pairs[i].reformat ? MLX5DV_DR_ACTION_DEST_REFORMAT : MLX5DV_DR_ACTION_DEST;
         if (pairs[i].reformat)
             attrs[i].dest_reformat = &pairs[i];
@@ -51,7 +51,8 @@ static struct mlx5dv_dr_action *new_dest_array(const params *p)
             attrs[i].dest = pairs[i].dest;
         list[i] = &attrs[i];
     }
-    return mlx5dv_dr_action_create_dest_array(p->domain->hw, p->dests.count, list);
+    return mlx5dv_dr_action_create_dest_array(RD_HW_OF(p->domain, mlx5dv_dr_domain), p->dests.count,
+                                              list);
 }
 
 static struct mlx5dv_dr_action *new_sampler(const params *p)
@@ -59,13 +60,13 @@ static struct mlx5dv_dr_action *new_sampler(const params *p)
     struct mlx5dv_dr_action *actions[RD_MAX_DR_ACTIONS];
     struct mlx5dv_dr_flow_sampler_attr attr = {
         .sample_ratio = p->sample_ratio,
-        .default_next_table = p->table->hw,
+        .default_next_table = RD_HW_OF(p->table, mlx5dv_dr_table),
         .num_sample_actions = p->sample_actions.count,
         .sample_actions = actions,
     };
 
     for (size_t i = 0; i < p->sample_actions.count; i++)
-        actions[i] = p->sample_actions.items[i]->hw;
+        actions[i] = RD_HW_OF(p->sample_actions.items[i], mlx5dv_dr_action);
     if (p->has_metadata_reg_c_0)
         attr.action = rd_rewrite_step(PRM_REWRITE_SET, PRM_HEADER_REG_C_0, 32, p->metadata_reg_c_0);
     return mlx5dv_dr_action_create_flow_sampler(&attr);
@@ -73,16 +74,17 @@ static struct mlx5dv_dr_action *new_sampler(const params *p)
 
 static void show_rates(struct rd_object *meter, const uint8_t *parameters)
 {
-    struct state *state = meter->state;
+    struct state *state = RD_STATE_OF(meter, state);
 
     RD_SET(state, rounded, rd_meter_rates(parameters));
 }
 
 static struct mlx5dv_dr_action *new_meter(struct rd_call *call)
 {
-    const params *p = call->params;
+    const params *p = RD_PARAMS_OF(call, rd_dr_action_params);
     uint8_t parameters[PRM_METER_PARAMETER_BYTES];
-    struct mlx5dv_dr_flow_meter_attr attr = rd_meter_attr(&p->meter, p->table->hw, parameters);
+    struct mlx5dv_dr_flow_meter_attr attr =
+        rd_meter_attr(&p->meter, RD_HW_OF(p->table, mlx5dv_dr_table), parameters);
 
     show_rates(call->object, parameters);
     return mlx5dv_dr_action_create_flow_meter(&attr);
@@ -90,19 +92,20 @@ static struct mlx5dv_dr_action *new_meter(struct rd_call *call)
 
 static struct mlx5dv_dr_action *new_rewrite(struct rd_call *call)
 {
-    const params *p = call->params;
+    const params *p = RD_PARAMS_OF(call, rd_dr_action_params);
     struct rd_rewrite_steps steps;
 
     errno = -rd_build_rewrite(&p->rewrite, &steps, call->error);
     if (errno)
         return NULL;
-    return mlx5dv_dr_action_create_modify_header(
-        p->domain->hw, flags_of(p), steps.count * PRM_REWRITE_BYTES, (__be64 *)steps.items);
+    return mlx5dv_dr_action_create_modify_header(RD_HW_OF(p->domain, mlx5dv_dr_domain), flags_of(p),
+                                                 steps.count * PRM_REWRITE_BYTES,
+                                                 (__be64 *)steps.items);
 }
 
 static struct mlx5dv_dr_action *new_action(struct rd_call *call)
 {
-    const params *p = call->params;
+    const params *p = RD_PARAMS_OF(call, rd_dr_action_params);
 
     switch ((enum rd_dr_action_type)p->type) {
     case RD_DR_DROP:
@@ -110,15 +113,16 @@ static struct mlx5dv_dr_action *new_action(struct rd_call *call)
     case RD_DR_DEFAULT_MISS:
         return mlx5dv_dr_action_create_default_miss();
     case RD_DR_DEST_QP:
-        return mlx5dv_dr_action_create_dest_ibv_qp(p->qp->hw);
+        return mlx5dv_dr_action_create_dest_ibv_qp(RD_HW_OF(p->qp, ibv_qp));
     case RD_DR_DEST_TIR:
-        return mlx5dv_dr_action_create_dest_devx_tir(p->tir->hw);
+        return mlx5dv_dr_action_create_dest_devx_tir(RD_HW_OF(p->tir, mlx5dv_devx_obj));
     case RD_DR_DEST_TABLE:
-        return mlx5dv_dr_action_create_dest_table(p->table->hw);
+        return mlx5dv_dr_action_create_dest_table(RD_HW_OF(p->table, mlx5dv_dr_table));
     case RD_DR_DEST_VPORT:
-        return mlx5dv_dr_action_create_dest_vport(p->domain->hw, p->vport);
+        return mlx5dv_dr_action_create_dest_vport(RD_HW_OF(p->domain, mlx5dv_dr_domain), p->vport);
     case RD_DR_DEST_IB_PORT:
-        return mlx5dv_dr_action_create_dest_ib_port(p->domain->hw, p->ib_port);
+        return mlx5dv_dr_action_create_dest_ib_port(RD_HW_OF(p->domain, mlx5dv_dr_domain),
+                                                    p->ib_port);
     case RD_DR_DEST_ARRAY:
         return new_dest_array(p);
     case RD_DR_METER:
@@ -128,24 +132,26 @@ static struct mlx5dv_dr_action *new_action(struct rd_call *call)
     case RD_DR_TAG:
         return mlx5dv_dr_action_create_tag(p->tag);
     case RD_DR_COUNTER:
-        return mlx5dv_dr_action_create_flow_counter(p->counter->hw, p->offset);
+        return mlx5dv_dr_action_create_flow_counter(RD_HW_OF(p->counter, mlx5dv_devx_obj),
+                                                    p->offset);
     case RD_DR_REFORMAT:
         return mlx5dv_dr_action_create_packet_reformat(
-            p->domain->hw, flags_of(p), p->reformat.reformat_type, p->reformat.data.length,
-            p->reformat.data.data);
+            RD_HW_OF(p->domain, mlx5dv_dr_domain), flags_of(p), p->reformat.reformat_type,
+            p->reformat.data.length, p->reformat.data.data);
     case RD_DR_MODIFY_HEADER:
         return new_rewrite(call);
     case RD_DR_POP_VLAN:
         return mlx5dv_dr_action_create_pop_vlan();
     case RD_DR_PUSH_VLAN:
-        return mlx5dv_dr_action_create_push_vlan(p->domain->hw, htobe32(rd_vlan_header(&p->vlan)));
+        return mlx5dv_dr_action_create_push_vlan(RD_HW_OF(p->domain, mlx5dv_dr_domain),
+                                                 htobe32(rd_vlan_header(&p->vlan)));
     }
     g_return_val_if_reached(NULL);
 }
 
 static int explain(struct rd_call *call, int r)
 {
-    const params *p = call->params;
+    const params *p = RD_PARAMS_OF(call, rd_dr_action_params);
     bool is_refused = r == -EINVAL || r == -EOPNOTSUPP;
 
     if (r == -EINVAL && p->tir)
@@ -175,28 +181,30 @@ static bool is_made_in_software(const params *p)
 
 static int create(struct rd_call *call)
 {
-    const params *p = call->params;
+    const params *p = RD_PARAMS_OF(call, rd_dr_action_params);
     int r = is_made_in_software(p) ? rd_need_sw_steering(call, p->domain) : 0;
 
     if (r < 0)
         return r;
-    r = rd_created(call, new_action(call));
+    r = RD_CREATED(call, mlx5dv_dr_action, new_action(call));
     return r < 0 ? explain(call, r) : 0;
 }
 
 /* Only a meter has fields that can be modified. */
 static int modify(struct rd_call *call)
 {
-    const params *p = call->params, *changes = call->changes;
+    const params *p = RD_PARAMS_OF(call, rd_dr_action_params),
+                 *changes = RD_CHANGES_OF(call, rd_dr_action_params);
     uint64_t selection = rd_meter_selection(&changes->meter);
     uint8_t parameters[PRM_METER_PARAMETER_BYTES];
 
     if (!selection)
         return 0;
 
-    struct mlx5dv_dr_flow_meter_attr attr = rd_meter_attr(&p->meter, p->table->hw, parameters);
-    int r =
-        rd_status(mlx5dv_dr_action_modify_flow_meter(call->object->hw, &attr, htobe64(selection)));
+    struct mlx5dv_dr_flow_meter_attr attr =
+        rd_meter_attr(&p->meter, RD_HW_OF(p->table, mlx5dv_dr_table), parameters);
+    int r = rd_status(mlx5dv_dr_action_modify_flow_meter(RD_HW_OF(call->object, mlx5dv_dr_action),
+                                                         &attr, htobe64(selection)));
 
     if (r == 0)
         show_rates(call->object, parameters);
@@ -205,7 +213,9 @@ static int modify(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    return rd_dr_abandoned(call) ? 0 : rd_status(mlx5dv_dr_action_destroy(call->object->hw));
+    return rd_dr_abandoned(call)
+               ? 0
+               : rd_status(mlx5dv_dr_action_destroy(RD_HW_OF(call->object, mlx5dv_dr_action)));
 }
 
 static const struct rd_kind kind = {

@@ -67,15 +67,15 @@ static int check_vlan(const struct rd_vlan *vlan, struct rd_error *error)
 static int check_member(const struct rd_object *action, const struct rd_object *domain,
                         unsigned types, const char *field, struct rd_error *error)
 {
-    const struct rd_object *home = rd_dr_action_domain(action->params);
+    const struct rd_object *home = rd_dr_action_domain(RD_PARAMS_OF(action, rd_dr_action_params));
 
     if (home && home != domain)
         return rd_fail_param(error, field, "%s belongs to %s, not to %s.", action->id, home->id,
                              domain->id);
-    if (!is_one_of(action->params, types))
+    if (!is_one_of(RD_PARAMS_OF(action, rd_dr_action_params), types))
         return rd_fail_param(error, field, "%s is of type %s, which \"%s\" cannot have in %s.",
-                             action->id, type_name(action->params), field,
-                             rd_name_of(rd_flow_table_types, rd_dr_ft_type(domain)));
+                             action->id, type_name(RD_PARAMS_OF(action, rd_dr_action_params)),
+                             field, rd_name_of(rd_flow_table_types, rd_dr_ft_type(domain)));
     return 0;
 }
 
@@ -89,7 +89,7 @@ static int check_dest(const struct rd_dr_dest *dest, const struct rd_object *dom
     if (r < 0 || !dest->reformat)
         return r;
 
-    const struct rd_dr_action_params *reformat = dest->reformat->params;
+    const struct rd_dr_action_params *reformat = RD_PARAMS_OF(dest->reformat, rd_dr_action_params);
 
     if (reformat->type != RD_DR_REFORMAT || reformat->root_level ||
         !rd_reformat_adds_tunnel(&reformat->reformat))
@@ -134,7 +134,7 @@ static int check_references(const struct rd_dr_action_params *p, struct rd_error
 
 int rd_dr_check_action(struct rd_call *call)
 {
-    const struct rd_dr_action_params *p = call->params;
+    const struct rd_dr_action_params *p = RD_PARAMS_OF(call, rd_dr_action_params);
     struct rd_rewrite_steps steps;
     int r = check_references(p, call->error);
 
@@ -161,7 +161,7 @@ int rd_dr_check_action(struct rd_call *call)
 
 static int check_level(const struct rd_object *action, uint32_t level, struct rd_error *error)
 {
-    const struct rd_dr_action_params *p = action->params;
+    const struct rd_dr_action_params *p = RD_PARAMS_OF(action, rd_dr_action_params);
 
     if (level == 0 && is_one_of(p, NOT_AT_ROOT))
         return rd_fail_param(error, "actions",
@@ -186,7 +186,7 @@ int rd_dr_check_rule_actions(struct rd_object *const *actions, size_t count,
     const struct rd_object *fate = NULL;
 
     for (size_t i = 0; i < count; i++) {
-        const struct rd_dr_action_params *p = actions[i]->params;
+        const struct rd_dr_action_params *p = RD_PARAMS_OF(actions[i], rd_dr_action_params);
         int r = check_member(actions[i], place->domain, types, "actions", error);
 
         if (r == 0)

@@ -45,18 +45,20 @@ static int check(struct rd_call *call)
 
 static int modify(struct rd_call *call)
 {
-    const struct rd_dr_domain_params *p = call->params;
+    const struct rd_dr_domain_params *p = RD_PARAMS_OF(call, rd_dr_domain_params);
 
-    mlx5dv_dr_domain_allow_duplicate_rules(call->object->hw, p->allow_duplicate_rules);
-    mlx5dv_dr_domain_set_reclaim_device_memory(call->object->hw, p->reclaim_device_memory);
+    mlx5dv_dr_domain_allow_duplicate_rules(RD_HW_OF(call->object, mlx5dv_dr_domain),
+                                           p->allow_duplicate_rules);
+    mlx5dv_dr_domain_set_reclaim_device_memory(RD_HW_OF(call->object, mlx5dv_dr_domain),
+                                               p->reclaim_device_memory);
     return 0;
 }
 
 static int create(struct rd_call *call)
 {
-    const struct rd_dr_domain_params *p = call->params;
-    struct rd_dr_domain_state *state = call->object->state;
-    int r = rd_created(call, mlx5dv_dr_domain_create(call->verbs, p->type));
+    const struct rd_dr_domain_params *p = RD_PARAMS_OF(call, rd_dr_domain_params);
+    struct rd_dr_domain_state *state = RD_STATE_OF(call->object, rd_dr_domain_state);
+    int r = RD_CREATED(call, mlx5dv_dr_domain, mlx5dv_dr_domain_create(call->verbs, p->type));
 
     if (r == -EOPNOTSUPP) {
         rd_unsupported(call, "direct rules");
@@ -65,21 +67,25 @@ static int create(struct rd_call *call)
     if (r < 0)
         return r;
     /* The library has no query for this, but refuses even an empty sync without it. */
-    state->sw_steering = mlx5dv_dr_domain_sync(call->object->hw, 0) == 0;
+    state->sw_steering = mlx5dv_dr_domain_sync(RD_HW_OF(call->object, mlx5dv_dr_domain), 0) == 0;
     return modify(call);
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_dr_abandoned(call) ? 0 : rd_status(mlx5dv_dr_domain_destroy(call->object->hw));
+    return rd_dr_abandoned(call)
+               ? 0
+               : rd_status(mlx5dv_dr_domain_destroy(RD_HW_OF(call->object, mlx5dv_dr_domain)));
 }
 
 static int sync_domain(struct rd_call *call)
 {
-    const struct dr_domain_sync *p = call->params;
+    const struct dr_domain_sync *p = RD_PARAMS_OF(call, dr_domain_sync);
     int r = rd_need_sw_steering(call, call->object);
 
-    return r < 0 ? r : rd_status(mlx5dv_dr_domain_sync(call->object->hw, p->flags));
+    return r < 0 ? r
+                 : rd_status(
+                       mlx5dv_dr_domain_sync(RD_HW_OF(call->object, mlx5dv_dr_domain), p->flags));
 }
 
 /* Counts an object once for each way to it, which is about as often as it is dumped. */
@@ -103,7 +109,7 @@ static int check_dump(struct rd_call *call)
 
 static int dump(struct rd_call *call)
 {
-    struct dr_domain_dump *result = call->result;
+    struct dr_domain_dump *result = RD_RESULT_OF(call, dr_domain_dump);
     char *text = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
@@ -111,7 +117,7 @@ static int dump(struct rd_call *call)
     if (!stream)
         return rd_errno();
 
-    int r = rd_status(mlx5dv_dump_dr_domain(stream, call->object->hw));
+    int r = rd_status(mlx5dv_dump_dr_domain(stream, RD_HW_OF(call->object, mlx5dv_dr_domain)));
 
     if (fclose(stream) != 0 && r == 0)
         r = rd_errno();

@@ -17,23 +17,25 @@ static bool has_layout(const struct rd_dr_matcher_params *p)
 
 static int check(struct rd_call *call)
 {
-    const struct rd_dr_matcher_params *p = call->params;
+    const struct rd_dr_matcher_params *p = RD_PARAMS_OF(call, rd_dr_matcher_params);
 
     if (has_layout(p) && !in_software(p))
         return rd_fail_param(call->error, p->resizable ? "log_num_of_rules_hint" : "resizable",
                              "The kernel lays out the matchers of a table of level 0.");
-    return rd_build_mask(&p->pattern, in_software(p), call->object->extra, call->error);
+    return rd_build_mask(&p->pattern, in_software(p), RD_EXTRA_OF(call->object, rd_mask),
+                         call->error);
 }
 
 static int set_layout(struct rd_call *call)
 {
-    const struct rd_dr_matcher_params *p = call->params;
+    const struct rd_dr_matcher_params *p = RD_PARAMS_OF(call, rd_dr_matcher_params);
     struct mlx5dv_dr_matcher_layout layout = {
         .flags = (p->resizable ? MLX5DV_DR_MATCHER_LAYOUT_RESIZABLE : 0) |
                  (p->has_log_num_of_rules_hint ? MLX5DV_DR_MATCHER_LAYOUT_NUM_RULE : 0),
         .log_num_of_rules_hint = p->log_num_of_rules_hint,
     };
-    int r = rd_status(mlx5dv_dr_matcher_set_layout(call->object->hw, &layout));
+    int r =
+        rd_status(mlx5dv_dr_matcher_set_layout(RD_HW_OF(call->object, mlx5dv_dr_matcher), &layout));
 
     if (r != -EOPNOTSUPP)
         return r;
@@ -45,7 +47,7 @@ static int set_layout(struct rd_call *call)
 
 static int explain(struct rd_call *call, int r)
 {
-    if (!in_software(call->params))
+    if (!in_software(RD_PARAMS_OF(call, rd_dr_matcher_params)))
         return rd_explain_root_matcher(call, r);
     if (r != -EOPNOTSUPP && r != -EINVAL)
         return r;
@@ -56,30 +58,33 @@ static int explain(struct rd_call *call, int r)
 
 static int create(struct rd_call *call)
 {
-    const struct rd_dr_matcher_params *p = call->params;
-    struct state *state = call->object->state;
-    const struct rd_mask *mask = call->object->extra;
+    const struct rd_dr_matcher_params *p = RD_PARAMS_OF(call, rd_dr_matcher_params);
+    struct state *state = RD_STATE_OF(call->object, state);
+    const struct rd_mask *mask = RD_EXTRA_OF(call->object, rd_mask);
     g_autofree struct mlx5dv_flow_match_parameters *bits = rd_mask_parameters(mask);
-    int r =
-        rd_created(call, mlx5dv_dr_matcher_create(p->table->hw, p->priority, mask->sections, bits));
+    int r = RD_CREATED(call, mlx5dv_dr_matcher,
+                       mlx5dv_dr_matcher_create(RD_HW_OF(p->table, mlx5dv_dr_table), p->priority,
+                                                mask->sections, bits));
 
     state->match_criteria_enable = mask->sections;
     if (r < 0)
         return explain(call, r);
     r = has_layout(p) ? set_layout(call) : 0;
     if (r < 0)
-        mlx5dv_dr_matcher_destroy(g_steal_pointer(&call->object->hw));
+        mlx5dv_dr_matcher_destroy(RD_TAKE_HW(call->object, mlx5dv_dr_matcher));
     return r;
 }
 
 static int modify(struct rd_call *call)
 {
-    return in_software(call->params) ? set_layout(call) : 0;
+    return in_software(RD_PARAMS_OF(call, rd_dr_matcher_params)) ? set_layout(call) : 0;
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_dr_abandoned(call) ? 0 : rd_status(mlx5dv_dr_matcher_destroy(call->object->hw));
+    return rd_dr_abandoned(call)
+               ? 0
+               : rd_status(mlx5dv_dr_matcher_destroy(RD_HW_OF(call->object, mlx5dv_dr_matcher)));
 }
 
 static const struct rd_kind kind = {
@@ -87,7 +92,7 @@ static const struct rd_kind kind = {
     .doc = "The header fields that a group of direct rules compares (mlx5)",
     .params = rd_dr_matcher_params_record,
     .state = state_record,
-    .extra_size = sizeof(struct rd_mask),
+    RD_EXTRA(rd_mask),
     .role = RD_ADMIN,
     .check = check,
     .create = create,

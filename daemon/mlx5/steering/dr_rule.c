@@ -12,17 +12,17 @@ RD_PARAMS(params, PARAMS);
 
 static bool in_software(const struct params *p)
 {
-    const struct rd_dr_matcher_params *matcher = p->matcher->params;
+    const struct rd_dr_matcher_params *matcher = RD_PARAMS_OF(p->matcher, rd_dr_matcher_params);
 
     return rd_dr_table(matcher->table)->level > 0;
 }
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    const struct rd_dr_matcher_params *matcher = p->matcher->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    const struct rd_dr_matcher_params *matcher = RD_PARAMS_OF(p->matcher, rd_dr_matcher_params);
     struct mlx5dv_flow_match_parameters *value;
-    int r = rd_build_value(&p->values, p->matcher->extra, &value, call->error);
+    int r = rd_build_value(&p->values, RD_EXTRA_OF(p->matcher, rd_mask), &value, call->error);
 
     if (r < 0)
         return r;
@@ -33,7 +33,7 @@ static int check(struct rd_call *call)
 
 static int explain(struct rd_call *call, int r)
 {
-    if (!in_software(call->params) || r == -EEXIST)
+    if (!in_software(RD_PARAMS_OF(call, params)) || r == -EEXIST)
         return rd_explain_root_rule(call, r);
     if (r != -EINVAL && r != -EOPNOTSUPP)
         return r;
@@ -46,21 +46,23 @@ static int explain(struct rd_call *call, int r)
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_dr_action *actions[RD_MAX_DR_ACTIONS];
 
     for (size_t i = 0; i < p->actions.count; i++)
-        actions[i] = p->actions.items[i]->hw;
+        actions[i] = RD_HW_OF(p->actions.items[i], mlx5dv_dr_action);
 
-    struct mlx5dv_dr_rule *rule =
-        mlx5dv_dr_rule_create(p->matcher->hw, call->saved, p->actions.count, actions);
+    struct mlx5dv_dr_rule *rule = mlx5dv_dr_rule_create(RD_HW_OF(p->matcher, mlx5dv_dr_matcher),
+                                                        call->saved, p->actions.count, actions);
 
-    return explain(call, rd_created(call, rule));
+    return explain(call, RD_CREATED(call, mlx5dv_dr_rule, rule));
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_dr_abandoned(call) ? 0 : rd_status(mlx5dv_dr_rule_destroy(call->object->hw));
+    return rd_dr_abandoned(call)
+               ? 0
+               : rd_status(mlx5dv_dr_rule_destroy(RD_HW_OF(call->object, mlx5dv_dr_rule)));
 }
 
 static const struct rd_kind kind = {

@@ -4,15 +4,20 @@
 
 static int create(struct rd_call *call)
 {
-    const struct rd_dr_table_params *p = call->params;
+    const struct rd_dr_table_params *p = RD_PARAMS_OF(call, rd_dr_table_params);
     int r = p->level ? rd_need_sw_steering(call, p->domain) : 0;
 
-    return r < 0 ? r : rd_created(call, mlx5dv_dr_table_create(p->domain->hw, p->level));
+    return r < 0 ? r
+                 : RD_CREATED(
+                       call, mlx5dv_dr_table,
+                       mlx5dv_dr_table_create(RD_HW_OF(p->domain, mlx5dv_dr_domain), p->level));
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_dr_abandoned(call) ? 0 : rd_status(mlx5dv_dr_table_destroy(call->object->hw));
+    return rd_dr_abandoned(call)
+               ? 0
+               : rd_status(mlx5dv_dr_table_destroy(RD_HW_OF(call->object, mlx5dv_dr_table)));
 }
 
 static const struct rd_kind kind = {

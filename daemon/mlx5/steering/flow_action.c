@@ -10,7 +10,7 @@ const struct rd_name rd_flow_action_types[] = {
 
 static int check(struct rd_call *call)
 {
-    const struct rd_flow_action_params *p = call->params;
+    const struct rd_flow_action_params *p = RD_PARAMS_OF(call, rd_flow_action_params);
     struct rd_rewrite_steps steps;
 
     return p->type == RD_FLOW_REFORMAT ? rd_check_reformat(&p->reformat, p->ft_type, call->error)
@@ -20,9 +20,10 @@ static int check(struct rd_call *call)
 static int create_reformat(struct rd_call *call, const struct rd_flow_action_params *p)
 {
     const struct rd_bytes *data = &p->reformat.data;
-    int r = rd_created(
-        call, mlx5dv_create_flow_action_packet_reformat(call->verbs, data->length, data->data,
-                                                        p->reformat.reformat_type, p->ft_type));
+    int r = RD_CREATED(
+        call, ibv_flow_action,
+        mlx5dv_create_flow_action_packet_reformat(call->verbs, data->length, data->data,
+                                                  p->reformat.reformat_type, p->ft_type));
 
     return rd_name_feature(call, r, "this packet reformat");
 }
@@ -34,22 +35,22 @@ static int create_rewrite(struct rd_call *call, const struct rd_flow_action_para
 
     if (r < 0)
         return r;
-    r = rd_created(call, mlx5dv_create_flow_action_modify_header(call->verbs,
-                                                                 steps.count * PRM_REWRITE_BYTES,
-                                                                 steps.items, p->ft_type));
+    r = RD_CREATED(call, ibv_flow_action,
+                   mlx5dv_create_flow_action_modify_header(
+                       call->verbs, steps.count * PRM_REWRITE_BYTES, steps.items, p->ft_type));
     return rd_name_feature(call, r, "this header rewrite");
 }
 
 static int create(struct rd_call *call)
 {
-    const struct rd_flow_action_params *p = call->params;
+    const struct rd_flow_action_params *p = RD_PARAMS_OF(call, rd_flow_action_params);
 
     return p->type == RD_FLOW_REFORMAT ? create_reformat(call, p) : create_rewrite(call, p);
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_flow_action(call->object->hw));
+    return rd_status(ibv_destroy_flow_action(RD_HW_OF(call->object, ibv_flow_action)));
 }
 
 static const struct rd_kind kind = {

@@ -31,7 +31,7 @@ RD_PARAMS(counter_reading, READING);
 
 static uint32_t count_of(const struct rd_object *counter)
 {
-    return ((const struct params *)counter->params)->count;
+    return RD_PARAMS_OF(counter, params)->count;
 }
 
 int rd_flow_counter_check_offset(struct rd_call *call, const struct rd_object *counter,
@@ -58,7 +58,7 @@ static int create(struct rd_call *call)
 {
     g_auto(rd_exchange) exchange =
         rd_exchange_new(PRM_OP_ALLOC_FLOW_COUNTER, PRM_HEADER_BYTES, PRM_HEADER_BYTES);
-    struct state *state = call->object->state;
+    struct state *state = RD_STATE_OF(call->object, state);
 
     prm_set(exchange.in.data, PRM_ALLOC_COUNTER_BULK, count_of(call->object) / PRM_COUNTER_BULK);
 
@@ -72,7 +72,7 @@ static int create(struct rd_call *call)
 static int add_up(struct rd_call *call, uint32_t offset, size_t count, bool clear,
                   struct flow_traffic *sum)
 {
-    const struct state *state = call->object->state;
+    const struct state *state = RD_STATE_OF(call->object, state);
     g_auto(rd_exchange) exchange =
         rd_exchange_new(PRM_OP_QUERY_FLOW_COUNTER, PRM_QUERY_COUNTER_IN_BYTES,
                         PRM_HEADER_BYTES + count * PRM_TRAFFIC_BYTES);
@@ -81,8 +81,9 @@ static int add_up(struct rd_call *call, uint32_t offset, size_t count, bool clea
     prm_set(exchange.in.data, PRM_QUERY_COUNTER_COUNT, count > 1 ? count : 0);
     prm_set(exchange.in.data, PRM_QUERY_COUNTER_CLEAR, clear);
 
-    int r = rd_exchange_status(call, &exchange,
-                               mlx5dv_devx_obj_query(call->object->hw, RD_MAILBOXES(&exchange)));
+    int r = rd_exchange_status(
+        call, &exchange,
+        mlx5dv_devx_obj_query(RD_HW_OF(call->object, mlx5dv_devx_obj), RD_MAILBOXES(&exchange)));
 
     for (size_t i = 0; r == 0 && i < count; i++) {
         const uint8_t *entry = exchange.out.data + PRM_HEADER_BYTES + i * PRM_TRAFFIC_BYTES;
@@ -104,13 +105,13 @@ static int refresh(struct rd_call *call)
         if (r < 0)
             return r;
     }
-    ((struct state *)call->object->state)->total = total;
+    RD_STATE_OF(call->object, state)->total = total;
     return 0;
 }
 
 static int check_query(struct rd_call *call)
 {
-    const struct counter_reading *p = call->params;
+    const struct counter_reading *p = RD_PARAMS_OF(call, counter_reading);
 
     if (p->clear)
         call->effect = RD_CHANGES_TARGET;
@@ -119,9 +120,9 @@ static int check_query(struct rd_call *call)
 
 static int query(struct rd_call *call)
 {
-    const struct counter_reading *p = call->params;
+    const struct counter_reading *p = RD_PARAMS_OF(call, counter_reading);
 
-    return add_up(call, p->offset, 1, p->clear, call->result);
+    return add_up(call, p->offset, 1, p->clear, RD_RESULT_OF(call, flow_traffic));
 }
 
 static const struct rd_kind kind = {

@@ -7,16 +7,16 @@ RD_RESULT(state, STATE);
 
 static int check(struct rd_call *call)
 {
-    const struct rd_flow_matcher_params *p = call->params;
+    const struct rd_flow_matcher_params *p = RD_PARAMS_OF(call, rd_flow_matcher_params);
 
-    return rd_build_mask(&p->pattern, false, call->object->extra, call->error);
+    return rd_build_mask(&p->pattern, false, RD_EXTRA_OF(call->object, rd_mask), call->error);
 }
 
 static int create(struct rd_call *call)
 {
-    const struct rd_flow_matcher_params *p = call->params;
-    struct state *state = call->object->state;
-    const struct rd_mask *mask = call->object->extra;
+    const struct rd_flow_matcher_params *p = RD_PARAMS_OF(call, rd_flow_matcher_params);
+    struct state *state = RD_STATE_OF(call->object, state);
+    const struct rd_mask *mask = RD_EXTRA_OF(call->object, rd_mask);
     g_autofree struct mlx5dv_flow_match_parameters *bits = rd_mask_parameters(mask);
     struct mlx5dv_flow_matcher_attr attr = {
         .type = IBV_FLOW_ATTR_NORMAL,
@@ -29,12 +29,13 @@ static int create(struct rd_call *call)
 
     state->match_criteria_enable = mask->sections;
     return rd_explain_root_matcher(
-        call, rd_created(call, mlx5dv_create_flow_matcher(call->verbs, &attr)));
+        call,
+        RD_CREATED(call, mlx5dv_flow_matcher, mlx5dv_create_flow_matcher(call->verbs, &attr)));
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(mlx5dv_destroy_flow_matcher(call->object->hw));
+    return rd_status(mlx5dv_destroy_flow_matcher(RD_HW_OF(call->object, mlx5dv_flow_matcher)));
 }
 
 static const struct rd_kind kind = {
@@ -42,7 +43,7 @@ static const struct rd_kind kind = {
     .doc = "The header fields that a group of mlx5 flows compares (mlx5)",
     .params = rd_flow_matcher_params_record,
     .state = state_record,
-    .extra_size = sizeof(struct rd_mask),
+    RD_EXTRA(rd_mask),
     .role = RD_ADMIN,
     .needs = {&rd_mlx5_verbs, RD_STEERING},
     .check = check,

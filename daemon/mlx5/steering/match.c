@@ -2,6 +2,7 @@
 /* Lays named fields out as the device wants them, and holds a rule's against its matcher's. */
 #include "daemon/mlx5/steering/match.h"
 
+#include "daemon/base/thread.h"
 #include "protocol/value.h"
 
 #include <arpa/inet.h>
@@ -297,6 +298,7 @@ static uint8_t sections_of(const uint8_t *bits)
 int rd_build_mask(const struct rd_pattern *pattern, bool in_software, struct rd_mask *mask,
                   struct rd_error *error)
 {
+    rd_assert_on_loop();
     struct layout named = {.match = &pattern->match, .parameter = "match", .error = error};
 
     if (!terms[0].row)

@@ -34,15 +34,15 @@ static int check_destination(const struct params *p, bool receives, struct rd_er
 
 static int check(struct rd_call *call)
 {
-    const struct params *p = call->params;
-    const struct rd_flow_matcher_params *matcher = p->matcher->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
+    const struct rd_flow_matcher_params *matcher = RD_PARAMS_OF(p->matcher, rd_flow_matcher_params);
     bool receives = matcher->ft_type == MLX5DV_FLOW_TABLE_TYPE_NIC_RX;
     int r = check_destination(p, receives, call->error);
 
     if (r < 0)
         return r;
     RD_EACH (action, p->actions) {
-        const struct rd_flow_action_params *made = (*action)->params;
+        const struct rd_flow_action_params *made = RD_PARAMS_OF((*action), rd_flow_action_params);
 
         if (made->ft_type != matcher->ft_type)
             return rd_fail_param(call->error, "actions", "%s is for %s, but %s is for %s.",
@@ -52,7 +52,7 @@ static int check(struct rd_call *call)
 
     struct mlx5dv_flow_match_parameters *value = NULL;
 
-    r = rd_build_value(&p->values, p->matcher->extra, &value, call->error);
+    r = rd_build_value(&p->values, RD_EXTRA_OF(p->matcher, rd_mask), &value, call->error);
     call->saved = value;
     return r;
 }
@@ -63,15 +63,18 @@ static size_t list_actions(const struct params *p, struct mlx5dv_flow_action_att
     attr *next = list;
 
     RD_EACH (action, p->actions)
-        *next++ = (attr){MLX5DV_FLOW_ACTION_IBV_FLOW_ACTION, .action = (*action)->hw};
+        *next++ = (attr){MLX5DV_FLOW_ACTION_IBV_FLOW_ACTION,
+                         .action = RD_HW_OF((*action), ibv_flow_action)};
     if (p->has_tag)
         *next++ = (attr){MLX5DV_FLOW_ACTION_TAG, .tag_value = p->tag};
     if (p->counter)
-        *next++ = (attr){MLX5DV_FLOW_ACTION_COUNTERS_DEVX, .obj = p->counter->hw};
+        *next++ =
+            (attr){MLX5DV_FLOW_ACTION_COUNTERS_DEVX, .obj = RD_HW_OF(p->counter, mlx5dv_devx_obj)};
     if (p->qp)
-        *next++ = (attr){MLX5DV_FLOW_ACTION_DEST_IBV_QP, .qp = p->qp->hw};
+        *next++ = (attr){MLX5DV_FLOW_ACTION_DEST_IBV_QP, .qp = RD_HW_OF(p->qp, ibv_qp)};
     else if (p->dest_devx)
-        *next++ = (attr){MLX5DV_FLOW_ACTION_DEST_DEVX, .obj = p->dest_devx->hw};
+        *next++ =
+            (attr){MLX5DV_FLOW_ACTION_DEST_DEVX, .obj = RD_HW_OF(p->dest_devx, mlx5dv_devx_obj)};
     else if (p->drop || p->default_miss)
         *next++ =
             (attr){.type = p->drop ? MLX5DV_FLOW_ACTION_DROP : MLX5DV_FLOW_ACTION_DEFAULT_MISS};
@@ -80,17 +83,19 @@ static size_t list_actions(const struct params *p, struct mlx5dv_flow_action_att
 
 static int create(struct rd_call *call)
 {
-    const struct params *p = call->params;
+    const struct params *p = RD_PARAMS_OF(call, params);
     struct mlx5dv_flow_action_attr actions[MAX_ACTIONS + 3]; /* a tag, a counter, a destination */
     size_t count = list_actions(p, actions);
-    int r = rd_created(call, mlx5dv_create_flow(p->matcher->hw, call->saved, count, actions));
+    int r = RD_CREATED(
+        call, ibv_flow,
+        mlx5dv_create_flow(RD_HW_OF(p->matcher, mlx5dv_flow_matcher), call->saved, count, actions));
 
     return rd_explain_root_rule(call, r);
 }
 
 static int destroy(struct rd_call *call)
 {
-    return rd_status(ibv_destroy_flow(call->object->hw));
+    return rd_status(ibv_destroy_flow(RD_HW_OF(call->object, ibv_flow)));
 }
 
 static const struct rd_kind kind = {
