@@ -22,7 +22,7 @@ TESTS =
 BUILT_SOURCES = config.h
 CLEANFILES =
 AM_DISTCHECK_CONFIGURE_FLAGS =
-EXTRA_DIST = CHANGELOG.md LICENSE README.md docs packaging scripts
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md SECURITY.md docs packaging scripts
 
 include protocol/Makefile.inc.am
 include common/Makefile.inc.am
