@@ -109,7 +109,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct command apply_command = {
+COMMAND(apply) = {
     .name = "apply",
     .summary = "Make the objects of a set what its file declares",
     .options = fields,

@@ -59,7 +59,7 @@ static int run(struct session *session, json_object *options G_GNUC_UNUSED)
                : EXIT_OK;
 }
 
-const struct command bridge_command = {
+COMMAND(bridge) = {
     .name = "bridge",
     .summary = "Pass JSON-RPC from standard input to the daemon, and print what comes back",
     .run = run,

@@ -33,7 +33,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct command call_command = {
+COMMAND(call) = {
     .name = "call",
     .summary = "Call a method with JSON parameters, and print its result as JSON",
     .options = fields,

@@ -153,7 +153,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct command doctor_command = {
+COMMAND(doctor) = {
     .name = "doctor",
     .summary = "Find what would make RDMA jobs fail, and how to fix it",
     .options = fields,

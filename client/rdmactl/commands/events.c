@@ -120,7 +120,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct command events_command = {
+COMMAND(events) = {
     .name = "events",
     .summary = "Show what has happened to devices, ports and objects",
     .options = fields,

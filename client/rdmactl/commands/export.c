@@ -55,7 +55,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct command export_command = {
+COMMAND(export) = {
     .name = "export",
     .summary = "Print declared objects as they are now, as a file for apply",
     .options = fields,

@@ -53,7 +53,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct command metrics_command = {
+COMMAND(metrics) = {
     .name = "metrics",
     .summary = "Print the metrics in Prometheus' text format",
     .options = fields,

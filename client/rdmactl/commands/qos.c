@@ -307,7 +307,7 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-const struct command qos_command = {
+COMMAND(qos) = {
     .name = "qos",
     .summary = "Show the scheduling trees, with each leaf's share, cap and QPs",
     /* clang-format off */

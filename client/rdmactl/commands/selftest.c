@@ -242,7 +242,7 @@ static int run(struct session *session, json_object *options)
     return has_unusable && status != EXIT_UNREACHABLE ? EXIT_REFUSED : status;
 }
 
-const struct command selftest_command = {
+COMMAND(selftest) = {
     .name = "selftest",
     .summary = "Try each feature that a device claims, moving real bytes",
     /* clang-format off */

@@ -151,7 +151,7 @@ static int run(struct session *session, json_object *options G_GNUC_UNUSED)
     return EXIT_OK;
 }
 
-const struct command status_command = {
+COMMAND(status) = {
     .name = "status",
     .summary = "Show the daemon, its devices and their use",
     .run = run,

@@ -236,7 +236,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct command top_command = {
+COMMAND(top) = {
     .name = "top",
     .summary = "Watch the throughput, errors and state of every port",
     .options = fields,

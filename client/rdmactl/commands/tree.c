@@ -206,7 +206,7 @@ static int run(struct session *session, json_object *options G_GNUC_UNUSED)
     return status;
 }
 
-const struct command tree_command = {
+COMMAND(tree) = {
     .name = "tree",
     .summary = "Show the objects on each device, and what depends on what",
     .run = run,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What can be typed after "rdmactl". A command is a file in commands/; a method needs no code, but
- * may have a file in methods/ that gives it extra options or its own output. Each has a line in
- * registry.c. Functions return an exit status.
+ * may have a file in methods/ that gives it extra options or its own output. Functions return an
+ * exit status.
  */
 #pragma once
 
@@ -40,7 +40,15 @@ struct method_view {
     int (*render)(json_object *result, json_object *extras);
 };
 
-/* All end with NULL. */
+/*
+ * "COMMAND(name) = {...};" at the start of a line defines a command. The build finds it, and lists
+ * it in the array below. The other two work alike.
+ */
+#define COMMAND(name) const struct command commands_##name
+#define VERB_COMMAND(name) const struct command verb_commands_##name
+#define METHOD_VIEW(name) const struct method_view method_views_##name
+
+/* In the order of the Makefile's sources. All end with NULL. */
 extern const struct command *const commands[];
 extern const struct command *const verb_commands[]; /* verbs that are no method: "region load" */
 extern const struct method_view *const method_views[];

@@ -56,6 +56,6 @@ static int render_list(json_object *result, json_object *extras G_GNUC_UNUSED)
     return EXIT_OK;
 }
 
-const struct method_view config_apply_view = {.method = "config.apply", .render = render_plan};
-const struct method_view config_remove_view = {.method = "config.remove", .render = render_plan};
-const struct method_view config_list_view = {.method = "config.list", .render = render_list};
+METHOD_VIEW(config_apply) = {.method = "config.apply", .render = render_plan};
+METHOD_VIEW(config_remove) = {.method = "config.remove", .render = render_plan};
+METHOD_VIEW(config_list) = {.method = "config.list", .render = render_list};

@@ -8,4 +8,4 @@ static int render(json_object *result G_GNUC_UNUSED, json_object *extras G_GNUC_
     return EXIT_OK;
 }
 
-const struct method_view daemon_ping_view = {.method = "daemon.ping", .render = render};
+METHOD_VIEW(daemon_ping) = {.method = "daemon.ping", .render = render};

@@ -64,4 +64,4 @@ static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
     return EXIT_OK;
 }
 
-const struct method_view device_list_view = {.method = "device.list", .render = render};
+METHOD_VIEW(device_list) = {.method = "device.list", .render = render};

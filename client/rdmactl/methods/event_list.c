@@ -25,4 +25,4 @@ static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
     return EXIT_OK;
 }
 
-const struct method_view event_list_view = {.method = "event.list", .render = render};
+METHOD_VIEW(event_list) = {.method = "event.list", .render = render};

@@ -152,6 +152,6 @@ static const char fields[] = JSON_TEXT({
 
 #define READS_BYTES .options = fields, .run = run
 
-const struct method_view mr_read_view = {.method = "mr.read", READS_BYTES};
-const struct method_view dm_read_view = {.method = "dm.read", READS_BYTES};
-const struct method_view umem_read_view = {.method = "umem.read", READS_BYTES};
+METHOD_VIEW(mr_read) = {.method = "mr.read", READS_BYTES};
+METHOD_VIEW(dm_read) = {.method = "dm.read", READS_BYTES};
+METHOD_VIEW(umem_read) = {.method = "umem.read", READS_BYTES};

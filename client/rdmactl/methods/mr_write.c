@@ -167,6 +167,6 @@ static int run(struct session *session, const char *method, json_object *params,
 
 #define WRITES_BYTES .streams_data = true, .run = run
 
-const struct method_view mr_write_view = {.method = "mr.write", WRITES_BYTES};
-const struct method_view dm_write_view = {.method = "dm.write", WRITES_BYTES};
-const struct method_view umem_write_view = {.method = "umem.write", WRITES_BYTES};
+METHOD_VIEW(mr_write) = {.method = "mr.write", WRITES_BYTES};
+METHOD_VIEW(dm_write) = {.method = "dm.write", WRITES_BYTES};
+METHOD_VIEW(umem_write) = {.method = "umem.write", WRITES_BYTES};

@@ -67,6 +67,5 @@ static int render_health(json_object *result, json_object *extras G_GNUC_UNUSED)
     return EXIT_OK;
 }
 
-const struct method_view port_counters_view = {.method = "port.counters",
-                                               .render = render_counters};
-const struct method_view port_health_view = {.method = "port.health", .render = render_health};
+METHOD_VIEW(port_counters) = {.method = "port.counters", .render = render_counters};
+METHOD_VIEW(port_health) = {.method = "port.health", .render = render_health};

@@ -29,7 +29,7 @@ static const char fields[] = JSON_TEXT({
 });
 /* clang-format on */
 
-const struct method_view qp_connect_view = {
+METHOD_VIEW(qp_connect) = {
     .method = "qp.connect",
     .options = fields,
     .prepare = prepare,

@@ -10,5 +10,5 @@ static int prepare(struct session *session, json_object *params, json_object *ex
                                   : EXIT_OK;
 }
 
-const struct method_view region_create_view = {
+METHOD_VIEW(region_create) = {
     .method = "region.create", .prepare = prepare, .conclude = progress_unfollow};

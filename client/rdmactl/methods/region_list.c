@@ -58,4 +58,4 @@ static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
     return EXIT_OK;
 }
 
-const struct method_view region_list_view = {.method = "region.list", .render = render};
+METHOD_VIEW(region_list) = {.method = "region.list", .render = render};

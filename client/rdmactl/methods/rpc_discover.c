@@ -9,4 +9,4 @@ static int render(json_object *result, json_object *extras G_GNUC_UNUSED)
     return EXIT_OK;
 }
 
-const struct method_view rpc_discover_view = {.method = "rpc.discover", .render = render};
+METHOD_VIEW(rpc_discover) = {.method = "rpc.discover", .render = render};

@@ -34,4 +34,4 @@ static int render(json_object *result, json_object *extras)
     return EXIT_OK;
 }
 
-const struct method_view txn_run_view = {.method = "txn.run", .prepare = prepare, .render = render};
+METHOD_VIEW(txn_run) = {.method = "txn.run", .prepare = prepare, .render = render};

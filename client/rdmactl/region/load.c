@@ -182,7 +182,7 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-const struct command region_load_command = {
+VERB_COMMAND(region_load) = {
     .name = "region load",
     .summary = "Create a region, fill it from a file and publish it",
     .options = options_json,

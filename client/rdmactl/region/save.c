@@ -180,7 +180,7 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-const struct command region_save_command = {
+VERB_COMMAND(region_save) = {
     .name = "region save",
     .summary = "Write a region's bytes to a file",
     .options = options_json,
