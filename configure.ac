@@ -55,7 +55,6 @@ AC_CHECK_DECLS([mlx5dv_var_export], [], [], [#include <infiniband/mlx5dv.h>])
 CPPFLAGS=$saved_CPPFLAGS
 
 dnl What client/ needs from configure.
-AC_PROG_AWK
 AC_CHECK_FUNC([strerrorname_np], [], [AC_MSG_ERROR([glibc 2.32 or later is needed])])
 dnl Only an example uses librdmacm.
 PKG_CHECK_MODULES([RDMACM], [librdmacm], [have_rdmacm=yes], [have_rdmacm=no])

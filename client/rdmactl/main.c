@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "client/rdmactl/arguments/discover.h"
 #include "client/rdmactl/base/names.h"
 #include "client/rdmactl/base/schema.h"
 #include "client/rdmactl/dispatch/command.h"
@@ -72,7 +73,7 @@ static int dispatch(struct session *session, char **words)
 
     if (command_find(name))
         return command_run(session, command_find(name), words + 1);
-    if (schema_find(SCHEMA_GROUPS, name))
+    if (**words != '-' && discover_find(session, SCHEMA_GROUPS, name))
         return method_run(session, name, words + 1);
     return unknown_word(words);
 }
@@ -91,11 +92,12 @@ static void move_help_last(char **words)
 
 int main(int argc, char **argv)
 {
+    char **words = argv + (argc > 0);
     struct session session = {
+        .command_line = words,
         .socket = rdmad_default_socket(),
         .timeout_ms = RDMAD_DEFAULT_TIMEOUT_MS,
     };
-    char **words = argv + (argc > 0);
     int status = args_parse_globals(&session, &words);
 
     if (status == EXIT_OK) {

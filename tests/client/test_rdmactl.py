@@ -240,10 +240,111 @@ def test_descriptors_by_path_and_by_number(server, tmp_path):
     ("uar ring u --data @/dev/zero", "--data takes at most 8 B"),
     ("selftest --only [null]", "Unknown check"),
 ])
-def test_wrong_usage_sends_nothing(server, tmp_path, line, message):
+def test_wrong_usage_is_not_sent(server, tmp_path, line, message):
     result = server.ctl(line, env={"RDMAD_SSH": "false"}, status=2, cwd=tmp_path)
     assert message in result.stderr
-    assert not result.stdout and not server.requests
+    assert not result.stdout
+    # Only a name that is unknown here is worth a question, and one is enough.
+    is_unknown = re.search(r"Unknown (kind|option --)|has no (verb|field|value)|takes KEY=",
+                           result.stderr)
+    asks = is_unknown and not line.startswith("--")
+    assert [request["method"] for request in server.requests] == (["rpc.discover"] if asks else [])
+
+
+def newer_schema():
+    """With one more kind, verb, parameter, member of a struct, choice and flag."""
+    def param(name, schema):
+        return {"name": name, "description": f"The {name}", "required": False, "schema": schema}
+
+    def method(name, *params):
+        return {"name": name, "summary": "Is new", "x-role": "user", "params": list(params),
+                "result": {"schema": {"properties": {"room": {"x-type": "size"}}}}}
+
+    schema = json.loads(json.dumps(SCHEMA))
+    params = {method["name"]: method["params"] for method in schema["methods"]}
+
+    def field(method, name):
+        return next(param["schema"] for param in params[method] if param["name"] == name)
+
+    schema["x-groups"].append({"name": "big_ring", "description": "A ring", "kind": True})
+    schema["methods"] += [
+        method("big_ring.create", param("name", {"x-type": "string"}),
+               param("slots", {"x-type": "int"}), param("persist", {"x-type": "bool"})),
+        method("pd.polish", param("id", {"x-type": "ref"}), param("\x1b[2J", {"x-type": "int"}))]
+    for name in ("pd.create", "uar.ring", "region.create"):
+        params[name].append(param("shiny", {"x-type": "bool"}))
+    cap = field("qp.create", "cap")["allOf"][0]["$ref"].rpartition("/")[2]
+    schema["components"]["schemas"][cap]["properties"]["max_luck"] = {"x-type": "int"}
+    field("qp.create", "qp_type")["enum"].append("warp")
+    field("mr.create", "access")["items"]["enum"].append("remote_peek")
+    return schema
+
+
+@pytest.mark.parametrize("line, method, params", [
+    ("big-ring create r --slots 0x10", "big_ring.create",
+     {"name": "r", "slots": 16, "persist": True}),
+    ("pd polish p", "pd.polish", {"id": "p"}),
+    ("pd create --shiny p --device d", "pd.create", {"name": "p", "shiny": True}),
+    ("pd create --device d --no-shiny", "pd.create", {"shiny": False}),
+    (f"{QP} --cap.max-luck 7", "qp.create", {"cap": {"max_luck": 7}}),
+    (f"{QP} --cap max_send_wr=1,max_luck=7", "qp.create",
+     {"cap": {"max_send_wr": 1, "max_luck": 7}}),
+    ("qp create --pd p --qp-type warp", "qp.create", {"qp_type": "warp"}),
+    ("mr create --pd p --length 1 --access local_write,remote_peek", "mr.create",
+     {"access": ["local_write", "remote_peek"]}),
+    # Standard input can be read only once, and here that is before the unknown name.
+    ("uar ring u --data @- --shiny", "uar.ring", {"data": "aGk=", "shiny": True}),
+])
+def test_a_newer_daemons_names_work(server, line, method, params):
+    server.results(newer_schema())
+    sent = server.sent(line, input="hi")
+    assert [request["method"] for request in server.requests] == ["rpc.discover", method]
+    assert {name: sent[name] for name in params} == params
+
+
+def test_region_load_takes_a_newer_option_of_region_create(server, tmp_path):
+    server.results(newer_schema())
+    result = server.ctl("region load r --shiny", status=2, cwd=tmp_path)
+    assert "region load needs FILE" in result.stderr
+
+
+def test_the_daemon_to_ask_may_be_named_after_the_new_name(server):
+    server.results(newer_schema(), {"room": 2048})
+    result = server.ctl(f"big-ring create --socket {server.path}",
+                        env={"RDMAD_SOCKET": f"{server.path}.none"})
+    assert "2 KiB" in result.stdout
+
+
+def test_another_hosts_daemon_is_asked_through_ssh(server):
+    bridge = shlex.join([str(program("rdmactl")), "--socket", str(server.path), "bridge"])
+    server.results({}, newer_schema())
+    server.ctl("big-ring create -H node.invalid", env={
+        "RDMAD_SSH": shlex.join(["sh", "-c", f"exec {bridge}"]),
+        "RDMAD_SOCKET": f"{server.path}.none"})
+    assert [request["method"] for request in server.requests] == [
+        "daemon.ping", "rpc.discover", "daemon.ping", "big_ring.create"]
+
+
+def test_a_newer_daemons_names_have_help_and_suggestions(server):
+    server.results(*[newer_schema()] * 3)
+    assert re.search(r"create +Is new", server.ctl("big-ring --help").stdout)
+    assert "--\\x1b[2J N" in server.ctl("pd polish --help").stdout
+    assert "Did you mean 'big-ring'?" in server.ctl("big-rign list", status=2).stderr
+
+
+@pytest.mark.parametrize("reply", [
+    HANG_UP, {"error": {"code": -32601, "message": "No."}}, {"result": None},
+    {"result": {"methods": [None, 1, {}, {"name": "pd.create", "params": [{}, {"name": "x"}]}],
+                "x-groups": {"schemas": {"a": 1}}, "components": {"schemas": {"b": None}}}},
+])
+def test_a_name_stays_unknown_if_the_daemon_is_of_no_help(server, reply):
+    server.replies = [reply]
+    assert "Did you mean '--device'?" in server.ctl("pd create --devce d", status=2).stderr
+
+
+def test_an_unknown_name_is_reported_alone_where_no_daemon_runs(server):
+    result = server.ctl(f"pd craete --socket {server.path}.none", status=2)
+    assert result.stderr == "rdmactl: pd has no verb 'craete'.\n  Did you mean 'pd create'?\n"
 
 
 def test_unreachable_daemon(server):

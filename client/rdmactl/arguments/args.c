@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/rdmactl/arguments/assign.h"
+#include "client/rdmactl/arguments/discover.h"
 #include "client/rdmactl/arguments/value.h"
 #include "client/rdmactl/base/names.h"
 #include "client/rdmactl/base/schema.h"
@@ -162,6 +163,11 @@ static int parse_long(struct session *session, const struct syntax *syntax, char
     if (!field && !has_equals && (g_str_has_prefix(path, "no-") || g_str_has_prefix(path, "no_")) &&
         field_is(assign_field(syntax->record, path + 3), "bool"))
         return assign(session, syntax->record, params, path + 3, "false");
+    if (!field && discover_schema(session)) {
+        if (syntax->add_options)
+            syntax->add_options(syntax->record);
+        return parse_long(session, syntax, words, params);
+    }
     if (field_is(field, "bool") && !has_equals && !(next && value_is_boolean(next)))
         return assign(session, syntax->record, params, path, "true");
 

@@ -9,6 +9,8 @@ struct syntax {
     const char *summary;
     json_object *record;       /* the options, as a struct's schema */
     const char *positional[3]; /* the fields that bare words fill, in order; NULL-terminated */
+    /* Adds the options that it takes from the schema to the record. May be NULL. */
+    void (*add_options)(json_object *record);
 };
 
 struct global_option {

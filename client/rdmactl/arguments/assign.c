@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "client/rdmactl/arguments/discover.h"
 #include "client/rdmactl/arguments/value.h"
 #include "client/rdmactl/base/names.h"
 #include "client/rdmactl/base/schema.h"
@@ -172,6 +173,8 @@ static int assign_pairs(const struct assignment *job, json_object *field, json_o
 
         json_object *named = assign_field(field, key);
 
+        if (!named && *key && (equals || !list_key) && discover_schema(job->session))
+            named = assign_field(field, key);
         if (equals) {
             list_key = field_is(named, "flags") || field_is(named, "list") ? key : NULL;
         } else if (!field_is(named, "bool")) {

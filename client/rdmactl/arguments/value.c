@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/rdmactl/arguments/discover.h"
 #include "client/rdmactl/base/names.h"
 #include "client/rdmactl/base/schema.h"
 #include "client/rdmactl/output/format.h"
@@ -149,7 +150,8 @@ static int parse_double(const char *label, const char *text, json_object **ret)
     return EXIT_OK;
 }
 
-static int parse_choice(json_object *field, const char *label, const char *text, json_object **ret)
+static int parse_choice(struct session *session, json_object *field, const char *label,
+                        const char *text, json_object **ret)
 {
     g_autofree char *name = wire_name(text);
     json_object *choices = field_choices(field);
@@ -157,6 +159,8 @@ static int parse_choice(json_object *field, const char *label, const char *text,
     *ret = has_item(choices, name) ? json_object_new_string(name) : whole_number(text);
     if (*ret)
         return EXIT_OK;
+    if (discover_schema(session))
+        return parse_choice(session, field, label, text, ret);
 
     g_autoptr(GPtrArray) names = names_of(choices);
 
@@ -264,7 +268,7 @@ int value_parse(struct session *session, json_object *field, const char *label, 
     if (field_is(field, "double"))
         return parse_double(label, text, ret);
     if (field_is(field, "enum") || field_is(field, "flags"))
-        return parse_choice(field, label, text, ret);
+        return parse_choice(session, field, label, text, ret);
     if (!g_utf8_validate(text, -1, NULL))
         return usage_error("%s takes UTF-8 text.", label);
     if (field_is(field, "json"))

@@ -13,16 +13,14 @@ enum schema_section {
     SCHEMA_GROUPS,
     SCHEMA_EVENTS,
     SCHEMA_RECORDS,
+    SCHEMA_SECTION_COUNT,
 };
 
-struct schema_entry {
-    enum schema_section section;
-    const char *name;
-    const char *json;
-};
+/* protocol/openrpc.json, as the build embeds it. */
+extern const char schema_text[];
 
-/* Generated; ends with a NULL name. */
-extern const struct schema_entry schema_entries[];
+/* Adds what another OpenRPC document has and this one lacks. What was borrowed stays valid. */
+void schema_extend(json_object *document);
 
 /* Parses an entry on first use. NULL if there is none. */
 json_object *schema_find(enum schema_section section, const char *name);
@@ -30,7 +28,7 @@ json_object *schema_find(enum schema_section section, const char *name);
 /* The names that start with prefix, without it. The caller frees the array. */
 GPtrArray *schema_names(enum schema_section section, const char *prefix);
 
-/* A method's parameters as a new record, which the caller owns. */
+/* A method's parameters as a record. */
 json_object *schema_params(json_object *method);
 
 /* The field that describes a method's result. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/rdmactl/arguments/args.h"
+#include "client/rdmactl/arguments/discover.h"
 #include "client/rdmactl/base/names.h"
 #include "client/rdmactl/base/schema.h"
 #include "client/rdmactl/dispatch/help.h"
@@ -68,8 +69,11 @@ struct syntax command_syntax(const struct command *command)
 
     if (command->add_options)
         command->add_options(record);
-    return (struct syntax){
-        command->name, command->summary, record, {command->positional[0], command->positional[1]}};
+    return (struct syntax){command->name,
+                           command->summary,
+                           record,
+                           {command->positional[0], command->positional[1]},
+                           command->add_options};
 }
 
 int command_run(struct session *session, const struct command *command, char **words)
@@ -128,7 +132,7 @@ struct syntax method_syntax(json_object *method)
 {
     const char *name = member_text(method, "name");
     g_autoptr(json_object) extra_fields = extra_fields_of(name);
-    json_object *record = schema_params(method);
+    json_object *record = json_object_get(schema_params(method));
     json_object *persist = field_member(record, "persist");
     json_object *limit = is_paged(name) ? field_member(record, "limit") : NULL;
 
@@ -143,7 +147,7 @@ struct syntax method_syntax(json_object *method)
     EACH_MEMBER (extra, extra_fields)
         json_object_object_add(field_members(record), extra.key, json_object_get(extra.value));
     return (struct syntax){
-        name, member_text(method, "summary"), record, {positional_of(name, record)}};
+        name, member_text(method, "summary"), record, {positional_of(name, record)}, NULL};
 }
 
 static json_object *take_extras(json_object *params, json_object *extra_fields)
@@ -238,9 +242,11 @@ int method_run(struct session *session, const char *group, char **words)
 
     g_autofree char *verb = wire_name(*words);
     g_autofree char *name = g_strconcat(group, ".", verb, NULL);
-    json_object *method = schema_find(SCHEMA_METHODS, name);
 
     if (command_find_verb(group, verb))
         return command_run(session, command_find_verb(group, verb), words + 1);
+
+    json_object *method = discover_find(session, SCHEMA_METHODS, name);
+
     return method ? run_method(session, method, words + 1) : wrong_verb(group, *words);
 }

@@ -24,8 +24,9 @@ static void heading(const char *title)
 
 static void entry(int indent, const char *term, int margin, const char *description)
 {
-    int column = printf("%*s%s", indent, "", term);
+    int column = indent + term_text_width(term);
 
+    term_printf(STYLE_PLAIN, "%*s%s", indent, "", term);
     if (column + 2 > margin) {
         putchar('\n');
         column = 0;
@@ -251,8 +252,11 @@ int help_syntax(const struct syntax *syntax, json_object *method)
         putchar('\n');
         list_fields(syntax, syntax->record, 1);
     }
-    if (method)
-        printf("\nCalls %s, which needs the %s role.\n", member_text(method, "name"),
-               member_text(method, "x-role"));
+    if (method) {
+        putchar('\n');
+        term_printf(STYLE_PLAIN, "Calls %s, which needs the %s role.", member_text(method, "name"),
+                    member_text(method, "x-role"));
+        putchar('\n');
+    }
     return EXIT_OK;
 }

@@ -60,8 +60,7 @@ static void append_value(GString *text, json_object *field, json_object *value)
 static GString *describe(json_object *change)
 {
     g_autofree char *creator = g_strconcat(member_text(change, "kind"), ".create", NULL);
-    json_object *method = schema_find(SCHEMA_METHODS, creator);
-    g_autoptr(json_object) record = method ? schema_params(method) : NULL;
+    json_object *record = schema_params(schema_find(SCHEMA_METHODS, creator));
     GString *text = g_string_new(NULL);
 
     EACH_ITEM (item, member(change, "fields")) {

@@ -34,7 +34,7 @@ static const char options_json[] = JSON_TEXT({
 
 static void add_create_options(json_object *record)
 {
-    g_autoptr(json_object) create = schema_params(schema_find(SCHEMA_METHODS, "region.create"));
+    json_object *create = schema_params(schema_find(SCHEMA_METHODS, "region.create"));
 
     EACH_MEMBER (field, field_members(create))
         if (!field_member(record, field.key) && strcmp(field.key, "persist") != 0)

@@ -12,6 +12,7 @@
 #include "client/rdmad.h"
 
 struct session {
+    char **command_line; /* the words after the program's name */
     const char *socket;
     bool has_socket;    /* from --socket; if not, another host uses its own default */
     const char *vfio;   /* the address from --vfio, interned, or NULL */
