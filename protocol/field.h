@@ -108,6 +108,10 @@ struct rd_field {
     /* With .always: a set's entry that leaves it out matches an object with any value. */
     bool any_if_undeclared;
 
+    /* Where the row is a program's command-line option. */
+    const char *short_name;  /* "-n" */
+    const char *placeholder; /* for its value in the help: "FILE" */
+
     /* What the macros fill in. */
     enum rd_type type;
     bool is_list;

@@ -36,7 +36,7 @@ static bool suggest_option(const char *word)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
 
-    for (const struct global_option *option = global_options; option->name; option++)
+    RD_EACH_FIELD (option, global_options_record())
         g_ptr_array_add(names, (char *)option->name);
     g_ptr_array_add(names, "help");
     g_ptr_array_add(names, "version");

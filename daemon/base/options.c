@@ -10,33 +10,11 @@
 
 static struct rd_options options;
 
-/* Every value of the options that take one, since GLib would keep the last without a word. */
-static struct {
-    char **socket, **capped_socket, **config, **state_dir, **keeper, **metrics;
-} values;
-
-static const GOptionEntry entries[] = {
-    {"socket", 's', 0, G_OPTION_ARG_FILENAME_ARRAY, &values.socket,
-     "Listen here (default " RD_DEFAULT_SOCKET ")", "PATH"},
-    {"capped-socket", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.capped_socket,
-     "Also listen here, giving no more than the user role", "PATH"},
-    {"config", 'c', 0, G_OPTION_ARG_FILENAME_ARRAY, &values.config,
-     "Read settings from here (default " RD_CONFIG_DIR "/rdmad.json)", "FILE"},
-    {"state-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.state_dir,
-     "Keep what outlasts the daemon here (default $STATE_DIRECTORY, or nowhere)", "DIR"},
-    {"keeper", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.keeper,
-     "Have the rdmad-keeper on this socket hold regions, in place of systemd", "PATH"},
-    {"metrics", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values.metrics,
-     "Serve Prometheus metrics over HTTP here", "ADDRESS:PORT"},
-    {"vfio", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.vfio,
-     "Also serve this mlx5 device, which is bound to vfio-pci; may be repeated", "PCI_ADDRESS"},
-    {"vfio-only", 0, 0, G_OPTION_ARG_NONE, &options.vfio_only,
-     "Leave all other devices, and the sets that name none of these, to another daemon", NULL},
-    {"check", 0, 0, G_OPTION_ARG_NONE, &options.check, "Validate the configuration and exit", NULL},
-    {"schema", 0, 0, G_OPTION_ARG_NONE, &options.schema, "Print the OpenRPC document and exit",
-     NULL},
-    {"version", 0, 0, G_OPTION_ARG_NONE, &options.version, "Print the version and exit", NULL},
-    {0},
+/* What GLib fills in. It gathers every value, since it would else keep the last without a word. */
+struct given {
+    char name[32];
+    gboolean is_set;
+    char **values;
 };
 
 const struct rd_options *rd_options(void)
@@ -55,53 +33,79 @@ G_NORETURN static void refuse(const char *complaint, const char *word)
     exit(RD_EXIT_USAGE);
 }
 
-static char *only_value(char **given, const char *option)
+static void add_entry(GOptionContext *parser, const struct rd_field *field, struct given *given)
 {
-    for (char **later = given; later && *later; later++) {
-        if (!g_str_equal(*later, *given))
-            refuse(option, " is given twice, but takes one value");
-    }
-    return given ? *given : NULL;
+    bool is_switch = field->type == RD_TYPE_BOOL;
+
+    g_snprintf(given->name, sizeof(given->name), "--%s", field->name);
+
+    GOptionEntry entries[2] = {{
+        .long_name = g_strdelimit(given->name + 2, "_", '-'),
+        .short_name = field->short_name ? field->short_name[1] : '\0',
+        .arg = is_switch ? G_OPTION_ARG_NONE : G_OPTION_ARG_FILENAME_ARRAY,
+        .arg_data = is_switch ? (void *)&given->is_set : &given->values,
+        .description = field->doc,
+        .arg_description = field->placeholder,
+    }};
+
+    g_option_context_add_main_entries(parser, entries, NULL);
 }
 
-static void spell_out_addresses(void)
+static void store(const struct rd_field *field, const struct given *given)
 {
-    for (char **given = options.vfio; given && *given; given++) {
+    void *member = (char *)&options + field->offset;
+
+    if (given->is_set) {
+        *(bool *)member = true;
+    } else if (given->values && field->is_list) {
+        *(struct rd_list *)member = (struct rd_list){given->values, g_strv_length(given->values)};
+    } else if (given->values) {
+        for (char **later = given->values; *later; later++) {
+            if (!g_str_equal(*later, *given->values))
+                refuse(given->name, " is given twice, but takes one value");
+        }
+        *(char **)member = *given->values;
+    }
+}
+
+static void normalize_addresses(void)
+{
+    for (char **given = options.vfio.items; given && *given; given++) {
         struct rd_formatted address;
 
         if (!rd_parse_pci_address(*given, &address))
             refuse("--vfio takes a PCI address such as 0000:3b:00.0, and not ", *given);
         g_free(*given);
         *given = g_strdup(address.text);
-        for (char **earlier = options.vfio; earlier != given; earlier++) {
+        for (char **earlier = options.vfio.items; earlier != given; earlier++) {
             if (g_str_equal(*earlier, *given))
                 refuse("--vfio is given twice for ", *given);
         }
     }
-    if (options.vfio_only && !options.vfio)
+    if (options.vfio_only && !options.vfio.items)
         refuse("--vfio-only needs --vfio", "");
 }
 
 void rd_options_parse(int argc, char **argv)
 {
     static GError *error;
+    static struct given *given; /* owns the strings in `options` */
+    const struct rd_record *record = rd_options_record();
     GOptionContext *parser = g_option_context_new(NULL);
 
     g_set_prgname("rdmad");
     g_option_context_set_summary(parser, "The RDMA control plane of this host. It stays in the "
                                          "foreground; SIGHUP reloads, SIGTERM stops.");
-    g_option_context_add_main_entries(parser, entries, NULL);
+    given = g_new0(struct given, record->count);
+    for (size_t i = 0; i < record->count; i++)
+        add_entry(parser, &record->fields[i], &given[i]);
     g_option_context_parse(parser, &argc, &argv, &error);
     g_option_context_free(parser);
     if (error)
         refuse(error->message, "");
     if (argc > 1)
         refuse("Unexpected argument ", argv[1]);
-    options.socket = only_value(values.socket, "--socket");
-    options.capped_socket = only_value(values.capped_socket, "--capped-socket");
-    options.config = only_value(values.config, "--config");
-    options.state_dir = only_value(values.state_dir, "--state-dir");
-    options.keeper = only_value(values.keeper, "--keeper");
-    options.metrics = only_value(values.metrics, "--metrics");
-    spell_out_addresses();
+    for (size_t i = 0; i < record->count; i++)
+        store(&record->fields[i], &given[i]);
+    normalize_addresses();
 }

@@ -113,7 +113,7 @@ static bool is_for_another_daemon(const struct rd_declaration *declaration)
         struct rd_formatted address;
 
         if (device && rd_parse_pci_address(device, &address) &&
-            g_strv_contains((const char *const *)rd_options()->vfio, address.text))
+            g_strv_contains((const char *const *)rd_options()->vfio.items, address.text))
             return false;
     }
     return true;

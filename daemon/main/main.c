@@ -109,7 +109,7 @@ static int open_sockets_and_store(void)
 {
     const struct rd_options *options = rd_options();
     g_autofree char *usual = options->vfio_only
-                                 ? rd_vfio_socket_path(RD_DEFAULT_SOCKET, options->vfio[0])
+                                 ? rd_vfio_socket_path(RD_DEFAULT_SOCKET, options->vfio.items[0])
                                  : g_strdup(RD_DEFAULT_SOCKET);
     struct rd_error error = {0};
     int r = 0;

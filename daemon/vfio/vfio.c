@@ -230,7 +230,7 @@ static const struct rd_provider provider = {
 
 static void add_devices(void)
 {
-    for (char **address = rd_options()->vfio; address && *address; address++) {
+    for (char **address = rd_options()->vfio.items; address && *address; address++) {
         struct rd_vfio *vfio = g_new0(struct rd_vfio, 1);
 
         pthread_mutex_init(&vfio->lock, NULL);

@@ -33,30 +33,8 @@ static char *option_name(const char *word)
     return g_strndup(word, strcspn(word, "="));
 }
 
-static int set_json(struct session *session, char ***words)
+static int set_vfio(struct session *session, const char *text)
 {
-    session->json = true;
-    return strchr(**words, '=') ? usage_error("--json takes no value.") : EXIT_OK;
-}
-
-static int set_socket(struct session *session, char ***words)
-{
-    session->socket = take_value(words);
-    session->has_socket = true;
-    return session->socket && *session->socket ? EXIT_OK : usage_error("--socket needs a path.");
-}
-
-static int set_host(struct session *session, char ***words)
-{
-    session->host = take_value(words);
-    return session->host && remote_is_host(session->host)
-               ? EXIT_OK
-               : usage_error("--host needs [USER@]HOST[:PORT].");
-}
-
-static int set_vfio(struct session *session, char ***words)
-{
-    const char *text = take_value(words);
     struct rd_formatted address;
 
     if (!text || !rd_parse_pci_address(text, &address))
@@ -70,9 +48,8 @@ static int set_vfio(struct session *session, char ***words)
     return EXIT_OK;
 }
 
-static int set_timeout(struct session *session, char ***words)
+static int set_timeout(struct session *session, const char *text)
 {
-    const char *text = take_value(words);
     guint64 seconds;
 
     if (!text || !g_ascii_string_to_unsigned(text, 10, 0, G_MAXINT / 1000, &seconds, NULL))
@@ -82,48 +59,58 @@ static int set_timeout(struct session *session, char ***words)
     return EXIT_OK;
 }
 
-const struct global_option global_options[] = {
-    {"socket", "PATH", "The daemon's socket. Default: $RDMAD_SOCKET, or /run/rdmad/rdmad.sock",
-     set_socket, NULL},
-    {"vfio", "PCI_ADDRESS", "Reach the daemon of that VFIO device", set_vfio, NULL},
-    {"host", "HOST", "Reach the daemon of [USER@]HOST[:PORT] through ssh", set_host, "-H"},
-    {"json", NULL, "Print the bare result as JSON", set_json, NULL},
-    {"reply_timeout", "SECONDS", "How long to wait for an answer; 0 for ever. Default: 120",
-     set_timeout, NULL},
-    {0},
-};
+int args_apply_global(struct session *session, const struct rd_field *option, char ***words)
+{
+    if (strcmp(option->name, "json") == 0) {
+        session->json = true;
+        return strchr(**words, '=') ? usage_error("--json takes no value.") : EXIT_OK;
+    }
 
-const struct global_option *args_find_global(const char *word)
+    const char *text = take_value(words);
+
+    if (strcmp(option->name, "socket") == 0) {
+        session->socket = text;
+        session->has_socket = true;
+        return text && *text ? EXIT_OK : usage_error("--socket needs a path.");
+    }
+    if (strcmp(option->name, "host") == 0) {
+        session->host = text;
+        return text && remote_is_host(text) ? EXIT_OK
+                                            : usage_error("--host needs [USER@]HOST[:PORT].");
+    }
+    return (strcmp(option->name, "vfio") == 0 ? set_vfio : set_timeout)(session, text);
+}
+
+const struct rd_field *args_find_global(const char *word)
 {
     g_autofree char *typed = g_str_has_prefix(word, "--") ? option_name(word) : g_strdup("");
     g_autofree char *name = wire_name(typed);
 
-    for (const struct global_option *option = global_options; option->name; option++)
-        if (strcmp(option->name, name) == 0 || g_strcmp0(option->letter, word) == 0)
+    RD_EACH_FIELD (option, global_options_record())
+        if (strcmp(option->name, name) == 0 || g_strcmp0(option->short_name, word) == 0)
             return option;
     return NULL;
 }
 
-static int set_global(struct session *session, const struct global_option *option, char ***words)
+static int set_global(struct session *session, const struct rd_field *option, char ***words)
 {
-    static const char *given[G_N_ELEMENTS(global_options)];
-    const char **earlier = &given[option - global_options];
-    const char *value = option->value ? take_value(&(char **){*words}) : NULL;
+    static GData *given;
+    const char *earlier = g_datalist_get_data(&given, option->name);
+    const char *value = option->placeholder ? take_value(&(char **){*words}) : NULL;
 
-    if (value && *earlier && strcmp(value, *earlier) != 0) {
+    if (value && earlier && strcmp(value, earlier) != 0) {
         g_autofree char *dashed = dashed_name(option->name);
 
         return usage_error("--%s is given twice, as '%s' and as '%s', but takes one value.", dashed,
-                           *earlier, value);
+                           earlier, value);
     }
-    *earlier = value;
-    return option->set(session, words);
+    g_datalist_set_data(&given, option->name, (char *)value);
+    return args_apply_global(session, option, words);
 }
 
 int args_parse_globals(struct session *session, char ***words)
 {
-    for (const struct global_option *option; **words && (option = args_find_global(**words));
-         ++*words)
+    for (const struct rd_field *option; **words && (option = args_find_global(**words)); ++*words)
         if (set_global(session, option, words) != EXIT_OK)
             return EXIT_USAGE;
     return EXIT_OK;
@@ -141,7 +128,7 @@ static int parse_short(struct session *session, const struct syntax *syntax, cha
                        json_object *params)
 {
     const char *word = **words;
-    const struct global_option *global = args_find_global(word);
+    const struct rd_field *global = args_find_global(word);
 
     EACH_MEMBER (entry, field_members(syntax->record))
         if (member_is(entry.value, "x-short", word))
@@ -154,7 +141,7 @@ static int parse_long(struct session *session, const struct syntax *syntax, char
 {
     g_autofree char *path = option_name(**words);
     json_object *field = assign_field(syntax->record, path);
-    const struct global_option *global = args_find_global(**words);
+    const struct rd_field *global = args_find_global(**words);
     bool has_equals = strchr(**words, '=');
     const char *next = (*words)[1];
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/rdmactl/session/session.h"
+#include "protocol/field.h"
 
 struct syntax {
     const char *command; /* "qp create" */
@@ -13,19 +14,22 @@ struct syntax {
     void (*add_options)(json_object *record);
 };
 
-struct global_option {
-    const char *name;
-    const char *value; /* its placeholder, or NULL for a switch */
-    const char *description;
-    int (*set)(struct session *session, char ***words);
-    const char *letter; /* "-H", or NULL */
-};
-
-/* Ends with a NULL name. */
-extern const struct global_option global_options[];
+#define GLOBAL_OPTIONS(X) \
+    X(STRING, socket, "The daemon's socket. Default: $RDMAD_SOCKET, or /run/rdmad/rdmad.sock", \
+      .placeholder = "PATH") \
+    X(STRING, vfio, "Reach the daemon of that VFIO device", .placeholder = "PCI_ADDRESS") \
+    X(STRING, host, "Reach the daemon of [USER@]HOST[:PORT] through ssh", .placeholder = "HOST", \
+      .short_name = "-H") \
+    X(BOOL, json, "Print the bare result as JSON") \
+    X(U32, reply_timeout, "How long to wait for an answer; 0 for ever. Default: 120", \
+      .placeholder = "SECONDS")
+RD_PARAMS(global_options, GLOBAL_OPTIONS);
 
 /* The global option that a word of the command line is, or NULL. */
-const struct global_option *args_find_global(const char *word);
+const struct rd_field *args_find_global(const char *word);
+
+/* Applies the global option at *words, and leaves *words on its last word. Gives an exit status. */
+int args_apply_global(struct session *session, const struct rd_field *option, char ***words);
 
 /*
  * Takes the global options that *words starts with, and stops at anything else. The functions here

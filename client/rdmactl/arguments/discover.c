@@ -13,9 +13,9 @@
 static bool connect_as_typed(struct session *probe, char **words)
 {
     for (; *words && strcmp(*words, "--") != 0; words++) {
-        const struct global_option *option = args_find_global(*words);
+        const struct rd_field *option = args_find_global(*words);
 
-        if (option && option->set(probe, &words) != EXIT_OK)
+        if (option && args_apply_global(probe, option, &words) != EXIT_OK)
             return false;
     }
     if (probe->host)

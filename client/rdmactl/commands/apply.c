@@ -93,26 +93,18 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "required": ["file"],
-    "properties": {
-        "file": {"x-type": "string", "x-complete": "file",
-                 "description": "The set's file, or - for standard input"},
-        "dry_run": {"x-type": "bool", "x-short": "-n",
-                    "description": "Only show the plan, and check it"},
-        "force": {"x-type": "bool",
-                  "description": "Also destroy what holds data, and what others have made on top of the set"},
-        "name": {"x-type": "string",
-                 "description": "Name of the set; by default the one in the file, or the file's own"}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(STRING, file, "The set's file, or - for standard input", .required = true, \
+      .placeholder = "FILE") \
+    X(BOOL, dry_run, "Only show the plan, and check it", .short_name = "-n") \
+    X(BOOL, force, "Also destroy what holds data, and what others have made on top of the set") \
+    X(STRING, name, "Name of the set; by default the one in the file, or the file's own")
+RD_PARAMS(apply_options, OPTIONS);
 
 COMMAND(apply) = {
     .name = "apply",
     .summary = "Make the objects of a set what its file declares",
-    .options = fields,
+    .params = apply_options_record,
     .positional = {"file"},
     .run = run,
 };

@@ -20,23 +20,16 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "required": ["method"],
-    "properties": {
-        "method": {"x-type": "string", "x-complete": "method", "description": "Such as device.list"},
-        "params": {"x-type": "string",
-                   "description": "A JSON object, @FILE, or @- for standard input"},
-        "fd": {"x-type": "list", "items": {"x-type": "fd"},
-               "description": "Descriptors to send; the parameters name them by index, from 0"}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(STRING, method, "Such as device.list", .required = true, .placeholder = "METHOD") \
+    X(STRING, params, "A JSON object, @FILE, or @- for standard input") \
+    X(LIST(FD), fd, "Descriptors to send; the parameters name them by index, from 0")
+RD_PARAMS(call_options, OPTIONS);
 
 COMMAND(call) = {
     .name = "call",
     .summary = "Call a method with JSON parameters, and print its result as JSON",
-    .options = fields,
+    .params = call_options_record,
     .positional = {"method", "params"},
     .run = run,
 };

@@ -46,19 +46,15 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "properties": {
-        "name": {"x-type": "string", "x-complete": "set",
-                 "description": "Only this set; by default all, and the daemon's user's other named objects"}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(STRING, name, "Only this set; by default all, and the daemon's user's other named objects", \
+      .placeholder = "SET")
+RD_PARAMS(export_options, OPTIONS);
 
 COMMAND(export) = {
     .name = "export",
     .summary = "Print declared objects as they are now, as a file for apply",
-    .options = fields,
+    .params = export_options_record,
     .positional = {"name"},
     .run = run,
 };

@@ -44,18 +44,13 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "properties": {
-        "output": {"x-type": "string", "x-complete": "file",
-                   "description": "Replace this file in one step, and print nothing"}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(STRING, output, "Replace this file in one step, and print nothing", .placeholder = "FILE")
+RD_PARAMS(metrics_options, OPTIONS);
 
 COMMAND(metrics) = {
     .name = "metrics",
     .summary = "Print the metrics in Prometheus' text format",
-    .options = fields,
+    .params = metrics_options_record,
     .run = run,
 };

@@ -307,13 +307,13 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
+#define OPTIONS(X) X(DEVICE, device, "Only this device's")
+RD_PARAMS(qos_options, OPTIONS);
+
 COMMAND(qos) = {
     .name = "qos",
     .summary = "Show the scheduling trees, with each leaf's share, cap and QPs",
-    /* clang-format off */
-    .options = JSON_TEXT({"properties": {
-        "device": {"x-type": "device", "description": "Only this device's"}}}),
-    /* clang-format on */
+    .params = qos_options_record,
     .positional = {"device"},
     .run = run,
 };

@@ -242,18 +242,17 @@ static int run(struct session *session, json_object *options)
     return has_unusable && status != EXIT_UNREACHABLE ? EXIT_REFUSED : status;
 }
 
+#define OPTIONS(X) \
+    X(DEVICE, device, "Only this one") \
+    X(INT, port, "Default: the first that is active") \
+    X(LIST(STRING), only, "Only these checks, such as send,dc") \
+    X(INT, wait, "Seconds to wait for a completion or an event. Default: 10")
+RD_PARAMS(selftest_options, OPTIONS);
+
 COMMAND(selftest) = {
     .name = "selftest",
     .summary = "Try each feature that a device claims, moving real bytes",
-    /* clang-format off */
-    .options = JSON_TEXT({"properties": {
-        "device": {"x-type": "device", "description": "Only this one"},
-        "port": {"x-type": "int", "description": "Default: the first that is active"},
-        "only": {"x-type": "list", "items": {"x-type": "string"},
-                 "description": "Only these checks, such as send,dc"},
-        "wait": {"x-type": "int",
-                 "description": "Seconds to wait for a completion or an event. Default: 10"}}}),
-    /* clang-format on */
+    .params = selftest_options_record,
     .positional = {"device"},
     .run = run,
 };

@@ -10,6 +10,7 @@
 #include "client/rdmactl/base/schema.h"
 #include "client/rdmactl/dispatch/help.h"
 #include "client/rdmactl/output/render.h"
+#include "protocol/schema.h"
 
 const struct command *command_find(const char *name)
 {
@@ -62,10 +63,30 @@ const char *verb_summary(const char *group, const char *verb)
     return command ? command->summary : member_text(schema_find(SCHEMA_METHODS, name), "summary");
 }
 
+/* Describes a table of options as the schema does a struct. The caller owns the result. */
+static json_object *describe_options(rd_record_fn params)
+{
+    const struct rd_record *table = params ? params() : rd_empty_record();
+    json_object *record = rd_schema_record(NULL, table, RD_INPUT);
+
+    RD_EACH_FIELD (row, table) {
+        json_object *field = field_member(record, row->name);
+
+        if (row->short_name)
+            rd_json_add_string(field, "x-short", row->short_name);
+        if (row->placeholder) {
+            g_autofree char *completion = g_ascii_strdown(row->placeholder, -1);
+
+            rd_json_add_string(field_item(field), "x-complete", completion);
+        }
+    }
+    return record;
+}
+
 struct syntax command_syntax(const struct command *command)
 {
     json_object *record =
-        json_tokener_parse(command->options ? command->options : "{\"properties\": {}}");
+        command->options ? json_tokener_parse(command->options) : describe_options(command->params);
 
     if (command->add_options)
         command->add_options(record);
@@ -116,13 +137,6 @@ void method_default_persist(const char *method, json_object *params)
         json_object_object_add(params, "persist", json_object_new_boolean(true));
 }
 
-static json_object *extra_fields_of(const char *method)
-{
-    const char *options = find_view(method)->options;
-
-    return options ? json_tokener_parse(options) : NULL;
-}
-
 static bool is_paged(const char *method)
 {
     return field_member(schema_result(method), "next") != NULL;
@@ -131,7 +145,7 @@ static bool is_paged(const char *method)
 struct syntax method_syntax(json_object *method)
 {
     const char *name = member_text(method, "name");
-    g_autoptr(json_object) extra_fields = extra_fields_of(name);
+    g_autoptr(json_object) own = describe_options(find_view(name)->params);
     json_object *record = json_object_get(schema_params(method));
     json_object *persist = field_member(record, "persist");
     json_object *limit = is_paged(name) ? field_member(record, "limit") : NULL;
@@ -144,19 +158,19 @@ struct syntax method_syntax(json_object *method)
     if (find_view(name)->streams_data)
         json_object_object_add(field_member(record, "data"), "x-streamed",
                                json_object_new_boolean(true));
-    EACH_MEMBER (extra, extra_fields)
+    EACH_MEMBER (extra, field_members(own))
         json_object_object_add(field_members(record), extra.key, json_object_get(extra.value));
     return (struct syntax){
         name, member_text(method, "summary"), record, {positional_of(name, record)}, NULL};
 }
 
-static json_object *take_extras(json_object *params, json_object *extra_fields)
+static json_object *take_extras(json_object *params, const struct method_view *view)
 {
     json_object *extras = json_object_new_object();
 
-    EACH_MEMBER (extra, extra_fields) {
-        copy_member(extras, params, extra.key);
-        json_object_object_del(params, extra.key);
+    RD_EACH_FIELD (extra, view->params ? view->params() : rd_empty_record()) {
+        copy_member(extras, params, extra->name);
+        json_object_object_del(params, extra->name);
     }
     return extras;
 }
@@ -193,7 +207,6 @@ static int run_method(struct session *session, json_object *method, char **words
 {
     const char *name = member_text(method, "name");
     const struct method_view *view = find_view(name);
-    g_autoptr(json_object) extra_fields = extra_fields_of(name);
     struct syntax syntax = method_syntax(method);
     g_autoptr(json_object) record = syntax.record;
     g_autoptr(json_object) params = json_object_new_object();
@@ -208,7 +221,7 @@ static int run_method(struct session *session, json_object *method, char **words
         method_default_persist(name, params);
     session->has_cascade_option = field_member(record, "cascade") != NULL;
 
-    g_autoptr(json_object) extras = take_extras(params, extra_fields);
+    g_autoptr(json_object) extras = take_extras(params, view);
     int status = view->prepare ? view->prepare(session, params, extras) : EXIT_OK;
 
     if (status == EXIT_OK)

@@ -14,19 +14,20 @@
 struct command {
     const char *name;
     const char *summary;
-    /* The JSON of a record, as in the protocol's schema. A switch may have "x-short". */
-    const char *options;
+    /* Its options. A placeholder of FILE, SET, METHOD or EVENT is also what gets completed. */
+    rd_record_fn params;
+    const char *options; /* in place of params: the JSON of a record, as in the protocol's schema */
     const char *positional[2];
     int (*run)(struct session *session, json_object *options);
-    /* Adds to the record what cannot be written out in `options`. May be NULL. */
+    /* Adds to the record what cannot be declared in `params`. May be NULL. */
     void (*add_options)(json_object *record);
 };
 
 /* Each member but the name is optional. */
 struct method_view {
     const char *method;
-    /* The JSON properties of options that are rdmactl's own. They reach the hooks as extras. */
-    const char *options;
+    /* Options that are rdmactl's own. They reach the hooks as extras. */
+    rd_record_fn params;
     /* May change params before they are checked and sent. */
     int (*prepare)(struct session *session, json_object *params, json_object *extras);
     /* Its "data" comes as typed if that is @FILE, and `run` reads the file. */

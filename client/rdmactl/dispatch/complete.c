@@ -71,15 +71,15 @@ static void take_bare_word(struct line *line, const char *word)
 static char **take_option(struct session *session, struct line *line, char **word, char **cursor)
 {
     json_object *field = option_field(line, *word);
-    const struct global_option *global = field ? NULL : args_find_global(*word);
-    bool takes_next = !strchr(*word, '=') && (field || (global && global->value));
+    const struct rd_field *global = field ? NULL : args_find_global(*word);
+    bool takes_next = !strchr(*word, '=') && (field || (global && global->placeholder));
 
     if (field_is(field, "bool"))
         takes_next = takes_next && word + 1 < cursor && value_is_boolean(word[1]);
     if (takes_next && word + 1 == cursor)
         line->waiting = *word;
     else if (global)
-        line->is_lost = global->set(session, &word) != EXIT_OK;
+        line->is_lost = args_apply_global(session, global, &word) != EXIT_OK;
     else if (takes_next)
         word++;
     return word;
@@ -128,19 +128,19 @@ static void offer_options(const struct partial *partial, const struct line *line
             offer_dashed(partial, is_on ? "--no-" : lead, field.key,
                          member_text(field.value, "description"));
     }
-    for (const struct global_option *option = global_options; option->name; option++)
-        offer_dashed(partial, "--", option->name, option->description);
+    RD_EACH_FIELD (option, global_options_record())
+        offer_dashed(partial, "--", option->name, option->doc);
     offer(partial, "--help", "Show help");
 }
 
 static void offer_option_values(const struct partial *partial, const struct line *line,
                                 const char *option)
 {
-    const struct global_option *global = args_find_global(option);
+    const struct rd_field *global = args_find_global(option);
 
     if (option_field(line, option))
         offer_values(partial, option_field(line, option));
-    else if (global && g_strcmp0(global->value, "PATH") == 0)
+    else if (global && g_strcmp0(global->placeholder, "PATH") == 0)
         offer_files(partial);
 }
 

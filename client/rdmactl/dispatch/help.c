@@ -60,13 +60,13 @@ int help_overview(void)
     list_groups("Devices and the daemon:", false);
     list_groups("Kinds of object:", true);
     heading("Options:");
-    for (const struct global_option *option = global_options; option->name; option++) {
+    RD_EACH_FIELD (option, global_options_record()) {
         g_autofree char *name = dashed_name(option->name);
         g_autofree char *term =
-            g_strconcat(option->letter ? option->letter : "", option->letter ? ", --" : "--", name,
-                        " ", option->value, NULL);
+            g_strconcat(option->short_name ? option->short_name : "",
+                        option->short_name ? ", --" : "--", name, " ", option->placeholder, NULL);
 
-        entry(2, term, OPTION_MARGIN, option->description);
+        entry(2, term, OPTION_MARGIN, option->doc);
     }
     entry(2, "-h, --help", OPTION_MARGIN, "Show help; also after a kind, a verb or a command");
     entry(2, "--version", OPTION_MARGIN, "Show rdmactl's version");
@@ -116,6 +116,8 @@ static char *placeholder(json_object *field)
 
         return g_strconcat(item, g_str_has_suffix(item, "...") ? "" : ",...", NULL);
     }
+    if (member(field, "x-complete"))
+        return g_ascii_strup(member_text(field, "x-complete"), -1);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         if (field_is(field, names[i][0]))
             return g_strdup(names[i][1]);

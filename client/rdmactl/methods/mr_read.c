@@ -144,13 +144,10 @@ static int run(struct session *session, const char *method, json_object *params,
     return status;
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "raw": {"x-type": "bool", "description": "Write the bytes themselves, not a hex dump"}
-});
-/* clang-format on */
+#define OPTIONS(X) X(BOOL, raw, "Write the bytes themselves, not a hex dump")
+RD_PARAMS(mr_read_options, OPTIONS);
 
-#define READS_BYTES .options = fields, .run = run
+#define READS_BYTES .params = mr_read_options_record, .run = run
 
 METHOD_VIEW(mr_read) = {.method = "mr.read", READS_BYTES};
 METHOD_VIEW(dm_read) = {.method = "dm.read", READS_BYTES};

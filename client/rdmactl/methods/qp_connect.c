@@ -22,15 +22,11 @@ static int prepare(struct session *session, json_object *params, json_object *ex
     return status;
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "peer": {"x-type": "ref", "x-kind": "qp",
-             "description": "In place of --remote: a QP of this daemon, to look it up from"}
-});
-/* clang-format on */
+#define OPTIONS(X) X(REF(qp), peer, "In place of --remote: a QP of this daemon, to look it up from")
+RD_PARAMS(qp_connect_options, OPTIONS);
 
 METHOD_VIEW(qp_connect) = {
     .method = "qp.connect",
-    .options = fields,
+    .params = qp_connect_options_record,
     .prepare = prepare,
 };

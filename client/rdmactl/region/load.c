@@ -3,6 +3,7 @@
  * rdmactl region load: create, fill and publish. The region does not persist until it is published,
  * so the daemon clears up after a load that fails or is killed.
  */
+#include <infiniband/verbs.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -14,23 +15,25 @@
 #include "client/rdmactl/region/source.h"
 #include "protocol/format.h"
 
-/* clang-format off */
-static const char options_json[] = JSON_TEXT({
-    "properties": {
-        "name": {"x-type": "ref", "x-kind": "region", "description": "The region's name"},
-        "file": {"x-type": "string", "x-complete": "file",
-                 "description": "A file, a pipe, or - for standard input"},
-        "replace": {"x-type": "bool", "description":
-            "If a region has that name, take it over in one step. That region goes with its last attacher, and its allow lists hold unless you give one"},
-        "size": {"x-type": "size", "description":
-            "How many bytes the input must have. A pipe is then read straight into the region, and else held in memory first"},
-        "access": {"x-type": "flags", "items": {"enum": ["remote_read", "relaxed_ordering"]},
-                   "default": ["remote_read"],
-                   "description": "What the devices and their peers may do with it"}
-    },
-    "required": ["name", "file"]
-});
-/* clang-format on */
+static const struct rd_name access_names[] = {
+    {"remote_read", IBV_ACCESS_REMOTE_READ},
+    {"relaxed_ordering", IBV_ACCESS_RELAXED_ORDERING},
+    {0},
+};
+
+#define OPTIONS(X) \
+    X(REF(region), name, "The region's name", .required = true) \
+    X(STRING, file, "A file, a pipe, or - for standard input", .required = true, \
+      .placeholder = "FILE") \
+    X(BOOL, replace, \
+      "If a region has that name, take it over in one step. That region goes with its last " \
+      "attacher, and its allow lists hold unless you give one") \
+    X(SIZE, size, \
+      "How many bytes the input must have. A pipe is then read straight into the region, and " \
+      "else held in memory first") \
+    X(FLAGS(access_names), access, "What the devices and their peers may do with it", \
+      .initial = IBV_ACCESS_REMOTE_READ)
+RD_PARAMS(load_options, OPTIONS);
 
 static void add_create_options(json_object *record)
 {
@@ -185,7 +188,7 @@ static int run(struct session *session, json_object *options)
 VERB_COMMAND(region_load) = {
     .name = "region load",
     .summary = "Create a region, fill it from a file and publish it",
-    .options = options_json,
+    .params = load_options_record,
     .positional = {"name", "file"},
     .run = run,
     .add_options = add_create_options,

@@ -14,16 +14,11 @@
 #include "client/rdmactl/region/copy.h"
 #include "client/rdmactl/region/mapping.h"
 
-/* clang-format off */
-static const char options_json[] = JSON_TEXT({
-    "properties": {
-        "name": {"x-type": "ref", "x-kind": "region", "description": "Id or name of the region"},
-        "file": {"x-type": "string", "x-complete": "file",
-                 "description": "A file, a pipe, or - for standard output"}
-    },
-    "required": ["name", "file"]
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(REF(region), name, "Id or name of the region", .required = true) \
+    X(STRING, file, "A file, a pipe, or - for standard output", .required = true, \
+      .placeholder = "FILE")
+RD_PARAMS(save_options, OPTIONS);
 
 /* The functions that take a copy return 0 or a negative errno. */
 
@@ -183,7 +178,7 @@ static int run(struct session *session, json_object *options)
 VERB_COMMAND(region_save) = {
     .name = "region save",
     .summary = "Write a region's bytes to a file",
-    .options = options_json,
+    .params = save_options_record,
     .positional = {"name", "file"},
     .run = run,
 };
