@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How numbers, units and addresses are spelled as text, both ways. */
+/* Formats and parses numbers, units and addresses. */
 #include "protocol/format.h"
 
 #include <arpa/inet.h>
@@ -13,8 +13,8 @@
 static struct rd_formatted format_hex(const uint8_t *bytes, size_t count, size_t group)
 {
     static const char digits[] = "0123456789abcdef";
-    struct rd_formatted spelled = {0};
-    char *at = spelled.text;
+    struct rd_formatted out = {0};
+    char *at = out.text;
 
     for (size_t i = 0; i < count; i++) {
         if (i && i % group == 0)
@@ -22,7 +22,7 @@ static struct rd_formatted format_hex(const uint8_t *bytes, size_t count, size_t
         *at++ = digits[bytes[i] >> 4];
         *at++ = digits[bytes[i] & 0xf];
     }
-    return spelled;
+    return out;
 }
 
 static bool parse_hex(const char *text, uint8_t *bytes, size_t count, size_t group)
@@ -74,35 +74,49 @@ bool rd_parse_mac(const char *text, struct rd_mac *mac)
 
 struct rd_formatted rd_format_time(int64_t microseconds)
 {
-    struct rd_formatted spelled = {0};
+    struct rd_formatted out = {0};
     time_t seconds = microseconds / G_USEC_PER_SEC;
     struct tm utc = {0};
 
     gmtime_r(&seconds, &utc);
 
-    size_t length = strftime(spelled.text, sizeof(spelled.text), "%Y-%m-%dT%H:%M:%S", &utc);
+    size_t length = strftime(out.text, sizeof(out.text), "%Y-%m-%dT%H:%M:%S", &utc);
 
-    g_snprintf(spelled.text + length, sizeof(spelled.text) - length, ".%06dZ",
+    g_snprintf(out.text + length, sizeof(out.text) - length, ".%06dZ",
                (int)(microseconds % G_USEC_PER_SEC));
-    return spelled;
+    return out;
+}
+
+struct rd_formatted rd_format_scaled(double amount, double step, const char *const *units)
+{
+    struct rd_formatted out;
+
+    for (; amount >= step && units[1]; units++)
+        amount /= step;
+
+    bool is_exact = amount * 100 == (double)(uint64_t)(amount * 100);
+
+    g_snprintf(out.text, sizeof(out.text), is_exact ? "%g %s" : "%.2f %s", amount, *units);
+    return out;
+}
+
+struct rd_formatted rd_format_short_size(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", NULL};
+
+    return rd_format_scaled((double)bytes, 1024, units);
 }
 
 struct rd_formatted rd_format_size(uint64_t bytes)
 {
-    static const char prefixes[] = "KMGTPE";
-    struct rd_formatted spelled;
-    int length = g_snprintf(spelled.text, sizeof(spelled.text), "%" PRIu64 " byte%s", bytes,
-                            rd_plural(bytes));
-    double scaled = (double)bytes / 1024;
-    size_t prefix = 0;
+    struct rd_formatted out;
+    int length =
+        g_snprintf(out.text, sizeof(out.text), "%" PRIu64 " byte%s", bytes, rd_plural(bytes));
 
-    if (bytes < 1024)
-        return spelled;
-    for (; scaled >= 1024; prefix++)
-        scaled /= 1024;
-    g_snprintf(spelled.text + length, sizeof(spelled.text) - length, " (%.4g %ciB)", scaled,
-               prefixes[prefix]);
-    return spelled;
+    if (bytes >= 1024)
+        g_snprintf(out.text + length, sizeof(out.text) - length, " (%s)",
+                   rd_format_short_size(bytes).text);
+    return out;
 }
 
 bool rd_parse_u64(const char *text, uint64_t *number)
@@ -172,10 +186,10 @@ static bool scale_exactly(const struct quantity *quantity, uint64_t times, uint6
     return true;
 }
 
-static bool is_one_of(const char *unit, const char *const *spellings)
+static bool is_one_of(const char *unit, const char *const *names)
 {
-    for (; *spellings; spellings++) {
-        if (g_ascii_strcasecmp(unit, *spellings) == 0)
+    for (; *names; names++) {
+        if (g_ascii_strcasecmp(unit, *names) == 0)
             return true;
     }
     return false;
@@ -219,14 +233,19 @@ bool rd_parse_rate(const char *text, const char *unit, uint64_t *rate)
     return scale_exactly(&quantity, power(1000, prefix), power(1000, take_prefix(&unit)), rate);
 }
 
-bool rd_parse_base64(const char *text, size_t length, struct rd_bytes *bytes)
+bool rd_is_base64(const char *text, size_t length)
 {
-    /* GLib's decoder skips what it does not know, so check first. */
     size_t digits =
         strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/");
     size_t padding = strspn(text + digits, "=");
 
-    if (length % 4 || padding > 2 || digits + padding != length)
+    return length % 4 == 0 && padding <= 2 && digits + padding == length;
+}
+
+bool rd_parse_base64(const char *text, size_t length, struct rd_bytes *bytes)
+{
+    /* GLib's decoder skips what it does not know, so check first. */
+    if (!rd_is_base64(text, length))
         return false;
     bytes->data = g_base64_decode(text, &bytes->length);
     return true;

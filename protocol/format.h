@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How numbers, units and addresses are spelled as text, both ways. */
+/* Formats and parses numbers, units and addresses. */
 #pragma once
 
 #include "protocol/field.h"
@@ -19,6 +19,15 @@ static inline const char *rd_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+/*
+ * In the largest of `units` that fits, each being `step` times the one before; they end with NULL.
+ * An exact figure has no trailing zeros, so "1.00 GiB" shows that it was rounded.
+ */
+struct rd_formatted rd_format_scaled(double amount, double step, const char *const *units);
+
+/* "16 MiB". */
+struct rd_formatted rd_format_short_size(uint64_t bytes);
 
 /* For messages: "16777216 bytes (16 MiB)". */
 struct rd_formatted rd_format_size(uint64_t bytes);
@@ -40,13 +49,14 @@ bool rd_parse_guid(const char *text, uint64_t *big_endian);
 bool rd_parse_gid(const char *text, struct rd_gid *gid);
 bool rd_parse_mac(const char *text, struct rd_mac *mac);
 
-/* "0000:3b:00.0", or without the domain as lspci shows it; spelled as sysfs does. */
+/* "0000:3b:00.0", or without the domain as lspci shows it; the result is as in sysfs. */
 bool rd_parse_pci_address(const char *text, struct rd_formatted *address);
 
 /* The socket of that VFIO device's own daemon, beside the main one. The caller frees it. */
 char *rd_vfio_socket_path(const char *main_socket, const char *pci_address);
 
 /* Padded base64 and nothing else. The caller owns the bytes. */
+bool rd_is_base64(const char *text, size_t length);
 bool rd_parse_base64(const char *text, size_t length, struct rd_bytes *bytes);
 
 /* Between the InfiniBand MTU code and bytes; 0 for what is neither. */

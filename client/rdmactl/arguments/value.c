@@ -14,11 +14,11 @@
 #include "client/rdmactl/base/schema.h"
 #include "client/rdmactl/output/format.h"
 #include "common/files/foreign.h"
+#include "protocol/format.h"
 #include "protocol/parse.h"
 
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdefABCDEF"
-#define BASE64_DIGITS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+/"
 
 enum {
     /* Far above what a message may hold; it only keeps a device file from filling memory. */
@@ -127,12 +127,10 @@ int value_parse_json(const char *label, const char *text, json_object **ret)
 /* Decimal or 0x...; NULL if it is neither, or does not fit. */
 static json_object *whole_number(const char *text)
 {
-    bool is_hex = g_ascii_strncasecmp(text, "0x", 2) == 0;
-    guint64 positive;
+    uint64_t positive;
     gint64 negative;
 
-    if (g_ascii_string_to_unsigned(is_hex ? text + 2 : text, is_hex ? 16 : 10, 0, G_MAXUINT64,
-                                   &positive, NULL))
+    if (rd_parse_u64(text, &positive))
         return json_object_new_uint64(positive);
     if (g_ascii_string_to_signed(text, 10, G_MININT64, 0, &negative, NULL))
         return json_object_new_int64(negative);
@@ -170,14 +168,6 @@ static int parse_choice(struct session *session, json_object *field, const char 
     return EXIT_USAGE;
 }
 
-static bool is_base64(const char *text)
-{
-    const char *padding = text + strspn(text, BASE64_DIGITS);
-
-    return strlen(text) % 4 == 0 &&
-           (!*padding || strcmp(padding, "=") == 0 || strcmp(padding, "==") == 0);
-}
-
 static int decode_hex(const char *label, const char *digits, GString *into)
 {
     if (!consists_of(digits, HEX_DIGITS) || strlen(digits) % 2 != 0)
@@ -195,7 +185,7 @@ static int parse_bytes(json_object *field, const char *label, const char *text, 
     g_autoptr(GString) bytes = g_string_new(NULL);
     int status = EXIT_OK;
 
-    if (is_base64(text) || (*text == '@' && member_true(field, "x-streamed"))) {
+    if (rd_is_base64(text, strlen(text)) || (*text == '@' && member_true(field, "x-streamed"))) {
         *ret = json_object_new_string(text);
         return EXIT_OK;
     }

@@ -7,32 +7,18 @@
 #include <time.h>
 
 #include "client/rdmactl/base/schema.h"
+#include "protocol/format.h"
 
 static const char *const rates[] = {"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", NULL};
 
-/* Without trailing zeros where the figure is exact, so that "1.00 GiB" shows that it is not. */
-static char *format_scaled(double amount, double step, const char *const *units)
-{
-    for (; amount >= step && units[1]; units++)
-        amount /= step;
-
-    double hundredths = amount * 100;
-
-    if (hundredths == (double)(uint64_t)hundredths)
-        return g_strdup_printf("%g %s", amount, *units);
-    return g_strdup_printf("%.2f %s", amount, *units);
-}
-
 char *format_size(uint64_t bytes)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", NULL};
-
-    return format_scaled((double)bytes, 1024, units);
+    return g_strdup(rd_format_short_size(bytes).text);
 }
 
 char *format_bit_rate(double bits_per_second)
 {
-    return format_scaled(bits_per_second, 1000, rates);
+    return g_strdup(rd_format_scaled(bits_per_second, 1000, rates).text);
 }
 
 char *format_link_rate(uint64_t mbps)
@@ -64,7 +50,7 @@ char *format_label(json_object *object)
 
 char *format_count(size_t count, const char *noun)
 {
-    return g_strdup_printf("%zu %s%s", count, noun, count == 1 ? "" : "s");
+    return g_strdup_printf("%zu %s%s", count, noun, rd_plural(count));
 }
 
 static char *format_number(json_object *field, json_object *value)
@@ -79,7 +65,7 @@ static char *format_number(json_object *field, json_object *value)
             return format_size(json_object_get_uint64(value));
         for (const char *const *rate = rates; unit && *rate; rate++)
             if (g_ascii_strcasecmp(unit, *rate) == 0)
-                return format_scaled(json_object_get_double(value), 1000, rate);
+                return g_strdup(rd_format_scaled(json_object_get_double(value), 1000, rate).text);
     }
     return unit ? g_strdup_printf("%s %s", digits, unit) : g_strdup(digits);
 }
