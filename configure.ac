@@ -114,10 +114,13 @@ AM_CONDITIONAL([ENABLE_EMULATOR], [test "$enable_emulator" = yes])
 
 dnl What docs/man/ needs from configure.
 AC_ARG_ENABLE([manual],
-    [AS_HELP_STRING([--disable-manual], [do not make the man pages, which needs Python])],
+    [AS_HELP_STRING([--disable-manual], [do not make the man pages, which needs Python and lowdown])],
     [], [enable_manual=yes])
 AS_IF([test "$enable_manual" = yes && test "$PYTHON" = false],
     [AC_MSG_ERROR([the man pages need Python 3.9 or later; or use --disable-manual])])
+AC_CHECK_PROG([have_lowdown], [lowdown], [yes], [no])
+AS_IF([test "$enable_manual" = yes && test "$have_lowdown" = no],
+    [AC_MSG_ERROR([the man pages need lowdown; or use --disable-manual])])
 AM_CONDITIONAL([ENABLE_MANUAL], [test "$enable_manual" = yes])
 
 dnl RD_SYSTEMD_DIR(VARIABLE, DEFAULT, WHAT): a --with-VARIABLE=DIR option.

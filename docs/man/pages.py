@@ -6,15 +6,14 @@ Makes the man pages from docs/, the public headers and the schema, so that no fa
 import json
 import os
 import re
+import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Optional
 
 import header
 import reference
-import roff
 
 # What is for those who work on rdmad itself gets no man page.
 DEVELOPER_PAGES = {"architecture.md", "testing.md"}
@@ -34,7 +33,26 @@ NAMED_PAGES = {
 }
 
 # The sections of configuration.md that go to rdmad(8); "" is the text before the first.
+# One that is renamed stays in rdmad.json(5).
 DAEMON_SECTIONS = ("", "Options", "Reloading", "Checking")
+
+# Titles of a table's column that a list has no need to repeat.
+PLAIN_TITLES = {"Does", "Effect", "Examples", "Holds", "Meaning", "Means", "Shows", "Value"}
+
+# Without the extensions that would change quotes, dashes, carets and underscores.
+LOWDOWN = ["lowdown", "-tman", "--out-no-smarty", "--parse-no-autolink", "--parse-no-intraemph",
+           "--parse-no-metadata", "--parse-no-super"]
+
+# No hyphenation, and ASCII stays ASCII, so that any word can be searched for and pasted.
+# Code is bold, since a terminal has no font C.
+PREAMBLE = r""".nr HY 0
+.nh
+.ad l
+.ftr C B
+.ftr CB B
+.ftr CI BI
+.tr -\-'\(aq`\(ga^\(ha~\(ti
+"""
 
 
 @dataclass
@@ -75,7 +93,7 @@ def collect(source: Path, methods: str) -> dict[str, Page]:
 
     settings = pages["configuration.md"].parts
     daemon = Page("rdmad", 8, "the RDMA control plane of a Linux host",
-                  {title: settings.pop(title) for title in DAEMON_SECTIONS})
+                  {title: settings.pop(title) for title in DAEMON_SECTIONS if title in settings})
     daemon.parts[""] = readme.split("\n\n")[1] + "\n" + daemon.parts[""]
     pages["README.md"] = daemon
 
@@ -99,24 +117,46 @@ def body_of(page: Page) -> str:
                    for title, text in [*opening.items(), *parts.items()] if text.strip())
 
 
+def table_as_list(table: re.Match[str]) -> str:
+    """A definition list, since long cells do not fit side by side on a terminal."""
+    titles, _, *rows = ([cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", row)]
+                        [1:-1] for row in table[0].splitlines())
+    labels = ["" if title in PLAIN_TITLES else title for title in titles[1:]]
+    caption = titles[0]
+    if len(labels) == 1:
+        caption, labels = " / ".join(filter(None, [caption, *labels])), [""]
+    entries = [f"\n{caption}:\n"] if " " in caption else []
+    for term, *values in rows:
+        cells = sorted(zip(labels, values), key=lambda cell: bool(cell[0]))
+        lines = [f"{label}: {value}" if label else value for label, value in cells if value]
+        entries.append(f"\n{term or '-'}\n: " + ("  \n  ".join(lines) or "&nbsp;") + "\n")
+    return "".join(entries)
+
+
 def render(page: Page, pages: dict[str, Page], version: str) -> str:
     related = {str(other) for other in pages.values()} if page.name == "rdmad" else {"rdmad(8)"}
 
-    def resolve(target: str) -> Optional[str]:
-        other = pages.get(Path(target.partition("#")[0]).name)
+    def link_as_reference(link: re.Match[str]) -> str:
+        label, other = link[1], pages.get(Path(link[2].partition("#")[0]).name)
         if other is None or other is page:
-            return None
+            return label
         related.add(str(other))
-        return str(other)
+        name = f"**{other.name}**({other.section})"
+        return name if label.strip("`") in (other.name, link[2]) else f"{label} ({name})"
 
-    body = roff.Converter(resolve).convert(body_of(page))
+    # Every second piece is fenced code, which stays as it is.
+    pieces = re.split(r"(?ms)(^ *```.*?^ *```$)", body_of(page))
+    for i, text in list(enumerate(pieces))[::2]:
+        text = re.sub(r"(?m)^## (.*)", lambda heading: f"# {heading[1].upper()}", text)
+        text = re.sub(r"\[([^][]+)\]\(([^)\s]+)\)", link_as_reference, text)
+        pieces[i] = re.sub(r"(?m)(^\|.*\n)+", table_as_list, text)
+    see_also = ", ".join(f"**{name}".replace("(", "**(") for name in sorted(related - {str(page)}))
+    markdown = (f"# NAME\n\n{', '.join([page.name, *page.aliases])} - {page.summary}\n\n"
+                f"{''.join(pieces)}\n# SEE ALSO\n\n{see_also}\n")
     date = time.strftime("%Y-%m-%d",
                          time.gmtime(int(os.environ.get("SOURCE_DATE_EPOCH", time.time()))))
     return (f'.TH {page.name.upper()} {page.section} {date} "rdmad {version}" "rdmad manual"\n'
-            ".nr HY 0\n.nh\n.ad l\n"
-            f".SH NAME\n{roff.escape(', '.join([page.name, *page.aliases]))} "
-            f"\\- {roff.escape(page.summary)}\n{body}.SH SEE ALSO\n"
-            + ",\n".join(map(roff.page_reference, sorted(related - {str(page)}))) + "\n")
+            + PREAMBLE + subprocess.check_output(LOWDOWN, input=markdown, encoding="utf-8"))
 
 
 def main(source: Path, output: Path) -> None:

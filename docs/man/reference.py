@@ -14,7 +14,7 @@ method `KIND.VERB` is `rdmactl KIND VERB`, and each parameter is an option.
 """
 
 # Bounds that only restate the width of a C type tell the reader nothing.
-WIDEST_TOLD = 2**31 - 2
+MAX_SHOWN_BOUND = 2**31 - 2
 
 
 def record_name(schema: Schema) -> str:
@@ -35,11 +35,11 @@ def quoted(names: list[Any]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def facts(schema: Schema) -> Iterator[str]:
+def constraints(schema: Schema) -> Iterator[str]:
     item = schema.get("items", schema)
     if "x-unit" in schema:
         yield f"In {schema['x-unit']}"
-    if "minimum" in schema and 0 < schema.get("maximum", 0) <= WIDEST_TOLD:
+    if "minimum" in schema and 0 < schema.get("maximum", 0) <= MAX_SHOWN_BOUND:
         yield f"From {schema['minimum']} to {schema['maximum']}"
     if choices := item.get("enum") or item.get("x-enum"):
         yield f"{'One' if item is schema else 'Any'} of {quoted(choices)}"
@@ -53,7 +53,7 @@ def facts(schema: Schema) -> Iterator[str]:
 def field_table(record: Schema, required: list[str]) -> str:
     rows = ["| Field | Meaning |", "|---|---|"]
     for name, schema in record.get("properties", {}).items():
-        sentences = [schema["description"], *facts(schema)]
+        sentences = [schema["description"], *constraints(schema)]
         meaning = " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
         need = ", required" if name in required else ""
         rows.append(f"| `{name}` ({type_of(schema)}{need}) | " + meaning.replace("|", r"\|") + " |")

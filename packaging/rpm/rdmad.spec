@@ -10,6 +10,7 @@ ExcludeArch:    %{ix86} %{arm}
 
 BuildRequires:  checkpolicy
 BuildRequires:  gcc
+BuildRequires:  lowdown
 BuildRequires:  make
 BuildRequires:  pkgconfig(check)
 BuildRequires:  pkgconfig(glib-2.0)

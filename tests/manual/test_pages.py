@@ -2,6 +2,7 @@
 """The man pages name all that the programs have."""
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -52,6 +53,21 @@ def entries_under(title, text):
 def test_no_markdown_is_left_over(pages):
     assert not [(name, found[0]) for name, text in pages.items()
                 if (found := re.search(r"```|\|---|\]\(\w|\*\*\w+\*\*|<!--", text))]
+
+
+def test_punctuation_can_be_pasted(pages):
+    assert """--cap '{"max_send_wr": 64}'""" in " ".join(pages["rdmactl"].split())
+
+
+def test_a_renamed_heading_keeps_its_text(tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(SOURCE_DIR / "docs", source / "docs", copy_function=shutil.copyfile)
+    for name in ("README.md", "client", "protocol"):
+        (source / name).symlink_to(SOURCE_DIR / name)
+    for page in source.glob("docs/*.md"):
+        page.write_text(re.sub(r"(?m)^## ", "## More ", page.read_text()))
+    run(sys.executable, "-B", SOURCE_DIR / "docs/man/pages.py", source, tmp_path)
+    assert "--capped-socket" in man(tmp_path, "rdmad.json").partition("MORE OPTIONS")[2]
 
 
 def test_rdmad(pages):
