@@ -76,7 +76,10 @@ static void fail_connection(struct rdmad *client, int error)
         finish_call(client, STAILQ_FIRST(&client->unanswered), client->failure, NULL);
 }
 
-/* An error without an id is about a request that could not be read. Order makes it the oldest. */
+/*
+ * An error without an id answers a request that could not be parsed. Replies come in order, so that
+ * is the oldest call.
+ */
 static struct item *find_call(struct rdmad *client, const struct rdmad_reply *reply)
 {
     struct json_object *id = rdc_member(reply->message, "id");
@@ -89,7 +92,7 @@ static struct item *find_call(struct rdmad *client, const struct rdmad_reply *re
     return call;
 }
 
-/* This and the next take over the message if they succeed. */
+/* accept_reply() and accept_notification() take over the message if they succeed. */
 static int accept_reply(struct rdmad *client, struct rdmad_reply *reply)
 {
     struct item *call = find_call(client, reply);
@@ -307,7 +310,10 @@ int rdmad_call_fds(struct rdmad *client, const char *method, struct json_object 
     call->awaited = true;
     r = await_reply(client, call);
     if (!call->done) {
-        /* It stays queued without a handler, so that its late reply is known and dropped. */
+        /*
+         * The call stays queued without a handler, so that its late reply is recognized and
+         * dropped.
+         */
         call->awaited = false;
         return r;
     }
@@ -399,7 +405,7 @@ int rdmad_reconnect_fd(struct rdmad *client, int fd)
         return -EBADF;
     fail_connection(client, -ECONNRESET);
     run_handlers(client);
-    /* One of those handlers may have reconnected already. */
+    /* A handler that has just run may have reconnected already. */
     if (!client->failure) {
         close(fd);
         return 0;
@@ -412,7 +418,7 @@ int rdmad_reconnect_fd(struct rdmad *client, int fd)
 
     int r = renew_subscription(client, client->subscription.last_seq);
 
-    /* A daemon that lost its state counts from 1 again, and all of its events are news. */
+    /* A daemon that lost its state numbers events from 1 again, so all of its events are new. */
     if (r == 0 && client->subscription.renumbered)
         r = renew_subscription(client, 0);
     return r;

@@ -15,7 +15,7 @@ enum {
 
 static int errno_from_name(const char *name)
 {
-    /* One number with two names, of which the C library knows one. */
+    /* EOPNOTSUPP and ENOTSUP are one number, for which the C library returns only one name. */
     if (strcmp(name, "EOPNOTSUPP") == 0 || strcmp(name, "ENOTSUP") == 0)
         return EOPNOTSUPP;
     for (int number = 1; number <= MAX_ERRNO; number++) {

@@ -38,11 +38,11 @@ static void close_all(const int *fds, size_t *count)
 }
 
 /* connect() waits this long for room in a full backlog. Negative: for ever. */
-static void limit_waiting(int fd, int timeout_ms)
+static void set_send_timeout(int fd, int timeout_ms)
 {
     struct timeval limit = {0};
 
-    /* The microsecond keeps a limit of 0 from meaning for ever too. */
+    /* SO_SNDTIMEO takes 0 as no limit, so one microsecond is added. */
     if (timeout_ms >= 0)
         limit = (struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000 + 1};
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
@@ -63,7 +63,7 @@ int rdc_stream_dial(const char *path, int timeout_ms)
 
     if (fd < 0)
         return -errno;
-    limit_waiting(fd, timeout_ms);
+    set_send_timeout(fd, timeout_ms);
     if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0) {
         int error = errno == EAGAIN ? ETIMEDOUT : errno;
 
@@ -71,7 +71,7 @@ int rdc_stream_dial(const char *path, int timeout_ms)
         return -error;
     }
     /* The limit would also cut short a blocking write by whoever borrows the descriptor. */
-    limit_waiting(fd, -1);
+    set_send_timeout(fd, -1);
     return fd;
 }
 
@@ -84,7 +84,7 @@ void rdc_stream_open(struct rdc_stream *stream, int fd)
 static void free_output(struct rdc_output *output)
 {
     close_all(output->fds, &output->n_fds);
-    /* A request may hold a key. */
+    /* A request may hold an encryption key. */
     explicit_bzero(output->text, output->length);
     free(output);
 }
@@ -174,7 +174,10 @@ int rdc_stream_flush(struct rdc_stream *stream)
         struct rdc_output *output = STAILQ_FIRST(&stream->output);
         int r = send_some(stream->fd, output);
 
-        /* A daemon that hangs up may have said why. Reading finds that, and then the end. */
+        /*
+         * A daemon that closes the connection may have sent an error first, which the next read
+         * finds.
+         */
         bool hung_up = r == -EPIPE || r == -ECONNRESET;
 
         if (r < 0 && !hung_up)
@@ -259,7 +262,7 @@ int rdc_stream_fill(struct rdc_stream *stream)
     r = keep_fds(stream, &header);
     if (r < 0)
         return r;
-    /* The kernel also cuts a read short at descriptors. */
+    /* A read also stops short at a message that carries descriptors, so more may follow. */
     return (size_t)got == iov.iov_len || header.msg_controllen > 0;
 }
 

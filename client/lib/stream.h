@@ -18,7 +18,7 @@ struct rdc_stream {
     size_t capacity;
     struct json_tokener *tokener;
 
-    /* Received and not yet claimed: those of a message under way and of the one after it. */
+    /* Descriptors not yet paired with a message: those of the current one and of the next. */
     int fds[2 * RDMAD_MAX_FDS];
     size_t n_fds;
 };

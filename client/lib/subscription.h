@@ -10,10 +10,10 @@
 struct rdc_subscription {
     struct json_object *params; /* of the last event.subscribe that succeeded, or NULL */
     int64_t last_seq;
-    bool renumbered; /* the daemon's newest event was older than the one asked to follow */
+    bool renumbered; /* the daemon has restarted its sequence numbers */
 };
 
-/* Follows an event.subscribe that succeeded. params is borrowed. */
+/* Records an event.subscribe that succeeded. params is borrowed. */
 void rdc_subscription_begin(struct rdc_subscription *subscription, struct json_object *params,
                             struct json_object *result);
 

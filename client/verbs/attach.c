@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From the reply to region.attach to a mapping, a context, a PD and an MR, and back. */
+/* Attaches to a region: maps it, and imports or creates its context, PD and MR. Also detaches. */
 #include "client/verbs/calls.h"
 #include "client/verbs/offsets.h"
 #include "client/verbs/region.h"
@@ -110,7 +110,7 @@ static int import(struct rdmad_region *region, struct rdmad_reply *reply,
         return explain_failure(
             error, region->mr ? -ESTALE : last_error(), "Importing the region's MR",
             "If an attacher has deregistered it, a restart of the daemon makes a new one.");
-    /* The kernel does not tell an importer, and code written for ibv_reg_mr() looks here. */
+    /* ibv_import_mr() leaves the address unset, but code written for ibv_reg_mr() reads it. */
     region->mr->addr = region->address;
     return 0;
 }
@@ -118,11 +118,11 @@ static int import(struct rdmad_region *region, struct rdmad_reply *reply,
 static bool has_guid(struct ibv_device *device, const char *text)
 {
     unsigned long long guid = be64toh(ibv_get_device_guid(device));
-    char spelled[sizeof("0000:0000:0000:0000")];
+    char formatted[sizeof("0000:0000:0000:0000")];
 
-    snprintf(spelled, sizeof(spelled), "%04llx:%04llx:%04llx:%04llx", guid >> 48,
+    snprintf(formatted, sizeof(formatted), "%04llx:%04llx:%04llx:%04llx", guid >> 48,
              guid >> 32 & 0xffff, guid >> 16 & 0xffff, guid & 0xffff);
-    return strcmp(spelled, text) == 0;
+    return strcmp(formatted, text) == 0;
 }
 
 /* By GUID too, since libibverbs keeps the old name of a device that has been renamed. */
@@ -162,8 +162,8 @@ static unsigned int access_of(const struct rdmad_reply *reply)
     return access;
 }
 
-static int register_here(struct rdmad_region *region, struct rdmad_reply *reply,
-                         struct rdmad_attach_error *error)
+static int register_locally(struct rdmad_region *region, struct rdmad_reply *reply,
+                            struct rdmad_attach_error *error)
 {
     int r = region->context ? 0 : open_device(region, reply);
 
@@ -238,7 +238,7 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
     r = member(reply, "qp_table_fd") ? map_table(region, reply, -1) : 0;
     if (r < 0)
         return explain_failure(error, r, "Mapping the table of QPs", NULL);
-    return flags & RDMAD_ATTACH_CALLER_REGISTERS ? 0 : register_here(region, reply, error);
+    return flags & RDMAD_ATTACH_CALLER_REGISTERS ? 0 : register_locally(region, reply, error);
 }
 
 static struct json_object *request(const char *region, const char *device, unsigned int flags)
@@ -338,7 +338,10 @@ void rdmad_region_detach(struct rdmad_region *region)
     unmap_region(region);
     if (region->memory_fd >= 0)
         close(region->memory_fd);
-    /* Last: from here on the daemon may sweep the context and hand its handles to others. */
+    /*
+     * This goes last: once it is closed, the daemon may destroy what this process made in the
+     * context, and the handles get reused.
+     */
     if (region->liveness_fd >= 0)
         close(region->liveness_fd);
     pthread_mutex_destroy(&region->lock);

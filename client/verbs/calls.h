@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Calling the daemon, and putting failures into words. `error` may always be NULL. */
+/* Calls the daemon, and writes error messages. `error` may always be NULL. */
 #pragma once
 
 #include "client/rdmad-verbs.h"

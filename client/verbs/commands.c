@@ -14,7 +14,7 @@
 #define OBJECT_DMABUF 18
 #define METHOD_REG_MR 5
 
-/* Stands for the object in the rows of the older commands, which come inside INVOKE_WRITE. */
+/* In place of an object id: the row is for a write() command, which comes inside INVOKE_WRITE. */
 #define WRITE UINT16_MAX
 #define DRIVER (1 << UVERBS_ID_NS_SHIFT)
 
@@ -22,7 +22,7 @@ struct row {
     uint16_t object;
     uint32_t first_method, last_method;
     enum command_effect effect;
-    uint8_t offset; /* of the handle, in the request or response of an older command */
+    uint8_t offset; /* of the handle, in a write() command's request or response */
 };
 
 /* clang-format off */
@@ -186,7 +186,7 @@ static bool read_old_handle(const struct ib_uverbs_ioctl_hdr *command, const str
     if (!buffer || buffer->len < row->offset + sizeof(*handle))
         return false;
 
-    /* An input that fits takes the place of its pointer. */
+    /* An input of up to 8 bytes is stored in place of its pointer. */
     const char *bytes = is_input && buffer->len <= sizeof(buffer->data)
                             ? (const char *)&buffer->data
                             : (const char *)(uintptr_t)buffer->data;
@@ -204,7 +204,7 @@ bool command_handle(const struct ib_uverbs_ioctl_hdr *command, uint32_t *handle)
     if (row->object == WRITE)
         return read_old_handle(command, row, handle);
 
-    /* In each of these methods it is the first attribute of the method's namespace. */
+    /* In each of these methods the handle is the first attribute of the method's namespace. */
     const struct ib_uverbs_attr *attribute = find_attribute(command, command->method_id & DRIVER);
 
     if (attribute)

@@ -17,7 +17,7 @@ enum command_effect command_effect(const struct ib_uverbs_ioctl_hdr *command);
 
 bool command_creates_qp(const struct ib_uverbs_ioctl_hdr *command);
 
-/* The handle that it destroys or, once it has succeeded, has created. False if it has none. */
+/* The handle that the command destroys or, once it has succeeded, has created. False if none. */
 bool command_handle(const struct ib_uverbs_ioctl_hdr *command, uint32_t *handle);
 
 /* Whether libibverbs takes this failure to mean that it must send its commands with write(). */

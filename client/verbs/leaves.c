@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Joining and leaving a scheduling leaf. The daemon sends the command, so it knows who is where. */
+/* Joins and leaves a scheduling leaf. The daemon sends the command, so it knows each QP's leaf. */
 #include "client/verbs/calls.h"
 #include "client/verbs/region.h"
 

@@ -84,7 +84,8 @@ static int join_mapping(struct rdmad_region *region, int protection, const struc
     return 0;
 }
 
-static int explain_taken(const struct rdmad_region *region, struct rdmad_attach_error *error)
+static int explain_address_in_use(const struct rdmad_region *region,
+                                  struct rdmad_attach_error *error)
 {
     char hint[256];
 
@@ -109,7 +110,7 @@ int map_region(struct rdmad_region *region, int protection, struct rdmad_attach_
 
     pthread_mutex_unlock(&mappings_lock);
     if (r == -EADDRINUSE)
-        return explain_taken(region, error);
+        return explain_address_in_use(region, error);
     return r < 0 ? explain_failure(error, r, DOING, NULL) : 0;
 }
 
@@ -127,7 +128,7 @@ void unmap_region(struct rdmad_region *region)
     pthread_mutex_unlock(&mappings_lock);
 }
 
-/* Reading is enough: shared memory needs no second fault for the first write. */
+/* Populating for reading is enough: shared memory needs no second fault for the first write. */
 int rdmad_region_populate(const struct rdmad_region *region, size_t offset, size_t length)
 {
     if (offset > region->size)

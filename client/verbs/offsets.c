@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Making offsets safe. Providers take the address in a work request for a pointer in two cases:
- * when they copy an inline send, and when libmlx5 copies a small message out of its completion.
- * So inline sends are translated on their way to the provider, and QPs do not scatter to the CQE.
+ * Makes it safe to address a region by offsets. Providers take the address in a work request for a
+ * pointer in two cases: when they copy an inline send, and when libmlx5 copies a small message out
+ * of its completion. So inline sends are translated on their way to the provider, and QPs do not
+ * scatter to the CQE.
  */
 #include "client/verbs/offsets.h"
 
@@ -171,7 +172,7 @@ static const struct ib_uverbs_attr *attribute_of(const struct ib_uverbs_ioctl_hd
     return NULL;
 }
 
-/* Before Linux 5.8 there is only the older command, inside INVOKE_WRITE. */
+/* Before Linux 5.8 there is only the write() command, inside INVOKE_WRITE. */
 static bool creates_qp(const struct ib_uverbs_ioctl_hdr *command)
 {
     if (command->object_id != UVERBS_OBJECT_DEVICE ||

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* What a region with offsets needs beyond one with pointers. Each of these accepts both. */
+/* Support for regions that are addressed by offsets. These accept any other region too. */
 #pragma once
 
 #include "client/verbs/region.h"
 
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-/* Once the region has its MR: from then on, inline sends in its context may give its offsets. */
+/* Call once the region has its MR. Inline sends in its context may then use its offsets. */
 int offsets_add(struct rdmad_region *region);
 
-/* Before the MR goes. Accepts a region that was never added. */
+/* Call before the MR is released. Accepts a region that was never added. */
 void offsets_remove(struct rdmad_region *region);
 
 /*
@@ -18,5 +18,5 @@ void offsets_remove(struct rdmad_region *region);
  */
 void offsets_amend_command(const struct ib_uverbs_ioctl_hdr *command);
 
-/* ibv_create_qp() on the region's PD, for a QP that takes no offset for a pointer. */
+/* ibv_create_qp() on the region's PD, for a QP that never dereferences an offset as a pointer. */
 struct ibv_qp *create_safe_qp(const struct rdmad_region *region, struct ibv_qp_init_attr *attr);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What an attacher knows of its region's publication, and registering memory that it cannot write.
- */
+/* Whether a region is published, and how read-only memory is registered. */
 #include "client/verbs/calls.h"
 #include "client/verbs/region.h"
 

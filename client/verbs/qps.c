@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The QPs that the daemon is to destroy once this process has gone. */
+/* Reports QPs to the daemon in a shared table, so that it destroys them when this process dies. */
 #include "client/verbs/offsets.h"
 #include "client/verbs/region.h"
 
@@ -9,7 +9,7 @@
 #define FIRST_SLOT_COUNT 16
 
 /* Stands in `qps` for each QP that is known only by its number. */
-static struct ibv_qp hidden_qp;
+static struct ibv_qp opaque_qp;
 
 /* slot_count if there is none. */
 static size_t find_slot(const struct rdmad_region *region, const struct ibv_qp *qp)
@@ -23,8 +23,10 @@ static size_t find_slot(const struct rdmad_region *region, const struct ibv_qp *
 
 static bool is_reported(const struct rdmad_region *region, size_t slot)
 {
-    /* The tracking frees a hidden QP's slot as that is destroyed, and only in the table. */
-    if (region->qps[slot] == &hidden_qp)
+    /*
+     * tracking.c frees an opaque QP's slot when the QP is destroyed, but only in the shared table.
+     */
+    if (region->qps[slot] == &opaque_qp)
         return __atomic_load_n(&region->table[slot].state, __ATOMIC_SEQ_CST) == RD_SLOT_TAKEN;
     return region->qps[slot] != NULL;
 }
@@ -90,12 +92,12 @@ static int take_slot(struct rdmad_region *region, struct ibv_qp *qp, struct ibv_
     return 0;
 }
 
-static size_t find_hidden(const struct rdmad_region *region, uint32_t qp_num)
+static size_t find_opaque(const struct rdmad_region *region, uint32_t qp_num)
 {
     size_t slot = 0;
 
     while (slot < region->slot_count &&
-           !(region->qps[slot] == &hidden_qp && is_reported(region, slot) &&
+           !(region->qps[slot] == &opaque_qp && is_reported(region, slot) &&
              region->table[slot].qp_num == qp_num))
         slot++;
     return slot;
@@ -111,8 +113,8 @@ int rdmad_region_report_last_qp(struct rdmad_region *region, uint32_t qp_num)
         return -ENOENT;
     pthread_mutex_lock(&region->lock);
 
-    int r = find_hidden(region, qp_num) < region->slot_count ? -EEXIST
-                                                             : take_slot(region, &qp, &hidden_qp);
+    int r = find_opaque(region, qp_num) < region->slot_count ? -EEXIST
+                                                             : take_slot(region, &qp, &opaque_qp);
 
     pthread_mutex_unlock(&region->lock);
     return r;
@@ -122,7 +124,7 @@ int rdmad_region_withdraw_qp(struct rdmad_region *region, uint32_t qp_num)
 {
     pthread_mutex_lock(&region->lock);
 
-    size_t slot = find_hidden(region, qp_num);
+    size_t slot = find_opaque(region, qp_num);
     bool is_known = slot < region->slot_count;
 
     if (is_known)
@@ -182,11 +184,11 @@ int rdmad_region_destroy_qp(struct rdmad_region *region, struct ibv_qp *qp)
     return r;
 }
 
-/* A hidden one is left to the daemon. */
+/* A QP that is known only by its number is left for the daemon to destroy. */
 void destroy_reported_qps(struct rdmad_region *region)
 {
     for (size_t slot = 0; slot < region->slot_count; slot++) {
-        if (region->qps[slot] && region->qps[slot] != &hidden_qp)
+        if (region->qps[slot] && region->qps[slot] != &opaque_qp)
             rdmad_region_destroy_qp(region, region->qps[slot]);
     }
 }

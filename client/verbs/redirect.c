@@ -49,7 +49,7 @@ static uintptr_t dynamic_value(const struct dl_phdr_info *library, int tag)
     return 0;
 }
 
-/* On some architectures the loader leaves these relative. */
+/* On some architectures the loader leaves the addresses in the dynamic section relative. */
 static const void *dynamic_table(const struct dl_phdr_info *library, int tag)
 {
     uintptr_t value = dynamic_value(library, tag);
@@ -103,9 +103,9 @@ bool redirect_verbs_ioctl(ioctl_function replacement, ioctl_function *next)
 
     uintptr_t page_size = sysconf(_SC_PAGESIZE);
     uintptr_t page = (uintptr_t)search.entry & ~(page_size - 1);
-    /* The loader protects a page only if that segment reaches its end. */
+    /* The loader makes a page read-only only if the RELRO segment covers it to its end. */
     bool is_protected = find_segment(&search.library, PT_GNU_RELRO, page + page_size - 1);
-    /* With lazy binding it may still lead to the resolver, which would write over it. */
+    /* With lazy binding the entry may still point to the resolver, which would overwrite it. */
     bool is_unresolved = find_segment(&search.library, PT_LOAD, (uintptr_t)*search.entry);
 
     if (is_protected && mprotect((void *)page, page_size, PROT_READ | PROT_WRITE) < 0)

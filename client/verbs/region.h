@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of an attachment. */
+/* The private state of an attachment to a region. */
 #pragma once
 
 #include "client/rdmad-verbs.h"
@@ -28,7 +28,7 @@ struct rdmad_region {
     bool is_read_only;
     struct json_object *labels;
 
-    struct domain *domain; /* NULL if it has only the memory */
+    struct domain *domain; /* NULL if only the memory is attached */
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_mr *mr;
@@ -56,7 +56,7 @@ struct ibv_mr *register_pages(const struct rdmad_region *region, struct rdmad_re
 
 void destroy_reported_qps(struct rdmad_region *region);
 
-/* Frees the library's objects, and leaves the kernel's. */
+/* Frees libmlx5's side of the imported objects, and leaves the kernel's objects alone. */
 void drop_imports(struct rdmad_region *region);
 
 /* After a library call that failed: negative, and never 0 even if it left errno alone. */

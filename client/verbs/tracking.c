@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Every command of libibverbs passes through here. All attachments of a process to one context get
- * the same marks, since a command does not tell for which of them it is. Whatever cannot be
- * followed makes them untracked, so that the daemon leaves the context alone.
+ * Intercepts the commands of libibverbs, and records in shared memory which handles this process
+ * holds, so that the daemon can destroy them when it dies. Each record is a "mark"; see
+ * protocol/sharing.h. All attachments of a process to one context get the same marks, since a
+ * command does not say which attachment it is for. After a command that cannot be recorded the
+ * context is untracked, and the daemon destroys nothing in it.
  */
 #include "client/verbs/tracking.h"
 
@@ -23,7 +25,10 @@
 
 #define MAX_FROZEN_MS 2000
 
-/* The process may be killed, and the daemon may read, between any two stores. */
+/*
+ * Stores to every attachment's marks. Between any two stores the process may be killed, or the
+ * daemon may read.
+ */
 #define PUBLISH(context, member, value) \
     for (struct tracking *each = LIST_FIRST(&(context)->trackings); each; \
          each = LIST_NEXT(each, link)) \
@@ -33,7 +38,7 @@ struct tracking {
     LIST_ENTRY(tracking) link;
     struct context *context;
     struct rd_marks *shared;
-    struct rd_qp_slot *table; /* NULL unless it may have QPs that nobody will withdraw */
+    struct rd_qp_slot *table; /* NULL unless a QP was reported by its number alone */
 };
 
 /* A command that is under way. */
@@ -41,12 +46,12 @@ struct call {
     TAILQ_ENTRY(call) link;
     struct context *context;
     uint64_t ticket;
-    bool gives_up_handle;
+    bool releases_handle;
 };
 
 struct context {
     LIST_ENTRY(context) link;
-    pid_t pid; /* another in a forked child */
+    pid_t pid; /* differs from getpid() in a forked child */
     dev_t device;
     ino_t inode;
     uint32_t epoch;
@@ -55,8 +60,8 @@ struct context {
     TAILQ_HEAD(, call) calls; /* oldest first */
     uint64_t issued;
     uint32_t mark_count;
-    uint32_t *places; /* by handle: the index of its mark plus 1, or 0 */
-    size_t place_count;
+    uint32_t *mark_index; /* by handle: the index of its mark plus 1, or 0 */
+    size_t mark_index_size;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* never held during a command */
@@ -88,7 +93,7 @@ static bool is_open_as(const struct context *context, int fd)
            range.l_type == F_UNLCK;
 }
 
-static struct context *find_own(int fd)
+static struct context *find_context(int fd)
 {
     struct context *context;
 
@@ -99,19 +104,19 @@ static struct context *find_own(int fd)
     return NULL;
 }
 
-static void give_up(struct context *context)
+static void set_untracked(struct context *context)
 {
     PUBLISH(context, version, 0);
 }
 
 /* A forked child shares its parent's marks, but not the lock that guards them. */
-static void give_up_inherited(int fd)
+static void untrack_inherited(int fd)
 {
     struct context *context;
 
     LIST_FOREACH (context, &contexts, link) {
         if (context->pid != getpid() && is_open_as(context, fd))
-            give_up(context);
+            set_untracked(context);
     }
 }
 
@@ -119,49 +124,49 @@ static void free_if_unused(struct context *context)
 {
     if (!LIST_EMPTY(&context->trackings) || !TAILQ_EMPTY(&context->calls))
         return;
-    free(context->places);
+    free(context->mark_index);
     free(context);
 }
 
-static bool make_place(struct context *context, uint32_t handle)
+static bool grow_mark_index(struct context *context, uint32_t handle)
 {
-    size_t old = context->place_count, count = 2 * ((size_t)handle + 1);
+    size_t old = context->mark_index_size, count = 2 * ((size_t)handle + 1);
 
     if (handle < old)
         return true;
 
-    uint32_t *places = reallocarray(context->places, count, sizeof(*places));
+    uint32_t *mark_index = reallocarray(context->mark_index, count, sizeof(*mark_index));
 
-    if (!places)
+    if (!mark_index)
         return false;
-    memset(places + old, 0, (count - old) * sizeof(*places));
-    context->places = places;
-    context->place_count = count;
+    memset(mark_index + old, 0, (count - old) * sizeof(*mark_index));
+    context->mark_index = mark_index;
+    context->mark_index_size = count;
     return true;
 }
 
-static bool hold(struct context *context, uint32_t handle)
+static bool mark_held(struct context *context, uint32_t handle)
 {
-    if (!make_place(context, handle))
+    if (!grow_mark_index(context, handle))
         return false;
-    if (!context->places[handle]) {
+    if (!context->mark_index[handle]) {
         if (context->mark_count == RD_MAX_MARKS)
             return false;
         PUBLISH(context, marks[context->mark_count].handle, handle);
-        context->places[handle] = ++context->mark_count;
+        context->mark_index[handle] = ++context->mark_count;
     }
-    PUBLISH(context, marks[context->places[handle] - 1].until, RD_HELD);
+    PUBLISH(context, marks[context->mark_index[handle] - 1].until, RD_HELD);
     PUBLISH(context, count, context->mark_count);
     return true;
 }
 
-static bool release(struct context *context, uint32_t handle, uint64_t ticket)
+static bool mark_released(struct context *context, uint32_t handle, uint64_t ticket)
 {
-    uint32_t place = handle < context->place_count ? context->places[handle] : 0;
+    uint32_t index = handle < context->mark_index_size ? context->mark_index[handle] : 0;
 
-    if (!place || LIST_FIRST(&context->trackings)->shared->marks[place - 1].until != RD_HELD)
+    if (!index || LIST_FIRST(&context->trackings)->shared->marks[index - 1].until != RD_HELD)
         return false;
-    PUBLISH(context, marks[place - 1].until, ticket);
+    PUBLISH(context, marks[index - 1].until, ticket);
     return true;
 }
 
@@ -182,30 +187,30 @@ static void free_slots(const struct context *context, uint32_t handle)
 
 static void begin_call(struct call *call, int fd, const struct ib_uverbs_ioctl_hdr *command)
 {
-    struct context *context = call->context = find_own(fd);
+    struct context *context = call->context = find_context(fd);
     uint32_t handle;
 
     if (!context)
-        return give_up_inherited(fd);
+        return untrack_inherited(fd);
     call->ticket = ++context->issued;
     TAILQ_INSERT_TAIL(&context->calls, call, link);
     PUBLISH(context, issued, call->ticket);
     if (command_effect(command) != COMMAND_DESTROYS || !command_handle(command, &handle))
         return;
-    call->gives_up_handle = release(context, handle, call->ticket);
+    call->releases_handle = mark_released(context, handle, call->ticket);
     free_slots(context, handle);
 }
 
-static void end_call(struct call *call, const struct ib_uverbs_ioctl_hdr *command, bool has_worked)
+static void end_call(struct call *call, const struct ib_uverbs_ioctl_hdr *command, bool succeeded)
 {
     struct context *context = call->context;
     bool has_handle =
-        has_worked ? command_effect(command) != COMMAND_DESTROYS : call->gives_up_handle;
+        succeeded ? command_effect(command) != COMMAND_DESTROYS : call->releases_handle;
     uint32_t handle;
 
-    if (has_handle && !(command_handle(command, &handle) && hold(context, handle)))
-        give_up(context);
-    if (has_worked && command_creates_qp(command) && command_handle(command, &last_qp.handle))
+    if (has_handle && !(command_handle(command, &handle) && mark_held(context, handle)))
+        set_untracked(context);
+    if (succeeded && command_creates_qp(command) && command_handle(command, &last_qp.handle))
         last_qp.context = context;
     TAILQ_REMOVE(&context->calls, call, link);
 
@@ -236,7 +241,10 @@ static bool is_frozen(const struct context *context)
     return false;
 }
 
-/* With the lock. The wait has a limit, since the daemon may have died. */
+/*
+ * A destroy must wait while the daemon uses the handles. Called with `lock` held. The wait has a
+ * limit, since the daemon may have died.
+ */
 static void wait_while_frozen(const struct context *context)
 {
     int cancel_state;
@@ -252,10 +260,10 @@ static void wait_while_frozen(const struct context *context)
 
 static void note_fallback(int fd)
 {
-    struct context *context = find_own(fd);
+    struct context *context = find_context(fd);
 
     if (context)
-        give_up(context);
+        set_untracked(context);
 }
 
 static int send_command(int fd, struct ib_uverbs_ioctl_hdr *command)
@@ -266,7 +274,7 @@ static int send_command(int fd, struct ib_uverbs_ioctl_hdr *command)
     if (command_effect(command) != COMMAND_KEEPS) {
         take_lock();
         begin_call(&call, fd, command);
-        if (call.gives_up_handle)
+        if (call.releases_handle)
             wait_while_frozen(call.context);
         drop_lock();
     }
@@ -304,13 +312,16 @@ static int tracked_ioctl(int fd, unsigned long request, ...)
                                                  : next_ioctl(fd, request, argument);
 }
 
-static void start(void)
+static void install_hook(void)
 {
     pthread_atfork(take_lock, drop_lock, drop_lock);
     is_redirected = redirect_verbs_ioctl(tracked_ioctl, &next_ioctl);
 }
 
-/* A daemon that has no room for marks reads none, but later attachments start from these. */
+/*
+ * An older daemon's table has no room for marks. They then go in anonymous memory, from which later
+ * attachments copy them.
+ */
 static struct rd_marks *map_marks(int table_fd)
 {
     struct stat status;
@@ -324,7 +335,7 @@ static struct rd_marks *map_marks(int table_fd)
                 RD_QP_TABLE_BYTES);
 }
 
-static void join(struct tracking *tracking, struct context *context)
+static void join_context(struct tracking *tracking, struct context *context)
 {
     const struct rd_marks *from = LIST_FIRST(&context->trackings)->shared;
     struct rd_marks *to = tracking->shared;
@@ -349,7 +360,7 @@ static void add_context(struct tracking *tracking, int fd, uint32_t epoch, bool 
 
     bool is_locked = fcntl(fd, F_OFD_SETLK, &range) == 0;
 
-    /* Without its lock it would be taken for any context of the device, so it gets no inode. */
+    /* Without its byte lock it would match every context of the device, so it gets no inode. */
     *context = (struct context){.pid = getpid(),
                                 .device = status.st_dev,
                                 .inode = is_locked ? status.st_ino : 0,
@@ -369,15 +380,15 @@ struct tracking *tracking_begin(int context_fd, uint32_t epoch, int table_fd, bo
 
     if (!tracking)
         return NULL;
-    pthread_once(&once, start);
+    pthread_once(&once, install_hook);
     tracking->shared = map_marks(table_fd);
     if (tracking->shared != MAP_FAILED) {
         take_lock();
 
-        struct context *context = find_own(context_fd);
+        struct context *context = find_context(context_fd);
 
         if (context)
-            join(tracking, context);
+            join_context(tracking, context);
         else
             add_context(tracking, context_fd, epoch, is_imported);
         drop_lock();

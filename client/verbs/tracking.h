@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Marking the handles that this process holds in a shared context, as sharing.h lays it out. */
+/* Records which handles this process holds in a shared context; see protocol/sharing.h. */
 #pragma once
 
 #include <stdbool.h>

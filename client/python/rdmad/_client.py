@@ -37,7 +37,7 @@ class Client:
     """A connection. Its attributes are the daemon's kinds and groups, as in client.qp.create().
 
     `timeout` is the seconds that a call may take, or None for no end. Threads may share a client,
-    and their calls take turns. Closing it destroys the objects that do not persist."""
+    and their calls are serialized. Closing it destroys the objects that do not persist."""
 
     def __init__(self, path: str, timeout: float | None) -> None:
         self.path = path

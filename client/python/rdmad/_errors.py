@@ -25,7 +25,7 @@ class Timeout(Error, TimeoutError):
 
 
 class Refused(Error):
-    """The daemon's error. `data` has all that it said; what it did not is None or empty."""
+    """The daemon's error. `data` has its details; an absent one is None or empty."""
 
     def __init__(self, code: int, message: str, data: dict[str, Any]) -> None:
         self.code = code
@@ -46,7 +46,7 @@ class Refused(Error):
                          f"{message} {self.hint}" if self.hint else message)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Lets it travel from a worker process."""
+        """Makes it picklable, so that a worker process can raise it."""
         return type(self), (self.code, self.message, self.data)
 
 

@@ -55,14 +55,14 @@ def _help(schema: Schema, name: str) -> str:
     return "\n\n".join(parts)
 
 
-def _subject(params: Node) -> str | None:
+def _positional_name(params: Node) -> str | None:
     """The one parameter that may go without its name."""
     return next((name for name in ("id", "device", "name")
                  if params.get(name, {}).get("required")), None)
 
 
 def _signature(params: Node) -> inspect.Signature:
-    subject, parameter = _subject(params), inspect.Parameter
+    subject, parameter = _positional_name(params), inspect.Parameter
     return inspect.Signature([
         parameter(python_name(name),
                   parameter.POSITIONAL_OR_KEYWORD if name == subject else parameter.KEYWORD_ONLY,
@@ -72,7 +72,7 @@ def _signature(params: Node) -> inspect.Signature:
 
 def _function(schema: Schema, name: str, call: Callable[..., Outcome]) -> Callable[..., Outcome]:
     described = schema.params(name)
-    subject = _subject(described)
+    subject = _positional_name(described)
 
     def method(*arguments: Any, **params: Any) -> Outcome:
         if not arguments:

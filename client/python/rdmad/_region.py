@@ -45,7 +45,7 @@ def _close_context(context: Any) -> None:
 
 @atexit.register
 def _close_contexts(pid: int = os.getpid()) -> None:
-    """In order, which the interpreter's own teardown of pyverbs' objects is not."""
+    """Closes them at exit, since the interpreter would free pyverbs' objects in any order."""
     if os.getpid() == pid:
         for context in list(_open_contexts):
             _close_context(context)
@@ -139,7 +139,7 @@ class Region:
         """A pyverbs QP on `pd`, which region.qps lists and region.set_sched takes."""
         qp = _pyverbs("qp", "QP")(self.pd, init_attr, qp_attr)
         number = -library().rdmad_region_report_last_qp(self._handle, qp.qp_num)
-        # A reader has no table to report to.
+        # A read-only attachment has no table in which to report QPs.
         if number and number != errno.ENODEV:
             qp.close()
             raise error_of(number, f"Reporting the QP failed: {os.strerror(number)}.")
@@ -181,7 +181,7 @@ class Region:
                                f"{self.id} is addressed by offsets, and pyverbs needs pointers.")
             context = self._open_context()
             try:
-                self._verbs = self._enter(context)
+                self._verbs = self._make_verbs(context)
             except BaseException:
                 _close_context(context)
                 raise
@@ -198,7 +198,7 @@ class Region:
         _open_contexts[context] = self._pages
         return context
 
-    def _enter(self, context: Any) -> _Verbs:
+    def _make_verbs(self, context: Any) -> _Verbs:
         pd_class, mr_class = _pyverbs("pd", "PD"), _pyverbs("mr", "MR")
         if shared := library().rdmad_region_mr(self._handle):
             pd = pd_class(context, handle=shared[0].pd[0].handle)

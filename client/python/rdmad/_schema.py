@@ -24,7 +24,7 @@ class Referable:
 
 
 class Schema:
-    """It checks nothing: the daemon does, and names the field."""
+    """Converts values by their types. Validation is left to the daemon."""
 
     def __init__(self, document: Node) -> None:
         self.methods: dict[str, Node] = {method["name"]: method for method in document["methods"]}
@@ -34,7 +34,7 @@ class Schema:
         self._components: Node = document["components"]["schemas"]
 
     def fields(self, node: Node) -> Node:
-        """Those of a struct; nothing for any other type."""
+        """The fields of a struct; empty for any other type."""
         for choices in "allOf", "anyOf":
             if choices in node:
                 return self.fields(node[choices][0])

@@ -22,7 +22,7 @@ from ._values import Descriptor, Record
 
 MAX_FDS = 253
 READ_BYTES = 1 << 16
-LONGEST_WAIT = 86400  # seconds; what the system calls are given at a time
+MAX_WAIT = 86400  # seconds; the longest timeout that one system call is given
 
 _HINTS = {errno.ENOENT: " Is rdmad running?", errno.ECONNREFUSED: " Is rdmad running?"}
 
@@ -36,7 +36,7 @@ def _open(path: str, timeout: float | None) -> socket.socket:
     try:
         if timeout is not None:
             # A socket with Python's own time-out would not wait for room in the daemon's backlog.
-            microseconds = max(1, int(min(timeout, LONGEST_WAIT) * 1e6))
+            microseconds = max(1, int(min(timeout, MAX_WAIT) * 1e6))
             opened.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO,
                               struct.pack("ll", *divmod(microseconds, 10**6)))
         opened.setblocking(True)
@@ -51,7 +51,7 @@ def _open(path: str, timeout: float | None) -> socket.socket:
 
 
 class Wire:
-    """One connection. A call that is given up, by a time-out or a signal, leaves it in step."""
+    """One connection. It stays usable after a call is abandoned by a time-out or a signal."""
 
     def __init__(self, path: str, timeout: float | None) -> None:
         self.socket = _open(path, timeout)
@@ -90,7 +90,7 @@ class Wire:
             request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params,
                        **({"fds": len(fds)} if fds else {})}
             line = json.dumps(request, separators=(",", ":"), allow_nan=False).encode() + b"\n"
-            self._start(line, fds, deadline)
+            self._start_request(line, fds, deadline)
             reply, descriptors = self._await_reply(deadline)
         finally:
             self._turn.release()
@@ -113,7 +113,7 @@ class Wire:
         except (ValueError, LookupError, TypeError, AttributeError):
             is_sound = False
         if not is_sound:
-            raise self._lose(errno.EPROTO, "What came is not a message of rdmad's.")
+            raise self._disconnect(errno.EPROTO, "What came is not a message of rdmad's.")
         descriptors, self._descriptors = self._descriptors[:count], self._descriptors[count:]
         return message, descriptors
 
@@ -121,11 +121,11 @@ class Wire:
         if self._end:
             raise Unreachable(*self._end)
 
-    def _lose(self, number: int, why: str) -> Unreachable:
+    def _disconnect(self, number: int, why: str) -> Unreachable:
         self.close(number, why)
         return Unreachable(*(self._end or ()))
 
-    def _start(self, line: bytes, fds: Sequence[int], deadline: float) -> None:
+    def _start_request(self, line: bytes, fds: Sequence[int], deadline: float) -> None:
         """Sends the first bytes and the descriptors. From then on the rest has to follow."""
         self._check_open()
         while self._unsent or (sent := self._send(memoryview(line), fds)) == 0:
@@ -145,7 +145,7 @@ class Wire:
         watch, fd = select.poll(), self.socket.fileno()
         self._check_open()
         watch.register(fd, select.POLLIN | (select.POLLOUT if wants_room else 0))
-        ready = watch.poll(1000 * min(max(deadline - time.monotonic(), 0), LONGEST_WAIT))
+        ready = watch.poll(1000 * min(max(deadline - time.monotonic(), 0), MAX_WAIT))
         self._check_open()
         if not ready and time.monotonic() >= deadline:
             raise Timeout(errno.ETIMEDOUT, "Nothing came from rdmad in time.")
@@ -162,7 +162,7 @@ class Wire:
         except BlockingIOError:
             return 0
         except ConnectionError:
-            return len(data)  # reading tells the rest, and the daemon may have said why it closed
+            return len(data)  # the next read finds the daemon's error, if any, and then the end
 
     def _read(self) -> None:
         numbers = array.array("i")
@@ -178,7 +178,7 @@ class Wire:
                 numbers.frombytes(content)
         self._descriptors += map(Descriptor, numbers)
         if flags & socket.MSG_CTRUNC:
-            raise self._lose(errno.EMFILE, "There is no room for the descriptors that came.")
+            raise self._disconnect(errno.EMFILE, "There is no room for the descriptors that came.")
         if not data:
-            raise self._lose(errno.ECONNRESET, "rdmad closed the connection.")
+            raise self._disconnect(errno.ECONNRESET, "rdmad closed the connection.")
         self._input += data

@@ -200,7 +200,7 @@ bool args_is_positional(const struct syntax *syntax, const char *name)
     return g_strv_contains(syntax->positional, name);
 }
 
-char *args_spelling(const struct syntax *syntax, const char *name)
+char *args_display_name(const struct syntax *syntax, const char *name)
 {
     g_autofree char *dashed = dashed_name(name);
 
@@ -214,10 +214,10 @@ int args_check_required(const struct syntax *syntax, json_object *params)
 
     EACH_ITEM (required, member(syntax->record, "required")) {
         const char *name = json_object_get_string(required.value);
-        g_autofree char *spelling = args_spelling(syntax, name);
+        g_autofree char *shown = args_display_name(syntax, name);
 
         if (!json_object_object_get_ex(params, name, NULL))
-            g_string_append_printf(missing, "%s%s", missing->len ? " and " : "", spelling);
+            g_string_append_printf(missing, "%s%s", missing->len ? " and " : "", shown);
     }
     if (missing->len == 0)
         return EXIT_OK;

@@ -49,4 +49,4 @@ int args_check_required(const struct syntax *syntax, json_object *params);
 bool args_is_positional(const struct syntax *syntax, const char *name);
 
 /* A new string: "ID" or "--send-cq". */
-char *args_spelling(const struct syntax *syntax, const char *name);
+char *args_display_name(const struct syntax *syntax, const char *name);

@@ -20,7 +20,7 @@ struct assignment {
 };
 
 /* *slot is the value so far, or NULL; it is owned by the caller before and after. */
-static int assign_at(const struct assignment *job, json_object *field, json_object **slot,
+static int assign_at(const struct assignment *assignment, json_object *field, json_object **slot,
                      char **path);
 
 static char **split_path(const char *path)
@@ -90,23 +90,23 @@ static int unknown_member(json_object *field, const char *label, const char *nam
     return EXIT_USAGE;
 }
 
-static int assign_member(const struct assignment *job, json_object *field, json_object **slot,
-                         char **path)
+static int assign_member(const struct assignment *assignment, json_object *field,
+                         json_object **slot, char **path)
 {
     bool free_form = field_is(field, "json");
     g_autofree char *name = wire_name(*path);
     json_object *inner = field_member(field, name);
 
     if (!inner && !free_form)
-        return unknown_member(field, job->label, *path);
+        return unknown_member(field, assignment->label, *path);
     if (!*slot)
         *slot = json_object_new_object();
     if (!is_object(*slot))
-        return usage_error("%s is given twice.", job->label);
+        return usage_error("%s is given twice.", assignment->label);
 
-    g_autofree char *label =
-        job->label ? g_strconcat(job->label, ".", *path, NULL) : g_strconcat("--", *path, NULL);
-    struct assignment deeper = {job->session, label, job->text};
+    g_autofree char *label = assignment->label ? g_strconcat(assignment->label, ".", *path, NULL)
+                                               : g_strconcat("--", *path, NULL);
+    struct assignment deeper = {assignment->session, label, assignment->text};
     json_object *value = json_object_get(member(*slot, name));
     int status = assign_at(&deeper, inner, &value, path + 1);
 
@@ -114,15 +114,15 @@ static int assign_member(const struct assignment *job, json_object *field, json_
     return status;
 }
 
-static int assign_item(const struct assignment *job, json_object *field, json_object *list,
+static int assign_item(const struct assignment *assignment, json_object *field, json_object *list,
                        size_t index, char **path)
 {
     if (index > length_of(list))
-        return usage_error("%s: item %zu must come before item %zu.", job->label, length_of(list),
-                           index);
+        return usage_error("%s: item %zu must come before item %zu.", assignment->label,
+                           length_of(list), index);
 
     json_object *value = json_object_get(json_object_array_get_idx(list, index));
-    int status = assign_at(job, member(field, "items"), &value, path);
+    int status = assign_at(assignment, member(field, "items"), &value, path);
 
     json_object_array_put_idx(list, index, value);
     return status;
@@ -154,9 +154,9 @@ static GPtrArray *split_commas(const char *text)
 }
 
 /* A piece without "=" is a true boolean, or one more item for the key before it. */
-static int assign_pairs(const struct assignment *job, json_object *field, json_object **slot)
+static int assign_pairs(const struct assignment *assignment, json_object *field, json_object **slot)
 {
-    g_autoptr(GPtrArray) pieces = split_commas(job->text);
+    g_autoptr(GPtrArray) pieces = split_commas(assignment->text);
     const char *list_key = NULL;
     int status = EXIT_OK;
 
@@ -165,7 +165,8 @@ static int assign_pairs(const struct assignment *job, json_object *field, json_o
     for (unsigned i = 0; status == EXIT_OK && i < pieces->len; i++) {
         char *piece = pieces->pdata[i];
         char *equals = strchr(piece, '=');
-        struct assignment pair = {job->session, job->label, equals ? equals + 1 : "true"};
+        struct assignment pair = {assignment->session, assignment->label,
+                                  equals ? equals + 1 : "true"};
         const char *key = piece;
 
         if (equals)
@@ -173,7 +174,7 @@ static int assign_pairs(const struct assignment *job, json_object *field, json_o
 
         json_object *named = assign_field(field, key);
 
-        if (!named && *key && (equals || !list_key) && discover_schema(job->session))
+        if (!named && *key && (equals || !list_key) && discover_schema(assignment->session))
             named = assign_field(field, key);
         if (equals) {
             list_key = field_is(named, "flags") || field_is(named, "list") ? key : NULL;
@@ -182,12 +183,13 @@ static int assign_pairs(const struct assignment *job, json_object *field, json_o
             pair.text = piece;
         }
         if (!key || !*key)
-            return usage_error("%s takes KEY=VALUE,..., a JSON object or @FILE.", job->label);
+            return usage_error("%s takes KEY=VALUE,..., a JSON object or @FILE.",
+                               assignment->label);
 
         g_auto(GStrv) path = split_path(key);
 
-        status =
-            *path ? assign_at(&pair, field, slot, path) : unknown_member(field, job->label, key);
+        status = *path ? assign_at(&pair, field, slot, path)
+                       : unknown_member(field, assignment->label, key);
     }
     return status;
 }
@@ -198,45 +200,46 @@ static bool looks_like_json(const char *text)
     return *text == '{' || *text == '[' || *text == '@';
 }
 
-static int assign_struct(const struct assignment *job, json_object *field, json_object **slot)
+static int assign_struct(const struct assignment *assignment, json_object *field,
+                         json_object **slot)
 {
-    if (!looks_like_json(job->text))
-        return assign_pairs(job, field, slot);
+    if (!looks_like_json(assignment->text))
+        return assign_pairs(assignment, field, slot);
 
     g_autoptr(json_object) value = NULL;
 
-    if (value_parse_json(job->label, job->text, &value) != EXIT_OK)
+    if (value_parse_json(assignment->label, assignment->text, &value) != EXIT_OK)
         return EXIT_USAGE;
     if (!is_object(value))
-        return usage_error("%s takes a JSON object.", job->label);
+        return usage_error("%s takes a JSON object.", assignment->label);
     if (!*slot)
         *slot = json_object_new_object();
     EACH_MEMBER (entry, value) {
         if (member(*slot, entry.key))
-            return usage_error("%s.%s is given twice.", job->label, entry.key);
+            return usage_error("%s.%s is given twice.", assignment->label, entry.key);
         json_object_object_add(*slot, entry.key, json_object_get(entry.value));
     }
     return EXIT_OK;
 }
 
-static int assign_entry(const struct assignment *job, json_object *map, const char *key,
+static int assign_entry(const struct assignment *assignment, json_object *map, const char *key,
                         const char *text)
 {
     if (member(map, key))
-        return usage_error("%s has '%s' twice.", job->label, key);
+        return usage_error("%s has '%s' twice.", assignment->label, key);
     json_object_object_add(map, key, json_object_new_string(text));
     return EXIT_OK;
 }
 
 /* Each use of a map's option adds to it. A value with a comma in it takes the JSON form. */
-static int assign_map(const struct assignment *job, json_object *field, json_object **slot)
+static int assign_map(const struct assignment *assignment, json_object *field, json_object **slot)
 {
-    if (!g_utf8_validate(job->text, -1, NULL))
-        return usage_error("%s takes UTF-8 text.", job->label);
-    if (looks_like_json(job->text))
-        return assign_struct(job, field, slot);
+    if (!g_utf8_validate(assignment->text, -1, NULL))
+        return usage_error("%s takes UTF-8 text.", assignment->label);
+    if (looks_like_json(assignment->text))
+        return assign_struct(assignment, field, slot);
 
-    g_auto(GStrv) pieces = g_strsplit(job->text, ",", -1);
+    g_auto(GStrv) pieces = g_strsplit(assignment->text, ",", -1);
     int status = EXIT_OK;
 
     if (!*slot)
@@ -245,18 +248,19 @@ static int assign_map(const struct assignment *job, json_object *field, json_obj
         char *equals = strchr(*piece, '=');
 
         if (!equals)
-            return usage_error("%s takes KEY=VALUE,..., a JSON object or @FILE.", job->label);
+            return usage_error("%s takes KEY=VALUE,..., a JSON object or @FILE.",
+                               assignment->label);
         *equals = '\0';
-        status = assign_entry(job, *slot, *piece, equals + 1);
+        status = assign_entry(assignment, *slot, *piece, equals + 1);
     }
     return status;
 }
 
-static int append_json(const struct assignment *job, json_object *list)
+static int append_json(const struct assignment *assignment, json_object *list)
 {
     g_autoptr(json_object) value = NULL;
 
-    if (value_parse_json(job->label, job->text, &value) != EXIT_OK)
+    if (value_parse_json(assignment->label, assignment->text, &value) != EXIT_OK)
         return EXIT_USAGE;
     EACH_ITEM (item, value)
         json_object_array_add(list, json_object_get(item.value));
@@ -266,31 +270,32 @@ static int append_json(const struct assignment *job, json_object *list)
 }
 
 /* Each use of a list's option adds to it: one struct, or any number of plain values. */
-static int append(const struct assignment *job, json_object *field, json_object *list)
+static int append(const struct assignment *assignment, json_object *field, json_object *list)
 {
     json_object *item = field_item(field);
-    /* The file that holds an item's bytes, or a string such as the group "@users". */
-    bool at_is_the_items = field_is(item, "bytes") || field_is(item, "string");
+    /* A leading @ then belongs to the item: a file of its bytes, or the group "@users". */
+    bool item_takes_at_sign = field_is(item, "bytes") || field_is(item, "string");
     char *no_path[] = {NULL};
 
-    if (looks_like_json(job->text) && !(at_is_the_items && *job->text == '@'))
-        return append_json(job, list);
+    if (looks_like_json(assignment->text) && !(item_takes_at_sign && *assignment->text == '@'))
+        return append_json(assignment, list);
     if (field_is(item, "struct"))
-        return assign_item(job, field, list, length_of(list), no_path);
+        return assign_item(assignment, field, list, length_of(list), no_path);
 
-    g_autoptr(GPtrArray) pieces = split_commas(job->text);
+    g_autoptr(GPtrArray) pieces = split_commas(assignment->text);
 
     for (unsigned i = 0; i < pieces->len; i++) {
         json_object *value = NULL;
 
-        if (value_parse(job->session, item, job->label, g_strstrip(pieces->pdata[i]), &value))
+        if (value_parse(assignment->session, item, assignment->label, g_strstrip(pieces->pdata[i]),
+                        &value))
             return EXIT_USAGE;
         json_object_array_add(list, value);
     }
     return EXIT_OK;
 }
 
-static int assign_list(const struct assignment *job, json_object *field, json_object **slot,
+static int assign_list(const struct assignment *assignment, json_object *field, json_object **slot,
                        char **path)
 {
     guint64 index;
@@ -298,39 +303,39 @@ static int assign_list(const struct assignment *job, json_object *field, json_ob
     if (!*slot)
         *slot = json_object_new_array();
     if (!is_array(*slot))
-        return usage_error("%s is given twice.", job->label);
+        return usage_error("%s is given twice.", assignment->label);
     if (!*path)
-        return append(job, field, *slot);
+        return append(assignment, field, *slot);
     if (field_is(field, "flags"))
-        return unknown_member(field, job->label, *path);
+        return unknown_member(field, assignment->label, *path);
     if (parse_index(*path, &index))
-        return assign_item(job, field, *slot, index, path + 1);
+        return assign_item(assignment, field, *slot, index, path + 1);
     /* Without an index, a path means the last item. */
-    return assign_item(job, field, *slot, MAX(length_of(*slot), 1) - 1, path);
+    return assign_item(assignment, field, *slot, MAX(length_of(*slot), 1) - 1, path);
 }
 
-static int assign_at(const struct assignment *job, json_object *field, json_object **slot,
+static int assign_at(const struct assignment *assignment, json_object *field, json_object **slot,
                      char **path)
 {
     if (field_is(field, "list") || field_is(field, "flags"))
-        return assign_list(job, field, slot, path);
+        return assign_list(assignment, field, slot, path);
     if (*path)
-        return assign_member(job, field, slot, path);
+        return assign_member(assignment, field, slot, path);
     if (field_is(field, "map"))
-        return assign_map(job, field, slot);
+        return assign_map(assignment, field, slot);
     if (field_is(field, "struct") && (!*slot || is_object(*slot)))
-        return assign_struct(job, field, slot);
+        return assign_struct(assignment, field, slot);
     if (*slot)
-        return usage_error("%s is given twice.", job->label);
-    return value_parse(job->session, field, job->label, job->text, slot);
+        return usage_error("%s is given twice.", assignment->label);
+    return value_parse(assignment->session, field, assignment->label, assignment->text, slot);
 }
 
 int assign(struct session *session, json_object *record, json_object *params, const char *path,
            const char *text)
 {
     g_auto(GStrv) steps = split_path(path);
-    struct assignment job = {session, NULL, text};
+    struct assignment assignment = {session, NULL, text};
 
-    return *steps ? assign_member(&job, record, &params, steps)
+    return *steps ? assign_member(&assignment, record, &params, steps)
                   : unknown_member(record, NULL, path);
 }

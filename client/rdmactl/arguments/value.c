@@ -178,7 +178,7 @@ static int decode_hex(const char *label, const char *digits, GString *into)
     return EXIT_OK;
 }
 
-/* The bytes may be a key, so no message repeats them. */
+/* The bytes may be an encryption key, so no message repeats them. */
 static int parse_bytes(json_object *field, const char *label, const char *text, json_object **ret)
 {
     size_t max_length = member_number(field, "x-max-bytes");

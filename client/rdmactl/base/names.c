@@ -34,7 +34,7 @@ GPtrArray *names_of(json_object *container)
     return names;
 }
 
-/* Words that other tools have taught people. */
+/* Words that other tools use for the same thing. */
 static bool is_synonym(const char *typed, const char *name)
 {
     static const char *const pairs[][2] = {

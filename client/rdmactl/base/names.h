@@ -4,7 +4,7 @@
 
 #include "client/rdmactl/base/jsonutil.h"
 
-/* New strings: as the protocol spells a name, and as the command line does. */
+/* New strings: "send_cq" as in the protocol, and "send-cq" as on the command line. */
 char *wire_name(const char *typed);
 char *dashed_name(const char *name);
 

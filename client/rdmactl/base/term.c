@@ -11,8 +11,8 @@
 
 enum {
     DEFAULT_COLUMNS = 100,
-    WIDEST_PROSE = 120,
-    NARROWEST_PROSE = 30,
+    MAX_PROSE_COLUMNS = 120,
+    MIN_PROSE_COLUMNS = 30,
 };
 
 static bool wants_colour(FILE *stream)
@@ -83,14 +83,14 @@ static int prose_columns(void)
     struct winsize size;
 
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
-        return MIN(size.ws_col, WIDEST_PROSE);
+        return MIN(size.ws_col, MAX_PROSE_COLUMNS);
     return DEFAULT_COLUMNS;
 }
 
 void term_wrap(int margin, const char *text)
 {
     g_auto(GStrv) words = g_strsplit(text ? text : "", " ", -1);
-    int room = MAX(prose_columns() - margin, NARROWEST_PROSE);
+    int room = MAX(prose_columns() - margin, MIN_PROSE_COLUMNS);
     int used = 0;
 
     for (char **word = words; *word; word++) {

@@ -43,7 +43,7 @@ static int read_set(const char *path, struct rd_document *document)
     return r < 0 || check_keys(document, &error) < 0 ? refuse(&error) : EXIT_OK;
 }
 
-/* NULL for a pipe, whose name would be another each time. */
+/* The set's default name. NULL for a pipe, whose path differs on each run. */
 static char *name_from_path(const char *path)
 {
     if (strcmp(path, "-") == 0 || g_str_has_prefix(path, "/dev/fd/") ||

@@ -9,7 +9,7 @@
 
 #include "client/rdmactl/dispatch/command.h"
 
-/* Until from ends. Returns the errno of a failed write, or 0. */
+/* Copies until end of file. Returns the errno of a failed write, or 0. */
 static int copy(int from, int to)
 {
     char block[65536];
@@ -21,7 +21,7 @@ static int copy(int from, int to)
             if (put < 0)
                 return errno;
         }
-        /* A request may hold a key. */
+        /* A request may hold an encryption key. */
         explicit_bzero(block, got);
     }
     return 0;

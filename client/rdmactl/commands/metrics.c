@@ -5,12 +5,12 @@
 #include "client/rdmactl/dispatch/command.h"
 #include "client/rdmactl/output/render.h"
 
-/* So that a collector does not go on serving the last good values. */
+/* Written when the daemon is down, so that a collector stops serving the last good values. */
 static const char daemon_down[] = "# HELP rdmad_up Whether the daemon answered\n"
                                   "# TYPE rdmad_up gauge\n"
                                   "rdmad_up 0\n";
 
-/* The format has no escape for a control character in a label, so only a terminal gets one. */
+/* Prometheus' format cannot escape a control character, so those are escaped only on a terminal. */
 static void print_text(const char *text)
 {
     if (!isatty(STDOUT_FILENO)) {

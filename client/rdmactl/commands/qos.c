@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* rdmactl qos: the scheduling trees, with what each element is sure of and what it cannot pass. */
+/* rdmactl qos: the scheduling trees, with each element's guaranteed share and its cap. */
 #include "client/rdmactl/base/table.h"
 #include "client/rdmactl/dispatch/command.h"
 #include "client/rdmactl/output/format.h"
@@ -15,8 +15,8 @@ struct forest {
     Table *table;
 };
 
-/* What falls to an element. Rates are in Mbit/s. */
-struct portion {
+/* The bandwidth that an element gets. Rates are in Mbit/s. */
+struct allocation {
     double share;      /* of the link, by weights alone */
     double guaranteed; /* 0: the link's rate is unknown */
     int64_t cap;       /* the lowest from the root down; 0: none */
@@ -28,7 +28,7 @@ static void free_array(void *array)
 }
 
 /* Takes over `item`, and borrows `id`. */
-static void file_under(GHashTable *index, const char *id, json_object *item)
+static void add_to_index(GHashTable *index, const char *id, json_object *item)
 {
     if (!g_hash_table_contains(index, id))
         g_hash_table_insert(index, (char *)id, json_object_new_array());
@@ -56,7 +56,7 @@ static void report_qp(GHashTable *index, json_object *qp, const char *side)
     json_object *entry = copy_members(qp, member(qp, "id") ? daemons : attachers);
 
     json_object_object_add(entry, "side", json_object_new_string(side));
-    file_under(index, leaf, entry);
+    add_to_index(index, leaf, entry);
 }
 
 /* The device does not tell its default weight; it is taken to be the lowest. */
@@ -65,11 +65,12 @@ static double weight_of(json_object *element)
     return (double)MAX(member_number(element, "bw_share"), 1);
 }
 
-static struct portion divide(struct portion whole, json_object *element, double all_weights)
+static struct allocation divide_bandwidth(struct allocation whole, json_object *element,
+                                          double all_weights)
 {
     double fraction = weight_of(element) / all_weights;
     int64_t cap = member_number(element, "max_avg_bw");
-    struct portion part = {whole.share * fraction, whole.guaranteed * fraction, whole.cap};
+    struct allocation part = {whole.share * fraction, whole.guaranteed * fraction, whole.cap};
 
     if (cap && (!part.cap || cap < part.cap))
         part.cap = cap;
@@ -83,20 +84,21 @@ static json_object *rate_or_null(int64_t mbps, bool is_known)
     return is_known ? json_object_new_int64(mbps) : NULL;
 }
 
-static void add_to_report(struct forest *forest, json_object *element, struct portion portion)
+static void add_to_report(struct forest *forest, json_object *element, struct allocation allocation)
 {
     static const char *const keys[] = {"id",       "kind",       "name",   "owner",
                                        "device",   "context",    "parent", "lost",
                                        "bw_share", "max_avg_bw", "region", NULL};
     json_object *qps = g_hash_table_lookup(forest->qps, member_text(element, "id"));
     json_object *item = copy_members(element, keys);
-    g_autofree char *share = g_strdup_printf("%.6g", portion.share);
+    g_autofree char *share = g_strdup_printf("%.6g", allocation.share);
 
-    json_object_object_add(item, "share", json_object_new_double_s(portion.share, share));
+    json_object_object_add(item, "share", json_object_new_double_s(allocation.share, share));
     json_object_object_add(
         item, "guaranteed_mbps",
-        rate_or_null((int64_t)(portion.guaranteed + 1e-6), portion.guaranteed > 0));
-    json_object_object_add(item, "effective_cap_mbps", rate_or_null(portion.cap, portion.cap > 0));
+        rate_or_null((int64_t)(allocation.guaranteed + 1e-6), allocation.guaranteed > 0));
+    json_object_object_add(item, "effective_cap_mbps",
+                           rate_or_null(allocation.cap, allocation.cap > 0));
     json_object_object_add(item, "qps", qps ? json_object_get(qps) : json_object_new_array());
     json_object_array_add(forest->report, item);
 }
@@ -110,7 +112,7 @@ static char *format_qp(json_object *qp)
                            member_text(qp, "user"));
 }
 
-/* A leaf that serves only a QP's answers says so. */
+/* Marks a QP of which only the responder side is in the leaf. */
 static char *format_qps(json_object *qps)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -141,7 +143,7 @@ static char *format_mbps(double rate)
                         : g_strdup_printf("%.6g Gbit/s", rate / 1000);
 }
 
-static void add_to_table(struct forest *forest, json_object *element, struct portion portion,
+static void add_to_table(struct forest *forest, json_object *element, struct allocation allocation,
                          const char *branch)
 {
     g_autofree char *label = format_label(element);
@@ -155,22 +157,22 @@ static void add_to_table(struct forest *forest, json_object *element, struct por
                g_strconcat(branch, label, region ? " in " : "", region ? region : "",
                            is_lost ? " lost" : "", NULL));
     table_cell(table, STYLE_PLAIN, weight ? g_strdup_printf("%" G_GINT64_FORMAT, weight) : NULL);
-    table_cell(table, STYLE_PLAIN, g_strdup_printf("%.3g%%", 100 * portion.share));
-    table_cell(table, STYLE_PLAIN, format_mbps(portion.guaranteed));
-    table_cell(table, STYLE_PLAIN, format_mbps((double)portion.cap));
+    table_cell(table, STYLE_PLAIN, g_strdup_printf("%.3g%%", 100 * allocation.share));
+    table_cell(table, STYLE_PLAIN, format_mbps(allocation.guaranteed));
+    table_cell(table, STYLE_PLAIN, format_mbps((double)allocation.cap));
     table_cell(table, STYLE_PLAIN,
                format_qps(g_hash_table_lookup(forest->qps, member_text(element, "id"))));
 }
 
 /* `branch` is drawn before the element, and `margin` before all that lies below it. */
-static void visit(struct forest *forest, json_object *element, struct portion portion,
+static void visit(struct forest *forest, json_object *element, struct allocation allocation,
                   const char *branch, const char *margin)
 {
     json_object *children = g_hash_table_lookup(forest->children, member_text(element, "id"));
     double all_weights = 0;
 
-    add_to_report(forest, element, portion);
-    add_to_table(forest, element, portion, branch);
+    add_to_report(forest, element, allocation);
+    add_to_table(forest, element, allocation, branch);
     EACH_ITEM (child, children)
         all_weights += weight_of(child.value);
     EACH_ITEM (child, children) {
@@ -178,12 +180,12 @@ static void visit(struct forest *forest, json_object *element, struct portion po
         g_autofree char *its_branch = g_strconcat(margin, is_last ? "`- " : "|- ", NULL);
         g_autofree char *its_margin = g_strconcat(margin, is_last ? "   " : "|  ", NULL);
 
-        visit(forest, child.value, divide(portion, child.value, all_weights), its_branch,
-              its_margin);
+        visit(forest, child.value, divide_bandwidth(allocation, child.value, all_weights),
+              its_branch, its_margin);
     }
 }
 
-/* Of the device's slowest port that is up, or 0. */
+/* The rate of the device's slowest port that is up, or 0. */
 static double link_rate(json_object *device)
 {
     int64_t lowest = 0;
@@ -199,7 +201,7 @@ static double link_rate(json_object *device)
 
 static void visit_root(struct forest *forest, json_object *root, json_object *devices)
 {
-    struct portion link = {.share = 1};
+    struct allocation link = {.share = 1};
 
     EACH_ITEM (device, devices)
         if (member_is(root, "device", member_text(device.value, "name")) &&
@@ -243,8 +245,8 @@ static void show(const struct session *session, json_object *const lists[LISTS],
     for (int list = NODES; list <= LEAVES; list++)
         EACH_ITEM (element, member(lists[list], "items"))
             if (member(element.value, "parent"))
-                file_under(children, member_text(element.value, "parent"),
-                           json_object_get(element.value));
+                add_to_index(children, member_text(element.value, "parent"),
+                             json_object_get(element.value));
     EACH_ITEM (qp, member(lists[QPS], "items")) {
         report_qp(qps, qp.value, "requestor");
         report_qp(qps, qp.value, "responder");
@@ -261,7 +263,7 @@ static void show(const struct session *session, json_object *const lists[LISTS],
         puts("No scheduling trees. \"rdmactl sched-node create NAME --device DEVICE\" starts one.");
 }
 
-/* Appends the QPs of those who are attached to the regions that have trees. */
+/* Appends the attachers' QPs of each region that has a scheduling tree. */
 static int add_attachers_qps(struct session *session, json_object *nodes, json_object *qps)
 {
     g_autoptr(GHashTable) asked = g_hash_table_new(g_str_hash, g_str_equal);
@@ -292,7 +294,7 @@ static int run(struct session *session, json_object *options)
     json_object *lists[LISTS] = {0};
     int status = EXIT_OK;
 
-    /* The daemon knows a device by more than its name. */
+    /* The option may be a PCI address, GUID or netdev, so the daemon resolves it to a name. */
     if (member(options, "device"))
         status = session_call(session, "device.get", options, &device);
     for (int list = 0; list < LISTS && status == EXIT_OK; list++)

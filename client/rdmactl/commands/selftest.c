@@ -32,7 +32,7 @@ struct report {
     unsigned counts[G_N_ELEMENTS(outcomes)];
 };
 
-/* Also spells each of them as the checks do. */
+/* Refuses unknown check names, and rewrites the others in their canonical form. */
 static int check_names(json_object *wanted)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
@@ -60,13 +60,15 @@ static void attempt(struct trial *trial, const struct check *check)
 {
     const struct target *target = trial->target;
 
-    claimed(trial, check->is_for_vfio == member_is(target->device, "driver", "vfio-pci"));
-    claimed(trial, !check->needs_mlx5 || member_true(target->device, "mlx5"));
-    claimed(trial, !check->needs_ethernet || member_is(target->port, "link_layer", "ethernet"));
-    claimed(trial, !check->is_claimed || check->is_claimed(trial));
-    need(trial, !check->needs_admin || target->is_admin, "It needs the admin role.");
-    need(trial, member_is(target->port, "state", "active"), "The port is not active.");
-    if (!is_going(trial))
+    unsupported_unless(trial,
+                       check->is_for_vfio == member_is(target->device, "driver", "vfio-pci"));
+    unsupported_unless(trial, !check->needs_mlx5 || member_true(target->device, "mlx5"));
+    unsupported_unless(trial,
+                       !check->needs_ethernet || member_is(target->port, "link_layer", "ethernet"));
+    unsupported_unless(trial, !check->is_claimed || check->is_claimed(trial));
+    skip_unless(trial, !check->needs_admin || target->is_admin, "It needs the admin role.");
+    skip_unless(trial, member_is(target->port, "state", "active"), "The port is not active.");
+    if (!trial_is_ok(trial))
         return;
     trial_open(trial);
     check->run(trial);
@@ -115,7 +117,7 @@ static void run_checks(struct report *report, struct target *target, json_object
     }
 }
 
-/* The one that was asked for, or else the first that is active, or else the first. */
+/* The port that was asked for, or else the first that is active, or else the first. */
 static json_object *choose_port(json_object *device, json_object *options)
 {
     json_object *first = NULL;

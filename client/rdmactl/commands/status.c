@@ -32,7 +32,7 @@ static void print_daemon(const struct session *session, json_object *status)
     putchar('\n');
     if (session->host)
         print_line("Host", g_strdup(session->host));
-    /* Another host has a default of its own. */
+    /* With -H, the default socket's path on that host is not known here. */
     if (!session->host || session->has_socket)
         print_line("Socket", g_strdup(session->socket));
     print_line("You", g_strdup_printf("%s (%s)", member_text(status, "user"),
@@ -40,7 +40,7 @@ static void print_daemon(const struct session *session, json_object *status)
     print_line("Serving", g_strdup_printf("%s, %s, %s", devices, objects, connections));
 }
 
-/* The daemon lists only so many, and only what the caller may see. */
+/* Counts what the daemon's list leaves out: it is capped, and has only what the caller may see. */
 static void print_unlisted(int64_t count, json_object *listed, const char *whose)
 {
     if (count <= (int64_t)length_of(listed))
@@ -95,7 +95,7 @@ static void print_failed_sets(json_object *status)
     print_unlisted(count, member(status, "set_errors"), "an admin can run 'rdmactl config list'");
 }
 
-/* A limit is named after what it bounds. */
+/* Each usage figure has a limit of the same name. */
 static void print_usage(json_object *status)
 {
     json_object *schema = schema_result("daemon.status");

@@ -19,7 +19,7 @@ static struct node *find(GHashTable *nodes, json_object *id)
     return id ? g_hash_table_lookup(nodes, json_object_get_string(id)) : NULL;
 }
 
-/* A protection domain if it has one, as in verbs; or else the first that is not just a context. */
+/* How good a parent this is: a PD is best, as in verbs, and a context is worst. */
 static int rank(const struct node *node)
 {
     if (!node)

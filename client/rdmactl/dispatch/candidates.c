@@ -7,7 +7,7 @@
 #include "client/rdmactl/arguments/assign.h"
 #include "client/rdmactl/base/schema.h"
 
-/* The daemon's words go onto a command line unquoted, so only the harmless are offered. */
+/* Names from the daemon go onto a command line unquoted, so only harmless ones are proposed. */
 static bool is_plain(const char *text)
 {
     for (; *text; text++)
@@ -16,7 +16,7 @@ static bool is_plain(const char *text)
     return true;
 }
 
-void offer(const struct partial *partial, const char *text, const char *description)
+void propose(const struct partial *partial, const char *text, const char *description)
 {
     if (!text || !g_str_has_prefix(text, partial->piece) || !is_plain(text))
         return;
@@ -28,7 +28,7 @@ void offer(const struct partial *partial, const char *text, const char *descript
     putchar('\n');
 }
 
-void offer_files(const struct partial *partial)
+void propose_files(const struct partial *partial)
 {
     printf("\t%.*s\n", (int)(partial->piece - partial->word), partial->word);
 }
@@ -38,38 +38,39 @@ static struct partial from(const struct partial *partial, const char *piece)
     return (struct partial){partial->session, partial->word, piece};
 }
 
-static void offer_section(const struct partial *partial, enum schema_section section,
-                          const char *description)
+static void propose_section(const struct partial *partial, enum schema_section section,
+                            const char *description)
 {
     g_autoptr(GPtrArray) names = schema_names(section, "");
 
     for (unsigned i = 0; i < names->len; i++)
-        offer(partial, names->pdata[i],
-              member_text(schema_find(section, names->pdata[i]), description));
+        propose(partial, names->pdata[i],
+                member_text(schema_find(section, names->pdata[i]), description));
 }
 
-static void offer_listed(const struct partial *partial, const char *method, const char *description)
+static void propose_listed(const struct partial *partial, const char *method,
+                           const char *description)
 {
     g_autoptr(json_object) list = NULL;
 
     session_list(partial->session, method, NULL, &list);
     EACH_ITEM (item, member(list, "items"))
-        offer(partial, member_text(item.value, "name"), member_text(item.value, description));
+        propose(partial, member_text(item.value, "name"), member_text(item.value, description));
 }
 
-/* One spelling for each object, and its id as well once the user is plainly typing one. */
-static void offer_object(const struct partial *partial, json_object *object, const char *user)
+/* Proposes an object's name, or its id if it has no name or the user has typed a colon. */
+static void propose_object(const struct partial *partial, json_object *object, const char *user)
 {
     const char *id = member_text(object, "id"), *name = member_text(object, "name");
     g_autofree char *qualified = g_strconcat(member_text(object, "owner"), "/", name, NULL);
 
     if (!name || strchr(partial->piece, ':'))
-        offer(partial, id, name);
+        propose(partial, id, name);
     else
-        offer(partial, member_is(object, "owner", user) ? name : qualified, id);
+        propose(partial, member_is(object, "owner", user) ? name : qualified, id);
 }
 
-static void offer_objects(const struct partial *partial, const char *kind)
+static void propose_objects(const struct partial *partial, const char *kind)
 {
     g_autofree char *method = g_strconcat(kind, ".list", NULL);
     g_autoptr(json_object) status = NULL;
@@ -80,22 +81,22 @@ static void offer_objects(const struct partial *partial, const char *kind)
     session_list(partial->session, schema_find(SCHEMA_METHODS, method) ? method : "object.list",
                  NULL, &list);
     EACH_ITEM (item, member(list, "items"))
-        offer_object(partial, item.value, member_text(status, "user"));
+        propose_object(partial, item.value, member_text(status, "user"));
 }
 
-/* lead is the path so far. A struct is offered with a dot, to be completed again. */
-static void offer_keys(const struct partial *partial, json_object *record, const char *lead)
+/* lead is the path so far. A struct is proposed with a dot, to be completed again. */
+static void propose_keys(const struct partial *partial, json_object *record, const char *lead)
 {
     EACH_MEMBER (entry, field_members(field_item(record))) {
         g_autofree char *key = g_strconcat(
             lead, entry.key, field_is(field_item(entry.value), "struct") ? "." : "=", NULL);
 
-        offer(partial, key, member_text(entry.value, "description"));
+        propose(partial, key, member_text(entry.value, "description"));
     }
 }
 
 /* The last of KEY=VALUE,... */
-static void offer_pair(const struct partial *partial, json_object *record)
+static void propose_pair(const struct partial *partial, json_object *record)
 {
     const char *equals = strchr(partial->piece, '=');
     const char *dot = strrchr(partial->piece, '.');
@@ -106,36 +107,36 @@ static void offer_pair(const struct partial *partial, json_object *record)
     struct partial value = from(partial, equals ? equals + 1 : NULL);
 
     if (equals)
-        offer_values(&value, field);
+        propose_values(&value, field);
     else
-        offer_keys(partial, field, lead);
+        propose_keys(partial, field, lead);
 }
 
-static void offer_single(const struct partial *partial, json_object *field)
+static void propose_single(const struct partial *partial, json_object *field)
 {
     EACH_ITEM (choice, field_choices(field))
-        offer(partial, json_object_get_string(choice.value), NULL);
+        propose(partial, json_object_get_string(choice.value), NULL);
     if (field_is(field, "bool")) {
-        offer(partial, "true", NULL);
-        offer(partial, "false", NULL);
+        propose(partial, "true", NULL);
+        propose(partial, "false", NULL);
     } else if (field_is(field, "struct")) {
-        offer_pair(partial, field);
+        propose_pair(partial, field);
     } else if (field_is(field, "ref")) {
-        offer_objects(partial, member_text(field, "x-kind"));
+        propose_objects(partial, member_text(field, "x-kind"));
     } else if (field_is(field, "device")) {
-        offer_listed(partial, "device.list", "pci_address");
+        propose_listed(partial, "device.list", "pci_address");
     } else if (field_is(field, "fd") || member_is(field, "x-complete", "file")) {
-        offer_files(partial);
+        propose_files(partial);
     } else if (member_is(field, "x-complete", "set")) {
-        offer_listed(partial, "config.list", "state");
+        propose_listed(partial, "config.list", "state");
     } else if (member_is(field, "x-complete", "method")) {
-        offer_section(partial, SCHEMA_METHODS, "summary");
+        propose_section(partial, SCHEMA_METHODS, "summary");
     } else if (member_is(field, "x-complete", "event")) {
-        offer_section(partial, SCHEMA_EVENTS, "description");
+        propose_section(partial, SCHEMA_EVENTS, "description");
     }
 }
 
-void offer_values(const struct partial *partial, json_object *field)
+void propose_values(const struct partial *partial, json_object *field)
 {
     const char *comma = strrchr(partial->piece, ',');
     bool has_pieces =
@@ -144,7 +145,7 @@ void offer_values(const struct partial *partial, json_object *field)
     struct partial file = from(partial, partial->piece + 1);
 
     if (*partial->piece == '@')
-        offer_files(&file);
+        propose_files(&file);
     else
-        offer_single(&last, field_item(field));
+        propose_single(&last, field_item(field));
 }

@@ -11,12 +11,12 @@ struct partial {
 };
 
 /* Prints the word with text for its piece, if the piece is the start of text. */
-void offer(const struct partial *partial, const char *text, const char *description);
+void propose(const struct partial *partial, const char *text, const char *description);
 
-void offer_files(const struct partial *partial);
+void propose_files(const struct partial *partial);
 
 /*
  * Offers the values of a field. Names of objects, devices and sets come from the daemon. A string
  * may say what it names with "x-complete": "file", "method", "event" or "set".
  */
-void offer_values(const struct partial *partial, json_object *field);
+void propose_values(const struct partial *partial, json_object *field);

@@ -20,11 +20,11 @@
 
 /* What the words before the cursor have settled. */
 struct line {
-    char *group;          /* a kind, once one is typed */
-    struct syntax syntax; /* its record is NULL until a command or a method is typed */
-    size_t bare_words;    /* after that command or method */
-    const char *waiting;  /* the option whose value is at the cursor */
-    bool is_lost;
+    char *group;                /* a kind, once one is typed */
+    struct syntax syntax;       /* its record is NULL until a command or a method is typed */
+    size_t bare_words;          /* after that command or method */
+    const char *pending_option; /* the option whose value is at the cursor */
+    bool is_unrecognized;
 };
 
 static json_object *option_field(const struct line *line, const char *word)
@@ -40,7 +40,7 @@ static void take_verb(struct line *line, const char *verb)
     json_object *method = schema_find(SCHEMA_METHODS, name);
     const struct command *command = command_find_verb(line->group, verb);
 
-    line->is_lost = !method && !command;
+    line->is_unrecognized = !method && !command;
     if (command)
         line->syntax = command_syntax(command);
     if (!method)
@@ -64,7 +64,7 @@ static void take_bare_word(struct line *line, const char *word)
     else if (schema_find(SCHEMA_GROUPS, name))
         line->group = g_steal_pointer(&name);
     else
-        line->is_lost = strcmp(name, "help") != 0;
+        line->is_unrecognized = strcmp(name, "help") != 0;
 }
 
 /* Returns the last word that belongs to the option. cursor is the last word of all. */
@@ -77,44 +77,44 @@ static char **take_option(struct session *session, struct line *line, char **wor
     if (field_is(field, "bool"))
         takes_next = takes_next && word + 1 < cursor && value_is_boolean(word[1]);
     if (takes_next && word + 1 == cursor)
-        line->waiting = *word;
+        line->pending_option = *word;
     else if (global)
-        line->is_lost = args_apply_global(session, global, &word) != EXIT_OK;
+        line->is_unrecognized = args_apply_global(session, global, &word) != EXIT_OK;
     else if (takes_next)
         word++;
     return word;
 }
 
-static void offer_dashed(const struct partial *partial, const char *lead, const char *name,
-                         const char *description)
+static void propose_dashed(const struct partial *partial, const char *lead, const char *name,
+                           const char *description)
 {
     g_autofree char *dashed = dashed_name(name);
     g_autofree char *text = g_strconcat(lead, dashed, NULL);
 
-    offer(partial, text, description);
+    propose(partial, text, description);
 }
 
-static void offer_first_words(const struct partial *partial)
+static void propose_first_words(const struct partial *partial)
 {
     g_autoptr(GPtrArray) groups = schema_names(SCHEMA_GROUPS, "");
 
     for (const struct command *const *command = commands; *command; command++)
-        offer_dashed(partial, "", (*command)->name, (*command)->summary);
+        propose_dashed(partial, "", (*command)->name, (*command)->summary);
     for (unsigned i = 0; i < groups->len; i++)
-        offer_dashed(partial, "", groups->pdata[i],
-                     member_text(schema_find(SCHEMA_GROUPS, groups->pdata[i]), "description"));
+        propose_dashed(partial, "", groups->pdata[i],
+                       member_text(schema_find(SCHEMA_GROUPS, groups->pdata[i]), "description"));
 }
 
-static void offer_verbs(const struct partial *partial, const char *group)
+static void propose_verbs(const struct partial *partial, const char *group)
 {
     g_autoptr(GPtrArray) verbs = group_verbs(group);
 
     for (unsigned i = 0; i < verbs->len; i++)
-        offer_dashed(partial, "", verbs->pdata[i], verb_summary(group, verbs->pdata[i]));
+        propose_dashed(partial, "", verbs->pdata[i], verb_summary(group, verbs->pdata[i]));
 }
 
 /* After a dot, the members of the struct before it. */
-static void offer_options(const struct partial *partial, const struct line *line)
+static void propose_options(const struct partial *partial, const struct line *line)
 {
     const char *dot = strrchr(partial->word, '.');
     g_autofree char *path = dot ? g_strndup(partial->word, dot - partial->word) : NULL;
@@ -125,44 +125,44 @@ static void offer_options(const struct partial *partial, const struct line *line
         bool is_on = !dot && field_is(field.value, "bool") && member_true(field.value, "default");
 
         if (dot || !args_is_positional(&line->syntax, field.key))
-            offer_dashed(partial, is_on ? "--no-" : lead, field.key,
-                         member_text(field.value, "description"));
+            propose_dashed(partial, is_on ? "--no-" : lead, field.key,
+                           member_text(field.value, "description"));
     }
     RD_EACH_FIELD (option, global_options_record())
-        offer_dashed(partial, "--", option->name, option->doc);
-    offer(partial, "--help", "Show help");
+        propose_dashed(partial, "--", option->name, option->doc);
+    propose(partial, "--help", "Show help");
 }
 
-static void offer_option_values(const struct partial *partial, const struct line *line,
-                                const char *option)
+static void propose_option_values(const struct partial *partial, const struct line *line,
+                                  const char *option)
 {
     const struct rd_field *global = args_find_global(option);
 
     if (option_field(line, option))
-        offer_values(partial, option_field(line, option));
+        propose_values(partial, option_field(line, option));
     else if (global && g_strcmp0(global->placeholder, "PATH") == 0)
-        offer_files(partial);
+        propose_files(partial);
 }
 
-static void offer_word(struct session *session, const struct line *line, const char *word)
+static void propose_word(struct session *session, const struct line *line, const char *word)
 {
     struct partial whole = {session, word, word};
     const char *equals = strchr(word, '=');
     const char *positional =
         line->syntax.positional[MIN(line->bare_words, G_N_ELEMENTS(line->syntax.positional) - 1)];
 
-    if (line->waiting)
-        offer_option_values(&whole, line, line->waiting);
+    if (line->pending_option)
+        propose_option_values(&whole, line, line->pending_option);
     else if (*word == '-' && equals)
-        offer_option_values(&(struct partial){session, word, equals + 1}, line, word);
+        propose_option_values(&(struct partial){session, word, equals + 1}, line, word);
     else if (*word == '-' || (line->syntax.record && !positional))
-        offer_options(&whole, line);
+        propose_options(&whole, line);
     else if (positional)
-        offer_values(&whole, field_member(line->syntax.record, positional));
+        propose_values(&whole, field_member(line->syntax.record, positional));
     else if (line->group)
-        offer_verbs(&whole, line->group);
+        propose_verbs(&whole, line->group);
     else
-        offer_first_words(&whole);
+        propose_first_words(&whole);
 }
 
 int complete(struct session *session, char **words)
@@ -177,14 +177,14 @@ int complete(struct session *session, char **words)
     session->is_unattended = true;
     session->timeout_ms = TIMEOUT_MS;
     session->has_timeout = true;
-    for (char **word = words; word < cursor && !line.is_lost; word++) {
+    for (char **word = words; word < cursor && !line.is_unrecognized; word++) {
         if (**word == '-' && (*word)[1])
             word = take_option(session, &line, word, cursor);
         else
             take_bare_word(&line, *word);
     }
-    if (!line.is_lost)
-        offer_word(session, &line, *cursor);
+    if (!line.is_unrecognized)
+        propose_word(session, &line, *cursor);
     g_free(line.group);
     json_object_put(line.syntax.record);
     return EXIT_OK;

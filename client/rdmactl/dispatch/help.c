@@ -186,17 +186,17 @@ static char *describe(json_object *field, bool required)
     return g_string_free(text, false);
 }
 
-static char *option_term(const char *spelling, json_object *field)
+static char *option_term(const char *shown, json_object *field)
 {
     g_autofree char *value = placeholder(field);
 
     if (member(field, "x-short"))
-        return g_strconcat(member_text(field, "x-short"), ", ", spelling, NULL);
+        return g_strconcat(member_text(field, "x-short"), ", ", shown, NULL);
     if (!field_is(field, "bool"))
-        return g_strconcat(spelling, " ", value, NULL);
-    if (member_true(field, "default") && *spelling == '-')
-        return g_strconcat("--[no-]", spelling + 2, NULL);
-    return g_strdup(spelling);
+        return g_strconcat(shown, " ", value, NULL);
+    if (member_true(field, "default") && *shown == '-')
+        return g_strconcat("--[no-]", shown + 2, NULL);
+    return g_strdup(shown);
 }
 
 /* syntax is NULL below the top, where fields are shown by the step that they add to the path. */
@@ -204,13 +204,13 @@ static void list_fields(const struct syntax *syntax, json_object *parent, int de
 {
     EACH_MEMBER (field, field_members(parent)) {
         g_autofree char *dashed = dashed_name(field.key);
-        g_autofree char *spelling =
-            syntax ? args_spelling(syntax, field.key) : g_strconcat(".", dashed, NULL);
-        g_autofree char *term = option_term(spelling, field.value);
+        g_autofree char *shown =
+            syntax ? args_display_name(syntax, field.key) : g_strconcat(".", dashed, NULL);
+        g_autofree char *term = option_term(shown, field.value);
         g_autofree char *text =
             describe(field.value, has_item(member(field_record(parent), "required"), field.key));
 
-        entry(2 * depth, syntax && args_is_positional(syntax, field.key) ? spelling : term,
+        entry(2 * depth, syntax && args_is_positional(syntax, field.key) ? shown : term,
               OPTION_MARGIN, text);
         if (depth < MAX_NESTING)
             list_fields(NULL, field_item(field.value), depth + 1);
@@ -224,16 +224,16 @@ static void print_usage(const struct syntax *syntax)
     bool has_optional = false;
 
     for (const char *const *name = syntax->positional; *name; name++) {
-        g_autofree char *spelling = args_spelling(syntax, *name);
+        g_autofree char *shown = args_display_name(syntax, *name);
 
-        g_string_append_printf(usage, has_item(required, *name) ? " %s" : " [%s]", spelling);
+        g_string_append_printf(usage, has_item(required, *name) ? " %s" : " [%s]", shown);
     }
     EACH_MEMBER (field, field_members(syntax->record)) {
         if (args_is_positional(syntax, field.key))
             continue;
 
-        g_autofree char *spelling = args_spelling(syntax, field.key);
-        g_autofree char *term = option_term(spelling, field.value);
+        g_autofree char *shown = args_display_name(syntax, field.key);
+        g_autofree char *term = option_term(shown, field.value);
 
         if (has_item(required, field.key))
             g_string_append_printf(usage, " %s", term);

@@ -15,7 +15,7 @@ struct output {
     bool is_raw, is_json;
     bool is_open; /* the JSON has begun */
 
-    /* The hex dump's. */
+    /* Offsets of the hex dump. */
     uint64_t start, at, end;
     guchar row[ROW]; /* the one before `at` */
     bool is_skipping;
@@ -92,7 +92,7 @@ static int read_pieces(struct transfer *transfer, uint64_t length, struct output
     return EXIT_OK;
 }
 
-/* With a NULL length, all the rest. */
+/* With a NULL length, reads to the end. */
 static int read_large(struct session *session, const char *method, json_object *params,
                       const uint64_t *length, struct output *out)
 {
@@ -128,7 +128,7 @@ static int run(struct session *session, const char *method, json_object *params,
 
     if (out.is_json && out.is_raw)
         return usage_error("Give --raw or --json, not both.");
-    /* What is no size stays 0 here, and the daemon refuses it. */
+    /* An invalid size stays 0 here, and the daemon refuses it. */
     if (member(params, "offset"))
         rd_parse_size(member_text(params, "offset"), &out.start);
     if (has_length && !rd_parse_size(member_text(params, "length"), &length))

@@ -64,7 +64,7 @@ static FILE *open_spool(void)
     return fdopen(fd, "w+");
 }
 
-/* A pipe tells its length only at its end. So this copies it, until it is longer than `room`. */
+/* A pipe has no known length, so it is copied to a file until it ends or exceeds `room`. */
 static int measure_by_copying(struct source *source, uint64_t room)
 {
     FILE *spool = open_spool();
@@ -99,7 +99,7 @@ static int send_piece(struct transfer *transfer, const struct source *source, si
 
 static int send_pieces(struct transfer *transfer, const struct source *source, json_object **result)
 {
-    /* The odd piece goes first, so that a DM refuses a length that is no whole words at once. */
+    /* The short piece goes first, so that a DM refuses an unaligned length before any write. */
     size_t length = (source->length - 1) % transfer->piece_bytes + 1;
 
     for (uint64_t done = 0; done < source->length; done += length, length = transfer->piece_bytes) {

@@ -154,7 +154,7 @@ void render_record(json_object *field, json_object *record, int indent)
             render_block(field_member(field, entry.key), entry.key, entry.value, indent);
 }
 
-/* In brief, only what its list would show. */
+/* The brief form has only the fields that KIND.list shows. */
 static void render_object(const char *lead, json_object *field, json_object *object, bool brief)
 {
     static const char *const in_heading[] = {"id", "kind", "name", "lost", NULL};

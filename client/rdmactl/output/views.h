@@ -9,7 +9,7 @@
 /* The result of device.list: one row for each port, and the devices that cannot be used. */
 void view_devices(json_object *listing);
 
-/* Only the latter, a line each with its reason. */
+/* Only the devices that cannot be used, a line each with its reason. */
 void view_unusable_devices(FILE *stream, json_object *listing);
 
 /* One event on one line. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sharing a copy among threads. */
+/* Copies between a mapping and a file in pieces, on several threads. */
 #include "client/rdmactl/region/copy.h"
 
 #include <errno.h>
@@ -13,13 +13,13 @@
 #define PIECE_BYTES (UINT64_C(4) << 20)
 #define MAX_THREADS 16
 
-struct team {
+struct workers {
     const struct copy *copy;
     _Atomic uint64_t started, done;
-    atomic_int outcome;
+    atomic_int error;
 };
 
-static ssize_t transfer(const struct copy *copy, uint64_t at, uint64_t length)
+static ssize_t read_or_write(const struct copy *copy, uint64_t at, uint64_t length)
 {
     uint8_t *bytes = copy->bytes + at;
     off_t offset = (off_t)(copy->offset + at);
@@ -35,7 +35,7 @@ static int copy_piece(const struct copy *copy, uint64_t start, uint64_t length)
     /* Read faults map many pages at once, and shared memory is writable after them too. */
     madvise(copy->bytes + start, length, MADV_POPULATE_READ);
     for (uint64_t done = 0; done < length;) {
-        ssize_t count = transfer(copy, start + done, length - done);
+        ssize_t count = read_or_write(copy, start + done, length - done);
 
         if (count == 0)
             return -ENODATA;
@@ -43,52 +43,52 @@ static int copy_piece(const struct copy *copy, uint64_t start, uint64_t length)
             return -errno;
         done += MAX(count, 0);
     }
-    /* Or the last munmap() would take all of the page tables down on one thread. */
+    /* Frees the page tables now, which the final munmap() would else do on one thread. */
     madvise(copy->bytes + start, length, MADV_DONTNEED);
     return 0;
 }
 
 /* False when there is no more to do. */
-static bool take_piece(struct team *team)
+static bool copy_next_piece(struct workers *workers)
 {
-    uint64_t start = atomic_fetch_add(&team->started, PIECE_BYTES);
+    uint64_t start = atomic_fetch_add(&workers->started, PIECE_BYTES);
 
-    if (start >= team->copy->length || team->outcome < 0)
+    if (start >= workers->copy->length || workers->error < 0)
         return false;
 
-    uint64_t length = MIN(PIECE_BYTES, team->copy->length - start);
-    int r = copy_piece(team->copy, start, length);
+    uint64_t length = MIN(PIECE_BYTES, workers->copy->length - start);
+    int r = copy_piece(workers->copy, start, length);
 
     if (r < 0)
-        team->outcome = r;
+        workers->error = r;
     else
-        team->done += length;
+        workers->done += length;
     return r == 0;
 }
 
-static void *take_pieces(void *team)
+static void *copy_pieces(void *workers)
 {
-    while (take_piece(team))
+    while (copy_next_piece(workers))
         continue;
     return NULL;
 }
 
 int copy_run(const struct copy *copy)
 {
-    const char *doing = copy->is_saving ? "Saving" : "Loading";
+    const char *label = copy->is_saving ? "Saving" : "Loading";
     size_t wanted = MIN(MIN(MAX_THREADS, g_get_num_processors()), copy->length / PIECE_BYTES);
-    struct team team = {.copy = copy};
+    struct workers workers = {.copy = copy};
     pthread_t threads[MAX_THREADS];
     size_t count = 0;
 
     while (copy->can_seek && count + 1 < wanted &&
-           pthread_create(&threads[count], NULL, take_pieces, &team) == 0)
+           pthread_create(&threads[count], NULL, copy_pieces, &workers) == 0)
         count++;
-    while (take_piece(&team))
-        progress_show(copy->session, doing, team.done, copy->length);
+    while (copy_next_piece(&workers))
+        progress_show(copy->session, label, workers.done, copy->length);
     while (count > 0)
         pthread_join(threads[--count], NULL);
-    if (team.outcome == 0)
-        progress_show(copy->session, doing, team.done, copy->length);
-    return team.outcome;
+    if (workers.error == 0)
+        progress_show(copy->session, label, workers.done, copy->length);
+    return workers.error;
 }

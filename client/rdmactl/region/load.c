@@ -65,7 +65,7 @@ static void prepare_draft(json_object *params, json_object *old)
     json_object_object_del(params, "file");
     json_object_object_del(params, "replace");
     json_object_object_add(params, "persist", json_object_new_boolean(false));
-    /* With no right to write from the start, publishing need not register it again. */
+    /* If it has no write access from the start, publishing need not register it again. */
     if (!member(params, "access"))
         json_object_object_add(params, "access", json_tokener_parse("[\"remote_read\"]"));
     if (!old)
@@ -119,7 +119,10 @@ static int publish(struct session *session, json_object *draft, json_object *old
     return status;
 }
 
-/* The daemon would do it when the connection closes, but the next command could come before. */
+/*
+ * Destroys the unpublished region. The daemon would once the connection closes, but the next
+ * command could come before that.
+ */
 static void discard(struct session *session, json_object *draft)
 {
     json_object *params = json_tokener_parse("{\"force\": true}");

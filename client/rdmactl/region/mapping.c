@@ -24,7 +24,7 @@ int mapping_open(struct mapping *mapping, struct session *session, const char *r
 
     mapping->size = member_number(result, "size");
 
-    /* Any place will do, but its own is aligned so that transparent huge pages are mapped whole. */
+    /* Any address works, but the region's own is aligned for transparent huge pages. */
     uintptr_t place =
         g_ascii_strtoull(member(result, "address") ? member_text(result, "address") : "", NULL, 16);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -4,7 +4,7 @@
 
 #include "client/rdmactl/session/session.h"
 
-/* All zeroes is none. */
+/* A zeroed struct means that nothing is mapped. */
 struct mapping {
     struct rdmad_reply *reply; /* of region.attach; freeing it ends the attachment */
     uint8_t *bytes;

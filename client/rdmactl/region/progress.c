@@ -86,7 +86,7 @@ int progress_follow_creation(struct session *session, const char *name)
     return session_call(session, "event.subscribe", filter, NULL);
 }
 
-/* The last events can follow the reply, but not that to a later request. */
+/* Progress events can follow region.create's reply, but not the reply to a later request. */
 void progress_unfollow(struct session *session)
 {
     if (followed.is_subscribed)

@@ -44,7 +44,7 @@ static int save_to_stream(struct copy *copy, const char *path)
     return close(copy->fd) < 0 && r == 0 ? -errno : r;
 }
 
-/* Only root may give a file away. In another group than before, it gives that group no rights. */
+/* Only root may change a file's owner. If the group cannot be kept, the new one gets no rights. */
 static int keep_permissions(int fd, const struct stat *old)
 {
     bool has_group = fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, -1, old->st_gid) == 0;
@@ -69,7 +69,7 @@ static int give_name(int fd, const char *path)
     return linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
 }
 
-/* A file with no name leaves nothing if rdmactl is killed. NFS and some others have none. */
+/* An O_TMPFILE leaves nothing behind if rdmactl is killed. NFS and some others lack it. */
 static int save_to_file(struct copy *copy, const char *path, const struct stat *old)
 {
     g_autofree char *folder = g_path_get_dirname(path);

@@ -35,7 +35,7 @@ static inline json_object *capability(struct trial *trial, const char *name)
 
 static inline json_object *mlx5_capability(struct trial *trial, const char *name)
 {
-    return member(ask(trial, "mlx5.query_device", "'device': %s", device_name(trial)), name);
+    return member(trial_call(trial, "mlx5.query_device", "'device': %s", device_name(trial)), name);
 }
 
 /* Makes a small region on the device, for as long as `use` runs. */

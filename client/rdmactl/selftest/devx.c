@@ -47,37 +47,37 @@ static struct bytes mailbox(struct trial *trial, uint16_t opcode, size_t length,
 }
 
 /* Connects a new verbs QP to itself, and returns the firmware's view of it. */
-static struct bytes query_model(struct trial *trial, struct end *model)
+static struct bytes query_reference(struct trial *trial, struct end *reference)
 {
-    *model = end_new(trial, "rc", "");
-    ask(trial, "qp.connect", "'id': '%s', 'remote': %s, 'timeout': %d", model->qp,
-        json_text(model->endpoint), ACK_TIMEOUT);
+    *reference = end_new(trial, "rc", "");
+    trial_call(trial, "qp.connect", "'id': '%s', 'remote': %s, 'timeout': %d", reference->qp,
+               json_text(reference->endpoint), ACK_TIMEOUT);
 
     struct bytes in =
-        mailbox(trial, PRM_OP_QUERY_QP, PRM_HEADER_BYTES, number_of(model->endpoint, "qpn"));
-    json_object *reply = ask(trial, "devx.query", "'id': '%s', 'in': '%s', 'outlen': %d", model->qp,
-                             base64(trial, in), PRM_QUERY_QP_OUT_BYTES);
+        mailbox(trial, PRM_OP_QUERY_QP, PRM_HEADER_BYTES, number_of(reference->endpoint, "qpn"));
+    json_object *reply = trial_call(trial, "devx.query", "'id': '%s', 'in': '%s', 'outlen': %d",
+                                    reference->qp, base64(trial, in), PRM_QUERY_QP_OUT_BYTES);
 
     return bytes_of(trial, reply, "out", PRM_QUERY_QP_OUT_BYTES);
 }
 
 static void check_commands(struct trial *trial)
 {
-    struct end model;
-    struct bytes out = query_model(trial, &model);
+    struct end reference;
+    struct bytes out = query_reference(trial, &reference);
     unsigned state = prm_get(out.data, QPC(STATE)), peer = prm_get(out.data, QPC(REMOTE_QPN));
 
-    expect(trial, state == PRM_QP_STATE_RTS && peer == number_of(model.endpoint, "qpn"),
+    expect(trial, state == PRM_QP_STATE_RTS && peer == number_of(reference.endpoint, "qpn"),
            "QP %s is connected to itself, but the firmware gives state %u and peer %u.",
-           text_of(model.endpoint, "qpn"), state, peer);
+           text_of(reference.endpoint, "qpn"), state, peer);
 }
 
 static const char *create(struct trial *trial, struct bytes in, const char *depends_on,
                           uint32_t *number)
 {
-    json_object *made = ask(trial, "devx_obj.create",
-                            "'context': '%s', 'in': '%s', 'outlen': %d, 'depends_on': [%s]",
-                            trial->context, base64(trial, in), PRM_HEADER_BYTES, depends_on);
+    json_object *made = trial_call(trial, "devx_obj.create",
+                                   "'context': '%s', 'in': '%s', 'outlen': %d, 'depends_on': [%s]",
+                                   trial->context, base64(trial, in), PRM_HEADER_BYTES, depends_on);
 
     *number = number_of(made, "number");
     return text_of(made, "id");
@@ -85,16 +85,16 @@ static const char *create(struct trial *trial, struct bytes in, const char *depe
 
 static void create_memory(struct trial *trial, struct queues *queues)
 {
-    json_object *umem =
-        ask(trial, "umem.create", "'context': '%s', 'length': %d", trial->context, UMEM_BYTES);
-    json_object *uar = ask(trial, "uar.create", "'context': '%s'", trial->context);
+    json_object *umem = trial_call(trial, "umem.create", "'context': '%s', 'length': %d",
+                                   trial->context, UMEM_BYTES);
+    json_object *uar = trial_call(trial, "uar.create", "'context': '%s'", trial->context);
     uint8_t invalid = CQE_INVALID << 4;
 
     queues->umem = text_of(umem, "id");
     queues->umem_id = number_of(umem, "umem_id");
     queues->uar = text_of(uar, "id");
     queues->page_id = number_of(uar, "page_id");
-    store(trial, queues->umem, CQ_RING + CQE_BYTES - 1, (struct bytes){&invalid, 1});
+    write_memory(trial, queues->umem, CQ_RING + CQE_BYTES - 1, (struct bytes){&invalid, 1});
 }
 
 /* `eq` has an eqn, and an id unless it is the kernel's. */
@@ -115,14 +115,14 @@ static void create_cq(struct trial *trial, struct queues *queues, json_object *e
                         &queues->cqn);
 }
 
-static void create_qp(struct trial *trial, struct queues *queues, struct bytes model)
+static void create_qp(struct trial *trial, struct queues *queues, struct bytes reference)
 {
     struct bytes in = mailbox(trial, PRM_OP_CREATE_QP, PRM_CREATE_QP_IN_BYTES, 0);
 
     prm_set(in.data, QPC(SERVICE_TYPE), PRM_ST_RC);
     prm_set(in.data, QPC(PM_STATE), PRM_PM_MIGRATED);
-    prm_set(in.data, QPC(PD), prm_get(model.data, QPC(PD)));
-    prm_set(in.data, QPC(TS_FORMAT), prm_get(model.data, QPC(TS_FORMAT)));
+    prm_set(in.data, QPC(PD), prm_get(reference.data, QPC(PD)));
+    prm_set(in.data, QPC(TS_FORMAT), prm_get(reference.data, QPC(TS_FORMAT)));
     prm_set(in.data, QPC(LOG_SQ_SIZE), LOG_ENTRIES);
     prm_set(in.data, QPC(RQ_TYPE), PRM_RQ_NONE);
     prm_set(in.data, QPC(UAR_PAGE), queues->page_id);
@@ -136,8 +136,8 @@ static void create_qp(struct trial *trial, struct queues *queues, struct bytes m
         create(trial, in, text(trial, "'%s', '%s'", queues->cq, queues->memory.pd), &queues->qpn);
 }
 
-/* To itself, by the path in the model's context. */
-static void connect_qp(struct trial *trial, const struct queues *queues, struct bytes model)
+/* Connects the QP to itself, by the address path in the reference QP context. */
+static void connect_qp(struct trial *trial, const struct queues *queues, struct bytes reference)
 {
     size_t path = prm_byte(QPC(FORCE_LOOPBACK));
     size_t path_end = prm_byte(QPC(RMAC)) + prm_width(QPC(RMAC)) / 8;
@@ -145,28 +145,28 @@ static void connect_qp(struct trial *trial, const struct queues *queues, struct 
     for (int opcode = PRM_OP_RST2INIT_QP; opcode <= PRM_OP_RTR2RTS_QP; opcode++) {
         struct bytes in = mailbox(trial, opcode, PRM_MODIFY_QP_IN_BYTES, queues->qpn);
 
-        memcpy(in.data + path, model.data + path, path_end - path);
+        memcpy(in.data + path, reference.data + path, path_end - path);
         prm_set(in.data, QPC(PM_STATE), PRM_PM_MIGRATED);
         prm_set(in.data, QPC(RWE), 1);
-        prm_set(in.data, QPC(MTU), prm_get(model.data, QPC(MTU)));
-        prm_set(in.data, QPC(LOG_MSG_MAX), prm_get(model.data, QPC(LOG_MSG_MAX)));
+        prm_set(in.data, QPC(MTU), prm_get(reference.data, QPC(MTU)));
+        prm_set(in.data, QPC(LOG_MSG_MAX), prm_get(reference.data, QPC(LOG_MSG_MAX)));
         prm_set(in.data, QPC(REMOTE_QPN), queues->qpn);
         prm_set(in.data, QPC(RETRY_COUNT), RETRIES);
-        ask(trial, "devx_obj.modify", "'id': '%s', 'in': '%s', 'outlen': %d", queues->qp,
-            base64(trial, in), PRM_HEADER_BYTES);
+        trial_call(trial, "devx_obj.modify", "'id': '%s', 'in': '%s', 'outlen': %d", queues->qp,
+                   base64(trial, in), PRM_HEADER_BYTES);
     }
 }
 
 static void ring(struct trial *trial, const struct queues *queues, const char *doorbell,
                  void *value)
 {
-    ask(trial, "uar.ring", "'id': '%s', 'doorbell': '%s', 'data': '%s'", queues->uar, doorbell,
-        base64(trial, (struct bytes){value, DOORBELL_BYTES}));
+    trial_call(trial, "uar.ring", "'id': '%s', 'doorbell': '%s', 'data': '%s'", queues->uar,
+               doorbell, base64(trial, (struct bytes){value, DOORBELL_BYTES}));
 }
 
 static void arm(struct trial *trial, const struct queues *queues)
 {
-    store(trial, queues->umem, CQ_RECORD, zeroes(trial, PRM_DOORBELL_RECORD_BYTES));
+    write_memory(trial, queues->umem, CQ_RECORD, zeroes(trial, PRM_DOORBELL_RECORD_BYTES));
     ring(trial, queues, "cq", (uint32_t[]){0, htobe32(queues->cqn)});
 }
 
@@ -190,26 +190,26 @@ static void post_write(struct trial *trial, const struct queues *queues, size_t 
     };
     uint32_t record[] = {0, htobe32(1)};
 
-    store(trial, queues->umem, SEND_RING, (struct bytes){(uint8_t *)&wqe, sizeof(wqe)});
-    store(trial, queues->umem, QP_RECORD, (struct bytes){(uint8_t *)record, sizeof(record)});
+    write_memory(trial, queues->umem, SEND_RING, (struct bytes){(uint8_t *)&wqe, sizeof(wqe)});
+    write_memory(trial, queues->umem, QP_RECORD, (struct bytes){(uint8_t *)record, sizeof(record)});
     ring(trial, queues, "send", &wqe);
 }
 
 /* The completion must raise `event` on `relay`. */
-static void try_queues(struct trial *trial, struct queues *queues, struct bytes model,
+static void try_queues(struct trial *trial, struct queues *queues, struct bytes reference,
                        const char *event, const char *relay)
 {
-    struct bytes message = noise(trial, MESSAGE_BYTES);
+    struct bytes message = random_bytes(trial, MESSAGE_BYTES);
 
-    create_qp(trial, queues, model);
-    connect_qp(trial, queues, model);
-    ask(trial, "event.subscribe", "'types': ['%s']", event);
+    create_qp(trial, queues, reference);
+    connect_qp(trial, queues, reference);
+    trial_call(trial, "event.subscribe", "'types': ['%s']", event);
     arm(trial, queues);
-    store(trial, queues->memory.mr, 0, message);
+    write_memory(trial, queues->memory.mr, 0, message);
     post_write(trial, queues, message.length, END_BYTES / 2);
     await_event(trial, event, relay);
 
-    unsigned opcode = fetch(trial, queues->umem, CQ_RING, CQE_BYTES).data[CQE_BYTES - 1] >> 4;
+    unsigned opcode = read_memory(trial, queues->umem, CQ_RING, CQE_BYTES).data[CQE_BYTES - 1] >> 4;
 
     expect(trial, opcode == CQE_REQUEST_DONE, "The completion has the opcode 0x%x.", opcode);
     expect_stored(trial, queues->memory.mr, END_BYTES / 2, message);
@@ -218,40 +218,40 @@ static void try_queues(struct trial *trial, struct queues *queues, struct bytes 
 static void check_queues(struct trial *trial)
 {
     struct queues queues;
-    struct bytes model = query_model(trial, &queues.memory);
-    const char *channel = make(trial, "event_channel", "'context': '%s'", trial->context);
+    struct bytes reference = query_reference(trial, &queues.memory);
+    const char *channel = trial_create(trial, "event_channel", "'context': '%s'", trial->context);
 
     create_memory(trial, &queues);
     create_cq(trial, &queues,
-              ask(trial, "devx.query_eqn", "'id': '%s', 'vector': 0", trial->context));
-    ask(trial, "event_channel.subscribe", "'id': '%s', 'source': '%s', 'events': ['completion']",
-        channel, queues.cq);
-    try_queues(trial, &queues, model, "devx_event", channel);
+              trial_call(trial, "devx.query_eqn", "'id': '%s', 'vector': 0", trial->context));
+    trial_call(trial, "event_channel.subscribe",
+               "'id': '%s', 'source': '%s', 'events': ['completion']", channel, queues.cq);
+    try_queues(trial, &queues, reference, "devx_event", channel);
 }
 
-/* With no kernel to work out a path, the QP asks the port to turn its packets round. */
-static struct bytes loopback_model(struct trial *trial, const char *pd)
+/* Under VFIO no kernel resolves a path, so the QP uses forced loopback. */
+static struct bytes loopback_reference(struct trial *trial, const char *pd)
 {
-    struct bytes model = zeroes(trial, PRM_QUERY_QP_OUT_BYTES);
+    struct bytes reference = zeroes(trial, PRM_QUERY_QP_OUT_BYTES);
 
-    prm_set(model.data, QPC(PD),
-            number_of(ask(trial, "mlx5.query_object", "'id': '%s'", pd), "pdn"));
-    prm_set(model.data, QPC(FORCE_LOOPBACK), 1);
-    prm_set(model.data, QPC(PORT), trial->target->port_num);
-    prm_set(model.data, QPC(MTU), MTU_1024);
-    prm_set(model.data, QPC(LOG_MSG_MAX), LOG_MAX_MESSAGE);
-    return model;
+    prm_set(reference.data, QPC(PD),
+            number_of(trial_call(trial, "mlx5.query_object", "'id': '%s'", pd), "pdn"));
+    prm_set(reference.data, QPC(FORCE_LOOPBACK), 1);
+    prm_set(reference.data, QPC(PORT), trial->target->port_num);
+    prm_set(reference.data, QPC(MTU), MTU_1024);
+    prm_set(reference.data, QPC(LOG_MSG_MAX), LOG_MAX_MESSAGE);
+    return reference;
 }
 
 static void check_vfio_queues(struct trial *trial)
 {
     struct queues queues = {.memory = end_with_memory(trial)};
-    const char *vector = make(trial, "msi_vector", "'context': '%s'", trial->context);
-    json_object *eq = ask(trial, "eq.create", "'msi_vector': '%s'", vector);
+    const char *vector = trial_create(trial, "msi_vector", "'context': '%s'", trial->context);
+    json_object *eq = trial_call(trial, "eq.create", "'msi_vector': '%s'", vector);
 
     create_memory(trial, &queues);
     create_cq(trial, &queues, eq);
-    try_queues(trial, &queues, loopback_model(trial, queues.memory.pd), "eq_entry",
+    try_queues(trial, &queues, loopback_reference(trial, queues.memory.pd), "eq_entry",
                text_of(eq, "id"));
 }
 

@@ -2,16 +2,16 @@
 /* Makes and connects QPs, and moves bytes between them. */
 #include "client/rdmactl/selftest/end.h"
 
-static const char *then(struct trial *trial, const char *more)
+static const char *with_comma(struct trial *trial, const char *more)
 {
     return *more ? text(trial, ", %s", more) : "";
 }
 
 struct end end_with_memory(struct trial *trial)
 {
-    const char *pd = make(trial, "pd", "'context': '%s'", trial->context);
-    json_object *mr = ask(trial, "mr.create",
-                          "'pd': '%s', 'length': %d, 'access': [" READ_WRITE "]", pd, END_BYTES);
+    const char *pd = trial_create(trial, "pd", "'context': '%s'", trial->context);
+    json_object *mr = trial_call(
+        trial, "mr.create", "'pd': '%s', 'length': %d, 'access': [" READ_WRITE "]", pd, END_BYTES);
 
     return (struct end){
         .pd = pd,
@@ -24,14 +24,15 @@ struct end end_prepare(struct trial *trial, const char *more)
 {
     struct end end = end_with_memory(trial);
 
-    end.cq = make(trial, "cq", "'context': '%s'%s", trial->context, then(trial, more));
+    end.cq =
+        trial_create(trial, "cq", "'context': '%s'%s", trial->context, with_comma(trial, more));
     return end;
 }
 
 void end_add_qp(struct trial *trial, struct end *end, const char *members)
 {
     json_object *qp =
-        ask(trial, "qp.create", "%s, 'port_num': %d", members, trial->target->port_num);
+        trial_call(trial, "qp.create", "%s, 'port_num': %d", members, trial->target->port_num);
 
     end->qp = text_of(qp, "id");
     end->endpoint = member(qp, "endpoint");
@@ -43,7 +44,7 @@ void end_add_plain_qp(struct trial *trial, struct end *end, const char *type, co
 {
     end_add_qp(trial, end,
                text(trial, "'qp_type': '%s', 'pd': '%s', 'send_cq': '%s'%s", type, end->pd, end->cq,
-                    then(trial, more)));
+                    with_comma(trial, more)));
 }
 
 struct end end_new(struct trial *trial, const char *type, const char *more)
@@ -56,14 +57,15 @@ struct end end_new(struct trial *trial, const char *type, const char *more)
 
 void end_make_ready(struct trial *trial, struct end *end)
 {
-    end->endpoint = member(
-        ask(trial, "qp.connect", "'id': '%s', 'timeout': %d", end->qp, ACK_TIMEOUT), "endpoint");
+    end->endpoint =
+        member(trial_call(trial, "qp.connect", "'id': '%s', 'timeout': %d", end->qp, ACK_TIMEOUT),
+               "endpoint");
 }
 
 static void connect_to(struct trial *trial, const struct end *end, const struct end *remote)
 {
-    ask(trial, "qp.connect", "'id': '%s', 'remote': %s, 'timeout': %d", end->qp,
-        json_text(remote->endpoint), ACK_TIMEOUT);
+    trial_call(trial, "qp.connect", "'id': '%s', 'remote': %s, 'timeout': %d", end->qp,
+               json_text(remote->endpoint), ACK_TIMEOUT);
 }
 
 void ends_connect(struct trial *trial, const struct end *near, const struct end *far)
@@ -90,11 +92,11 @@ const char *address_of(struct trial *trial, const struct end *from, const struct
     bool has_lid = number_of(to->endpoint, "lid") != 0;
     bool needs_gid = !has_lid || has_item(member(target->port, "flags"), "grh_required");
 
-    return make(trial, "ah", "'pd': '%s', 'port_num': %d%s%s", from->pd, target->port_num,
-                has_lid ? lid : "", needs_gid ? gid : "");
+    return trial_create(trial, "ah", "'pd': '%s', 'port_num': %d%s%s", from->pd, target->port_num,
+                        has_lid ? lid : "", needs_gid ? gid : "");
 }
 
-const char *span(struct trial *trial, const char *mr, size_t length)
+const char *sge_of(struct trial *trial, const char *mr, size_t length)
 {
     return text(trial, "{'mr': '%s', 'length': %zu}", mr, length);
 }
@@ -104,7 +106,7 @@ json_object *completion(struct trial *trial, const struct end *end)
     int64_t start = g_get_monotonic_time();
 
     do {
-        json_object *polled = ask(trial, "cq.poll", "'id': '%s', 'max': 1", end->cq);
+        json_object *polled = trial_call(trial, "cq.poll", "'id': '%s', 'max': 1", end->cq);
 
         EACH_ITEM (found, member(polled, "completions")) {
             expect(trial, member_is(found.value, "status", "success"),
@@ -116,18 +118,18 @@ json_object *completion(struct trial *trial, const struct end *end)
     return NULL;
 }
 
-void perform(struct trial *trial, const struct end *end, const char *opcode, const char *entry,
-             const char *more)
+void post_and_wait(struct trial *trial, const struct end *end, const char *opcode,
+                   const char *entry, const char *more)
 {
-    ask(trial, "qp.post_send", "'id': '%s', 'wrs': [{'opcode': '%s', 'sg_list': [%s]%s}]", end->qp,
-        opcode, entry, then(trial, more));
+    trial_call(trial, "qp.post_send", "'id': '%s', 'wrs': [{'opcode': '%s', 'sg_list': [%s]%s}]",
+               end->qp, opcode, entry, with_comma(trial, more));
     completion(trial, end);
 }
 
 void post_receive(struct trial *trial, const struct end *end)
 {
-    ask(trial, method_of(trial, end->receiver, "post_recv"),
-        "'id': '%s', 'wrs': [{'sg_list': [{'mr': '%s'}]}]", end->receiver, end->mr);
+    trial_call(trial, method_of(trial, end->receiver, "post_recv"),
+               "'id': '%s', 'wrs': [{'sg_list': [{'mr': '%s'}]}]", end->receiver, end->mr);
 }
 
 json_object *expect_received(struct trial *trial, const struct end *end, size_t header,
@@ -144,34 +146,34 @@ json_object *expect_received(struct trial *trial, const struct end *end, size_t 
 
 json_object *try_send(struct trial *trial, const struct pair *pair, const char *more)
 {
-    struct bytes message = noise(trial, MESSAGE_BYTES);
+    struct bytes message = random_bytes(trial, MESSAGE_BYTES);
 
-    store(trial, pair->near.mr, 0, message);
+    write_memory(trial, pair->near.mr, 0, message);
     post_receive(trial, &pair->far);
-    perform(trial, &pair->near, "send", span(trial, pair->near.mr, message.length), more);
+    post_and_wait(trial, &pair->near, "send", sge_of(trial, pair->near.mr, message.length), more);
     return expect_received(trial, &pair->far, 0, message);
 }
 
 void try_write(struct trial *trial, const struct end *from, uint32_t rkey, const char *memory,
                const char *more)
 {
-    struct bytes message = noise(trial, MESSAGE_BYTES);
-    const char *remote = text(trial, "'rkey': %u%s", rkey, then(trial, more));
+    struct bytes message = random_bytes(trial, MESSAGE_BYTES);
+    const char *remote = text(trial, "'rkey': %u%s", rkey, with_comma(trial, more));
 
-    store(trial, from->mr, 0, message);
-    perform(trial, from, "rdma_write", span(trial, from->mr, message.length), remote);
+    write_memory(trial, from->mr, 0, message);
+    post_and_wait(trial, from, "rdma_write", sge_of(trial, from->mr, message.length), remote);
     /* A write may complete before it is in memory; a read after it may not. */
-    perform(trial, from, "rdma_read", span(trial, from->mr, 1), remote);
+    post_and_wait(trial, from, "rdma_read", sge_of(trial, from->mr, 1), remote);
     expect_stored(trial, memory, 0, message);
 }
 
 void try_read(struct trial *trial, const struct end *to, uint32_t rkey, const char *memory,
               const char *more)
 {
-    struct bytes message = noise(trial, MESSAGE_BYTES);
+    struct bytes message = random_bytes(trial, MESSAGE_BYTES);
 
-    store(trial, memory, 0, message);
-    perform(trial, to, "rdma_read", span(trial, to->mr, message.length),
-            text(trial, "'rkey': %u%s", rkey, then(trial, more)));
+    write_memory(trial, memory, 0, message);
+    post_and_wait(trial, to, "rdma_read", sge_of(trial, to->mr, message.length),
+                  text(trial, "'rkey': %u%s", rkey, with_comma(trial, more)));
     expect_stored(trial, to->mr, 0, message);
 }

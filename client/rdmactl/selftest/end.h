@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The ends of a transfer, all on the port under test. `more` is further members, or "". */
+/*
+ * An end is one side of a transfer: a PD, MR, CQ and QP on the port under test. `more` is further
+ * JSON members for the call, or "".
+ */
 #pragma once
 
 #include "client/rdmactl/selftest/trial.h"
@@ -37,7 +40,7 @@ void end_add_qp(struct trial *trial, struct end *end, const char *members);
 void end_add_plain_qp(struct trial *trial, struct end *end, const char *type, const char *more);
 struct end end_new(struct trial *trial, const char *type, const char *more);
 
-/* Readies a QP that has no one peer. */
+/* Takes a QP with no fixed peer, such as a UD QP, to its working state. */
 void end_make_ready(struct trial *trial, struct end *end);
 
 void ends_connect(struct trial *trial, const struct end *near, const struct end *far);
@@ -49,14 +52,14 @@ struct pair pair_new(struct trial *trial, const char *more);
 const char *address_of(struct trial *trial, const struct end *from, const struct end *to);
 
 /* A scatter entry for the start of an MR. */
-const char *span(struct trial *trial, const char *mr, size_t length);
+const char *sge_of(struct trial *trial, const char *mr, size_t length);
 
 /* The next completion, which must be a success. */
 json_object *completion(struct trial *trial, const struct end *end);
 
 /* Posts a send request and waits for its completion. */
-void perform(struct trial *trial, const struct end *end, const char *opcode, const char *entry,
-             const char *more);
+void post_and_wait(struct trial *trial, const struct end *end, const char *opcode,
+                   const char *entry, const char *more);
 
 void post_receive(struct trial *trial, const struct end *end);
 

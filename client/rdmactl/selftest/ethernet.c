@@ -39,8 +39,8 @@ struct link {
 /* A port's default GID is its MAC address as a link-local EUI-64. */
 static void find_mac(struct trial *trial, uint8_t mac[ETH_ALEN])
 {
-    json_object *gids = ask(trial, "gid.list", "'device': %s, 'port': %d", device_name(trial),
-                            trial->target->port_num);
+    json_object *gids = trial_call(trial, "gid.list", "'device': %s, 'port': %d",
+                                   device_name(trial), trial->target->port_num);
 
     EACH_ITEM (entry, member(gids, "items")) {
         struct in6_addr gid;
@@ -52,7 +52,7 @@ static void find_mac(struct trial *trial, uint8_t mac[ETH_ALEN])
         memcpy(mac, (uint8_t[]){eui[0] ^ 2, eui[1], eui[2], eui[5], eui[6], eui[7]}, ETH_ALEN);
         return;
     }
-    need(trial, false, "The port has no default GID, which would give its MAC address.");
+    skip_unless(trial, false, "The port has no default GID, which would give its MAC address.");
 }
 
 static const char *loopback_flag(struct trial *trial)
@@ -74,7 +74,7 @@ static struct link link_new(struct trial *trial, const char *sender, const char 
 
 static struct bytes new_frame(struct trial *trial, const struct link *link, uint16_t port)
 {
-    struct bytes frame = noise(trial, sizeof(struct headers) + PACKET_BYTES);
+    struct bytes frame = random_bytes(trial, sizeof(struct headers) + PACKET_BYTES);
     struct headers headers = {
         .ethernet.ether_type = htons(ETHERTYPE_IP),
         .ip = {.version = IPVERSION,
@@ -105,13 +105,13 @@ static struct bytes send_frame(struct trial *trial, const struct link *link, uin
 {
     struct bytes frame = new_frame(trial, link, port);
 
-    store(trial, link->sender.mr, 0, frame);
-    perform(trial, &link->sender, "send", span(trial, link->sender.mr, frame.length), "");
+    write_memory(trial, link->sender.mr, 0, frame);
+    post_and_wait(trial, &link->sender, "send", sge_of(trial, link->sender.mr, frame.length), "");
     return frame;
 }
 
 /* Sends a frame that MATCH must pass over, and returns the next, which it must take. */
-static struct bytes send_miss_and_hit(struct trial *trial, const struct link *link)
+static struct bytes send_miss_and_match(struct trial *trial, const struct link *link)
 {
     post_receive(trial, &link->taker);
     send_frame(trial, link, OTHER_PORT);
@@ -120,13 +120,13 @@ static struct bytes send_miss_and_hit(struct trial *trial, const struct link *li
 
 static void add_flow(struct trial *trial, const char *qp)
 {
-    make(trial, "flow", "'qp': '%s', " MATCH, qp);
+    trial_create(trial, "flow", "'qp': '%s', " MATCH, qp);
 }
 
 static void try_flow(struct trial *trial, const struct link *link)
 {
     add_flow(trial, link->taker.qp);
-    expect_received(trial, &link->taker, 0, send_miss_and_hit(trial, link));
+    expect_received(trial, &link->taker, 0, send_miss_and_match(trial, link));
 }
 
 static bool has_flows(struct trial *trial)
@@ -134,7 +134,7 @@ static bool has_flows(struct trial *trial)
     return has_capability(trial, "managed_flow_steering");
 }
 
-static bool offers(struct trial *trial, const char *caps)
+static bool supports_raw_qp(struct trial *trial, const char *caps)
 {
     return has_item(member(capability(trial, caps), "supported_qpts"), "raw_packet");
 }
@@ -148,21 +148,21 @@ static void check_raw_packet(struct trial *trial)
 
 static bool has_pacing(struct trial *trial)
 {
-    return offers(trial, "packet_pacing_caps");
+    return supports_raw_qp(trial, "packet_pacing_caps");
 }
 
 static void check_pacing(struct trial *trial)
 {
     struct link link = link_new(trial, "", "");
 
-    ask(trial, "qp.set_rate_limit", "'id': '%s', 'rate_limit': %s", link.sender.qp,
-        text_of(capability(trial, "packet_pacing_caps"), "qp_rate_limit_max"));
+    trial_call(trial, "qp.set_rate_limit", "'id': '%s', 'rate_limit': %s", link.sender.qp,
+               text_of(capability(trial, "packet_pacing_caps"), "qp_rate_limit_max"));
     try_flow(trial, &link);
 }
 
 static bool has_tso(struct trial *trial)
 {
-    return offers(trial, "tso_caps");
+    return supports_raw_qp(trial, "tso_caps");
 }
 
 static void check_tso(struct trial *trial)
@@ -173,13 +173,13 @@ static void check_tso(struct trial *trial)
 
     add_flow(trial, link.taker.qp);
     for (size_t at = 0; at < 2 * frame.length; at += frame.length)
-        ask(trial, "qp.post_recv",
-            "'id': '%s', 'wrs': [{'sg_list': [{'mr': '%s', 'offset': %zu}]}]", link.taker.qp,
-            link.taker.mr, at);
-    store(trial, link.sender.mr, 0, payload);
-    perform(trial, &link.sender, "tso", span(trial, link.sender.mr, payload.length),
-            text(trial, "'mss': %zu, 'hdr': '%s', 'send_flags': ['signaled', 'ip_csum']", half,
-                 base64(trial, (struct bytes){frame.data, header})));
+        trial_call(trial, "qp.post_recv",
+                   "'id': '%s', 'wrs': [{'sg_list': [{'mr': '%s', 'offset': %zu}]}]", link.taker.qp,
+                   link.taker.mr, at);
+    write_memory(trial, link.sender.mr, 0, payload);
+    post_and_wait(trial, &link.sender, "tso", sge_of(trial, link.sender.mr, payload.length),
+                  text(trial, "'mss': %zu, 'hdr': '%s', 'send_flags': ['signaled', 'ip_csum']",
+                       half, base64(trial, (struct bytes){frame.data, header})));
     expect_received(trial, &link.taker, header, (struct bytes){payload.data, half});
     completion(trial, &link.taker);
     expect_stored(trial, link.taker.mr, frame.length + header,
@@ -188,7 +188,7 @@ static void check_tso(struct trial *trial)
 
 static bool has_rss(struct trial *trial)
 {
-    return offers(trial, "rss_caps");
+    return supports_raw_qp(trial, "rss_caps");
 }
 
 /* Gives the end an RSS QP over two WQs, whose receives have their index as wr_id. */
@@ -197,15 +197,17 @@ static void add_rss_qp(struct trial *trial, struct end *end)
     const char *wqs[2], *flag = loopback_flag(trial);
 
     for (int i = 0; i < 2; i++) {
-        wqs[i] = make(trial, "wq", "'pd': '%s', 'cq': '%s', 'wq_state': 'rdy', 'max_wr': %d",
-                      end->pd, end->cq, RSS_FRAMES);
+        wqs[i] =
+            trial_create(trial, "wq", "'pd': '%s', 'cq': '%s', 'wq_state': 'rdy', 'max_wr': %d",
+                         end->pd, end->cq, RSS_FRAMES);
         for (int count = 0; count < RSS_FRAMES; count++)
-            ask(trial, "wq.post_recv",
-                "'id': '%s', 'wrs': [{'wr_id': %d, 'sg_list': [{'mr': '%s'}]}]", wqs[i], i,
-                end->mr);
+            trial_call(trial, "wq.post_recv",
+                       "'id': '%s', 'wrs': [{'wr_id': %d, 'sg_list': [{'mr': '%s'}]}]", wqs[i], i,
+                       end->mr);
     }
 
-    const char *table = make(trial, "rwq_ind_table", "'ind_tbl': ['%s', '%s']", wqs[0], wqs[1]);
+    const char *table =
+        trial_create(trial, "rwq_ind_table", "'ind_tbl': ['%s', '%s']", wqs[0], wqs[1]);
 
     end_add_qp(trial, end,
                text(trial,
@@ -248,10 +250,11 @@ static struct link link_with_tags(struct trial *trial)
 
 static void add_mlx5_flow(struct trial *trial, const struct link *link, const char *action)
 {
-    const char *matcher = make(trial, "flow_matcher", "'context': '%s', " MATCH, trial->context);
+    const char *matcher =
+        trial_create(trial, "flow_matcher", "'context': '%s', " MATCH, trial->context);
 
-    make(trial, "mlx5_flow", "'matcher': '%s', 'qp': '%s', %s, " MATCH, matcher, link->taker.qp,
-         action);
+    trial_create(trial, "mlx5_flow", "'matcher': '%s', 'qp': '%s', %s, " MATCH, matcher,
+                 link->taker.qp, action);
 }
 
 static void check_mlx5_flow(struct trial *trial)
@@ -259,20 +262,20 @@ static void check_mlx5_flow(struct trial *trial)
     struct link link = link_with_tags(trial);
 
     add_mlx5_flow(trial, &link, text(trial, "'tag': %d", TAG));
-    expect_tag(trial, expect_received(trial, &link.taker, 0, send_miss_and_hit(trial, &link)));
+    expect_tag(trial, expect_received(trial, &link.taker, 0, send_miss_and_match(trial, &link)));
 }
 
 static void check_rewrite(struct trial *trial)
 {
     struct link link = link_new(trial, "", "");
-    const char *action = make(trial, "flow_action",
-                              "'context': '%s', 'type': 'modify_header', 'set': {'tcp_sport': %d}",
-                              trial->context, OTHER_PORT);
+    const char *action = trial_create(
+        trial, "flow_action", "'context': '%s', 'type': 'modify_header', 'set': {'tcp_sport': %d}",
+        trial->context, OTHER_PORT);
     uint16_t port = htons(OTHER_PORT);
 
     add_mlx5_flow(trial, &link, text(trial, "'actions': ['%s']", action));
     expect_received(trial, &link.taker, sizeof(struct headers),
-                    payload_of(send_miss_and_hit(trial, &link)));
+                    payload_of(send_miss_and_match(trial, &link)));
     expect_stored(trial, link.taker.mr, offsetof(struct headers, tcp.source),
                   (struct bytes){(uint8_t *)&port, sizeof(port)});
 }
@@ -280,15 +283,15 @@ static void check_rewrite(struct trial *trial)
 /* `actions` are quoted ids. */
 static void add_rule(struct trial *trial, const char *table, const char *actions)
 {
-    const char *matcher = make(trial, "dr_matcher", "'table': '%s', " MATCH, table);
+    const char *matcher = trial_create(trial, "dr_matcher", "'table': '%s', " MATCH, table);
 
-    make(trial, "dr_rule", "'matcher': '%s', 'actions': [%s], " MATCH, matcher, actions);
+    trial_create(trial, "dr_rule", "'matcher': '%s', 'actions': [%s], " MATCH, matcher, actions);
 }
 
 static const char *new_action(struct trial *trial, const char *type, const char *members)
 {
-    return make(trial, "dr_action", "'context': '%s', 'type': '%s', %s", trial->context, type,
-                members);
+    return trial_create(trial, "dr_action", "'context': '%s', 'type': '%s', %s", trial->context,
+                        type, members);
 }
 
 struct rules {
@@ -300,13 +303,14 @@ struct rules {
 static struct rules add_rules(struct trial *trial, int level)
 {
     struct link link = link_with_tags(trial);
-    const char *counter = make(trial, "flow_counter", "'context': '%s'", trial->context);
-    json_object *made = ask(trial, "dr_domain.create", "'context': '%s'", trial->context);
+    const char *counter = trial_create(trial, "flow_counter", "'context': '%s'", trial->context);
+    json_object *made = trial_call(trial, "dr_domain.create", "'context': '%s'", trial->context);
     const char *domain = text_of(made, "id");
 
-    claimed(trial, level == 0 || member_true(made, "sw_steering"));
+    unsupported_unless(trial, level == 0 || member_true(made, "sw_steering"));
 
-    const char *table = make(trial, "dr_table", "'domain': '%s', 'level': %d", domain, level);
+    const char *table =
+        trial_create(trial, "dr_table", "'domain': '%s', 'level': %d", domain, level);
     const char *tag = new_action(trial, "tag", text(trial, "'tag': %d", TAG));
     const char *count = new_action(trial, "flow_counter", text(trial, "'counter': '%s'", counter));
     const char *deliver =
@@ -314,11 +318,11 @@ static struct rules add_rules(struct trial *trial, int level)
 
     add_rule(trial, table, text(trial, "'%s', '%s', '%s'", tag, count, deliver));
     if (level > 0) {
-        const char *root = make(trial, "dr_table", "'domain': '%s'", domain);
+        const char *root = trial_create(trial, "dr_table", "'domain': '%s'", domain);
         const char *jump = new_action(trial, "dest_table", text(trial, "'table': '%s'", table));
 
         add_rule(trial, root, text(trial, "'%s'", jump));
-        ask(trial, "dr_domain.sync", "'id': '%s'", domain);
+        trial_call(trial, "dr_domain.sync", "'id': '%s'", domain);
     }
     return (struct rules){link, counter};
 }
@@ -326,11 +330,11 @@ static struct rules add_rules(struct trial *trial, int level)
 static void try_rules(struct trial *trial, int level)
 {
     struct rules rules = add_rules(trial, level);
-    struct bytes frame = send_miss_and_hit(trial, &rules.link);
+    struct bytes frame = send_miss_and_match(trial, &rules.link);
 
     expect_tag(trial, expect_received(trial, &rules.link.taker, 0, frame));
 
-    json_object *counted = ask(trial, "flow_counter.query", "'id': '%s'", rules.counter);
+    json_object *counted = trial_call(trial, "flow_counter.query", "'id': '%s'", rules.counter);
 
     expect(trial, number_of(counted, "packets") == 1, "The rule counted %s packets, not 1.",
            text_of(counted, "packets"));
@@ -363,7 +367,7 @@ const struct check ethernet_checks[] = {
     {"header-rewrite", check_rewrite, MLX5_RAW},
     {"root-rules", check_root_rules, MLX5_RAW},
     {"software-rules", check_software_rules, MLX5_RAW},
-    /* It has passed nowhere yet, so its failure may be its own. */
+    /* This check has never been seen to pass, so a failure may be a fault of the check. */
     {"software-traffic", check_software_traffic, MLX5_RAW, .is_on_request = true},
     {0},
 };

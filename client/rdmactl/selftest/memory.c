@@ -17,13 +17,13 @@ static void try_window(struct trial *trial, int type)
 {
     struct pair pair = pair_new(trial, "");
     const char *mr =
-        make(trial, "mr", "'pd': '%s', 'length': %d, 'access': ['local_write', 'mw_bind']",
-             pair.far.pd, END_BYTES);
-    const char *window = make(trial, "mw", "'pd': '%s', 'type': %d", pair.far.pd, type);
+        trial_create(trial, "mr", "'pd': '%s', 'length': %d, 'access': ['local_write', 'mw_bind']",
+                     pair.far.pd, END_BYTES);
+    const char *window = trial_create(trial, "mw", "'pd': '%s', 'type': %d", pair.far.pd, type);
     json_object *bound =
-        ask(trial, "mw.bind",
-            "'id': '%s', 'qp': '%s', 'mr': '%s', 'access': ['remote_read', 'remote_write']", window,
-            pair.far.qp, mr);
+        trial_call(trial, "mw.bind",
+                   "'id': '%s', 'qp': '%s', 'mr': '%s', 'access': ['remote_read', 'remote_write']",
+                   window, pair.far.qp, mr);
 
     completion(trial, &pair.far);
     try_write(trial, &pair.near, rkey_of(bound), mr, "");
@@ -53,9 +53,10 @@ static void check_type_2_window(struct trial *trial)
 static void check_reregistration(struct trial *trial)
 {
     struct pair pair = pair_new(trial, "");
-    const char *mr = make(trial, "mr", "'pd': '%s', 'length': %d, 'access': ['local_write']",
-                          pair.far.pd, END_BYTES);
-    json_object *changed = ask(trial, "mr.modify", "'id': '%s', 'access': [" READ_WRITE "]", mr);
+    const char *mr = trial_create(
+        trial, "mr", "'pd': '%s', 'length': %d, 'access': ['local_write']", pair.far.pd, END_BYTES);
+    json_object *changed =
+        trial_call(trial, "mr.modify", "'id': '%s', 'access': [" READ_WRITE "]", mr);
 
     try_write(trial, &pair.near, rkey_of(changed), mr, "");
 }
@@ -70,9 +71,9 @@ static bool has_paging(struct trial *trial)
 static void check_paging(struct trial *trial)
 {
     struct pair pair = pair_new(trial, "");
-    json_object *mr =
-        ask(trial, "mr.create", "'pd': '%s', 'length': %d, 'access': ['on_demand', " READ_WRITE "]",
-            pair.far.pd, END_BYTES);
+    json_object *mr = trial_call(
+        trial, "mr.create", "'pd': '%s', 'length': %d, 'access': ['on_demand', " READ_WRITE "]",
+        pair.far.pd, END_BYTES);
 
     try_write(trial, &pair.near, rkey_of(mr), text_of(mr, "id"), "");
 }
@@ -80,11 +81,11 @@ static void check_paging(struct trial *trial)
 static void check_null_mr(struct trial *trial)
 {
     struct pair pair = pair_new(trial, "");
-    const char *null = make(trial, "mr", "'pd': '%s', 'null': true", pair.near.pd);
+    const char *null = trial_create(trial, "mr", "'pd': '%s', 'null': true", pair.near.pd);
 
-    store(trial, pair.far.mr, 0, noise(trial, MESSAGE_BYTES));
+    write_memory(trial, pair.far.mr, 0, random_bytes(trial, MESSAGE_BYTES));
     post_receive(trial, &pair.far);
-    perform(trial, &pair.near, "send", span(trial, null, MESSAGE_BYTES), "");
+    post_and_wait(trial, &pair.near, "send", sge_of(trial, null, MESSAGE_BYTES), "");
     expect_received(trial, &pair.far, 0, zeroes(trial, MESSAGE_BYTES));
 }
 
@@ -96,20 +97,21 @@ static bool has_device_memory(struct trial *trial)
 static void check_device_memory(struct trial *trial)
 {
     struct pair pair = pair_new(trial, "");
-    struct bytes outward = noise(trial, DM_BYTES), inward = noise(trial, DM_BYTES);
-    const char *dm = make(trial, "dm", "'context': '%s', 'length': %d", trial->context, DM_BYTES);
-    json_object *mr =
-        ask(trial, "mr.create", "'pd': '%s', 'dm': '%s', 'access': ['zero_based', " READ_WRITE "]",
-            pair.far.pd, dm);
-    const char *local = span(trial, pair.near.mr, DM_BYTES);
+    struct bytes outward = random_bytes(trial, DM_BYTES), inward = random_bytes(trial, DM_BYTES);
+    const char *dm =
+        trial_create(trial, "dm", "'context': '%s', 'length': %d", trial->context, DM_BYTES);
+    json_object *mr = trial_call(trial, "mr.create",
+                                 "'pd': '%s', 'dm': '%s', 'access': ['zero_based', " READ_WRITE "]",
+                                 pair.far.pd, dm);
+    const char *local = sge_of(trial, pair.near.mr, DM_BYTES);
     const char *remote = text(trial, "'rkey': %u", rkey_of(mr));
 
-    store(trial, dm, 0, outward);
-    perform(trial, &pair.near, "rdma_read", local, remote);
+    write_memory(trial, dm, 0, outward);
+    post_and_wait(trial, &pair.near, "rdma_read", local, remote);
     expect_stored(trial, pair.near.mr, 0, outward);
-    store(trial, pair.near.mr, 0, inward);
-    perform(trial, &pair.near, "rdma_write", local, remote);
-    perform(trial, &pair.near, "rdma_read", local, remote);
+    write_memory(trial, pair.near.mr, 0, inward);
+    post_and_wait(trial, &pair.near, "rdma_write", local, remote);
+    post_and_wait(trial, &pair.near, "rdma_read", local, remote);
     expect_stored(trial, dm, 0, inward);
 }
 
@@ -121,10 +123,10 @@ void with_region(struct trial *trial, void (*use)(struct trial *trial, const cha
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
 
-    const char *region = make(trial, "region",
-                              "'name': 'selftest-%08x', 'size': %d, 'devices': [%s], "
-                              "'access': [" READ_WRITE "]",
-                              g_random_int(), END_BYTES, device_name(trial));
+    const char *region = trial_create(trial, "region",
+                                      "'name': 'selftest-%08x', 'size': %d, 'devices': [%s], "
+                                      "'access': [" READ_WRITE "]",
+                                      g_random_int(), END_BYTES, device_name(trial));
 
     use(trial, region);
     trial_destroy(trial, region);
@@ -135,7 +137,7 @@ void with_region(struct trial *trial, void (*use)(struct trial *trial, const cha
 static void compare_attached(struct trial *trial, const char *region, struct bytes expected)
 {
     json_object *attached =
-        ask(trial, "region.attach", "'id': '%s', 'device': %s", region, device_name(trial));
+        trial_call(trial, "region.attach", "'id': '%s', 'device': %s", region, device_name(trial));
     struct bytes seen = zeroes(trial, expected.length);
     int memory = take_descriptor(trial, number_of(attached, "memory_fd"));
 
@@ -151,14 +153,14 @@ static void use_region(struct trial *trial, const char *region)
 {
     struct pair pair = pair_new(trial, "");
     json_object *mr =
-        ask(trial, "mr.create", "'pd': '%s', 'region': '%s', 'access': [" READ_WRITE "]",
-            pair.far.pd, region);
+        trial_call(trial, "mr.create", "'pd': '%s', 'region': '%s', 'access': [" READ_WRITE "]",
+                   pair.far.pd, region);
 
     try_write(trial, &pair.near, rkey_of(mr), text_of(mr, "id"),
               text(trial, "'remote_addr': '%s'", text_of(mr, "iova")));
     /* Descriptors cannot come through ssh. */
     if (!trial->target->session->host)
-        compare_attached(trial, region, fetch(trial, pair.near.mr, 0, MESSAGE_BYTES));
+        compare_attached(trial, region, read_memory(trial, pair.near.mr, 0, MESSAGE_BYTES));
 }
 
 static void check_region(struct trial *trial)

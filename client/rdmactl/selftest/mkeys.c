@@ -17,14 +17,14 @@ enum {
 
 static const char *new_key(struct trial *trial, const struct end *end, const char *flags)
 {
-    return make(trial, "mkey", "'pd': '%s', 'create_flags': [%s]", end->pd, flags);
+    return trial_create(trial, "mkey", "'pd': '%s', 'create_flags': [%s]", end->pd, flags);
 }
 
 static void configure(struct trial *trial, const struct end *end, const char *key,
                       const char *members)
 {
-    ask(trial, "mkey.configure", "'id': '%s', 'qp': '%s', 'access': ['local_write'], %s", key,
-        end->qp, members);
+    trial_call(trial, "mkey.configure", "'id': '%s', 'qp': '%s', 'access': ['local_write'], %s",
+               key, end->qp, members);
     completion(trial, end);
 }
 
@@ -34,22 +34,22 @@ static void configure_over(struct trial *trial, const struct end *end, const cha
 {
     configure(
         trial, end, key,
-        text(trial, "'layout': {'entries': [%s]}, %s", span(trial, end->mr, length), members));
+        text(trial, "'layout': {'entries': [%s]}, %s", sge_of(trial, end->mr, length), members));
 }
 
 static void send_key(struct trial *trial, const struct pair *pair, const char *key)
 {
     post_receive(trial, &pair->far);
-    perform(trial, &pair->near, "send", text(trial, "{'mkey': '%s'}", key), "");
+    post_and_wait(trial, &pair->near, "send", text(trial, "{'mkey': '%s'}", key), "");
 }
 
 static void receive_in_key(struct trial *trial, const struct pair *pair, const char *key,
                            struct bytes wire)
 {
-    store(trial, pair->far.mr, 0, wire);
-    ask(trial, "qp.post_recv", "'id': '%s', 'wrs': [{'sg_list': [{'mkey': '%s'}]}]", pair->near.qp,
-        key);
-    perform(trial, &pair->far, "send", span(trial, pair->far.mr, wire.length), "");
+    write_memory(trial, pair->far.mr, 0, wire);
+    trial_call(trial, "qp.post_recv", "'id': '%s', 'wrs': [{'sg_list': [{'mkey': '%s'}]}]",
+               pair->near.qp, key);
+    post_and_wait(trial, &pair->far, "send", sge_of(trial, pair->far.mr, wire.length), "");
     completion(trial, &pair->near);
 }
 
@@ -59,7 +59,7 @@ static void try_layout(struct trial *trial, const struct pair *pair, const char 
     static const char digits[] = "0123456789abcdef";
     const char *key = new_key(trial, &pair->near, "");
 
-    store(trial, pair->near.mr, 0, (struct bytes){(uint8_t *)digits, strlen(digits)});
+    write_memory(trial, pair->near.mr, 0, (struct bytes){(uint8_t *)digits, strlen(digits)});
     configure(trial, &pair->near, key, text(trial, "'layout': {%s}", layout));
     send_key(trial, pair, key);
     expect_received(trial, &pair->far, 0, (struct bytes){(uint8_t *)expected, strlen(expected)});
@@ -106,7 +106,7 @@ static struct bytes with_dif(struct trial *trial, struct bytes block)
 
 static void expect_verdict(struct trial *trial, const char *key, const char *expected)
 {
-    const char *found = text_of(ask(trial, "mkey.check", "'id': '%s'", key), "err_type");
+    const char *found = text_of(trial_call(trial, "mkey.check", "'id': '%s'", key), "err_type");
 
     expect(trial, strcmp(found, expected) == 0, "The signature check gave %s, not %s.", found,
            expected);
@@ -125,13 +125,14 @@ static void check_signatures(struct trial *trial)
 {
     struct pair pair = pair_new(trial, CONFIGURES);
     const char *key = new_key(trial, &pair.near, "'block_signature'");
-    struct bytes outward = noise(trial, BLOCK_BYTES), inward = noise(trial, BLOCK_BYTES);
+    struct bytes outward = random_bytes(trial, BLOCK_BYTES),
+                 inward = random_bytes(trial, BLOCK_BYTES);
     struct bytes wire = with_dif(trial, inward);
     const char *signature =
         text(trial, "'signature': {'wire': {'type': 't10dif', 'app_tag': %d, 'ref_tag': %d}}",
              APP_TAG, REF_TAG);
 
-    store(trial, pair.near.mr, 0, outward);
+    write_memory(trial, pair.near.mr, 0, outward);
     configure_over(trial, &pair.near, key, BLOCK_BYTES, signature);
     send_key(trial, &pair, key);
     expect_received(trial, &pair.far, 0, with_dif(trial, outward));
@@ -174,47 +175,48 @@ static void check_crypto(struct trial *trial)
 
     for (size_t i = 0; i < plain.length; i++)
         plain.data[i] = (uint8_t)i;
-    need(trial,
-         length_of(member(mlx5_capability(trial, "crypto_caps"), "wrapped_import_method")) == 0,
-         "The device takes only wrapped keys, which need its owner's credential.");
+    skip_unless(trial,
+                length_of(member(mlx5_capability(trial, "crypto_caps"), "wrapped_import_method")) ==
+                    0,
+                "The device takes only wrapped keys, which need its owner's credential.");
 
     struct pair pair = pair_new(trial, CONFIGURES);
-    const char *dek = make(trial, "dek", "'pd': '%s', 'key_size': 128, 'key': '%s'", pair.near.pd,
-                           base64(trial, secret));
+    const char *dek = trial_create(trial, "dek", "'pd': '%s', 'key_size': 128, 'key': '%s'",
+                                   pair.near.pd, base64(trial, secret));
     const char *key = new_key(trial, &pair.near, "'crypto'");
     const char *crypto = text(trial, "'crypto': {'dek': '%s'}", dek);
 
-    store(trial, pair.near.mr, 0, plain);
+    write_memory(trial, pair.near.mr, 0, plain);
     configure_over(trial, &pair.near, key, BLOCK_BYTES, crypto);
     send_key(trial, &pair, key);
     expect_received(trial, &pair.far, BLOCK_BYTES - end.length, end);
     expect_stored(trial, pair.far.mr, 0, start);
 
-    store(trial, pair.near.mr, 0, zeroes(trial, BLOCK_BYTES));
+    write_memory(trial, pair.near.mr, 0, zeroes(trial, BLOCK_BYTES));
     configure_over(trial, &pair.near, key, BLOCK_BYTES, crypto);
-    receive_in_key(trial, &pair, key, fetch(trial, pair.far.mr, 0, BLOCK_BYTES));
+    receive_in_key(trial, &pair, key, read_memory(trial, pair.far.mr, 0, BLOCK_BYTES));
     expect_stored(trial, pair.near.mr, 0, plain);
 }
 
-static uint64_t longest_copy(struct trial *trial)
+static uint64_t max_memcpy_length(struct trial *trial)
 {
     return json_object_get_uint64(mlx5_capability(trial, "max_wr_memcpy_length"));
 }
 
 static bool has_memcpy(struct trial *trial)
 {
-    return longest_copy(trial) > 0;
+    return max_memcpy_length(trial) > 0;
 }
 
 static void check_memcpy(struct trial *trial)
 {
-    uint64_t longest = longest_copy(trial);
-    struct bytes message = noise(trial, MIN(longest, MESSAGE_BYTES));
+    uint64_t longest = max_memcpy_length(trial);
+    struct bytes message = random_bytes(trial, MIN(longest, MESSAGE_BYTES));
     struct end end = pair_new(trial, "'mlx5_send_ops_flags': ['memcpy']").near;
 
-    store(trial, end.mr, 0, message);
-    ask(trial, "qp.post_memcpy", "'id': '%s', 'src': %s, 'dest': {'mr': '%s', 'offset': %d}",
-        end.qp, span(trial, end.mr, message.length), end.mr, END_BYTES / 2);
+    write_memory(trial, end.mr, 0, message);
+    trial_call(trial, "qp.post_memcpy", "'id': '%s', 'src': %s, 'dest': {'mr': '%s', 'offset': %d}",
+               end.qp, sge_of(trial, end.mr, message.length), end.mr, END_BYTES / 2);
     completion(trial, &end);
     expect_stored(trial, end.mr, END_BYTES / 2, message);
 }
@@ -222,12 +224,12 @@ static void check_memcpy(struct trial *trial)
 static void check_raw_wqe(struct trial *trial)
 {
     struct pair pair = pair_new(trial, "'mlx5_send_ops_flags': ['raw_wqe']");
-    struct bytes message = noise(trial, MESSAGE_BYTES);
+    struct bytes message = random_bytes(trial, MESSAGE_BYTES);
 
-    store(trial, pair.near.mr, 0, message);
+    write_memory(trial, pair.near.mr, 0, message);
     post_receive(trial, &pair.far);
-    ask(trial, "qp.post_wqe", "'id': '%s', 'opcode': 'send', 'segments': [{'sge': %s}]",
-        pair.near.qp, span(trial, pair.near.mr, message.length));
+    trial_call(trial, "qp.post_wqe", "'id': '%s', 'opcode': 'send', 'segments': [{'sge': %s}]",
+               pair.near.qp, sge_of(trial, pair.near.mr, message.length));
     completion(trial, &pair.near);
     expect_received(trial, &pair.far, 0, message);
 }

@@ -6,17 +6,17 @@
 /* `first` and `second` are a leaf's values before and after a change, or NULL for none. */
 static void try_tree(struct trial *trial, const char *first, const char *second)
 {
-    const char *root = make(trial, "sched_node", "'context': '%s'", trial->context);
-    const char *node = make(trial, "sched_node", "'parent': '%s'", root);
-    const char *leaf = make(trial, "sched_leaf", "'parent': '%s'%s%s", node, first ? ", " : "",
-                            first ? first : "");
+    const char *root = trial_create(trial, "sched_node", "'context': '%s'", trial->context);
+    const char *node = trial_create(trial, "sched_node", "'parent': '%s'", root);
+    const char *leaf = trial_create(trial, "sched_leaf", "'parent': '%s'%s%s", node,
+                                    first ? ", " : "", first ? first : "");
     struct pair pair = pair_new(trial, "");
 
-    ask(trial, "qp.set_sched", "'id': '%s', 'requestor': '%s'", pair.near.qp, leaf);
-    ask(trial, "qp.set_sched", "'id': '%s', 'responder': '%s'", pair.far.qp, leaf);
+    trial_call(trial, "qp.set_sched", "'id': '%s', 'requestor': '%s'", pair.near.qp, leaf);
+    trial_call(trial, "qp.set_sched", "'id': '%s', 'responder': '%s'", pair.far.qp, leaf);
     try_send(trial, &pair, "");
     if (second)
-        ask(trial, "sched_leaf.modify", "'id': '%s', %s", leaf, second);
+        trial_call(trial, "sched_leaf.modify", "'id': '%s', %s", leaf, second);
     try_read(trial, &pair.near, pair.far.rkey, pair.far.mr, "");
 }
 
@@ -35,13 +35,13 @@ static void check_caps(struct trial *trial)
     try_tree(trial, "'max_avg_bw': 1000", "'max_avg_bw': 2000");
 }
 
-/* There the daemon sends the firmware's commands itself, in place of libmlx5. */
+/* In a region's context the daemon sends the firmware commands itself, in place of libmlx5. */
 static void build_on_region(struct trial *trial, const char *region)
 {
-    const char *root = make(trial, "sched_node", "'region': '%s'", region);
-    const char *leaf = make(trial, "sched_leaf", "'parent': '%s', 'bw_share': 3", root);
+    const char *root = trial_create(trial, "sched_node", "'region': '%s'", region);
+    const char *leaf = trial_create(trial, "sched_leaf", "'parent': '%s', 'bw_share': 3", root);
 
-    ask(trial, "sched_leaf.modify", "'id': '%s', 'bw_share': 7", leaf);
+    trial_call(trial, "sched_leaf.modify", "'id': '%s', 'bw_share': 7", leaf);
 }
 
 static void check_region_tree(struct trial *trial)

@@ -15,8 +15,8 @@ static void check_send(struct trial *trial)
 
     try_send(trial, &pair, "");
     post_receive(trial, &pair.far);
-    perform(trial, &pair.near, "send_with_imm", span(trial, pair.near.mr, 1),
-            text(trial, "'imm_data': %d", IMMEDIATE));
+    post_and_wait(trial, &pair.near, "send_with_imm", sge_of(trial, pair.near.mr, 1),
+                  text(trial, "'imm_data': %d", IMMEDIATE));
 
     uint64_t immediate = number_of(completion(trial, &pair.far), "imm_data");
 
@@ -43,7 +43,7 @@ static bool has_atomics(struct trial *trial)
     return !member_is(trial->target->device, "atomic_cap", "none");
 }
 
-/* Its bytes are all the same, since the daemon's host may have another byte order than this. */
+/* A word of equal bytes, since the daemon's host may have another byte order. */
 static uint64_t word_of(uint8_t byte)
 {
     return byte * UINT64_C(0x0101010101010101);
@@ -59,18 +59,18 @@ static void expect_word(struct trial *trial, const char *mr, uint8_t byte)
 static void check_atomics(struct trial *trial)
 {
     struct pair pair = pair_new(trial, "");
-    json_object *mr =
-        ask(trial, "mr.create",
-            "'pd': '%s', 'length': 8, 'access': ['local_write', 'remote_atomic']", pair.far.pd);
-    const char *result = span(trial, pair.near.mr, sizeof(uint64_t));
+    json_object *mr = trial_call(
+        trial, "mr.create", "'pd': '%s', 'length': 8, 'access': ['local_write', 'remote_atomic']",
+        pair.far.pd);
+    const char *result = sge_of(trial, pair.near.mr, sizeof(uint64_t));
     const char *add =
         text(trial, "'rkey': %s, 'compare_add': '%" PRIu64 "'", text_of(mr, "rkey"), word_of(2));
 
-    perform(trial, &pair.near, "atomic_fetch_and_add", result, add);
-    perform(trial, &pair.near, "atomic_cmp_and_swp", result,
-            text(trial, "%s, 'swap': '%" PRIu64 "'", add, word_of(5)));
+    post_and_wait(trial, &pair.near, "atomic_fetch_and_add", result, add);
+    post_and_wait(trial, &pair.near, "atomic_cmp_and_swp", result,
+                  text(trial, "%s, 'swap': '%" PRIu64 "'", add, word_of(5)));
     expect_word(trial, pair.near.mr, 2);
-    perform(trial, &pair.near, "atomic_fetch_and_add", result, add);
+    post_and_wait(trial, &pair.near, "atomic_fetch_and_add", result, add);
     expect_word(trial, pair.near.mr, 5);
     expect_word(trial, text_of(mr, "id"), 7);
 }
@@ -88,15 +88,15 @@ static void check_uc(struct trial *trial)
 static void check_ud(struct trial *trial)
 {
     struct end near = end_new(trial, "ud", ""), far = end_new(trial, "ud", "");
-    struct bytes message = noise(trial, PACKET_BYTES);
+    struct bytes message = random_bytes(trial, PACKET_BYTES);
 
     end_make_ready(trial, &near);
     end_make_ready(trial, &far);
-    store(trial, near.mr, 0, message);
+    write_memory(trial, near.mr, 0, message);
     post_receive(trial, &far);
-    perform(trial, &near, "send", span(trial, near.mr, message.length),
-            text(trial, "'ah': '%s', 'remote_qpn': %s", address_of(trial, &near, &far),
-                 text_of(far.endpoint, "qpn")));
+    post_and_wait(trial, &near, "send", sge_of(trial, near.mr, message.length),
+                  text(trial, "'ah': '%s', 'remote_qpn': %s", address_of(trial, &near, &far),
+                       text_of(far.endpoint, "qpn")));
     expect_received(trial, &far, GRH_BYTES, message);
 }
 
@@ -112,8 +112,8 @@ static void check_multicast(struct trial *trial)
     const char *group = text(trial, "'id': '%s', 'gid': 'ff11::5e1f', 'lid': %d", end.qp, 0xc001);
 
     end_make_ready(trial, &end);
-    ask(trial, "qp.attach_mcast", "%s", group);
-    ask(trial, "qp.detach_mcast", "%s", group);
+    trial_call(trial, "qp.attach_mcast", "%s", group);
+    trial_call(trial, "qp.detach_mcast", "%s", group);
 }
 
 static bool has_srqs(struct trial *trial)
@@ -127,7 +127,7 @@ static void check_srq(struct trial *trial)
 
     pair.near = end_new(trial, "rc", "");
     pair.far = end_prepare(trial, "");
-    pair.far.receiver = make(trial, "srq", "'pd': '%s'", pair.far.pd);
+    pair.far.receiver = trial_create(trial, "srq", "'pd': '%s'", pair.far.pd);
     end_add_plain_qp(trial, &pair.far, "rc", text(trial, "'srq': '%s'", pair.far.receiver));
     ends_connect(trial, &pair.near, &pair.far);
     try_send(trial, &pair, "");
@@ -140,15 +140,15 @@ static bool has_xrc(struct trial *trial)
 
 static void check_xrc(struct trial *trial)
 {
-    const char *xrcd = make(trial, "xrcd", "'context': '%s'", trial->context);
+    const char *xrcd = trial_create(trial, "xrcd", "'context': '%s'", trial->context);
     struct pair pair;
 
     pair.near = end_new(trial, "xrc_send", "");
     pair.far = end_prepare(trial, "");
 
     json_object *srq =
-        ask(trial, "srq.create", "'srq_type': 'xrc', 'pd': '%s', 'cq': '%s', 'xrcd': '%s'",
-            pair.far.pd, pair.far.cq, xrcd);
+        trial_call(trial, "srq.create", "'srq_type': 'xrc', 'pd': '%s', 'cq': '%s', 'xrcd': '%s'",
+                   pair.far.pd, pair.far.cq, xrcd);
 
     pair.far.receiver = text_of(srq, "id");
     end_add_qp(trial, &pair.far, text(trial, "'qp_type': 'xrc_recv', 'xrcd': '%s'", xrcd));
@@ -163,7 +163,7 @@ static const char *make_dc_pair(struct trial *trial, struct pair *pair, const ch
 
     pair->near = end_new(trial, "dci", initiator);
     *target = end_prepare(trial, "");
-    target->receiver = make(trial, "srq", "'pd': '%s'", target->pd);
+    target->receiver = trial_create(trial, "srq", "'pd': '%s'", target->pd);
     end_add_qp(trial, target,
                text(trial,
                     "'qp_type': 'dct', 'pd': '%s', 'recv_cq': '%s', 'srq': '%s', "
@@ -214,11 +214,11 @@ static struct pair pair_with_cq(struct trial *trial, const char *members)
 
 static void check_cq_events(struct trial *trial)
 {
-    const char *channel = make(trial, "comp_channel", "'context': '%s'", trial->context);
+    const char *channel = trial_create(trial, "comp_channel", "'context': '%s'", trial->context);
     struct pair pair = pair_with_cq(trial, text(trial, "'channel': '%s'", channel));
 
-    ask(trial, "event.subscribe", "'types': ['cq_notify']");
-    ask(trial, "cq.arm", "'id': '%s'", pair.far.cq);
+    trial_call(trial, "event.subscribe", "'types': ['cq_notify']");
+    trial_call(trial, "cq.arm", "'id': '%s'", pair.far.cq);
     try_send(trial, &pair, "");
     await_event(trial, "cq_notify", pair.far.cq);
 }

@@ -59,7 +59,7 @@ const char *text(struct trial *trial, const char *format, ...)
 
 static void conclude(struct trial *trial, enum outcome outcome, const char *detail)
 {
-    if (!is_going(trial))
+    if (!trial_is_ok(trial))
         return;
     trial->outcome = outcome;
     trial->detail = detail;
@@ -76,13 +76,13 @@ void expect(struct trial *trial, bool condition, const char *format, ...)
     va_end(arguments);
 }
 
-void need(struct trial *trial, bool condition, const char *reason)
+void skip_unless(struct trial *trial, bool condition, const char *reason)
 {
     if (!condition)
         conclude(trial, OUTCOME_SKIPPED, reason);
 }
 
-void claimed(struct trial *trial, bool condition)
+void unsupported_unless(struct trial *trial, bool condition)
 {
     if (!condition)
         conclude(trial, OUTCOME_UNSUPPORTED, NULL);
@@ -118,7 +118,7 @@ static json_object *send_request(struct trial *trial, const char *method, json_o
 G_GNUC_PRINTF(2, 0)
 static json_object *parse_members(struct trial *trial, const char *format, va_list arguments)
 {
-    if (!is_going(trial))
+    if (!trial_is_ok(trial))
         return NULL;
 
     g_autofree char *members = g_strdup_vprintf(format, arguments);
@@ -129,7 +129,7 @@ static json_object *parse_members(struct trial *trial, const char *format, va_li
     return params;
 }
 
-json_object *ask(struct trial *trial, const char *method, const char *format, ...)
+json_object *trial_call(struct trial *trial, const char *method, const char *format, ...)
 {
     va_list arguments;
 
@@ -141,7 +141,7 @@ json_object *ask(struct trial *trial, const char *method, const char *format, ..
     return params ? send_request(trial, method, params) : NULL;
 }
 
-const char *make(struct trial *trial, const char *kind, const char *format, ...)
+const char *trial_create(struct trial *trial, const char *kind, const char *format, ...)
 {
     va_list arguments;
 
@@ -163,7 +163,7 @@ const char *device_name(struct trial *trial)
 
 void trial_open(struct trial *trial)
 {
-    trial->context = make(trial, "context", "'device': %s", device_name(trial));
+    trial->context = trial_create(trial, "context", "'device': %s", device_name(trial));
 }
 
 void trial_destroy(struct trial *trial, const char *id)
@@ -174,9 +174,9 @@ void trial_destroy(struct trial *trial, const char *id)
         return;
     trial->outcome = OUTCOME_PASSED;
     trial->is_probe = false;
-    ask(trial, method_of(trial, id, "destroy"), "'id': '%s', 'cascade': true%s", id,
-        g_str_has_prefix(id, "region:") ? ", 'force': true" : "");
-    if (is_going(trial))
+    trial_call(trial, method_of(trial, id, "destroy"), "'id': '%s', 'cascade': true%s", id,
+               g_str_has_prefix(id, "region:") ? ", 'force': true" : "");
+    if (trial_is_ok(trial))
         trial->outcome = before.outcome;
     else if (before.outcome == OUTCOME_FAILED)
         trial->detail = text(trial, "%s Then %s", before.detail, trial->detail);
@@ -188,9 +188,9 @@ bool keep_waiting(struct trial *trial, int64_t since, const char *what)
 
     expect(trial, g_get_monotonic_time() - since < seconds * G_TIME_SPAN_SECOND,
            "No %s came within %d s.", what, seconds);
-    if (is_going(trial))
+    if (trial_is_ok(trial))
         g_usleep(POLL_MICROSECONDS);
-    return is_going(trial);
+    return trial_is_ok(trial);
 }
 
 json_object *await_event(struct trial *trial, const char *type, const char *object)
@@ -200,7 +200,7 @@ json_object *await_event(struct trial *trial, const char *type, const char *obje
 
     do {
         /* Events are read along with any reply. */
-        ask(trial, "daemon.ping", " ");
+        trial_call(trial, "daemon.ping", " ");
         EACH_ITEM (event, trial->events)
             if (member_is(event.value, "type", type) && member_is(event.value, "object", object))
                 return event.value;
@@ -223,7 +223,7 @@ struct bytes zeroes(struct trial *trial, size_t length)
     return (struct bytes){keep(trial, g_malloc0(length)), length};
 }
 
-struct bytes noise(struct trial *trial, size_t length)
+struct bytes random_bytes(struct trial *trial, size_t length)
 {
     struct bytes bytes = zeroes(trial, length);
 
@@ -252,39 +252,40 @@ const char *method_of(struct trial *trial, const char *id, const char *verb)
     return text(trial, "%.*s.%s", (int)strcspn(id, ":"), id, verb);
 }
 
-struct bytes fetch(struct trial *trial, const char *id, size_t offset, size_t length)
+struct bytes read_memory(struct trial *trial, const char *id, size_t offset, size_t length)
 {
-    json_object *result = ask(trial, method_of(trial, id, "read"),
-                              "'id': '%s', 'offset': %zu, 'length': %zu", id, offset, length);
+    json_object *result =
+        trial_call(trial, method_of(trial, id, "read"), "'id': '%s', 'offset': %zu, 'length': %zu",
+                   id, offset, length);
 
     return bytes_of(trial, result, "data", length);
 }
 
-void store(struct trial *trial, const char *id, size_t offset, struct bytes bytes)
+void write_memory(struct trial *trial, const char *id, size_t offset, struct bytes bytes)
 {
-    ask(trial, method_of(trial, id, "write"), "'id': '%s', 'offset': %zu, 'data': '%s'", id, offset,
-        base64(trial, bytes));
+    trial_call(trial, method_of(trial, id, "write"), "'id': '%s', 'offset': %zu, 'data': '%s'", id,
+               offset, base64(trial, bytes));
 }
 
 void expect_bytes(struct trial *trial, struct bytes found, struct bytes expected)
 {
     expect(trial, found.length == expected.length, "%zu bytes arrived, not %zu.", found.length,
            expected.length);
-    for (size_t i = 0; is_going(trial) && i < expected.length; i++)
+    for (size_t i = 0; trial_is_ok(trial) && i < expected.length; i++)
         expect(trial, found.data[i] == expected.data[i], "Byte %zu of %zu is 0x%02x, not 0x%02x.",
                i, expected.length, found.data[i], expected.data[i]);
-    if (is_going(trial))
+    if (trial_is_ok(trial))
         trial->bytes += expected.length;
 }
 
 void expect_stored(struct trial *trial, const char *id, size_t offset, struct bytes expected)
 {
-    expect_bytes(trial, fetch(trial, id, offset, expected.length), expected);
+    expect_bytes(trial, read_memory(trial, id, offset, expected.length), expected);
 }
 
 int take_descriptor(struct trial *trial, size_t index)
 {
-    if (!is_going(trial))
+    if (!trial_is_ok(trial))
         return -EBADF;
 
     int fd = rdmad_reply_take_fd(trial->replies->pdata[trial->replies->len - 1], index);

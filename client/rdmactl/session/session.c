@@ -13,7 +13,7 @@
 
 enum {
     RETRY_MICROSECONDS = 250000,
-    /* Quick logins, one after another, get a client banned. */
+    /* Hosts may ban a client that logs in many times in quick succession. */
     MAX_SSH_RETRY_MICROSECONDS = 30000000,
 };
 
@@ -77,7 +77,7 @@ void session_close(struct session *session)
     remote_close(session);
 }
 
-static bool try_again(struct session *session)
+static bool try_reconnect(struct session *session)
 {
     if (!session->host)
         return rdmad_reconnect(session->client) == 0;
@@ -93,26 +93,26 @@ void session_reconnect(struct session *session)
         g_usleep(pause);
         if (session->host)
             pause = MIN(2 * pause, MAX_SSH_RETRY_MICROSECONDS);
-    } while (!try_again(session));
+    } while (!try_reconnect(session));
 }
 
 /* Whether the message has this string, or each string of this list. */
-static bool is_said(const char *message, json_object *value)
+static bool is_in_message(const char *message, json_object *value)
 {
     EACH_ITEM (item, value)
-        if (!is_said(message, item.value))
+        if (!is_in_message(message, item.value))
             return false;
     return is_array(value) || (json_object_is_type(value, json_type_string) &&
                                strstr(message, json_object_get_string(value)));
 }
 
-static bool is_worth_a_line(const char *message, json_object *data, const char *key)
+static bool should_print(const char *message, json_object *data, const char *key)
 {
-    /* The message names that object, which may be one that rdmactl looked up for itself. */
+    /* The message already names the object, whose id rdmactl may have looked up by itself. */
     if (strcmp(key, "field") == 0 && member_is(data, key, "id"))
         return false;
     return strcmp(key, "errno") != 0 && strcmp(key, "hint") != 0 &&
-           !is_said(message, member(data, key));
+           !is_in_message(message, member(data, key));
 }
 
 static void explain_data(const struct session *session, const char *message, json_object *data)
@@ -122,7 +122,7 @@ static void explain_data(const struct session *session, const char *message, jso
     EACH_MEMBER (entry, data) {
         g_autofree char *text = format_value(NULL, entry.value);
 
-        if (text && is_worth_a_line(message, data, entry.key))
+        if (text && should_print(message, data, entry.key))
             hint("%s: %s", entry.key, text);
     }
     /* The daemon's advice is for every client, so it does not name the option. */
@@ -177,7 +177,7 @@ int session_refuse_params(const struct session *session, const char *message)
     return EXIT_REFUSED;
 }
 
-static int explain_silence(const struct session *session, const char *method, int status)
+static int explain_no_reply(const struct session *session, const char *method, int status)
 {
     if (status == -ETIMEDOUT) {
         fail(EXIT_UNREACHABLE, "rdmad did not answer %s within %g s.", method,
@@ -217,7 +217,7 @@ int session_call_for_reply(struct session *session, const char *method, json_obj
     close_fds(session);
     if (r == 0)
         return EXIT_OK;
-    status = *reply ? explain_refusal(session, r, *reply) : explain_silence(session, method, r);
+    status = *reply ? explain_refusal(session, r, *reply) : explain_no_reply(session, method, r);
     g_clear_pointer(reply, rdmad_reply_free);
     return status;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finds how much memory there is and how much a message holds, and goes through it. */
+/* Splits a large read or write into pieces that each fit in one message. */
 #include "client/rdmactl/session/transfer.h"
 
 #include <inttypes.h>
@@ -46,7 +46,7 @@ int transfer_start(struct transfer *transfer, struct session *session, const cha
 
     int status = call_verb(transfer, "get", query, &transfer->object);
 
-    /* Reading nothing has the daemon judge the offset, and whether it has the memory mapped. */
+    /* A read of 0 bytes makes the daemon check the offset, and that it has the memory mapped. */
     if (member(params, "offset"))
         copy_member(query, params, "offset");
     json_object_object_add(query, "length", json_object_new_int(0));

@@ -27,5 +27,5 @@ int transfer_start(struct transfer *transfer, struct session *session, const cha
 int transfer_piece(struct transfer *transfer, uint64_t length, const char *key, json_object *value,
                    json_object **result);
 
-/* Says that `what` is longer than the room, in the form of a refusal by the daemon. */
+/* Reports that `what` does not fit in the memory, in the form of an error from the daemon. */
 int transfer_refuse(const struct transfer *transfer, const char *what);
