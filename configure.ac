@@ -113,6 +113,9 @@ AC_SUBST([SHIM_LIBS])
 AM_CONDITIONAL([ENABLE_EMULATOR], [test "$enable_emulator" = yes])
 
 dnl What docs/man/ needs from configure.
+AC_CHECK_PROG([have_jq], [jq], [yes], [no])
+AS_IF([test "$have_jq" = no], [AC_MSG_ERROR([jq is needed to build the schema into rdmactl])])
+
 AC_ARG_ENABLE([manual],
     [AS_HELP_STRING([--disable-manual], [do not make the man pages, which needs Python and lowdown])],
     [], [enable_manual=yes])

@@ -10,6 +10,7 @@ ExcludeArch:    %{ix86} %{arm}
 
 BuildRequires:  checkpolicy
 BuildRequires:  gcc
+BuildRequires:  jq
 BuildRequires:  lowdown
 BuildRequires:  make
 BuildRequires:  pkgconfig(check)

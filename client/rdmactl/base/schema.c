@@ -6,91 +6,17 @@
 
 #include "protocol/schema.h"
 
-struct entry {
-    const char *name;
-    const char *text; /* where its JSON starts in schema_text */
-    json_object *parsed;
-};
-
-static const char *const section_keys[] = {
-    [SCHEMA_METHODS] = "methods",
-    [SCHEMA_GROUPS] = "x-groups",
-    [SCHEMA_EVENTS] = "x-events",
-    [SCHEMA_RECORDS] = "components",
-};
-
-/* Arrays of struct entry. */
-static GArray *sections[SCHEMA_SECTION_COUNT];
-
-static const char *closing_quote(const char *at)
+/* The built-in entries, and then those from schema_extend(). A zeroed one follows the last. */
+static GArray *all_entries(void)
 {
-    for (at++; *at != '"'; at++)
-        at += *at == '\\';
-    return at;
-}
+    static GArray *entries;
 
-static bool is_key(const char *quote, const char *key)
-{
-    const char *end = closing_quote(quote);
-
-    return (size_t)(end - quote - 1) == strlen(key) && g_str_has_prefix(quote + 1, key) &&
-           end[1 + strspn(end + 1, " \t")] == ':';
-}
-
-static GArray *section_at(const char *quote)
-{
-    for (size_t i = 0; i < SCHEMA_SECTION_COUNT; i++)
-        if (is_key(quote, section_keys[i]))
-            return sections[i];
-    return NULL;
-}
-
-static void add_entry(GArray *section, const char *quote, const char *text)
-{
-    struct entry entry = {g_strndup(quote + 1, closing_quote(quote) - quote - 1), text, NULL};
-
-    g_array_append_val(section, entry);
-}
-
-/*
- * Finds the entries by their depth in brackets, since parsing the whole document would take longer
- * than most commands. Both {"methods": [{"name": NAME}]} and {"components": {"schemas": {NAME:
- * {}}}} have the name at depth 3.
- */
-static void index_entries(void)
-{
-    const char *start = NULL, *last_string = NULL;
-    GArray *section = NULL;
-    int depth = 0;
-
-    for (size_t i = 0; i < SCHEMA_SECTION_COUNT; i++)
-        sections[i] = g_array_new(false, false, sizeof(struct entry));
-    for (const char *at = schema_text; *at; at++) {
-        bool in_records = section == sections[SCHEMA_RECORDS];
-
-        if (*at == '{' || *at == '[') {
-            if (++depth == 3)
-                start = at;
-            else if (depth == 4 && in_records)
-                add_entry(section, last_string, at);
-        } else if (*at == '}' || *at == ']') {
-            depth--;
-        } else if (*at == '"') {
-            if (depth == 1)
-                section = section_at(at);
-            else if (depth == 3 && section && !in_records && is_key(last_string, "name"))
-                add_entry(section, at, start);
-            last_string = at;
-            at = closing_quote(at);
-        }
+    if (!entries) {
+        entries = g_array_new(true, false, sizeof(struct schema_entry));
+        for (const struct schema_entry *entry = schema_entries; entry->name; entry++)
+            g_array_append_vals(entries, entry, 1);
     }
-}
-
-static GArray *entries_of(enum schema_section section)
-{
-    if (!sections[section])
-        index_entries();
-    return sections[section];
+    return entries;
 }
 
 /* Turns a method's list of "params" into a record, the form that every other struct has. */
@@ -116,19 +42,14 @@ static void make_params_record(json_object *method)
 
 json_object *schema_find(enum schema_section section, const char *name)
 {
-    GArray *entries = entries_of(section);
-
-    for (unsigned i = 0; name && i < entries->len; i++) {
-        struct entry *entry = &g_array_index(entries, struct entry, i);
-
-        if (strcmp(entry->name, name) != 0)
+    for (struct schema_entry *entry = (void *)all_entries()->data; entry->name; entry++) {
+        if (entry->section != section || g_strcmp0(entry->name, name) != 0)
             continue;
-        if (!entry->parsed) {
-            /* json-c stops at the end of the first value. */
-            entry->parsed = json_tokener_parse(entry->text);
-            if (section == SCHEMA_METHODS)
-                make_params_record(entry->parsed);
-        }
+        if (entry->parsed)
+            return entry->parsed;
+        entry->parsed = json_tokener_parse(entry->json);
+        if (section == SCHEMA_METHODS)
+            make_params_record(entry->parsed);
         return entry->parsed;
     }
     return NULL;
@@ -136,15 +57,11 @@ json_object *schema_find(enum schema_section section, const char *name)
 
 GPtrArray *schema_names(enum schema_section section, const char *prefix)
 {
-    GArray *entries = entries_of(section);
     GPtrArray *names = g_ptr_array_new();
 
-    for (unsigned i = 0; i < entries->len; i++) {
-        const char *name = g_array_index(entries, struct entry, i).name;
-
-        if (g_str_has_prefix(name, prefix))
-            g_ptr_array_add(names, (char *)name + strlen(prefix));
-    }
+    for (const struct schema_entry *entry = (void *)all_entries()->data; entry->name; entry++)
+        if (entry->section == section && g_str_has_prefix(entry->name, prefix))
+            g_ptr_array_add(names, (char *)entry->name + strlen(prefix));
     return names;
 }
 
@@ -174,20 +91,20 @@ static void extend_entry(enum schema_section section, const char *name, json_obj
     if (known)
         merge(known, other);
     else
-        g_array_append_vals(sections[section],
-                            &(struct entry){g_strdup(name), NULL, json_object_get(other)}, 1);
+        g_array_append_val(all_entries(), ((struct schema_entry){section, g_strdup(name), NULL,
+                                                                 json_object_get(other)}));
 }
 
 void schema_extend(json_object *document)
 {
-    for (enum schema_section section = 0; section < SCHEMA_SECTION_COUNT; section++) {
-        json_object *entries = member(document, section_keys[section]);
+    static const char *const lists[] = {
+        [SCHEMA_METHODS] = "methods", [SCHEMA_GROUPS] = "x-groups", [SCHEMA_EVENTS] = "x-events"};
 
-        EACH_ITEM (item, entries)
+    for (enum schema_section section = 0; section < G_N_ELEMENTS(lists); section++)
+        EACH_ITEM (item, member(document, lists[section]))
             extend_entry(section, member_text(item.value, "name"), item.value);
-        EACH_MEMBER (record, member(entries, "schemas"))
-            extend_entry(section, record.key, record.value);
-    }
+    EACH_MEMBER (record, member(member(document, "components"), "schemas"))
+        extend_entry(SCHEMA_RECORDS, record.key, record.value);
 }
 
 json_object *schema_params(json_object *method)

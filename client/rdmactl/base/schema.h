@@ -13,11 +13,17 @@ enum schema_section {
     SCHEMA_GROUPS,
     SCHEMA_EVENTS,
     SCHEMA_RECORDS,
-    SCHEMA_SECTION_COUNT,
 };
 
-/* protocol/openrpc.json, as the build embeds it. */
-extern const char schema_text[];
+struct schema_entry {
+    enum schema_section section;
+    const char *name;
+    const char *json;
+    json_object *parsed; /* NULL until it is needed */
+};
+
+/* Generated from protocol/openrpc.json; ends with a NULL name. */
+extern const struct schema_entry schema_entries[];
 
 /* Adds what another OpenRPC document has and this one lacks. What was borrowed stays valid. */
 void schema_extend(json_object *document);

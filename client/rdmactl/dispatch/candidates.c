@@ -6,19 +6,13 @@
 
 #include "client/rdmactl/arguments/assign.h"
 #include "client/rdmactl/base/schema.h"
-
-/* Names from the daemon go onto a command line unquoted, so only harmless ones are proposed. */
-static bool is_plain(const char *text)
-{
-    for (; *text; text++)
-        if (!g_ascii_isalnum(*text) && !strchr("_.-+@:/=", *text))
-            return false;
-    return true;
-}
+#include "client/rdmactl/output/format.h"
 
 void propose(const struct partial *partial, const char *text, const char *description)
 {
-    if (!text || !g_str_has_prefix(text, partial->piece) || !is_plain(text))
+    /* The text goes onto a command line unquoted, and a comma would start another item. */
+    if (!text || !g_str_has_prefix(text, partial->piece) || strchr(text, ',') ||
+        strcmp(shell_word(text), text) != 0)
         return;
     printf("%.*s%s", (int)(partial->piece - partial->word), partial->word, text);
     if (description) {

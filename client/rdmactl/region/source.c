@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/rdmactl/arguments/value.h"
 #include "client/rdmactl/output/format.h"
 #include "client/rdmactl/region/copy.h"
 #include "client/rdmactl/region/progress.h"
@@ -43,13 +44,7 @@ static void find_extent(struct source *source)
 
 int source_open(struct source *source, const char *path, uint64_t size)
 {
-    bool is_stdin = strcmp(path, "-") == 0;
-
-    *source = (struct source){
-        .label = is_stdin ? "standard input" : path,
-        .fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                       : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY),
-    };
+    *source = (struct source){.label = value_file_name(path), .fd = value_open_file(path)};
     if (source->fd < 0 || fstat(source->fd, &source->status) < 0)
         return refuse_unreadable(source, errno);
     if (S_ISDIR(source->status.st_mode))
