@@ -4,6 +4,7 @@
 
 #include "common/prm/caps.h"
 #include "common/prm/command.h"
+#include "daemon/mlx5/qos/sched_devx.h"
 
 #define WEIGHT MLX5DV_SCHED_ELEM_ATTR_FLAGS_BW_SHARE
 #define CAP MLX5DV_SCHED_ELEM_ATTR_FLAGS_MAX_AVG_BW
@@ -33,7 +34,8 @@ struct mlx5dv_sched_attr rd_sched_attr(const struct rd_object *parent,
     bool sets_cap = changes ? changes->has_max_avg_bw : values->max_avg_bw != 0;
 
     return (struct mlx5dv_sched_attr){
-        .parent = RD_HW_OF(parent, mlx5dv_sched_node),
+        .parent = RD_HW_OF(parent && !rd_sched_is_devx(parent->context) ? parent : NULL,
+                           mlx5dv_sched_node),
         .flags = parent ? (sets_weight ? WEIGHT : 0) | (sets_cap ? CAP : 0) : 0,
         .bw_share = values->bw_share,
         .max_avg_bw = values->max_avg_bw,
