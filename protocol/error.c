@@ -10,11 +10,6 @@
 
 void rd_error_clear(struct rd_error *error)
 {
-    static const struct rd_error none;
-
-    /* Most never held anything, and walking their fields took a tenth of a ping's time. */
-    if (memcmp(error, &none, sizeof(none)) == 0) /* NOLINT: padding can only cause the walk */
-        return;
     g_free(error->message);
     rd_value_clear(rd_error_data_record(), &error->data);
     *error = (struct rd_error){0};

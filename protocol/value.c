@@ -118,8 +118,7 @@ void rd_value_free(const struct rd_record *record, void *value)
 
 void *rd_value_new(const struct rd_record *record)
 {
-    /* glibc's calloc() skips its cache of small blocks. */
-    return memset(g_malloc(record->size), 0, record->size);
+    return g_malloc0(record->size);
 }
 
 static void deepen_fields(const struct rd_record *record, void *value);

@@ -17,7 +17,6 @@
 /* Workers of one crew that wait for the next job; any more end. */
 #define SPARE_WORKERS 4
 #define RETRY_MS 50
-#define POSTPONE_MS 1
 
 /* A busy daemon has hundreds of workers, and by default each takes 8 MiB of address space. */
 #define STACK_BYTES (512 * RD_KIB)
@@ -50,10 +49,6 @@ static pthread_attr_t worker_attributes;
 static int wake_fd = -1;
 static struct event *retry_timer;
 static size_t under_way;
-
-static bool is_postponing;
-static GQueue postponed;
-static struct event *postponed_timer;
 
 static void run(struct rd_job *job)
 {
@@ -193,17 +188,6 @@ static void hand_over(struct rd_job *job)
         spawn_for(pool);
 }
 
-static void on_moment_over(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
-{
-    for (GList *link; (link = g_queue_pop_head_link(&postponed));)
-        hand_over(link->data);
-}
-
-void rd_jobs_postpone(bool on)
-{
-    is_postponing = on;
-}
-
 void rd_job_start(struct rd_job *job)
 {
     rd_assert_on_loop();
@@ -215,11 +199,7 @@ void rd_job_start(struct rd_job *job)
     }
     job->link = (GList){.data = job};
     under_way++;
-    if (!is_postponing)
-        return hand_over(job);
-    if (g_queue_is_empty(&postponed))
-        rd_timer_start(postponed_timer, POSTPONE_MS);
-    g_queue_push_tail_link(&postponed, &job->link);
+    hand_over(job);
 }
 
 void rd_job_compute(struct rd_job *job, bool is_large)
@@ -266,6 +246,5 @@ int rd_jobs_start(void)
     if (wake_fd < 0 || !rd_watch_readable(wake_fd, on_wake_fd, NULL))
         return rd_errno();
     retry_timer = rd_event_new(-1, 0, on_retry, NULL);
-    postponed_timer = rd_event_new(-1, 0, on_moment_over, NULL);
     return 0;
 }

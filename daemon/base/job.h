@@ -43,9 +43,6 @@ void rd_job_start(struct rd_job *job);
  */
 void rd_job_compute(struct rd_job *job, bool is_large);
 
-/* While this is on, a job that is started waits a moment, and leaves the cores to urgent work. */
-void rd_jobs_postpone(bool on);
-
 /* From `run`, before each library call: the deadline counts from now, plus `extra_ms`. */
 void rd_job_renew(struct rd_job *job, uint64_t extra_ms);
 

@@ -126,9 +126,6 @@ void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t
         return rd_discovery_note_failure(device);
     if (code == IBV_EVENT_GID_CHANGE)
         return rd_own_context_note_gid_change(device, port);
-
-    /* Reading the ports and counters afresh would compete with the event's way to subscribers. */
-    rd_jobs_postpone(true);
     if (code == IBV_EVENT_PORT_ACTIVE || code == IBV_EVENT_PORT_ERR)
         rd_own_context_note_state(device, port,
                                   code == IBV_EVENT_PORT_ERR ? IBV_PORT_DOWN : IBV_PORT_ACTIVE);
@@ -145,7 +142,6 @@ void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t
     else
         rd_event_emit(&(struct rd_event){.type = &how->type, .device = device}, "%s %s.",
                       device->name, how->phrase);
-    rd_jobs_postpone(false);
 }
 
 /*

@@ -160,7 +160,6 @@ static void serve(struct rd_dispatch *dispatch, size_t index)
     struct rd_envelope *envelope = &exchange->envelope;
     struct rd_error error = {0}, fd_error = {0};
 
-    /* Not g_new0(), here or elsewhere on a request's way: glibc's calloc() skips its cache. */
     *exchange =
         (struct exchange){.dispatch = dispatch, .message = rd_message_ref(dispatch->message)};
 

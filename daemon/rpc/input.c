@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 
 #define READ_SIZE (64 * RD_KIB)
-#define IDLE_BUFFER_SIZE (4 * RD_KIB)
 
 /* A request may hold a secret. Copying and wiping more than this would hold up the loop. */
 #define MAX_WIPED (2 * RD_MIB)
@@ -71,27 +70,21 @@ static void note_arrival(struct rd_input *input, struct msghdr *message)
     g_queue_push_tail(&input->arrivals, arrival);
 }
 
-/* Wipes all that follows the first `length` bytes, or the latest part of it. */
-static void cut_to(GString *buffer, size_t length)
-{
-    size_t wiped = MIN(buffer->len - length, MAX_WIPED);
-
-    explicit_bzero(buffer->str + buffer->len - wiped, wiped);
-    g_string_truncate(buffer, length);
-}
-
 static void free_buffer(GString *buffer)
 {
-    cut_to(buffer, 0);
+    size_t wiped = MIN(buffer->len, MAX_WIPED);
+
+    explicit_bzero(buffer->str + buffer->len - wiped, wiped);
     g_string_free(buffer, TRUE);
 }
 
-/* Unlike realloc(), this leaves nothing in the old place. */
-static void move_buffer(struct rd_input *input, size_t room)
+/* Moves the bytes from `start` on to a new buffer. Unlike realloc(), it wipes the old one. */
+static void move_buffer(struct rd_input *input, size_t start, size_t capacity)
 {
     GString *old = input->buffer;
 
-    input->buffer = g_string_append_len(g_string_sized_new(room), old->str, (gssize)old->len);
+    input->buffer = g_string_sized_new(capacity);
+    g_string_append_len(input->buffer, old->str + start, (gssize)(old->len - start));
     free_buffer(old);
 }
 
@@ -100,7 +93,7 @@ static void append(struct rd_input *input, char *chunk, size_t length)
     size_t total = input->buffer->len + length;
 
     if (total >= input->buffer->allocated_len && total < MAX_WIPED)
-        move_buffer(input, total);
+        move_buffer(input, 0, total);
     g_string_append_len(input->buffer, chunk, (gssize)length);
     explicit_bzero(chunk, length);
 }
@@ -129,17 +122,12 @@ void rd_input_read(struct rd_input *input, int socket)
 /* Keeps only the last `length` bytes scanned, and those not scanned yet. */
 static void forget_all_but(struct rd_input *input, size_t length)
 {
-    GString *buffer = input->buffer;
     size_t done = input->scanned - length;
 
-    if (done) {
-        memmove(buffer->str, buffer->str + done, buffer->len - done);
-        cut_to(buffer, buffer->len - done);
-    }
+    if (done)
+        move_buffer(input, done, input->buffer->len - done);
     input->position += done;
     input->scanned = length;
-    if (buffer->allocated_len > IDLE_BUFFER_SIZE + 4 * buffer->len)
-        move_buffer(input, buffer->len);
 }
 
 static int charge_unfinished(struct rd_input *input, size_t length, struct rd_error *error)
