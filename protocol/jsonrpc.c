@@ -14,7 +14,8 @@ static int invalid(struct rd_error *error, const char *complaint)
     return rd_error_set(error, RD_INVALID_REQUEST, EINVAL, "%s.", complaint);
 }
 
-bool rd_is_usable_id(struct json_object *id)
+/* Whether the reply can repeat it exactly: integers beyond 64 bits were clamped. */
+static bool is_usable_id(struct json_object *id)
 {
     switch (json_object_get_type(id)) {
     case json_type_int:
@@ -43,7 +44,7 @@ static int read_member(const char *key, struct json_object *value, struct rd_env
                        struct rd_error *error)
 {
     if (strcmp(key, "id") == 0) {
-        if (!rd_is_usable_id(value))
+        if (!is_usable_id(value))
             return invalid(error, "\"id\" must be a string of at most 1024 bytes, or a number "
                                   "that fits 64 bits");
         envelope->has_id = true;

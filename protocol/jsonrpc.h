@@ -16,10 +16,7 @@ struct rd_envelope {
     size_t fd_count;
 };
 
-/* Whether the reply can give it back as it came: json-c clamps integers beyond 64 bits. */
-bool rd_is_usable_id(struct json_object *id);
-
-/* Also on failure, the id and fd_count are filled in where they are sound. */
+/* Even on failure, it fills in the id and fd_count if those are valid. */
 int rd_envelope_read(struct json_object *json, struct rd_envelope *envelope,
                      struct rd_error *error);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "protocol/error.h"
-#include "protocol/framer.h"
+#include "protocol/reader.h"
 
 #include <sys/types.h>
 #include <syslog.h>
@@ -18,7 +18,7 @@ extern const struct rd_name rd_log_levels[];
     X(SIZE, message_bytes, "Length of one message", .initial = 16 * RD_MIB, .min = RD_KIB, \
       .max = RD_GIB) \
     X(U32, message_depth, "Levels of nesting in one message", .initial = 32, .min = 4, \
-      .max = RD_FRAMER_MAX_DEPTH) \
+      .max = RD_READER_MAX_DEPTH) \
     X(SIZE, message_memory, "Memory for one user's parsed messages, and as much for replies", \
       .initial = 256 * RD_MIB, .min = 64 * RD_KIB) \
     X(SIZE, output_bytes, "Unread replies at which a connection's requests start to wait", \

@@ -4,7 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/thread.h"
-#include "protocol/parse.h"
+#include "protocol/tree.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -193,7 +193,7 @@ int rd_store_read(const char *name, unsigned int newest_version, struct json_obj
             return rd_fail(error, ENOENT, "There is no record %s.", name);
         return rd_fail(error, EIO, "%s.", problem->message);
     }
-    if (rd_parse_document(text, length, &record, error) < 0)
+    if (rd_tree_parse(text, length, &record, error) < 0)
         return rd_store_explain_damage(name, error);
 
     int r = unwrap(name, record, newest_version, body, error);

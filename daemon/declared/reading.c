@@ -4,8 +4,8 @@
 
 #include "daemon/declared/order.h"
 #include "protocol/encode.h"
-#include "protocol/parse.h"
 #include "protocol/suggest.h"
+#include "protocol/tree.h"
 #include "protocol/value.h"
 
 #include <json.h>

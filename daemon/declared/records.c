@@ -5,7 +5,7 @@
 #include "daemon/base/store.h"
 #include "daemon/declared/reading.h"
 #include "daemon/recovery/loss.h"
-#include "protocol/parse.h"
+#include "protocol/tree.h"
 
 #include <json.h>
 #include <string.h>

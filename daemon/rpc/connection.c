@@ -81,7 +81,7 @@ static enum progress take_frame(struct connection *connection)
     switch (rd_input_next(input, &text, &error)) {
     case RD_SCAN_FRAME:
         connection->dispatch.message =
-            rd_message_parse(connection->session, text, &input->framer.frame, resume, connection);
+            rd_message_parse(connection->session, text, &input->reader.frame, resume, connection);
         return PROGRESSED;
     case RD_SCAN_ERROR:
         write_refusal(rd_output_tail(&connection->output), &error);

@@ -24,8 +24,7 @@ struct exchange {
 
 static bool is_batch(const struct rd_message *message)
 {
-    return message->json && !message->error.code &&
-           json_object_is_type(message->json, json_type_array) &&
+    return !message->error.code && json_object_is_type(message->json, json_type_array) &&
            json_object_array_length(message->json) > 0;
 }
 
@@ -143,18 +142,7 @@ static void start(struct exchange *exchange)
     dispatch->is_starting = false;
 }
 
-static int read_envelope(const struct rd_message *message, size_t index,
-                         struct rd_envelope *envelope, struct rd_error *error)
-{
-    if (is_batch(message))
-        return rd_envelope_read(json_object_array_get_idx(message->json, index), envelope, error);
-    if (!message->is_skimmed)
-        return rd_envelope_read(message->json, envelope, error);
-    *envelope = message->skimmed.envelope;
-    return 0;
-}
-
-static void serve(struct rd_dispatch *dispatch, size_t index)
+static void serve(struct rd_dispatch *dispatch, struct json_object *json)
 {
     struct exchange *exchange = g_new(struct exchange, 1);
     struct rd_envelope *envelope = &exchange->envelope;
@@ -163,7 +151,7 @@ static void serve(struct rd_dispatch *dispatch, size_t index)
     *exchange =
         (struct exchange){.dispatch = dispatch, .message = rd_message_ref(dispatch->message)};
 
-    bool is_valid = read_envelope(dispatch->message, index, envelope, &error) == 0;
+    bool is_valid = rd_envelope_read(json, envelope, &error) == 0;
 
     /* Even an invalid request's descriptors are its own, and not the next one's. */
     if (envelope->fd_count) {
@@ -215,6 +203,8 @@ void rd_dispatch_step(struct rd_dispatch *dispatch)
         end_message(dispatch);
     else if (message->error.code)
         refuse_message(dispatch);
+    else if (is_batch(message))
+        serve(dispatch, json_object_array_get_idx(message->json, index));
     else
-        serve(dispatch, index);
+        serve(dispatch, message->json);
 }

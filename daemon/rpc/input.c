@@ -142,27 +142,27 @@ static int charge_unfinished(struct rd_input *input, size_t length, struct rd_er
 enum rd_scan rd_input_next(struct rd_input *input, const char **text, struct rd_error *error)
 {
     const struct rd_limits *limits = &rd_settings()->limits;
-    struct rd_framer *framer = &input->framer;
+    struct rd_reader *reader = &input->reader;
     size_t used;
 
-    framer->limits = (struct rd_frame_limits){limits->message_bytes, limits->message_depth,
+    reader->limits = (struct rd_frame_limits){limits->message_bytes, limits->message_depth,
                                               limits->message_memory};
 
-    enum rd_scan scan = rd_framer_scan(framer, input->buffer->str + input->scanned,
+    enum rd_scan scan = rd_reader_scan(reader, input->buffer->str + input->scanned,
                                        input->buffer->len - input->scanned, &used, error);
 
     input->scanned += used;
     if (scan == RD_SCAN_MORE && input->at_end)
-        scan = rd_framer_finish(framer, error);
-    if (scan == RD_SCAN_MORE && charge_unfinished(input, framer->frame.length, error) < 0) {
-        rd_framer_abandon(framer);
+        scan = rd_reader_finish(reader, error);
+    if (scan == RD_SCAN_MORE && charge_unfinished(input, reader->frame.length, error) < 0) {
+        rd_reader_abandon(reader);
         scan = RD_SCAN_ERROR;
     }
     if (scan == RD_SCAN_MORE)
-        forget_all_but(input, framer->frame.length);
+        forget_all_but(input, reader->frame.length);
     /* Descriptors that no earlier request claimed must not go to this one. */
-    drop_arrivals_up_to(input, input->position + input->scanned - framer->frame.length);
-    *text = input->buffer->str + input->scanned - framer->frame.length;
+    drop_arrivals_up_to(input, input->position + input->scanned - reader->frame.length);
+    *text = input->buffer->str + input->scanned - reader->frame.length;
     return scan;
 }
 

@@ -4,11 +4,11 @@
 
 #include "daemon/core/session.h"
 #include "daemon/rpc/client_fds.h"
-#include "protocol/framer.h"
+#include "protocol/reader.h"
 
 struct rd_input {
     struct rd_session *session; /* whose user is charged */
-    struct rd_framer framer;
+    struct rd_reader reader;
     GString *buffer;
     size_t scanned;
     uint64_t position; /* of the buffer's first byte in the stream */
@@ -23,7 +23,7 @@ void rd_input_clear(struct rd_input *input);
 /* One read. Call it only after RD_SCAN_MORE, since it moves the last frame's text. */
 void rd_input_read(struct rd_input *input, int socket);
 
-/* With RD_SCAN_FRAME, *text is the frame that input->framer.frame describes. */
+/* With RD_SCAN_FRAME, *text is the frame that input->reader.frame describes. */
 enum rd_scan rd_input_next(struct rd_input *input, const char **text, struct rd_error *error);
 
 /* Moves descriptors that came with the current frame to `set`, also those it finds on failure. */

@@ -3,7 +3,7 @@
 #include "daemon/rpc/message.h"
 
 #include "daemon/base/settings.h"
-#include "protocol/parse.h"
+#include "protocol/tree.h"
 
 #include <json.h>
 #include <malloc.h>
@@ -24,7 +24,7 @@ static void parse_on_worker(struct rd_job *job)
 {
     struct rd_message *message = message_of(job);
 
-    rd_parse_frame(message->text, &message->frame, &message->json, &message->error);
+    rd_tree_build(message->text, &message->frame, &message->json, &message->error);
 }
 
 static void report_parsed(struct rd_job *job)
@@ -45,9 +45,7 @@ struct rd_message *rd_message_parse(struct rd_session *session, const char *text
                                    .charge = rd_charge_for(session->user, RD_MESSAGE_MEMORY),
                                    .is_parsed = true};
     if (frame->length <= SMALL_LENGTH && frame->memory <= SMALL_MEMORY) {
-        message->is_skimmed = rd_skim_request(text, frame, &message->skimmed);
-        if (!message->is_skimmed)
-            rd_parse_frame(text, frame, &message->json, &message->error);
+        rd_tree_build(text, frame, &message->json, &message->error);
         return message;
     }
     if (rd_charge_set(&message->charge, session->role, frame->memory, &message->error) < 0)
@@ -81,7 +79,6 @@ static void free_rest(struct rd_job *job)
     struct rd_message *message = message_of(job);
 
     rd_charge_release(&message->charge);
-    rd_skimmed_clear(&message->skimmed);
     rd_error_clear(&message->error);
     g_free(message);
 }

@@ -4,11 +4,9 @@
 
 #include "daemon/base/job.h"
 #include "daemon/core/session.h"
-#include "protocol/skim.h"
+#include "protocol/reader.h"
 
 struct rd_message {
-    bool is_skimmed; /* then it is the one request in `skimmed`, and has no `json` */
-    struct rd_skimmed skimmed;
     struct json_object *json;
     struct rd_error error; /* set if it cannot be served */
     bool is_parsed;

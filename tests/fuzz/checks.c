@@ -5,7 +5,7 @@
 #include "protocol/decode.h"
 #include "protocol/encode.h"
 #include "protocol/jsonrpc.h"
-#include "protocol/parse.h"
+#include "protocol/tree.h"
 #include "protocol/value.h"
 
 #include <string.h>
@@ -41,7 +41,7 @@ static struct json_object *read_back(const GString *text)
     struct rd_error error = {0};
     struct json_object *json;
 
-    REQUIRE(rd_parse_document(text->str, text->len, &json, &error) == 0);
+    REQUIRE(rd_tree_parse(text->str, text->len, &json, &error) == 0);
     return json;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What must hold for whatever the framer or the config reader lets through. */
+/* What must hold for whatever is accepted from the wire or from a file. */
 #pragma once
 
 #include "protocol/error.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Fuzzes the reader of settings and sets, from a file's bytes to decoded values. */
 #include "common/files/document.h"
-#include "protocol/parse.h"
+#include "protocol/tree.h"
 #include "tests/fuzz/checks.h"
 
 #include <string.h>
@@ -31,7 +31,7 @@ static void check_forwarding(struct json_object *json)
     struct rd_error error = {0};
     struct json_object *again;
 
-    REQUIRE(rd_parse_document(text, strlen(text), &again, &error) == 0);
+    REQUIRE(rd_tree_parse(text, strlen(text), &again, &error) == 0);
     REQUIRE(json_object_equal(json, again));
     json_object_put(again);
 }
@@ -39,13 +39,13 @@ static void check_forwarding(struct json_object *json)
 /* Leaves out what a file may rightly not have: deep nesting, NULs and halves of surrogates. */
 static bool is_plain_json(const char *text, size_t size)
 {
-    struct rd_framer framer = {.limits = {size, MAX_DEPTH, UINT64_MAX}};
+    struct rd_reader reader = {.limits = {size, MAX_DEPTH, UINT64_MAX}};
     struct rd_error error = {0};
     struct json_object *json = NULL;
     size_t used;
     bool is_plain = !memmem(text, size, "\\u", 2) &&
-                    rd_framer_scan(&framer, text, size, &used, &error) == RD_SCAN_FRAME &&
-                    rd_parse_document(text, size, &json, &error) == 0 &&
+                    rd_reader_scan(&reader, text, size, &used, &error) == RD_SCAN_FRAME &&
+                    rd_tree_parse(text, size, &json, &error) == 0 &&
                     json_object_is_type(json, json_type_object);
 
     json_object_put(json);

@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 RUNS = 40000 * SCALE
 
 
-@pytest.mark.parametrize("target", ["framer", "document", "reply"])
+@pytest.mark.parametrize("target", ["reader", "document", "reply"])
 def test_no_input_breaks_it(target, tmp_path):
     """New inputs go to the first folder, so the corpus stays as it is."""
     fuzzer = program(f"fuzz/{target}")

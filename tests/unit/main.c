@@ -22,7 +22,7 @@ GRand *seeded(int round)
 
 int main(void)
 {
-    SRunner *runner = srunner_create(framer_suite());
+    SRunner *runner = srunner_create(reader_suite());
 
     srunner_add_suite(runner, fields_suite());
     srunner_add_suite(runner, format_suite());

@@ -5,7 +5,7 @@
 #include <check.h>
 #include <glib.h>
 
-Suite *framer_suite(void);
+Suite *reader_suite(void);
 Suite *fields_suite(void);
 Suite *format_suite(void);
 Suite *graph_suite(void);

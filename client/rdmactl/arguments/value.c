@@ -15,7 +15,7 @@
 #include "client/rdmactl/output/format.h"
 #include "common/files/foreign.h"
 #include "protocol/format.h"
-#include "protocol/parse.h"
+#include "protocol/tree.h"
 
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdefABCDEF"
@@ -86,14 +86,14 @@ static int read_file(const char *label, const char *path, size_t max_length, GSt
     return EXIT_OK;
 }
 
-/* ", line N" if text has several lines and the framer can point at one; else empty. */
+/* ", line N" if text has several lines and the reader can point at one; else empty. */
 static char *locate_fault(const GString *text)
 {
-    struct rd_framer framer = {.limits = {UINT64_MAX, RD_FRAMER_MAX_DEPTH, UINT64_MAX}};
+    struct rd_reader reader = {.limits = {UINT64_MAX, RD_READER_MAX_DEPTH, UINT64_MAX}};
     struct rd_error error = {0};
     size_t used = 0;
     size_t line = 1;
-    enum rd_scan scan = rd_framer_scan(&framer, text->str, text->len, &used, &error);
+    enum rd_scan scan = rd_reader_scan(&reader, text->str, text->len, &used, &error);
 
     rd_error_clear(&error);
     if (scan != RD_SCAN_ERROR || !strchr(text->str, '\n'))
@@ -110,7 +110,7 @@ int value_parse_json(const char *label, const char *text, json_object **ret)
 
     if (*text == '@' && read_file(label, text + 1, MAX_FILE_BYTES, source) != EXIT_OK)
         return EXIT_USAGE;
-    if (rd_parse_document(source->str, source->len, ret, &error) == 0)
+    if (rd_tree_parse(source->str, source->len, ret, &error) == 0)
         return EXIT_OK;
 
     g_autofree char *place = locate_fault(source);

@@ -1,42 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /* Fuzzes a request's way from the socket to its decoded parameters. */
 #include "protocol/jsonrpc.h"
-#include "protocol/parse.h"
-#include "protocol/skim.h"
+#include "protocol/tree.h"
 #include "tests/fuzz/checks.h"
 
 #include <string.h>
 
-static const struct rd_frame_limits roomy = {1 << 20, RD_FRAMER_MAX_DEPTH, 1 << 30};
+static const struct rd_frame_limits roomy = {1 << 20, RD_READER_MAX_DEPTH, 1 << 30};
 static const struct rd_frame_limits tight = {48, 4, 4000};
 
 /* json-c has its own ways with surrogates. */
 static void compare_with_json_c(const char *text, size_t length, struct json_object *ours)
 {
     g_autofree char *line = g_strdup_printf("%.*s\n", (int)length, text);
-    struct json_tokener *tokener = json_tokener_new_ex(RD_FRAMER_MAX_DEPTH + 1);
+    struct json_tokener *tokener = json_tokener_new_ex(RD_READER_MAX_DEPTH + 1);
     struct json_object *theirs = json_tokener_parse_ex(tokener, line, (int)length + 1);
 
     REQUIRE(json_tokener_get_error(tokener) == json_tokener_success);
     REQUIRE(strcasestr(line, "\\ud") || json_object_equal(ours, theirs));
     json_object_put(theirs);
     json_tokener_free(tokener);
-}
-
-/* `envelope` is NULL for a frame that the long way refuses. */
-static void compare_with_short_cut(const char *text, const struct rd_frame *frame,
-                                   const struct rd_envelope *envelope)
-{
-    struct rd_skimmed skimmed;
-    const struct rd_envelope *short_cut = &skimmed.envelope;
-
-    if (!rd_skim_request(text, frame, &skimmed))
-        return;
-    REQUIRE(envelope && envelope->fd_count == 0 && envelope->has_id == short_cut->has_id);
-    REQUIRE(strcmp(envelope->method, short_cut->method) == 0);
-    REQUIRE(json_object_equal(envelope->id, short_cut->id));
-    REQUIRE(json_object_equal(envelope->params, short_cut->params));
-    rd_skimmed_clear(&skimmed);
 }
 
 static void check_frame(const char *end, const struct rd_frame *frame)
@@ -46,13 +29,12 @@ static void check_frame(const char *end, const struct rd_frame *frame)
     struct rd_envelope envelope = {0};
     struct rd_error error = {0};
     struct json_object *json;
-    int r = rd_parse_frame(text, frame, &json, &error);
+    int r = rd_tree_build(text, frame, &json, &error);
 
     if (r == 0) {
         compare_with_json_c(text, frame->length, json);
         r = rd_envelope_read(json, &envelope, &error);
     }
-    compare_with_short_cut(text, frame, r == 0 ? &envelope : NULL);
     if (r == 0)
         r = check_decoding(envelope.params, false, &error);
     if (r < 0)
@@ -62,7 +44,7 @@ static void check_frame(const char *end, const struct rd_frame *frame)
 }
 
 struct run {
-    struct rd_framer framer;
+    struct rd_reader reader;
     struct rd_error error;
     GString *outcomes;
     bool checks_frames;
@@ -70,11 +52,11 @@ struct run {
 
 static void note(struct run *run, enum rd_scan scan, const char *end)
 {
-    const struct rd_frame *frame = &run->framer.frame;
+    const struct rd_frame *frame = &run->reader.frame;
 
     if (scan == RD_SCAN_FRAME) {
-        REQUIRE(frame->length <= run->framer.limits.bytes);
-        REQUIRE(frame->memory <= run->framer.limits.memory);
+        REQUIRE(frame->length <= run->reader.limits.bytes);
+        REQUIRE(frame->memory <= run->reader.limits.memory);
         g_string_append_printf(run->outcomes, "%.*s\n", (int)frame->length, end - frame->length);
         if (run->checks_frames)
             check_frame(end, frame);
@@ -88,19 +70,19 @@ static void note(struct run *run, enum rd_scan scan, const char *end)
 static char *scan_all(const char *data, size_t size, size_t piece, struct rd_frame_limits limits)
 {
     struct run run = {
-        .framer.limits = limits,
+        .reader.limits = limits,
         .outcomes = g_string_new(NULL),
         .checks_frames = piece > 1 && limits.bytes == roomy.bytes,
     };
 
     for (size_t at = 0, used; at < size; at += used) {
         enum rd_scan scan =
-            rd_framer_scan(&run.framer, data + at, MIN(piece, size - at), &used, &run.error);
+            rd_reader_scan(&run.reader, data + at, MIN(piece, size - at), &used, &run.error);
 
         REQUIRE(used <= MIN(piece, size - at));
         note(&run, scan, data + at + used);
     }
-    note(&run, rd_framer_finish(&run.framer, &run.error), data + size);
+    note(&run, rd_reader_finish(&run.reader, &run.error), data + size);
     return g_string_free(run.outcomes, false);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The framer and the parser behind it. */
-#include "protocol/parse.h"
-#include "protocol/skim.h"
+/* The wire's reader, and the trees and envelopes that are made from its tokens. */
+#include "protocol/jsonrpc.h"
+#include "protocol/tree.h"
 #include "tests/unit/suites.h"
 
 #include <json.h>
@@ -9,12 +9,12 @@
 
 static const struct rd_frame_limits roomy = {1 << 20, 32, 1 << 28};
 
-static void note(GString *log, enum rd_scan scan, const char *end, const struct rd_framer *framer,
+static void note(GString *log, enum rd_scan scan, const char *end, const struct rd_reader *reader,
                  struct rd_error *error)
 {
     if (scan == RD_SCAN_FRAME)
-        g_string_append_printf(log, "<%.*s>", (int)framer->frame.length,
-                               end - framer->frame.length);
+        g_string_append_printf(log, "<%.*s>", (int)reader->frame.length,
+                               end - reader->frame.length);
     if (scan == RD_SCAN_ERROR)
         g_string_append_printf(log, "!%s", error->data.limit ? error->data.limit : "syntax");
     rd_error_clear(error);
@@ -24,18 +24,18 @@ static void note(GString *log, enum rd_scan scan, const char *end, const struct 
 static char *transcript(const char *text, size_t length, struct rd_frame_limits limits,
                         GRand *random)
 {
-    struct rd_framer framer = {.limits = limits};
+    struct rd_reader reader = {.limits = limits};
     struct rd_error error = {0};
     GString *log = g_string_new(NULL);
 
     for (size_t at = 0, used; at < length; at += used) {
         size_t piece = random ? (size_t)g_rand_int_range(random, 1, 9) : length;
         enum rd_scan scan =
-            rd_framer_scan(&framer, text + at, MIN(piece, length - at), &used, &error);
+            rd_reader_scan(&reader, text + at, MIN(piece, length - at), &used, &error);
 
-        note(log, scan, text + at + used, &framer, &error);
+        note(log, scan, text + at + used, &reader, &error);
     }
-    note(log, rd_framer_finish(&framer, &error), text + length, &framer, &error);
+    note(log, rd_reader_finish(&reader, &error), text + length, &reader, &error);
     return g_string_free(log, FALSE);
 }
 
@@ -133,7 +133,7 @@ static void generate(GString *out, GRand *random, int depth)
         "\"\\u00e9\\n\"",
         "\"\\b\\f\\r\\t\\/\\u0000\\u20AC\\ud83d\\uDE00\"",
         "\"\\ud83d \\udc00\\ud83d\\n\\ud83d\\u0041\\ud83d\"",
-        "\"a string so long that it does not fit the parser's room for short ones\"",
+        "\"a string of some length, with no escape anywhere between its two quotes\"",
         "9223372036854775808",
         "-9223372036854775809",
         "184467440737095516160",
@@ -191,7 +191,7 @@ START_TEST(builds_the_tree_that_json_c_builds)
         /* With no NUL behind it, so that reading past its end is caught. */
         g_autofree char *bare = g_memdup2(text->str, text->len);
 
-        ck_assert_int_eq(rd_parse_document(bare, text->len, &ours, &error), 0);
+        ck_assert_int_eq(rd_tree_parse(bare, text->len, &ours, &error), 0);
         theirs = json_tokener_parse(text->str);
         ck_assert_str_eq(json_object_to_json_string(ours), json_object_to_json_string(theirs));
         json_object_put(ours);
@@ -228,7 +228,7 @@ START_TEST(damage_is_judged_alike_in_any_split_and_never_let_through)
         generate(text, random, 4);
         text->str[g_rand_int_range(random, 0, (int)text->len)] =
             (char)g_rand_int_range(random, 0, 256);
-        if (rd_parse_document(text->str, text->len, &json, &error) == 0) {
+        if (rd_tree_parse(text->str, text->len, &json, &error) == 0) {
             ck_assert_msg(strict_json_c_accepts(text), "let through: %s", text->str);
             accepted++;
         }
@@ -255,8 +255,8 @@ START_TEST(refuses_keys_that_json_c_would_merge)
     struct rd_error error = {0};
     struct json_object *json;
 
-    ck_assert_int_eq(
-        rd_parse_document(merged_keys[_i][0], strlen(merged_keys[_i][0]), &json, &error), -EINVAL);
+    ck_assert_int_eq(rd_tree_parse(merged_keys[_i][0], strlen(merged_keys[_i][0]), &json, &error),
+                     -EINVAL);
     ck_assert_ptr_nonnull(strstr(error.message, merged_keys[_i][1]));
     rd_error_clear(&error);
 }
@@ -264,11 +264,11 @@ END_TEST
 
 #define CALL "\"jsonrpc\":\"2.0\",\"method\":\"m\""
 
-/* A request, and the id and parameters that skimming finds; NULL if it must take the long way. */
-static const char *const skimmed[][2] = {
-    {"{" CALL "}", "none null"},
-    {"{" CALL ",\"id\":null}", "null null"},
-    {"{ \"params\" : {\"a\":1} ,\n\"id\" : \"x\" , " CALL " }", "\"x\" {\"a\":1}"},
+/* A request, and its method, id, parameters and descriptor count; NULL if it is refused. */
+static const char *const requests[][2] = {
+    {"{" CALL "}", "m none null 0"},
+    {"{" CALL ",\"id\":null}", "m null null 0"},
+    {"{ \"params\" : {\"a\":1} ,\n\"id\" : \"x\" , " CALL " }", "m \"x\" {\"a\":1} 0"},
     {"[{" CALL "}]", NULL},
     {"{}", NULL},
     {"7", NULL},
@@ -276,8 +276,9 @@ static const char *const skimmed[][2] = {
     {"{\"jsonrpc\":\"2.0\",\"id\":1}", NULL},
     {"{\"jsonrpc\":\"2.00\",\"method\":\"m\"}", NULL},
     {"{\"jsonrpc\":\"2.0\",\"method\":1}", NULL},
-    {"{\"jsonrpc\":\"2.0\",\"method\":\"\\u006d\"}", NULL},
-    {"{\"jsonrpc\":\"2.0\",\"method\":\"a name of 48 bytes, which leaves no room for NUL\"}", NULL},
+    {"{\"jsonrpc\":\"2.0\",\"method\":\"\\u006d\"}", "m none null 0"},
+    {"{\"jsonrpc\":\"2.0\",\"method\":\"a name that is longer than that of any real method\"}",
+     "a name that is longer than that of any real method none null 0"},
     {"{" CALL ",\"jsonrpc\":\"2.0\"}", NULL},
     {"{" CALL ",\"method\":\"m\"}", NULL},
     {"{" CALL ",\"id\":1,\"id\":1}", NULL},
@@ -285,31 +286,59 @@ static const char *const skimmed[][2] = {
     {"{" CALL ",\"params\":{},\"params\":{}}", NULL},
     {"{" CALL ",\"params\":{\"a\":1,\"a\":1}}", NULL},
     {"{" CALL ",\"params\":null}", NULL},
-    {"{" CALL ",\"fds\":1}", NULL},
+    {"{" CALL ",\"fds\":1}", "m none null 1"},
 };
 
-START_TEST(skims_only_the_usual_request)
+START_TEST(reads_the_envelope_or_refuses_it)
 {
-    struct rd_frame frame = {.length = strlen(skimmed[_i][0])};
-    g_autofree char *text = g_memdup2(skimmed[_i][0], frame.length);
+    struct rd_frame frame = {.length = strlen(requests[_i][0])};
+    g_autofree char *text = g_memdup2(requests[_i][0], frame.length);
     g_autofree char *found = NULL;
-    struct rd_skimmed request;
-    const struct rd_envelope *envelope = &request.envelope;
+    struct rd_error error = {0};
+    struct rd_envelope envelope;
+    struct json_object *json;
 
-    if (rd_skim_request(text, &frame, &request)) {
-        ck_assert_str_eq(envelope->method, "m");
-        found = g_strjoin(" ", envelope->has_id ? json_object_to_json_string(envelope->id) : "none",
-                          json_object_to_json_string_ext(envelope->params, 0), NULL);
-        rd_skimmed_clear(&request);
-    }
-    ck_assert_pstr_eq(found, skimmed[_i][1]);
+    if (rd_tree_build(text, &frame, &json, &error) == 0 &&
+        rd_envelope_read(json, &envelope, &error) == 0)
+        found =
+            g_strdup_printf("%s %s %s %zu", envelope.method,
+                            envelope.has_id ? json_object_to_json_string(envelope.id) : "none",
+                            json_object_to_json_string_ext(envelope.params, 0), envelope.fd_count);
+    ck_assert_pstr_eq(found, requests[_i][1]);
+    json_object_put(json);
+    rd_error_clear(&error);
 }
 END_TEST
 
-Suite *framer_suite(void)
+START_TEST(the_cursor_yields_each_token_in_place)
 {
-    Suite *suite = suite_create("framer");
-    TCase *tests = add_case(suite, "framer");
+    static const char text[] = "{ \"a\\\"\" :[-1.5e+3,true,\nfalse , null,\"]\"],\"\":0}";
+    static const struct {
+        enum rd_token_type type;
+        const char *text;
+    } expected[] = {
+        {RD_TOKEN_OBJECT, "{"},       {RD_TOKEN_STRING, "a\\\""}, {RD_TOKEN_ARRAY, "["},
+        {RD_TOKEN_NUMBER, "-1.5e+3"}, {RD_TOKEN_TRUE, "true"},    {RD_TOKEN_FALSE, "false"},
+        {RD_TOKEN_NULL, "null"},      {RD_TOKEN_STRING, "]"},     {RD_TOKEN_END, "]"},
+        {RD_TOKEN_STRING, ""},        {RD_TOKEN_NUMBER, "0"},     {RD_TOKEN_END, "}"},
+    };
+    struct rd_cursor cursor = {text, text + strlen(text)};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(expected); i++) {
+        struct rd_token token = rd_cursor_next(&cursor);
+        g_autofree char *found = g_strndup(token.text, token.length);
+
+        ck_assert_int_eq(token.type, expected[i].type);
+        ck_assert_str_eq(found, expected[i].text);
+    }
+    ck_assert_ptr_eq(cursor.at, cursor.end);
+}
+END_TEST
+
+Suite *reader_suite(void)
+{
+    Suite *suite = suite_create("reader");
+    TCase *tests = add_case(suite, "reader");
 
     tcase_add_loop_test(tests, refuses_what_the_rfc_forbids_and_resumes_at_the_next_line, 0,
                         G_N_ELEMENTS(forbidden));
@@ -318,6 +347,7 @@ Suite *framer_suite(void)
     tcase_add_loop_test(tests, builds_the_tree_that_json_c_builds, 0, 4);
     tcase_add_loop_test(tests, damage_is_judged_alike_in_any_split_and_never_let_through, 0, 10);
     tcase_add_loop_test(tests, refuses_keys_that_json_c_would_merge, 0, G_N_ELEMENTS(merged_keys));
-    tcase_add_loop_test(tests, skims_only_the_usual_request, 0, G_N_ELEMENTS(skimmed));
+    tcase_add_test(tests, the_cursor_yields_each_token_in_place);
+    tcase_add_loop_test(tests, reads_the_envelope_or_refuses_it, 0, G_N_ELEMENTS(requests));
     return suite;
 }
