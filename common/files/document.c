@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From a file to UTF-8 text, and from a field back to its line. */
+/* Reads a file for the parser, and finds the line of a field for error messages. */
 #include "common/files/document.h"
 
 #include "common/files/lenient.h"
@@ -10,62 +10,7 @@
 #include <unistd.h>
 
 #define MAX_FILE_MIB 16
-
-struct encoding {
-    size_t width; /* of a code unit */
-    bool is_big_endian;
-};
-
-/* JSON starts with an ASCII character, so its zero bytes tell the encoding even without a mark. */
-static struct encoding guess_encoding(const GString *bytes)
-{
-    const uint8_t *b = (const uint8_t *)bytes->str;
-
-    if (bytes->len >= 4 && !b[0] && !b[1] && b[3])
-        return (struct encoding){4, true};
-    if (bytes->len >= 4 && b[0] && !b[2] && !b[3])
-        return (struct encoding){4, false};
-    if (bytes->len >= 2 && ((b[0] == 0xfe && b[1] == 0xff) || (!b[0] && b[1])))
-        return (struct encoding){2, true};
-    if (bytes->len >= 2 && ((b[0] == 0xff && b[1] == 0xfe) || (b[0] && !b[1])))
-        return (struct encoding){2, false};
-    return (struct encoding){1, false};
-}
-
-static gunichar unit_at(const GString *bytes, size_t at, struct encoding encoding)
-{
-    gunichar unit = 0;
-
-    for (size_t i = 0; i < encoding.width && at + encoding.width <= bytes->len; i++) {
-        size_t byte = encoding.is_big_endian ? i : encoding.width - 1 - i;
-
-        unit = unit << 8 | (uint8_t)bytes->str[at + byte];
-    }
-    return unit;
-}
-
-/* What is no character becomes a byte that is not UTF-8, so that the parser finds its line. */
-static GString *to_utf8(const GString *bytes)
-{
-    struct encoding encoding = guess_encoding(bytes);
-
-    if (encoding.width == 1)
-        return g_string_new_len(bytes->str, (gssize)bytes->len);
-
-    GString *text = g_string_new(NULL);
-
-    for (size_t at = 0; at + encoding.width <= bytes->len; at += encoding.width) {
-        gunichar unit = unit_at(bytes, at, encoding);
-        gunichar joined = rd_join_surrogates(unit, unit_at(bytes, at + encoding.width, encoding));
-
-        at += joined ? encoding.width : 0;
-        if (joined || g_unichar_validate(unit))
-            g_string_append_unichar(text, joined ? joined : unit);
-        else
-            g_string_append_c(text, '\xff');
-    }
-    return text;
-}
+#define MAX_ARGUMENT_MIB 256
 
 static int refuse_file(const char *label, int number, struct rd_error *error)
 {
@@ -75,19 +20,17 @@ static int refuse_file(const char *label, int number, struct rd_error *error)
 int rd_document_read_fd(struct rd_document *document, const char *label, int fd,
                         struct rd_error *error)
 {
-    g_autoptr(GString) bytes = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
+    size_t max_mib = document->is_argument ? MAX_ARGUMENT_MIB : MAX_FILE_MIB;
     char piece[16384];
 
     for (ssize_t length; (length = read(fd, piece, sizeof(piece))) != 0;) {
         if (length < 0)
             return refuse_file(label, errno, error);
-        g_string_append_len(bytes, piece, length);
-        if (bytes->len > (size_t)MAX_FILE_MIB << 20)
-            return rd_fail(error, EFBIG, "%s: It is longer than %d MiB.", label, MAX_FILE_MIB);
+        g_string_append_len(text, piece, length);
+        if (text->len > max_mib << 20)
+            return rd_fail(error, EFBIG, "%s: It is longer than %zu MiB.", label, max_mib);
     }
-
-    g_autoptr(GString) text = to_utf8(bytes);
-
     document->label = g_strdup(label);
     document->lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return rd_parse_lenient(document, text, error);

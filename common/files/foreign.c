@@ -1,26 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Telling a format by its first line. */
+/* Recognizes a file format by its first line. */
 #include "common/files/foreign.h"
 
 #include <glib.h>
 #include <stdbool.h>
 #include <string.h>
 
-#define BLANKS " \t"
-#define LINE_ENDS "\r\n"
-
-static const char *skip_comments(const char *at)
-{
-    for (at += strspn(at, BLANKS LINE_ENDS); *at == '#'; at += strspn(at, BLANKS LINE_ENDS))
-        at += strcspn(at, LINE_ENDS);
-    return at;
-}
-
 static const char *skip_key(const char *at)
 {
     while (g_ascii_isalnum(*at) || (*at && strchr("_-.", *at)))
         at++;
-    return at + strspn(at, BLANKS);
+    return at + strspn(at, " \t");
 }
 
 /* "[limits]" or "[[objects]]", but not the JSON "[1]". */
@@ -31,9 +21,8 @@ static bool is_section(const char *at)
     return name != at && g_ascii_isalpha(*name) && *skip_key(name) == ']';
 }
 
-const char *rd_foreign_format(const char *text)
+const char *rd_foreign_format(const char *at)
 {
-    const char *at = skip_comments(text);
     const char *after_key = g_ascii_isalpha(*at) ? skip_key(at) : "";
 
     if (*at == '<')

@@ -3,7 +3,7 @@
 #pragma once
 
 /*
- * A name for a message, such as "YAML", or NULL if the text starts like none of them. It goes by
- * the first line that is no # comment, and is for text that has failed to parse as JSON.
+ * The format's name, such as "YAML", or NULL if the text starts like none of them. `at` is the
+ * start of a file that failed to parse as JSON, after any white space and comments.
  */
-const char *rd_foreign_format(const char *text);
+const char *rd_foreign_format(const char *at);

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* A JSON parser that forgives whatever can mean only one thing, and remembers lines. */
+/* A JSON parser that accepts unambiguous departures from the standard, and records line numbers. */
 #include "common/files/lenient.h"
 
 #include "common/files/foreign.h"
 #include "protocol/format.h"
+#include "protocol/reader.h"
 
 #include <json.h>
 #include <string.h>
 
 #define MAX_DEPTH 32
-/* json-c needs up to 800 bytes for each. */
+/* This bounds the tree's memory: json-c needs up to 800 bytes for a value. */
 #define MAX_VALUES 250000
 
 #define BYTE_ORDER_MARK 0xfeff
@@ -22,7 +23,7 @@ struct parser {
     struct rd_document *document;
     const char *at, *end; /* a NUL follows the end */
     unsigned int line;
-    unsigned int depth;
+    int depth;
     size_t values;
     GString *path;
     struct rd_error *error;
@@ -41,19 +42,13 @@ static int refuse(const struct parser *p, unsigned int line, const char *format,
     return rd_error_field(p->error, p->path->len ? p->path->str : NULL);
 }
 
-/* Above the last character of Unicode if the bytes are not UTF-8. */
-static gunichar peek(const struct parser *p)
-{
-    return *p->at ? g_utf8_get_char_validated(p->at, p->end - p->at) : 0;
-}
-
 static int refuse_unexpected(const struct parser *p, const char *wanted)
 {
-    gunichar c = peek(p);
+    gunichar c = g_utf8_get_char(p->at);
 
     if (p->at == p->end)
         return refuse(p, p->line, "The file ends where %s should be", wanted);
-    if (!g_unichar_validate(c) || !g_unichar_isprint(c))
+    if (!g_unichar_isprint(c))
         return refuse(p, p->line, "There is a byte 0x%02x where %s should be", (uint8_t)*p->at,
                       wanted);
     refuse(p, p->line, "There is a %.*s where %s should be", (int)(g_utf8_next_char(p->at) - p->at),
@@ -69,6 +64,20 @@ static void advance(struct parser *p)
     p->at++;
 }
 
+/* A NUL counts as invalid, which also catches UTF-16 without a byte order mark. */
+static int check_encoding(struct parser *p)
+{
+    const char *invalid;
+
+    if (g_utf8_validate_len(p->at, p->end - p->at, &invalid))
+        return 0;
+    while (p->at < invalid)
+        advance(p);
+    refuse(p, p->line, "There is a byte 0x%02x on this line, so the file is not UTF-8 text",
+           (uint8_t)*invalid);
+    return rd_error_hint(p->error, "Save the file as UTF-8.");
+}
+
 static bool take(struct parser *p, const char *word)
 {
     if (strncmp(p->at, word, strlen(word)) != 0)
@@ -80,7 +89,7 @@ static bool take(struct parser *p, const char *word)
 static bool is_blank(gunichar c)
 {
     return c == BYTE_ORDER_MARK || c == ZERO_WIDTH_SPACE || c == DOS_END_OF_FILE ||
-           (g_unichar_validate(c) && g_unichar_isspace(c));
+           g_unichar_isspace(c);
 }
 
 static int skip_block_comment(struct parser *p)
@@ -97,7 +106,7 @@ static int skip_block_comment(struct parser *p)
 static int skip_blanks(struct parser *p)
 {
     for (;;) {
-        if (is_blank(peek(p))) {
+        if (is_blank(g_utf8_get_char(p->at))) {
             for (const char *next = g_utf8_next_char(p->at); p->at < next;)
                 advance(p);
         } else if (take(p, "//") || take(p, "#")) {
@@ -110,40 +119,16 @@ static int skip_blanks(struct parser *p)
     }
 }
 
-/* 0 if "\uXXXX" does not stand here. */
-static gunichar escaped_unit(const char *at)
-{
-    gunichar unit = 0;
-
-    if (at[0] != '\\' || at[1] != 'u')
-        return 0;
-    for (size_t i = 2; i < strlen("\\u0000"); i++) {
-        if (!g_ascii_isxdigit(at[i]))
-            return 0;
-        unit = unit << 4 | g_ascii_xdigit_value(at[i]);
-    }
-    return unit;
-}
-
 static int parse_escape(struct parser *p, GString *text)
 {
-    static const char letters[] = "\"'\\/bfnrt", meanings[] = "\"'\\/\b\f\n\r\t";
-    const size_t length = strlen("\\u0000");
-    const char *letter = p->at[1] ? strchr(letters, p->at[1]) : NULL;
-    gunichar unit = escaped_unit(p->at);
-    gunichar joined = unit ? rd_join_surrogates(unit, escaped_unit(p->at + length)) : 0;
+    gunichar c = take(p, "\\'") ? '\'' : rd_unescape(&p->at);
 
-    if (letter) {
-        g_string_append_c(text, meanings[letter - letters]);
-        p->at += 2;
-    } else if (joined || (unit && g_unichar_validate(unit))) {
-        g_string_append_unichar(text, joined ? joined : unit);
-        p->at += joined ? 2 * length : length;
-    } else {
-        refuse(p, p->line, "This backslash starts no escape for a character");
-        return rd_error_hint(p->error, "Write \\\\ for a backslash itself.");
+    if (c && g_unichar_validate(c)) {
+        g_string_append_unichar(text, c);
+        return 0;
     }
-    return 0;
+    refuse(p, p->line, "This backslash starts no escape for a character");
+    return rd_error_hint(p->error, "Write \\\\ for a backslash itself.");
 }
 
 static int parse_string(struct parser *p, GString *text)
@@ -159,10 +144,7 @@ static int parse_string(struct parser *p, GString *text)
             return -EBADMSG;
     }
     p->at++;
-    if (g_utf8_validate_len(text->str, text->len, NULL))
-        return 0;
-    refuse(p, p->line, "This string has bytes that are not text");
-    return rd_error_hint(p->error, "Save the file as UTF-8.");
+    return 0;
 }
 
 static bool is_at_quote(const struct parser *p)
@@ -275,7 +257,7 @@ static int parse_member(struct parser *p, struct json_object *object)
     return r;
 }
 
-/* After a value. A comma is missed at the end of that value, and not where the next one starts. */
+/* Reads what follows a value. A missing comma is reported on the line where that value ends. */
 static int parse_separator(struct parser *p, const char *closer)
 {
     unsigned int line = p->line;
@@ -316,12 +298,14 @@ static int parse_container(struct parser *p, struct json_object **json)
 /* The caller owns *json after a failure too. */
 static int parse_value(struct parser *p, struct json_object **json)
 {
-    if (++p->values > MAX_VALUES)
+    int max_depth = p->document->is_argument ? RD_READER_MAX_DEPTH : MAX_DEPTH;
+
+    if (++p->values > MAX_VALUES && !p->document->is_argument)
         return refuse(p, p->line, "The file has more than %d values", MAX_VALUES);
     if (*p->at != '{' && *p->at != '[')
         return parse_scalar(p, json);
-    if (++p->depth > MAX_DEPTH)
-        return refuse(p, p->line, "This is nested more than %d levels deep", MAX_DEPTH);
+    if (++p->depth > max_depth)
+        return refuse(p, p->line, "This is nested more than %d levels deep", max_depth);
 
     int r = parse_container(p, json);
 
@@ -332,13 +316,8 @@ static int parse_value(struct parser *p, struct json_object **json)
 /* For a file that does not start with a brace. */
 static int refuse_start(struct parser *p)
 {
-    const char *format = rd_foreign_format(p->at);
     g_autoptr(GString) word = g_string_new(NULL);
 
-    if (format) {
-        refuse(p, p->line, "This looks like %s, but the file must be JSON", format);
-        return rd_error_hint(p->error, "Write it as {\"field\": value, ...}.");
-    }
     if (is_at_quote(p))
         return refuse(p, p->line, "The file must be one JSON object, and its opening { is missing");
     if (!g_ascii_isalnum(*p->at))
@@ -346,6 +325,19 @@ static int refuse_start(struct parser *p)
     take_word(p, word);
     return refuse(p, p->line, "The file must be one JSON object, but starts with \"%.100s\"",
                   word->str);
+}
+
+static int parse_root(struct parser *p)
+{
+    if (*p->at != '{' && !p->document->is_argument)
+        return p->at == p->end ? 0 : refuse_start(p);
+    note_line(p);
+
+    int r = parse_value(p, &p->document->json);
+
+    if (r == 0)
+        r = skip_blanks(p);
+    return r == 0 && p->at != p->end ? refuse_unexpected(p, "the end of the file") : r;
 }
 
 int rd_parse_lenient(struct rd_document *document, const GString *text, struct rd_error *error)
@@ -359,17 +351,17 @@ int rd_parse_lenient(struct rd_document *document, const GString *text, struct r
         .path = path,
         .error = error,
     };
-    int r = skip_blanks(&p);
 
-    if (r < 0 || p.at == p.end)
+    if (check_encoding(&p) < 0 || skip_blanks(&p) < 0)
+        return -EBADMSG;
+
+    unsigned int first_line = p.line;
+    const char *format = rd_foreign_format(p.at);
+    int r = parse_root(&p);
+
+    if (r == 0 || !format)
         return r;
-    if (*p.at != '{')
-        return refuse_start(&p);
-    note_line(&p);
-    r = parse_value(&p, &document->json);
-    if (r == 0)
-        r = skip_blanks(&p);
-    if (r == 0 && p.at != p.end)
-        r = refuse_unexpected(&p, "the end of the file");
-    return r;
+    g_string_truncate(path, 0);
+    refuse(&p, first_line, "This looks like %s, but the file must be JSON", format);
+    return rd_error_hint(error, "Write it as {\"field\": value, ...}.");
 }

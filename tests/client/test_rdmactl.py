@@ -182,7 +182,23 @@ def test_files_and_standard_input(server, tmp_path):
     (tmp_path / "bytes").write_bytes(b"\0\xff")
     assert server.sent(f"mr write m --data @{tmp_path}/bytes")["data"] == "AP8="
     assert server.sent("qp post-send a --wrs @-", input=json.dumps(WRS))["wrs"] == WRS
-    assert "line 3" in server.ctl("call a.b @-", input='{\n"a": 1,\n"b": x}\n', status=2).stderr
+    assert "standard input:3: b: x is neither" in server.ctl(
+        "call a.b @-", input='{\n"a": 1,\n"b": x}\n', status=2).stderr
+
+
+def test_a_json_file_has_the_syntax_of_settings(server, tmp_path):
+    (tmp_path / "typed").write_text("// Größe\r\n{a: 0x10, 'b': ['it\\'s', TRUE,], /* c */}",
+                                    encoding="utf-8-sig")
+    assert server.sent(f"call a.b @{tmp_path}/typed") == {"a": 16, "b": ["it's", True]}
+    assert server.sent("qp post-send a --wrs @-", input=f"# A list\n{WRS!r}")["wrs"] == WRS
+    assert server.sent("call a.b @-", input="[true]") == [True]
+    assert "ends where a value" in server.ctl("call a.b @-", input="# none", status=2).stderr
+    assert "It cannot be read" in server.ctl(f"call a.b @{tmp_path}/absent", status=2).stderr
+
+
+def test_a_json_file_may_pass_the_limits_of_settings(server):
+    params = {"many": [0] * 250001, "deep": json.loads("[" * 40 + "]" * 40)}
+    assert server.sent("call a.b @-", input=json.dumps(params) + " " * (16 << 20)) == params
 
 
 def test_descriptors_by_path_and_by_number(server, tmp_path):

@@ -24,11 +24,10 @@ TYPED = """\
 
 
 def saved_forms(text):
-    for encoding in "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be":
-        yield text.encode(encoding)
-        yield ("\ufeff" + text.replace("\n", "\r\n")).encode(encoding)
+    yield text.encode()
+    yield text.replace("\n", "\r\n").encode("utf-8-sig")
     yield text.replace("\n", "\r").encode()
-    yield text.replace("\u00a0", " ").encode("cp1252", "replace") + b"\x1a"
+    yield text.encode() + b"\x1a"
 
 
 def check(folder, settings="{}", status=1):
@@ -54,6 +53,26 @@ def test_every_saved_form_counts_lines_alike(new_folder):
     output = check(folder)
     for path in paths:
         assert f'{path}:10: sched_leaf "backup": "max_avg_bw" must be' in output
+
+
+@pytest.mark.parametrize("content, line, byte", [
+    ("\ufeff{}".encode("utf-16-le"), 1, "ff"),
+    ("\ufeff{}".encode("utf-16-be"), 1, "fe"),
+    ("{}".encode("utf-16-le"), 1, "00"),
+    ("{}".encode("utf-32-be"), 1, "00"),
+    ("{\r\n\r// Größe\n}".encode("cp1252"), 3, "f6"),
+    ('{\n"name": "é"}'.encode("cp1252"), 2, "e9"),
+    ("{}\n# é".encode()[:-1], 2, "c3")])
+def test_what_is_not_utf_8_is_refused_with_its_line(tmp_path, content, line, byte):
+    path = tmp_path / "file.json"
+    path.write_bytes(content)
+    rdmactl = program("rdmactl"), "--socket", tmp_path / "none"
+    for result in (run(program("rdmad"), "--check", "--config", path, status=1),
+                   run(*rdmactl, "apply", path, status=2),
+                   run(*rdmactl, "call", "a.b", f"@{path}", status=2)):
+        assert (f"{path}:{line}: There is a byte 0x{byte} on this line, so the file is not UTF-8"
+                in result.stderr)
+        assert "Save the file as UTF-8." in result.stderr
 
 
 SYNTAX_FAULTS = [
@@ -134,7 +153,7 @@ def test_settings_are_typed_too_and_bad_ones_change_nothing(daemon, client):
         return client.call("daemon.status")["limits"]["pinned_bytes"]
 
     daemon.config.write_text('{"log_level": "INFO", //\r\n"limits": {pinned_bytes: "1 GiB",},}',
-                             encoding="utf-16")
+                             encoding="utf-8-sig")
     reload(daemon, client)
     assert limit() == 1 << 30
     daemon.config.write_text('{"limits": {"objects": "77", "pinned_bytes": "1GiB"}}')

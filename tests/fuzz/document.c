@@ -65,7 +65,7 @@ static void check_place(const struct rd_error *error, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct rd_document document = {0};
+    struct rd_document document = {.is_argument = size % 2};
     struct rd_error error = {0};
     int r = read_document(&document, data, size, &error);
 

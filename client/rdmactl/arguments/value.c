@@ -13,7 +13,7 @@
 #include "client/rdmactl/base/names.h"
 #include "client/rdmactl/base/schema.h"
 #include "client/rdmactl/output/format.h"
-#include "common/files/foreign.h"
+#include "common/files/document.h"
 #include "protocol/format.h"
 #include "protocol/tree.h"
 
@@ -86,42 +86,31 @@ static int read_file(const char *label, const char *path, size_t max_length, GSt
     return EXIT_OK;
 }
 
-/* ", line N" if text has several lines and the reader can point at one; else empty. */
-static char *locate_fault(const GString *text)
+static int read_json_file(const char *path, json_object **ret, struct rd_error *error)
 {
-    struct rd_reader reader = {.limits = {UINT64_MAX, RD_READER_MAX_DEPTH, UINT64_MAX}};
-    struct rd_error error = {0};
-    size_t used = 0;
-    size_t line = 1;
-    enum rd_scan scan = rd_reader_scan(&reader, text->str, text->len, &used, &error);
+    struct rd_document document = {.is_argument = true};
+    int r = strcmp(path, "-") == 0
+                ? rd_document_read_fd(&document, value_file_name(path), STDIN_FILENO, error)
+                : rd_document_read(&document, path, error);
 
-    rd_error_clear(&error);
-    if (scan != RD_SCAN_ERROR || !strchr(text->str, '\n'))
-        return g_strdup("");
-    for (size_t i = 0; i + 1 < used; i++)
-        line += text->str[i] == '\n';
-    return g_strdup_printf(", line %zu", line);
+    *ret = r == 0 ? g_steal_pointer(&document.json) : NULL;
+    rd_document_clear(&document);
+    return r;
 }
 
 int value_parse_json(const char *label, const char *text, json_object **ret)
 {
-    g_autoptr(GString) source = g_string_new(*text == '@' ? "" : text);
     struct rd_error error = {0};
+    int r = *text == '@' ? read_json_file(text + 1, ret, &error)
+                         : rd_tree_parse(text, strlen(text), ret, &error);
 
-    if (*text == '@' && read_file(label, text + 1, MAX_FILE_BYTES, source) != EXIT_OK)
-        return EXIT_USAGE;
-    if (rd_tree_parse(source->str, source->len, ret, &error) == 0)
+    if (r == 0)
         return EXIT_OK;
 
-    g_autofree char *place = locate_fault(source);
-    const char *format = *text == '@' ? rd_foreign_format(source->str) : NULL;
+    g_autofree char *message = rd_error_text(&error);
 
-    if (format)
-        fail(EXIT_USAGE, "%s: This looks like %s, but the file must be JSON.", label, format);
-    else
-        fail(EXIT_USAGE, "%s%s: %s", label, place, error.message);
     rd_error_clear(&error);
-    return EXIT_USAGE;
+    return usage_error("%s: %s", label, message);
 }
 
 /* Decimal or 0x...; NULL if it is neither, or does not fit. */
