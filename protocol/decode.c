@@ -5,7 +5,6 @@
 #include "protocol/format.h"
 #include "protocol/suggest.h"
 #include "protocol/value.h"
-#include "protocol/writer.h"
 
 #include <inttypes.h>
 #include <json.h>
@@ -14,7 +13,7 @@
 #define MAX_STRING 4096
 #define MAX_KEY_SHOWN 100
 
-/* Where in the parameters the decoder is. It becomes text only when somebody needs it. */
+/* Where in the parameters the decoder is. It is formatted only for an error or a REF. */
 struct place {
     const struct rd_decoder *decoder;
     const struct place *outer;
@@ -22,20 +21,13 @@ struct place {
     size_t index;
 };
 
-static void append_index(GString *path, size_t index)
-{
-    g_string_append_c(path, '[');
-    rd_write_uint(path, index);
-    g_string_append_c(path, ']');
-}
-
 static void append_path(GString *path, const struct place *place)
 {
     if (!place->outer)
         return;
     append_path(path, place->outer);
     if (!place->key)
-        return append_index(path, place->index);
+        return g_string_append_printf(path, "[%zu]", place->index);
     if (path->len)
         g_string_append_c(path, '.');
     g_string_append_len(path, place->key, (gssize)strnlen(place->key, MAX_KEY_SHOWN));
@@ -65,7 +57,7 @@ G_GNUC_PRINTF(2, 3) static int refuse(const struct place *place, const char *for
     return rd_fail_param(place->decoder->error, path, "\"%s\" %s.", path, complaint);
 }
 
-/* NULL unless it is a string that C can hold whole. */
+/* NULL unless it is a string without a NUL in it. */
 static const char *text_of(struct json_object *json)
 {
     if (!json_object_is_type(json, json_type_string))
@@ -89,12 +81,12 @@ static bool whole_number_of(struct json_object *json, uint64_t *number)
     if (!json_object_is_type(json, json_type_int) || json_object_get_int64(json) < 0)
         return false;
     *number = json_object_get_uint64(json);
-    /* json-c turns every larger number into this one without a word. */
+    /* Every larger number was clamped to this one when the tree was built. */
     return *number != UINT64_MAX;
 }
 
-static bool spelled_number_of(const struct place *place, const struct rd_field *field,
-                              const char *text, uint64_t *number)
+static bool number_from_text(const struct place *place, const struct rd_field *field,
+                             const char *text, uint64_t *number)
 {
     switch (field->type) {
     case RD_TYPE_SIZE:
@@ -116,7 +108,7 @@ static int decode_unsigned(const struct place *place, const struct rd_field *fie
     uint64_t min = field->is_list ? 0 : field->min, max = rd_field_max(field), number;
     const char *text = text_of(json);
     bool is_number =
-        text ? spelled_number_of(place, field, text, &number) : whole_number_of(json, &number);
+        text ? number_from_text(place, field, text, &number) : whole_number_of(json, &number);
 
     if (is_number && number >= min && number <= max) {
         rd_store_uint(slot, field->item_size, number);
@@ -410,16 +402,16 @@ static int decode_member(const struct place *place, const struct rd_record *reco
     return decode_item(place, field, json, rd_field_slot(field, value));
 }
 
-/* Most are optional, have no default, and apply whatever the tag. */
-static bool needs_settling(const struct rd_field *field, const void *value)
+/* False for most fields, which are optional, have no default and do not depend on the tag. */
+static bool needs_completing(const struct rd_field *field, const void *value)
 {
     return field->required || field->initial || field->always ||
            (field->when && rd_field_given(field, value));
 }
 
-/* Demands, refuses or fills in one field, now that the tag is known. */
-static int settle(const struct place *outer, const struct rd_record *record,
-                  const struct rd_field *field, void *value)
+/* Once the tag is known: checks that the field is given or absent as it must be, or defaults it. */
+static int complete_field(const struct place *outer, const struct rd_record *record,
+                          const struct rd_field *field, void *value)
 {
     const struct rd_field *tag = field->when ? record->tag : NULL;
     const char *variant = tag ? rd_value_variant(record, value) : NULL;
@@ -461,10 +453,10 @@ static int decode_record(const struct place *place, const struct rd_record *reco
         }
     }
     if (tag)
-        r = settle(place, record, tag, value);
+        r = complete_field(place, record, tag, value);
     RD_EACH_FIELD (field, record) {
-        if (r == 0 && needs_settling(field, value))
-            r = settle(place, record, field, value);
+        if (r == 0 && needs_completing(field, value))
+            r = complete_field(place, record, field, value);
     }
     return r;
 }

@@ -5,7 +5,7 @@
 #include "protocol/error.h"
 #include "protocol/field.h"
 
-/* A REF that was read but not looked up: the decoder knows no objects. */
+/* A REF that was read. The caller looks up the object and stores it in `slot`. */
 struct rd_reference {
     const struct rd_field *field;
     const char *text; /* borrowed from the JSON */
@@ -14,9 +14,9 @@ struct rd_reference {
 };
 
 struct rd_decoder {
-    const int *fds; /* what FD fields index */
+    const int *fds; /* the request's descriptors; an FD field is an index into them */
     size_t fd_count;
-    bool any_case;      /* as people type files: enum names in any case, numbers in quotes */
+    bool any_case;      /* for files: accepts enum names in any case, and numbers in quotes */
     GArray *references; /* from rd_references_new(); needed only for records with a REF */
     struct rd_error *error;
 };

@@ -150,7 +150,7 @@ bool rd_field_readable(const struct rd_field *field)
     return !field->secret && field->type != RD_TYPE_FD && field->type != RD_TYPE_JSON;
 }
 
-/* A pointer speaks for itself, so results need not set its flag too. */
+/* A string or a REF is present if it is not NULL, so results need not set its has_ flag. */
 static bool has_value(const struct rd_field *field, const void *value)
 {
     bool is_pointer =

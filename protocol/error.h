@@ -60,7 +60,7 @@ char *rd_error_text(const struct rd_error *error);
 /* Appends the JSON-RPC error object. */
 void rd_error_encode(const struct rd_error *error, GString *out);
 
-/* After a call that failed through errno: negative, and never 0 even if it left errno alone. */
+/* The negative errno after a failed call, or -EIO if the call did not set errno. */
 static inline int rd_errno(void)
 {
     int number = errno;

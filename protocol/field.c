@@ -25,11 +25,11 @@ static bool shown_when_absent(const struct rd_record *record, const struct rd_fi
         return !row->optional && !row->nullable;
     if (row->is_list || row->optional)
         return row->always || row->required;
-    /* False and the empty set are what their absence means. */
+    /* An absent BOOL means false, and absent FLAGS mean none, so both can always be shown. */
     return row->always || row->required || row->type == RD_TYPE_BOOL || row->type == RD_TYPE_FLAGS;
 }
 
-static bool is_holder(const struct rd_field *field)
+static bool owns_resources(const struct rd_field *field)
 {
     switch (field->type) {
     case RD_TYPE_STRING:
@@ -47,18 +47,18 @@ static bool is_holder(const struct rd_field *field)
 
 static void take_fields(struct rd_record *record, GArray *fields)
 {
-    GPtrArray *holders = g_ptr_array_new();
+    GPtrArray *owning_fields = g_ptr_array_new();
 
     record->count = fields->len;
     record->fields = (struct rd_field *)g_array_free(fields, FALSE);
     RD_EACH_FIELD (field, record) {
         if (field->tag && !record->tag)
             record->tag = field;
-        if (is_holder(field))
-            g_ptr_array_add(holders, (void *)field);
+        if (owns_resources(field))
+            g_ptr_array_add(owning_fields, (void *)field);
     }
-    record->holder_count = holders->len;
-    record->holders = (const struct rd_field **)g_ptr_array_free(holders, FALSE);
+    record->owning_count = owning_fields->len;
+    record->owning_fields = (const struct rd_field **)g_ptr_array_free(owning_fields, FALSE);
 }
 
 static GArray *new_fields(void)
@@ -89,7 +89,7 @@ static void expand_rows(struct rd_record *record)
 
 const struct rd_record *rd_record_prepare(struct rd_record *record)
 {
-    /* A record prepares those that it has inline. */
+    /* Recursive, because preparing a record prepares its INLINE records. */
     static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
     if (record->prepared)

@@ -29,7 +29,7 @@ enum rd_type {
     RD_TYPE_INT,
     RD_TYPE_DOUBLE,
     RD_TYPE_U64,  /* a decimal string, since JSON readers round beyond 2^53 */
-    RD_TYPE_HEX,  /* the same as "0x...", for addresses and masks */
+    RD_TYPE_HEX,  /* 64 bits as "0x...", for addresses and masks */
     RD_TYPE_SIZE, /* bytes; requests may say "64MiB" */
     RD_TYPE_RATE, /* in the row's unit; requests may say "4Gbit" */
     RD_TYPE_MTU,  /* 256 to 4096 on the wire, the InfiniBand code 1 to 5 in the struct */
@@ -49,7 +49,7 @@ enum rd_type {
     RD_TYPE_JSON,     /* parameters only: any value */
     RD_TYPE_RAW,      /* results only: JSON text that is already encoded */
     RD_TYPE_STRUCT,
-    RD_TYPE_INLINE, /* another record's rows, as if they stood here */
+    RD_TYPE_INLINE, /* another record's rows, as if they were listed here */
 };
 
 /* One value of an enum, or one flag. A table of them ends with {0}. */
@@ -103,9 +103,9 @@ struct rd_field {
     bool column;     /* worth a column in a table */
     bool hex;        /* a number that people read in hexadecimal */
     bool foreign;    /* a REF that may lie in another context */
-    bool edge;       /* in an extra method: its target depends on the REFs here from then on */
+    bool edge;       /* after the call, the method's object depends on the REFs given here */
 
-    /* With .always: a set's entry that leaves it out matches an object with any value. */
+    /* With .always: a declared object that omits it matches a live one with any value. */
     bool any_if_undeclared;
 
     /* Where the row is a program's command-line option. */
@@ -139,9 +139,9 @@ struct rd_record {
     struct rd_field *fields;
     size_t count;
     const struct rd_field *tag; /* NULL unless it is a tagged union */
-    /* All that a copy or a free visits: those that can hold memory, a descriptor or a secret. */
-    const struct rd_field **holders;
-    size_t holder_count;
+    /* The fields that can own memory, a descriptor or a secret: all that a copy or free visits. */
+    const struct rd_field **owning_fields;
+    size_t owning_count;
 };
 
 #define RD_EACH_FIELD(field, of) \
@@ -160,7 +160,7 @@ struct rd_record {
 #define RD_LIST_ALLOCATE(list, n) \
     ((list).count = (n), (list).items = g_malloc0_n((list).count, sizeof(*(list).items)))
 
-/* Parameters, or what serves both ways: a field is present when its has_ flag says so. */
+/* Parameters, or a record that is also a result: a field is present if its has_ flag is set. */
 #define RD_PARAMS(tag, ROWS) \
     RD_DESCRIBE_STRUCT(tag, ROWS); \
     RD_DESCRIBE(RD_LOCAL, tag, ROWS, RD_ROW, false)
@@ -178,6 +178,7 @@ struct rd_record {
 
 #include "protocol/field_macros.h"
 
+/* Builds `fields` on first use, and returns the record. Any thread may call it. */
 const struct rd_record *rd_record_prepare(struct rd_record *record);
 
 const struct rd_record *rd_pair_record(void);
@@ -185,9 +186,10 @@ const struct rd_record *rd_pair_record(void);
 /* A record with no fields. */
 const struct rd_record *rd_empty_record(void);
 
-/* Derived records live as long as the process. */
-
-/* `first` at offset 0, then `second`. `second_offset` tells where, unless it is NULL. */
+/*
+ * A record with `first` at offset 0, and `second` at *second_offset, which may be NULL. Like that
+ * of rd_record_derive(), it is never freed.
+ */
 const struct rd_record *rd_record_join(const char *name, const struct rd_record *first,
                                        const struct rd_record *second, size_t *second_offset);
 

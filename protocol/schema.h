@@ -4,7 +4,7 @@
 
 #include "protocol/field.h"
 
-/* Requests take more spellings than replies give, and replies may gain fields and names. */
+/* Requests accept more forms of a value than replies use, and replies may gain fields and names. */
 enum rd_direction {
     RD_INPUT,
     RD_OUTPUT,

@@ -31,7 +31,7 @@ void rd_suggestion_offer(struct rd_suggestion *suggestion, const char *candidate
     size_t length = strnlen(suggestion->wrong, MAX_WORD + 1);
     size_t limit = length / 4 + 1;
 
-    /* A difference in length is a least distance, so no long word is ever read to its end. */
+    /* The distance is at least the difference in length, so a long word is never read in full. */
     if (length > MAX_WORD || strnlen(candidate, length + limit + 1) > length + limit)
         return;
 

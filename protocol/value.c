@@ -92,8 +92,8 @@ static void release_field(const struct rd_field *field, void *value)
 
 static void release_fields(const struct rd_record *record, void *value)
 {
-    for (size_t i = 0; i < record->holder_count; i++)
-        release_field(record->holders[i], value);
+    for (size_t i = 0; i < record->owning_count; i++)
+        release_field(record->owning_fields[i], value);
 }
 
 static void zero_field(const struct rd_field *field, void *value)
@@ -121,10 +121,10 @@ void *rd_value_new(const struct rd_record *record)
     return g_malloc0(record->size);
 }
 
-static void deepen_fields(const struct rd_record *record, void *value);
+static void deep_copy_fields(const struct rd_record *record, void *value);
 
-/* Turns a shallow copy's borrowed pointers into its own. */
-static void deepen_item(const struct rd_field *field, void *slot)
+/* Replaces each pointer in a shallow copy with a copy of what it points to. */
+static void deep_copy_item(const struct rd_field *field, void *slot)
 {
     if (is_text(field->type)) {
         *(char **)slot = g_strdup(*(char **)slot);
@@ -137,11 +137,11 @@ static void deepen_item(const struct rd_field *field, void *slot)
     } else if (field->type == RD_TYPE_OWNED_FD) {
         *(int *)slot = -1;
     } else if (field->type == RD_TYPE_STRUCT) {
-        deepen_fields(field->record(), slot);
+        deep_copy_fields(field->record(), slot);
     }
 }
 
-static void deepen_field(const struct rd_field *field, void *value)
+static void deep_copy_field(const struct rd_field *field, void *value)
 {
     if (field->is_list) {
         struct rd_list *own = rd_field_slot(field, value);
@@ -152,20 +152,20 @@ static void deepen_field(const struct rd_field *field, void *value)
     struct rd_list list = items_of(field, value);
 
     for (size_t i = 0; i < list.count; i++)
-        deepen_item(field, rd_list_item(field, &list, i));
+        deep_copy_item(field, rd_list_item(field, &list, i));
 }
 
-static void deepen_fields(const struct rd_record *record, void *value)
+static void deep_copy_fields(const struct rd_record *record, void *value)
 {
-    for (size_t i = 0; i < record->holder_count; i++)
-        deepen_field(record->holders[i], value);
+    for (size_t i = 0; i < record->owning_count; i++)
+        deep_copy_field(record->owning_fields[i], value);
 }
 
 void *rd_value_copy(const struct rd_record *record, const void *value)
 {
     void *copy = g_memdup2(value, record->size);
 
-    deepen_fields(record, copy);
+    deep_copy_fields(record, copy);
     return copy;
 }
 
@@ -176,7 +176,7 @@ void rd_value_overlay(const struct rd_record *record, void *value, const void *c
             continue;
         release_field(field, value);
         memcpy(rd_field_slot(field, value), rd_field_slot(field, changes), field->size);
-        deepen_field(field, value);
+        deep_copy_field(field, value);
         rd_field_mark(field, value, true);
     }
 }

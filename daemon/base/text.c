@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Text in blocks. */
+/* A text buffer made of blocks. */
 #include "daemon/base/text.h"
 
 #define BLOCK_BYTES 32768
@@ -15,7 +15,7 @@ static size_t tail_length(const struct rd_text *text)
     return text->tail ? text->tail->len : 0;
 }
 
-static void seal_tail(struct rd_text *text)
+static void tail_to_block(struct rd_text *text)
 {
     size_t length = tail_length(text);
 
@@ -24,14 +24,14 @@ static void seal_tail(struct rd_text *text)
 
     char *bytes = g_string_free(g_steal_pointer(&text->tail), FALSE);
 
-    /* Its user is charged for the length, and a GString allocates up to twice that. */
+    /* Shrink it: quotas count the length, and a GString allocates up to twice that. */
     push_block(text, g_bytes_new_take(g_realloc(bytes, length), length));
 }
 
 GString *rd_text_tail(struct rd_text *text)
 {
     if (tail_length(text) >= BLOCK_BYTES)
-        seal_tail(text);
+        tail_to_block(text);
     if (!text->tail)
         text->tail = g_string_sized_new(256);
     return text->tail;
@@ -39,14 +39,14 @@ GString *rd_text_tail(struct rd_text *text)
 
 void rd_text_add_block(struct rd_text *text, GBytes *block)
 {
-    seal_tail(text);
+    tail_to_block(text);
     push_block(text, block);
 }
 
 void rd_text_move(struct rd_text *to, struct rd_text *from)
 {
     if (tail_length(from) >= BLOCK_BYTES)
-        seal_tail(from);
+        tail_to_block(from);
     while (from->blocks.head)
         rd_text_add_block(to, g_queue_pop_head(&from->blocks));
     if (from->tail)

@@ -11,7 +11,10 @@ struct rd_text {
     GString *tail; /* follows the blocks; may be NULL */
 };
 
-/* Where to append. It may be a new and empty string, so ask only between JSON values. */
+/*
+ * The string to append to. It may be a new, empty one, so call this only where no comma is due: the
+ * JSON writer looks at the last byte to decide on one.
+ */
 GString *rd_text_tail(struct rd_text *text);
 
 /* Takes over the reference. */

@@ -15,7 +15,7 @@ void rd_client_fds_add(struct rd_client_fds *set, const int *fds, size_t count);
 /* Moves the first `count`, with their charge. */
 void rd_client_fds_move(struct rd_client_fds *from, struct rd_client_fds *to, size_t count);
 
-/* Closes them off the loop, since a close can block, and zeroes the set. Takes a zeroed one too. */
+/* Closes them off the loop, since a close can block, and zeroes the set. It may be zeroed. */
 void rd_client_fds_close(struct rd_client_fds *set);
 
 /* Closes a client's socket, off the loop if input is left, since that may carry descriptors. */

@@ -13,12 +13,12 @@
 #include <sys/socket.h>
 
 /*
- * What a connection does before its user's other connections get their go. A request takes three
- * steps. Replies go out after each share, so a client that pipelines reads while it is served.
+ * How much a connection does before it yields to the same user's other connections. A request takes
+ * three steps. Replies are sent after each run, so a client that pipelines can read meanwhile.
  */
-#define STEPS_PER_SHARE 96
+#define MAX_STEPS_PER_RUN 96
 
-/* Events wait in the log, where they cost nothing, and not in the output. */
+/* With this much output unsent, further events stay in the shared event log and are not copied. */
 #define EVENT_BACKLOG (32 * RD_KIB)
 
 struct connection {
@@ -72,7 +72,7 @@ static void write_refusal(GString *out, const struct rd_error *error)
     g_string_append_c(out, '\n');
 }
 
-static enum progress take_frame(struct connection *connection)
+static enum progress next_frame(struct connection *connection)
 {
     struct rd_input *input = &connection->input;
     struct rd_error error = {0};
@@ -109,7 +109,7 @@ static enum progress serve_requests(struct connection *connection)
     if (!can_serve(connection))
         return has_requests(connection) ? OUTPUT_FULL : WAITS;
     if (!connection->dispatch.message)
-        return take_frame(connection);
+        return next_frame(connection);
     rd_dispatch_step(&connection->dispatch);
     return PROGRESSED;
 }
@@ -131,11 +131,11 @@ static enum progress relay_event(struct connection *connection)
     return relayed == RD_NO_EVENT ? WAITS : PROGRESSED;
 }
 
-/* PROGRESSED if it could go on at once. */
-static enum progress do_share(struct connection *connection)
+/* Returns PROGRESSED if it stopped only to yield, and has more to do. */
+static enum progress run_steps(struct connection *connection)
 {
-    for (size_t steps = 1; steps <= STEPS_PER_SHARE; steps++) {
-        /* Events first, so that a replay precedes the replies to later requests. */
+    for (size_t steps = 1; steps <= MAX_STEPS_PER_RUN; steps++) {
+        /* Events first, so that replayed events precede the replies to later requests. */
         enum progress events = relay_event(connection);
         enum progress requests = events == PROGRESSED ? WAITS : serve_requests(connection);
 
@@ -155,7 +155,7 @@ static void read_input(struct connection *connection)
     connection->is_readable = connection->needs_input = false;
 }
 
-/* A daemon that stops answers what it has received, but waits for nobody to read. */
+/* At shutdown, received requests are answered, but a client that does not read is dropped. */
 static bool has_ended(const struct connection *connection, enum progress progress)
 {
     if (rd_dispatch_is_busy(&connection->dispatch))
@@ -172,7 +172,7 @@ static void serve(struct rd_work *work)
 
     read_input(connection);
 
-    enum progress progress = do_share(connection);
+    enum progress progress = run_steps(connection);
 
     rd_output_flush(&connection->output, connection->socket);
 
@@ -198,7 +198,7 @@ static void on_readable(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *da
 {
     struct connection *connection = data;
 
-    /* The watch is dropped only when it fires in vain, which saves two calls for each request. */
+    /* Stop watching only when unwanted input arrives. That saves two epoll calls per request. */
     if (connection->is_readable || !connection->needs_input || connection->input.at_end) {
         event_del(connection->reader);
         return;

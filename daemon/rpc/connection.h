@@ -4,7 +4,7 @@
 
 #include "daemon/base/user.h"
 
-/* Takes over the socket. One connection too many is told so, and closed. */
+/* Takes over the socket. Over the user's connection limit, it sends an error and closes it. */
 void rd_connection_open(int socket, struct rd_user *user, enum rd_role role, pid_t pid);
 
 /* Sends the error in place of any reply, and closes the socket. */

@@ -12,13 +12,13 @@
 #include <json.h>
 #include <string.h>
 
-/* After a time-out it outlives its answer, and maybe its connection. */
-struct exchange {
+/* A request being served. If it times out, it outlives its reply, and maybe its connection. */
+struct pending_request {
     struct rd_request request;
     struct rd_dispatch *dispatch; /* until it is answered */
     struct rd_message *message;
     struct rd_envelope envelope;
-    struct rd_client_fds passed; /* zeroed unless it announced some */
+    struct rd_client_fds passed; /* zeroed unless the request has "fds" */
     int64_t started;
 };
 
@@ -28,7 +28,7 @@ static bool is_batch(const struct rd_message *message)
            json_object_array_length(message->json) > 0;
 }
 
-/* A batch's replies are streamed, so that a client that does not read holds up its own batch. */
+/* A batch's replies are streamed, so that a client that does not read stalls only its own batch. */
 static GString *begin_reply(struct rd_dispatch *dispatch)
 {
     GString *out = rd_output_tail(dispatch->output);
@@ -65,7 +65,7 @@ static void reply_with_result(struct rd_dispatch *dispatch, struct json_object *
 
     GString *out = rd_output_tail(dispatch->output);
 
-    /* The tail may be new, and then the writer cannot see that a value went before. */
+    /* If the tail is a new string, the JSON writer cannot see that a comma is due. */
     if (fd_count)
         g_string_append_c(out, ',');
     rd_reply_end(out, fd_count);
@@ -99,15 +99,15 @@ static void reply(struct rd_dispatch *dispatch, struct json_object *id, struct r
 
 static void on_answer(struct rd_request *request)
 {
-    struct exchange *exchange = (struct exchange *)request;
-    struct rd_dispatch *dispatch = g_steal_pointer(&exchange->dispatch);
+    struct pending_request *pending = (struct pending_request *)request;
+    struct rd_dispatch *dispatch = g_steal_pointer(&pending->dispatch);
 
     rd_log(LOG_DEBUG, "%s by %s: %s", request->method->name, request->session->user->name,
            request->error.code ? request->error.message : "done");
-    rd_tally_request(request->method, g_get_monotonic_time() - exchange->started,
+    rd_tally_request(request->method, g_get_monotonic_time() - pending->started,
                      request->error.code != 0);
-    if (exchange->envelope.has_id)
-        reply(dispatch, exchange->envelope.id, request);
+    if (pending->envelope.has_id)
+        reply(dispatch, pending->envelope.id, request);
     dispatch->awaits_answer = false;
     if (!dispatch->is_starting)
         dispatch->on_answer(dispatch->data);
@@ -115,28 +115,28 @@ static void on_answer(struct rd_request *request)
 
 static void on_finish(struct rd_request *request)
 {
-    struct exchange *exchange = (struct exchange *)request;
+    struct pending_request *pending = (struct pending_request *)request;
 
-    rd_client_fds_close(&exchange->passed);
-    rd_message_unref(exchange->message);
-    g_free(exchange);
+    rd_client_fds_close(&pending->passed);
+    rd_message_unref(pending->message);
+    g_free(pending);
 }
 
-static void start(struct exchange *exchange)
+static void start(struct pending_request *pending)
 {
-    struct rd_dispatch *dispatch = exchange->dispatch;
-    struct rd_request *request = &exchange->request;
+    struct rd_dispatch *dispatch = pending->dispatch;
+    struct rd_request *request = &pending->request;
 
     request->session = dispatch->input->session;
-    request->params = exchange->envelope.params;
-    if (exchange->passed.fds) {
-        request->fds = (const int *)exchange->passed.fds->data;
-        request->fd_count = exchange->passed.fds->len;
+    request->params = pending->envelope.params;
+    if (pending->passed.fds) {
+        request->fds = (const int *)pending->passed.fds->data;
+        request->fd_count = pending->passed.fds->len;
     }
-    request->is_large = exchange->message->charge.amount > 0;
+    request->is_large = pending->message->charge.amount > 0;
     request->answered = on_answer;
     request->finished = on_finish;
-    exchange->started = g_get_monotonic_time();
+    pending->started = g_get_monotonic_time();
     dispatch->awaits_answer = dispatch->is_starting = true;
     rd_request_start(request);
     dispatch->is_starting = false;
@@ -144,29 +144,29 @@ static void start(struct exchange *exchange)
 
 static void serve(struct rd_dispatch *dispatch, struct json_object *json)
 {
-    struct exchange *exchange = g_new(struct exchange, 1);
-    struct rd_envelope *envelope = &exchange->envelope;
+    struct pending_request *pending = g_new(struct pending_request, 1);
+    struct rd_envelope *envelope = &pending->envelope;
     struct rd_error error = {0}, fd_error = {0};
 
-    *exchange =
-        (struct exchange){.dispatch = dispatch, .message = rd_message_ref(dispatch->message)};
+    *pending = (struct pending_request){.dispatch = dispatch,
+                                        .message = rd_message_ref(dispatch->message)};
 
     bool is_valid = rd_envelope_read(json, envelope, &error) == 0;
 
-    /* Even an invalid request's descriptors are its own, and not the next one's. */
+    /* Take an invalid request's descriptors too, so that the next request cannot get them. */
     if (envelope->fd_count) {
-        exchange->passed = rd_client_fds_new(dispatch->input->session->user);
-        rd_input_take_fds(dispatch->input, envelope->fd_count, &exchange->passed, &fd_error);
+        pending->passed = rd_client_fds_new(dispatch->input->session->user);
+        rd_input_take_fds(dispatch->input, envelope->fd_count, &pending->passed, &fd_error);
     }
     if (is_valid)
-        exchange->request.method = rd_method_find(envelope->method, &error);
+        pending->request.method = rd_method_find(envelope->method, &error);
     if (!error.code && !fd_error.code)
-        return start(exchange);
+        return start(pending);
     if (envelope->has_id || !is_valid)
         reply_with_error(dispatch, envelope->id, error.code ? &error : &fd_error);
     rd_error_clear(&error);
     rd_error_clear(&fd_error);
-    on_finish(&exchange->request);
+    on_finish(&pending->request);
 }
 
 static void refuse_message(struct rd_dispatch *dispatch)

@@ -9,15 +9,15 @@
 struct rd_dispatch {
     struct rd_input *input;
     struct rd_output *output;
-    /* A request that had to wait has been answered. It must not call back into the core. */
+    /* Called when a request that had to wait is answered. It must not start another request. */
     void (*on_answer)(void *data);
     void *data;
 
     struct rd_message *message; /* being served; NULL between messages */
-    size_t next;                /* of a batch's requests */
-    bool is_in_batch_reply;     /* then nothing else may be written */
+    size_t next;                /* index of the batch's next request */
+    bool is_in_batch_reply;     /* while it is set, no event may be written */
     bool awaits_answer;
-    bool is_starting;
+    bool is_starting; /* inside rd_request_start(), which may answer at once */
 };
 
 /* Whether it has to wait before the next step. */

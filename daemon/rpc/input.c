@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a connection receives. */
+/* Buffers a connection's input, and matches the descriptors in it to frames. */
 #include "daemon/rpc/input.h"
 
 #include "daemon/base/settings.h"
@@ -11,63 +11,63 @@
 
 #define READ_SIZE (64 * RD_KIB)
 
-/* A request may hold a secret. Copying and wiping more than this would hold up the loop. */
+/* Buffers are wiped, since a request may hold a secret. Wiping more would stall the loop. */
 #define MAX_WIPED (2 * RD_MIB)
 
 /* The descriptors of one read. They belong to one of the frames that it overlaps. */
-struct arrival {
-    uint64_t end;
+struct received_fds {
+    uint64_t end; /* the position in the stream at which that read ended */
     struct rd_client_fds set;
     struct rd_error refusal; /* why there are none, or too few */
 };
 
-static void free_arrival(struct arrival *arrival)
+static void free_received(struct received_fds *received)
 {
-    rd_client_fds_close(&arrival->set);
-    rd_error_clear(&arrival->refusal);
-    g_free(arrival);
+    rd_client_fds_close(&received->set);
+    rd_error_clear(&received->refusal);
+    g_free(received);
 }
 
-static void drop_arrivals_up_to(struct rd_input *input, uint64_t position)
+static void close_fds_up_to(struct rd_input *input, uint64_t position)
 {
-    const struct arrival *arrival;
+    const struct received_fds *received;
 
-    while ((arrival = g_queue_peek_head(&input->arrivals)) && arrival->end <= position)
-        free_arrival(g_queue_pop_head(&input->arrivals));
+    while ((received = g_queue_peek_head(&input->received_fds)) && received->end <= position)
+        free_received(g_queue_pop_head(&input->received_fds));
 }
 
 static void accept_fds(const struct rd_session *session, const struct cmsghdr *header,
-                       struct arrival *arrival)
+                       struct received_fds *received)
 {
     size_t count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-    int r = rd_charge_check(&arrival->set.charge, session->role, count, &arrival->refusal);
+    int r = rd_charge_check(&received->set.charge, session->role, count, &received->refusal);
 
-    rd_client_fds_add(&arrival->set, (const int *)CMSG_DATA(header), count);
+    rd_client_fds_add(&received->set, (const int *)CMSG_DATA(header), count);
     if (r == 0)
         return;
-    rd_client_fds_close(&arrival->set);
-    arrival->set = rd_client_fds_new(session->user);
+    rd_client_fds_close(&received->set);
+    received->set = rd_client_fds_new(session->user);
 }
 
-static void note_arrival(struct rd_input *input, struct msghdr *message)
+static void record_fds(struct rd_input *input, struct msghdr *message)
 {
-    struct arrival *last = g_queue_peek_tail(&input->arrivals);
-    struct arrival *arrival = g_new0(struct arrival, 1);
+    struct received_fds *last = g_queue_peek_tail(&input->received_fds);
+    struct received_fds *received = g_new0(struct received_fds, 1);
 
-    arrival->end = input->position + input->buffer->len;
-    arrival->set = rd_client_fds_new(input->session->user);
+    received->end = input->position + input->buffer->len;
+    received->set = rd_client_fds_new(input->session->user);
     if (message->msg_flags & MSG_CTRUNC)
-        rd_fail(&arrival->refusal, EMFILE, "The daemon has no room for more descriptors.");
+        rd_fail(&received->refusal, EMFILE, "The daemon has no room for more descriptors.");
     for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c)) {
         if (c->cmsg_level == SOL_SOCKET && c->cmsg_type == SCM_RIGHTS)
-            accept_fds(input->session, c, arrival);
+            accept_fds(input->session, c, received);
     }
-    /* A run of refusals needs only one record, or each byte sent could cost one. */
-    if (last && last->refusal.code && arrival->set.fds->len == 0) {
-        last->end = arrival->end;
-        return free_arrival(arrival);
+    /* Consecutive refusals share one record, or else each byte sent could allocate one. */
+    if (last && last->refusal.code && received->set.fds->len == 0) {
+        last->end = received->end;
+        return free_received(received);
     }
-    g_queue_push_tail(&input->arrivals, arrival);
+    g_queue_push_tail(&input->received_fds, received);
 }
 
 static void free_buffer(GString *buffer)
@@ -116,11 +116,11 @@ void rd_input_read(struct rd_input *input, int socket)
     }
     append(input, chunk, length);
     if (message.msg_controllen || (message.msg_flags & MSG_CTRUNC))
-        note_arrival(input, &message);
+        record_fds(input, &message);
 }
 
 /* Keeps only the last `length` bytes scanned, and those not scanned yet. */
-static void forget_all_but(struct rd_input *input, size_t length)
+static void discard_all_but(struct rd_input *input, size_t length)
 {
     size_t done = input->scanned - length;
 
@@ -159,14 +159,14 @@ enum rd_scan rd_input_next(struct rd_input *input, const char **text, struct rd_
         scan = RD_SCAN_ERROR;
     }
     if (scan == RD_SCAN_MORE)
-        forget_all_but(input, reader->frame.length);
+        discard_all_but(input, reader->frame.length);
     /* Descriptors that no earlier request claimed must not go to this one. */
-    drop_arrivals_up_to(input, input->position + input->scanned - reader->frame.length);
+    close_fds_up_to(input, input->position + input->scanned - reader->frame.length);
     *text = input->buffer->str + input->scanned - reader->frame.length;
     return scan;
 }
 
-static int repeat_refusal(const struct rd_error *refusal, struct rd_error *error)
+static int copy_error(const struct rd_error *refusal, struct rd_error *error)
 {
     rd_fail(error, refusal->number, "%s", refusal->message);
     return refusal->data.limit ? rd_error_limit(error, refusal->data.limit) : -refusal->number;
@@ -177,12 +177,12 @@ int rd_input_take_fds(struct rd_input *input, size_t count, struct rd_client_fds
 {
     const GArray *fds = set->fds;
 
-    for (GList *link = input->arrivals.head; link && fds->len < count; link = link->next) {
-        struct arrival *arrival = link->data;
+    for (GList *link = input->received_fds.head; link && fds->len < count; link = link->next) {
+        struct received_fds *received = link->data;
 
-        rd_client_fds_move(&arrival->set, set, MIN(arrival->set.fds->len, count - fds->len));
-        if (fds->len < count && arrival->refusal.code)
-            return repeat_refusal(&arrival->refusal, error);
+        rd_client_fds_move(&received->set, set, MIN(received->set.fds->len, count - fds->len));
+        if (fds->len < count && received->refusal.code)
+            return copy_error(&received->refusal, error);
     }
     if (fds->len == count)
         return 0;
@@ -202,7 +202,7 @@ void rd_input_init(struct rd_input *input, struct rd_session *session)
 
 void rd_input_clear(struct rd_input *input)
 {
-    drop_arrivals_up_to(input, UINT64_MAX);
+    close_fds_up_to(input, UINT64_MAX);
     rd_charge_release(&input->unfinished);
     free_buffer(input->buffer);
 }

@@ -17,19 +17,19 @@
 struct listener {
     int socket;
     bool is_capped;
-    bool is_starved;
+    bool is_out_of_fds;
     char *path; /* NULL if systemd owns it */
     struct event *watch, *pause;
 };
 
 static GSList *listeners;
 
-/* With no descriptor to be had, the socket stays readable and the loop would spin. */
+/* When accept() runs out of descriptors, the socket stays readable and the loop would spin. */
 static void pause_listening(struct listener *listener)
 {
-    if (!listener->is_starved)
+    if (!listener->is_out_of_fds)
         rd_log(LOG_WARNING, "New connections have to wait: %s.", g_strerror(errno));
-    listener->is_starved = true;
+    listener->is_out_of_fds = true;
     event_del(listener->watch);
     rd_timer_start(listener->pause, PAUSE_MS);
 }
@@ -45,7 +45,7 @@ static void on_connection(int fd, short what G_GNUC_UNUSED, void *data)
             pause_listening(listener);
         if (socket < 0)
             return;
-        listener->is_starved = false;
+        listener->is_out_of_fds = false;
         rd_peer_admit(socket, listener->is_capped);
     }
 }
@@ -78,7 +78,7 @@ static int new_socket(void)
     return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-static int clear_stale(const struct sockaddr_un *address, struct rd_error *error)
+static int remove_stale_socket(const struct sockaddr_un *address, struct rd_error *error)
 {
     const char *path = address->sun_path;
     struct stat status;
@@ -101,7 +101,7 @@ static int clear_stale(const struct sockaddr_un *address, struct rd_error *error
     return r;
 }
 
-/* Anyone may connect: the role is what decides. */
+/* Anyone may connect. The peer's role limits what it may do. */
 static int bind_for_all(int socket, const struct sockaddr_un *address)
 {
     g_autofree char *folder = g_path_get_dirname(address->sun_path);
@@ -125,7 +125,7 @@ int rd_listener_bind(const char *path, bool is_capped, struct rd_error *error)
         return rd_fail(error, ENAMETOOLONG, "A socket's path must have 1 to %zu bytes: \"%s\".",
                        sizeof(address.sun_path) - 1, path);
 
-    int r = clear_stale(&address, error);
+    int r = remove_stale_socket(&address, error);
 
     if (r < 0)
         return r;

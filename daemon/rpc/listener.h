@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The listening sockets. */
+/* The listening sockets. On one that `is_capped`, an admin gets only the role of a user. */
 #pragma once
 
 #include "protocol/error.h"
@@ -12,7 +12,7 @@ int rd_listener_bind(const char *path, bool is_capped, struct rd_error *error);
 
 bool rd_has_listener(bool is_capped);
 
-/* Until then, clients wait in the backlog. */
+/* Starts accepting. Until then, clients wait in the backlog. */
 void rd_listeners_start(void);
 
 /* Closes them, and removes the paths that the daemon made. */

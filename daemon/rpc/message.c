@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Parsed frames. */
+/* Builds and frees the json-c tree of a message, on a worker thread if it is large. */
 #include "daemon/rpc/message.h"
 
 #include "daemon/base/settings.h"
@@ -8,11 +8,11 @@
 #include <json.h>
 #include <malloc.h>
 
-/* Up to here, parsing holds up the loop for no more than a few requests would. */
+/* A message up to these sizes is parsed on the loop, which takes as long as a few requests. */
 #define SMALL_LENGTH (16 * RD_KIB)
 #define SMALL_MEMORY (64 * RD_KIB)
 
-/* A tree is many small blocks, which malloc would keep in each worker's arena in turn. */
+/* After freeing a larger tree, trim the heap, or each worker's malloc arena would keep as much. */
 #define TRIMMED_MEMORY (32 * RD_MIB)
 
 static struct rd_message *message_of(struct rd_job *job)

@@ -20,7 +20,7 @@ struct rd_message {
     void *data;
 };
 
-/* If it comes back not is_parsed, `text` must stay put until `on_parsed` is called. */
+/* If the result's is_parsed is false, `text` must stay valid until `on_parsed` is called. */
 struct rd_message *rd_message_parse(struct rd_session *session, const char *text,
                                     const struct rd_frame *frame, void (*on_parsed)(void *data),
                                     void *data);

@@ -54,8 +54,8 @@ static struct json_object *describe_result(struct json_object *components,
     return refer_to(components, kind ? object_record(kind) : rd_empty_record());
 }
 
-/* A fixed field may be restated in a modify, which is not worth a place in its help. */
-static bool is_worth_offering(struct rd_field *field, const void *data G_GNUC_UNUSED)
+/* KIND.modify accepts an unmodifiable field with its current value, but the schema omits it. */
+static bool is_shown_in_modify(struct rd_field *field, const void *data G_GNUC_UNUSED)
 {
     return field->modifiable || field->required;
 }
@@ -67,7 +67,7 @@ static struct json_object *describe_method(struct json_object *components,
     struct json_object *json = json_object_new_object();
 
     if (method->verb == RD_VERB_MODIFY)
-        params = rd_record_derive(params->name, params, is_worth_offering, NULL);
+        params = rd_record_derive(params->name, params, is_shown_in_modify, NULL);
     rd_json_add_string(json, "name", method->name);
     rd_json_add_string(json, "summary", method->doc);
     rd_json_add_string(json, "x-role", rd_role_name(method->role));
@@ -124,7 +124,7 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-/* So that a new record adds lines to the committed document and moves none. */
+/* Sorted, so that a new record only adds lines to protocol/openrpc.json. */
 static void add_sorted(struct json_object *to, struct json_object *from)
 {
     g_autoptr(GList) names = NULL;
@@ -176,7 +176,7 @@ char *rd_openrpc_text(bool is_pretty)
 /* Built when it is first asked for, and then shared by all replies. */
 static GBytes *schema;
 static pthread_once_t schema_once = PTHREAD_ONCE_INIT;
-static bool has_schema; /* the loop's */
+static bool has_schema; /* only the loop's thread uses it */
 
 struct discovery {
     struct rd_job job;

@@ -10,25 +10,26 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* One send lasts for as long as the peer reads fast enough. */
+/* Without a limit, one sendmsg() would keep the loop for as long as the peer keeps reading. */
 #define MAX_SEND_BYTES (256 * RD_KIB)
 
 /* Beyond this, unread text is freed off the loop. */
 #define MAX_FREED_ON_LOOP (4 * RD_MIB)
 
-struct attachment {
+/* Descriptors to send with the byte at `position` in the stream. */
+struct outgoing_fds {
     uint64_t position;
     size_t count;
     int fds[];
 };
 
-static void free_attachment(void *data)
+static void free_outgoing(void *data)
 {
-    struct attachment *attachment = data;
+    struct outgoing_fds *outgoing = data;
 
-    for (size_t i = 0; i < attachment->count; i++)
-        close(attachment->fds[i]);
-    g_free(attachment);
+    for (size_t i = 0; i < outgoing->count; i++)
+        close(outgoing->fds[i]);
+    g_free(outgoing);
 }
 
 void rd_output_init(struct rd_output *output, const struct rd_session *session)
@@ -37,7 +38,7 @@ void rd_output_init(struct rd_output *output, const struct rd_session *session)
                                  .role = session->role};
 }
 
-struct disposal {
+struct free_job {
     struct rd_job job;
     struct rd_text text;
     struct rd_charge charge;
@@ -45,28 +46,28 @@ struct disposal {
 
 static void free_text(struct rd_job *job)
 {
-    rd_text_clear(&RD_CONTAINER(job, struct disposal, job)->text);
+    rd_text_clear(&RD_CONTAINER(job, struct free_job, job)->text);
 }
 
 static void on_text_freed(struct rd_job *job)
 {
-    g_autofree struct disposal *disposal = RD_CONTAINER(job, struct disposal, job);
+    g_autofree struct free_job *freeing = RD_CONTAINER(job, struct free_job, job);
 
-    rd_charge_release(&disposal->charge);
+    rd_charge_release(&freeing->charge);
 }
 
 void rd_output_clear(struct rd_output *output)
 {
-    struct disposal *disposal = g_new(struct disposal, 1);
+    struct free_job *freeing = g_new(struct free_job, 1);
 
-    *disposal =
-        (struct disposal){{.run = free_text, .done = on_text_freed, .user = output->charge.user},
+    *freeing =
+        (struct free_job){{.run = free_text, .done = on_text_freed, .user = output->charge.user},
                           output->text,
                           output->charge};
     output->text = (struct rd_text){0};
     output->sent = output->charge.amount = 0;
-    g_queue_clear_full(&output->attachments, free_attachment);
-    rd_job_compute(&disposal->job, rd_text_length(&disposal->text) > MAX_FREED_ON_LOOP);
+    g_queue_clear_full(&output->outgoing_fds, free_outgoing);
+    rd_job_compute(&freeing->job, rd_text_length(&freeing->text) > MAX_FREED_ON_LOOP);
 }
 
 void rd_output_charge(struct rd_output *output)
@@ -81,23 +82,23 @@ void rd_output_attach(struct rd_output *output, GArray *fds)
     if (fds->len == 0)
         return;
 
-    struct attachment *attachment = g_malloc(sizeof(*attachment) + fds->len * sizeof(int));
+    struct outgoing_fds *outgoing = g_malloc(sizeof(*outgoing) + fds->len * sizeof(int));
 
-    attachment->position = output->position + rd_text_length(&output->text);
-    attachment->count = fds->len;
-    memcpy(attachment->fds, fds->data, fds->len * sizeof(int));
+    outgoing->position = output->position + rd_text_length(&output->text);
+    outgoing->count = fds->len;
+    memcpy(outgoing->fds, fds->data, fds->len * sizeof(int));
     g_array_set_size(fds, 0);
-    g_queue_push_tail(&output->attachments, attachment);
+    g_queue_push_tail(&output->outgoing_fds, outgoing);
 }
 
 static ssize_t send_with(int socket, const char *text, size_t length,
-                         const struct attachment *attachment)
+                         const struct outgoing_fds *outgoing)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(RD_MAX_MESSAGE_FDS * sizeof(int))];
     struct msghdr message = {.msg_iov = &(struct iovec){(char *)text, length}, .msg_iovlen = 1};
 
-    if (attachment) {
-        size_t size = attachment->count * sizeof(int);
+    if (outgoing) {
+        size_t size = outgoing->count * sizeof(int);
         struct cmsghdr *header = memset(control, 0, CMSG_SPACE(size));
 
         message.msg_control = control;
@@ -105,21 +106,21 @@ static ssize_t send_with(int socket, const char *text, size_t length,
         header->cmsg_level = SOL_SOCKET;
         header->cmsg_type = SCM_RIGHTS;
         header->cmsg_len = CMSG_LEN(size);
-        memcpy(CMSG_DATA(header), attachment->fds, size);
+        memcpy(CMSG_DATA(header), outgoing->fds, size);
     }
     return sendmsg(socket, &message, MSG_NOSIGNAL);
 }
 
-/* Sends up to the next attachment or the piece's end. False when the socket takes no more. */
-static bool send_piece(struct rd_output *output, int socket)
+/* Sends up to the next descriptors or the block's end. False if the socket takes no more. */
+static bool send_block(struct rd_output *output, int socket)
 {
-    const struct attachment *first = g_queue_peek_head(&output->attachments);
+    const struct outgoing_fds *first = g_queue_peek_head(&output->outgoing_fds);
     bool is_due = first && first->position == output->position + output->sent;
-    const struct attachment *next = g_queue_peek_nth(&output->attachments, is_due);
+    const struct outgoing_fds *next = g_queue_peek_nth(&output->outgoing_fds, is_due);
     size_t length;
-    const char *piece = rd_text_first(&output->text, &length);
+    const char *block = rd_text_first(&output->text, &length);
     size_t end = next ? MIN(length, next->position - output->position) : length;
-    ssize_t sent = send_with(socket, piece + output->sent, MIN(end - output->sent, MAX_SEND_BYTES),
+    ssize_t sent = send_with(socket, block + output->sent, MIN(end - output->sent, MAX_SEND_BYTES),
                              is_due ? first : NULL);
 
     if (sent < 0) {
@@ -128,7 +129,7 @@ static bool send_piece(struct rd_output *output, int socket)
         return false;
     }
     if (is_due)
-        free_attachment(g_queue_pop_head(&output->attachments));
+        free_outgoing(g_queue_pop_head(&output->outgoing_fds));
     output->sent += sent;
     if (output->sent == length) {
         rd_text_drop_first(&output->text);
@@ -141,7 +142,7 @@ static bool send_piece(struct rd_output *output, int socket)
 void rd_output_flush(struct rd_output *output, int socket)
 {
     output->is_blocked = false;
-    while (!output->is_broken && rd_output_pending(output) && send_piece(output, socket) &&
+    while (!output->is_broken && rd_output_pending(output) && send_block(output, socket) &&
            rd_output_pending(output) && !rd_slice_is_over())
         continue;
     if (output->is_broken) {
@@ -159,7 +160,7 @@ size_t rd_output_pending(const struct rd_output *output)
 
 bool rd_output_is_full(const struct rd_output *output, size_t limit)
 {
-    if (rd_output_pending(output) >= limit || output->attachments.length > 0)
+    if (rd_output_pending(output) >= limit || output->outgoing_fds.length > 0)
         return true;
     return output->charge.amount > 0 && rd_charge_check(&output->charge, output->role, 1, NULL) < 0;
 }

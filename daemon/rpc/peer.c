@@ -16,8 +16,7 @@ struct peer {
     bool is_capped;
 };
 
-/* The peers of one uid wait for its login name together, so a hung name service costs one thread.
- */
+/* The peers of one uid share a lookup of its login name, so a hung one costs only one thread. */
 struct lookup {
     struct rd_job job;
     uid_t uid;
@@ -64,7 +63,7 @@ static enum rd_role role_of(int socket, const struct ucred *credentials)
     return role;
 }
 
-static void welcome(const struct peer *peer, const char *login)
+static void open_connection(const struct peer *peer, const char *login)
 {
     struct rd_user *user = rd_user_add(peer->credentials.uid, peer->is_capped, login);
 
@@ -84,7 +83,7 @@ static void on_looked_up(struct rd_job *job)
 
     lookups = g_slist_remove(lookups, lookup);
     for (guint i = 0; i < lookup->peers->len; i++)
-        welcome(&g_array_index(lookup->peers, struct peer, i), lookup->login);
+        open_connection(&g_array_index(lookup->peers, struct peer, i), lookup->login);
     g_array_unref(lookup->peers);
     g_free(lookup->login);
 }
@@ -137,7 +136,7 @@ void rd_peer_admit(int socket, bool is_capped)
     if (peer.is_capped)
         peer.role = RD_USER;
     if (rd_user_find(peer.credentials.uid, peer.is_capped))
-        welcome(&peer, NULL);
+        open_connection(&peer, NULL);
     else
         await_login(&peer);
 }

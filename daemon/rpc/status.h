@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The daemon's account of itself. */
+/* The daemon's own status. */
 #pragma once
 
 /* One line, for systemctl status. The caller frees it. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Takes parsed input on through the decoder and the encoder. */
+/* Passes parsed input through the decoder and the encoder. */
 #include "tests/fuzz/checks.h"
 
 #include "protocol/decode.h"

@@ -11,7 +11,7 @@
 void check_refusal(struct json_object *id, const struct rd_error *error);
 
 /*
- * Decodes `json` by a table with a row of each type. What is taken must encode to strict JSON that
- * decodes to the same; otherwise this sets `error`.
+ * Decodes `json` by a table with a row of each type. What is accepted must encode to strict JSON
+ * that decodes to the same; otherwise this sets `error`.
  */
 int check_decoding(struct json_object *json, bool any_case, struct rd_error *error);

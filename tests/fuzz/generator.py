@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Makes up parameters from the schema: mostly sound, with values at and just beyond each limit."""
+"""Makes up parameters from the schema: mostly valid, with values at and just beyond each limit."""
 
 import base64
 import collections
@@ -50,12 +50,12 @@ def applies(row, value):
 
 
 class Generator:
-    """`objects` are the live ones. `taken` has, by method, the parameters that were."""
+    """`objects` are the live ones. `accepted` has, by method, the parameters of good calls."""
 
     def __init__(self, random, devices, fd_count):
         self.random, self.devices, self.fd_count = random, devices, fd_count
         self.objects = []
-        self.taken = collections.defaultdict(list)
+        self.accepted = collections.defaultdict(list)
         self.seen = collections.defaultdict(list)
         self.context = None
 
@@ -66,8 +66,8 @@ class Generator:
         return self.random.choice(choices)
 
     def learn(self, method, params, result):
-        """From a call that was taken. Keys and numbers in replies fit parameters of like names."""
-        self.taken[method].append(params)
+        """Records an accepted call. Keys and numbers in its reply are reused under their names."""
+        self.accepted[method].append(params)
         if method.endswith(".create"):
             self.objects.append(result)
         for name, value in result.items():
@@ -75,26 +75,26 @@ class Generator:
                 self.seen[name].append(value)
 
     def params(self, method, depth=0):
-        """New ones, or a small change to some that were taken."""
+        """New parameters, or a small change to some that were accepted."""
         rows = params_of(method)
         if depth == 0:
             self.context = self.pick(self.objects)["context"] if self.objects else None
         if method == "txn.run" and depth == 0:
-            steps = [self.pick(list(self.taken)) for _ in range(self.pick([0, 1, 2, 3, 5]))]
+            steps = [self.pick(list(self.accepted)) for _ in range(self.pick([0, 1, 2, 3, 5]))]
             return {"steps": [{"method": step, "params": self.params(step, 1)} for step in steps],
                     "dry_run": self.chance(0.2)}
         if method == "config.apply" and depth == 0:
             return {**self.struct(rows, 0), "name": self.pick("ab"), "objects": self.entries()}
-        if not rows or not self.taken.get(method) or self.chance(0.3):
+        if not rows or not self.accepted.get(method) or self.chance(0.3):
             return self.struct(rows, depth)
-        params = copy.deepcopy(self.pick(self.taken[method]))
+        params = copy.deepcopy(self.pick(self.accepted[method]))
         params.pop("name", None)
         for _ in range(self.pick([1, 1, 2])):
             self.change(params, rows, depth)
         return params
 
     def entries(self):
-        creates = [method for method in self.taken if method.endswith(".create")]
+        creates = [method for method in self.accepted if method.endswith(".create")]
         return [{**self.params(method, 1), "kind": method.split(".")[0], "name": f"entry{index}"}
                 for index in range(self.pick([0, 1, 1, 2, 3])) for method in [self.pick(creates)]]
 
@@ -116,7 +116,7 @@ class Generator:
         at = self.random.randrange(len(text) or 1)
         return text[:at] + self.pick("ABQg/") + text[at + 1:]
 
-    def mend(self, method, params, error):
+    def correct(self, method, params, error):
         """Tries something else for the field that an error names. False if it names none."""
         if error.data.get("field") is None:
             return False

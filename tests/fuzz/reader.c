@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Fuzzes a request's way from the socket to its decoded parameters. */
+/* Fuzzes a request's path from the socket to its decoded parameters. */
 #include "protocol/jsonrpc.h"
 #include "protocol/tree.h"
 #include "tests/fuzz/checks.h"
@@ -9,7 +9,7 @@
 static const struct rd_frame_limits roomy = {1 << 20, RD_READER_MAX_DEPTH, 1 << 30};
 static const struct rd_frame_limits tight = {48, 4, 4000};
 
-/* json-c has its own ways with surrogates. */
+/* Skips the comparison for surrogate escapes, which json-c decodes differently. */
 static void compare_with_json_c(const char *text, size_t length, struct json_object *ours)
 {
     g_autofree char *line = g_strdup_printf("%.*s\n", (int)length, text);

@@ -14,9 +14,9 @@ import random
 
 import pytest
 
-from fuzz.furniture import furnish
 from fuzz.generator import Generator, params_of
 from fuzz.knobs import SCALE, SEED
+from fuzz.seed_calls import make_seed_calls
 from harness import schema
 from harness.attacher import Worker
 from harness.client import RpcError
@@ -34,10 +34,10 @@ SMALL_DEVICE = ["max_cqe=4095", "max_qp_wr=256", "max_srq_wr=255", "max_mr_size=
 INVALID_PARAMS, FAILED = -32602, -32000
 
 
-def setting(name, games, profile, *more):
+def setting(name, runs, profile, *more):
     arguments = [word for item in (*SMALL_DEVICE, *more) for word in ("--set", item)]
     arguments += OPTION if name == "vfio" else ()
-    return pytest.param(name, games, id=name,
+    return pytest.param(name, runs, id=name,
                         marks=pytest.mark.emulator(profile=profile, arguments=arguments))
 
 
@@ -54,15 +54,15 @@ def files():
 
 
 def check_refusal(error):
-    assert error.code in (INVALID_PARAMS, FAILED), "the request itself was sound"
+    assert error.code in (INVALID_PARAMS, FAILED), "the request itself was valid"
     assert error.errno and error.errno not in ("EFAULT", "EBADMSG"), "the daemon's own fault"
     assert error.message.endswith((".", "?")) and "(null)" not in error.message
 
 
-class Game:
-    """A client that shows the generator every call that was taken.
+class FuzzClient:
+    """A client that shows the generator every call that was accepted.
 
-    `env` leads its workers to the same socket. close() ends them, and the connection."""
+    `env` points its workers to the same socket. close() ends them, and the connection."""
 
     def __init__(self, client, env, device, seed, files, journal):
         self.env, self.workers = env, []
@@ -94,10 +94,10 @@ class Game:
                 return
             except RpcError as error:
                 check_refusal(error)
-                if not self.generator.mend(method, params, error):
+                if not self.generator.correct(method, params, error):
                     return
 
-    def play(self):
+    def run(self):
         """In each round destroys come last, so that the others find something to work on."""
         methods = [method for method in schema.methods() for _ in range(weight(method))]
         for _ in range(ROUNDS):
@@ -109,7 +109,7 @@ class Game:
 
 @functools.cache
 def weight(method):
-    """Those with more to get wrong are called more."""
+    """How often to call the method in a round: more often if it has more parameters."""
     described = json.dumps(schema.methods()[method]["params"])
     return 1 + min(len(described) // 700, 6) + 4 * ("$ref" in described or "json" in described)
 
@@ -140,26 +140,26 @@ def journal():
     print("", *(call[:1500] for call in calls), sep="\n")
 
 
-@pytest.mark.parametrize("name, games", [
+@pytest.mark.parametrize("name, runs", [
     setting("admin", 3, "roce", "eswitch=1"), setting("user", 1, "roce"),
     setting("ib", 1, "ib", "crypto_wrapped=1"), setting("minimal", 1, "minimal"),
     setting("vfio", 1, "roce")])
-def test_no_parameters_harm_the_daemon(emulator, start_daemon, files, journal, name, games):
+def test_no_parameters_harm_the_daemon(emulator, start_daemon, files, journal, name, runs):
     device, arguments = (ADDRESS, OPTION) if name == "vfio" else (DEVICE, ())
     daemon = start_daemon(env={"ASAN_OPTIONS": "hard_rss_limit_mb=2048"}, arguments=arguments)
     idle = held(emulator)
-    admin, never_taken = daemon.connect(), set(schema.methods())
+    admin, never_accepted = daemon.connect(), set(schema.methods())
     capped = name == "user"
     env = {**emulator.env, "RDMAD_SOCKET": str(daemon.capped_socket if capped else daemon.socket)}
-    for number in range(games * SCALE):
-        game = Game(daemon.connect(capped=capped), env, device, f"{SEED} {name} {number}", files,
-                    journal)
-        with contextlib.closing(game):
-            furnish(game, device, is_complete=name in ("admin", "vfio"))
-            game.play()
+    for number in range(runs * SCALE):
+        client = FuzzClient(daemon.connect(capped=capped), env, device, f"{SEED} {name} {number}",
+                            files, journal)
+        with contextlib.closing(client):
+            make_seed_calls(client, device, is_complete=name in ("admin", "vfio"))
+            client.run()
             destroy_everything(admin)
-        never_taken -= set(game.generator.taken)
+        never_accepted -= set(client.generator.accepted)
         wait_for(lambda: held(emulator) == idle, "the device to be empty")
-    print("never taken:", *sorted(never_taken))
+    print("never accepted:", *sorted(never_accepted))
     if name == "admin":
-        assert len(never_taken) < len(schema.methods()) / 10, "the generator gets nowhere"
+        assert len(never_accepted) < len(schema.methods()) / 10, "the generator gets nowhere"

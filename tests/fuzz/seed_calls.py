@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Sound calls for the generator to start from: every recipe, and what chance would seldom find."""
+"""Valid calls for the generator to start from: every recipe, and some that chance seldom finds."""
 
 import contextlib
 
@@ -172,18 +172,18 @@ def vfio_queues(client):
     client.call("devx_obj.query", id="qp", **about(0x50b, queues.qp["number"]))
 
 
-SCENES = {DEVICE: [reliable, datagrams, dynamic, packets, software_rules, memory, raw_commands,
+SCENARIOS = {DEVICE: [reliable, datagrams, dynamic, packets, software_rules, memory, raw_commands,
                    keys, stopped_queue, shared_objects],
           ADDRESS: [vfio_queues]}
 
 
-def furnish(client, device, is_complete):
-    """Leaves out recipes that clash, and scenes too unless device and role should lack nothing."""
+def make_seed_calls(client, device, is_complete):
+    """Skips recipes that fail. A scenario may fail too, unless `is_complete` says that all work."""
     context = client.call("context.create", device=device)
     # Those with most parts go first: a device takes one login, and a wrapped key needs it.
     for recipe in sorted(RECIPES, key=lambda recipe: -len(recipe.needs)):
         with contextlib.suppress(RpcError):
             Nameless(client, context).follow(recipe)
-    for scene in SCENES[device]:
+    for scenario in SCENARIOS[device]:
         with contextlib.nullcontext() if is_complete else contextlib.suppress(RpcError):
-            scene(client)
+            scenario(client)
