@@ -103,7 +103,7 @@ static void encode_item(const struct rd_encoder *encoder, const struct rd_field 
     case RD_TYPE_REF: {
         const struct rd_object *object = *(struct rd_object **)slot;
 
-        return rd_write_string(out, object ? encoder->spell(object) : NULL);
+        return rd_write_string(out, object ? encoder->format_ref(object) : NULL);
     }
     case RD_TYPE_OWNED_FD:
         return move_descriptor(encoder, slot);

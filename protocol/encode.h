@@ -6,8 +6,8 @@
 
 struct rd_encoder {
     GString *out;
-    /* How a REF is spelled. Needed only for records that have one. */
-    const char *(*spell)(const struct rd_object *object);
+    /* Gives the text for a REF. Needed only for records that have one. */
+    const char *(*format_ref)(const struct rd_object *object);
     /* Takes over the OWNED_FD fields, each of which is written as its index here. */
     GArray *fds;
 };

@@ -118,7 +118,7 @@ static GArray *remember_affected(const GPtrArray *objects)
 static void write_members(const struct rd_event_type *type, struct rd_event_header *header,
                           const void *details, GString *out)
 {
-    struct rd_encoder encoder = {.out = out, .spell = rd_object_id};
+    struct rd_encoder encoder = {.out = out, .format_ref = rd_object_id};
 
     header->type = (char *)type->name;
     header->time = g_get_real_time();

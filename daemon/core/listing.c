@@ -53,7 +53,7 @@ static void encode_header(const struct rd_encoder *encoder, const struct rd_obje
 static void describe(const struct rd_object *object, const void *params, const void *state,
                      GString *out)
 {
-    struct rd_encoder encoder = {.out = out, .spell = rd_object_id};
+    struct rd_encoder encoder = {.out = out, .format_ref = rd_object_id};
 
     rd_write_open(out, '{');
     encode_header(&encoder, object);
@@ -87,7 +87,7 @@ static GString *describe_item(const struct rd_object *object, bool in_full)
         return text;
     }
     rd_write_open(text, '{');
-    encode_header(&(struct rd_encoder){.out = text, .spell = rd_object_id}, object);
+    encode_header(&(struct rd_encoder){.out = text, .format_ref = rd_object_id}, object);
     rd_write_close(text, '}');
     return text;
 }

@@ -36,7 +36,8 @@ static void write_destroyed(const struct rd_txn *txn, size_t step, GString *out)
 
 static void write_result(struct rd_txn *txn, struct rd_call *call, GString *out)
 {
-    struct rd_encoder encoder = {.out = out, .spell = rd_object_id, .fds = txn->order.result_fds};
+    struct rd_encoder encoder = {
+        .out = out, .format_ref = rd_object_id, .fds = txn->order.result_fds};
     size_t start = out->len, fds_before = encoder.fds->len;
 
     rd_encode(&encoder, call->method->result(), call->result);

@@ -19,7 +19,8 @@ static char *text_of(const struct rd_field *field, const void *value)
 
     GString *text = g_string_new(NULL);
 
-    rd_encode_field(&(struct rd_encoder){.out = text, .spell = rd_format_declared}, field, value);
+    rd_encode_field(&(struct rd_encoder){.out = text, .format_ref = rd_format_declared}, field,
+                    value);
     return g_string_free(text, FALSE);
 }
 

@@ -26,7 +26,7 @@ static void write_member(GString *out, const char *key, const char *text)
 /* Leaves out what an entry means anyway when it says nothing: null, false, and no flags. */
 static void write_params(GString *out, const struct rd_record *record, const void *params)
 {
-    struct rd_encoder encoder = {.out = out, .spell = rd_format_declared};
+    struct rd_encoder encoder = {.out = out, .format_ref = rd_format_declared};
 
     RD_EACH_FIELD (field, record) {
         static const uint64_t zero;

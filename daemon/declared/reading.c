@@ -93,7 +93,7 @@ static void find_meaning(struct rd_entry *entry)
         if (field->any_if_undeclared)
             memset(rd_field_slot(field, value), 0, field->size);
     }
-    rd_encode(&(struct rd_encoder){.out = text, .spell = rd_format_declared}, record, value);
+    rd_encode(&(struct rd_encoder){.out = text, .format_ref = rd_format_declared}, record, value);
     entry->meaning = g_string_free(text, FALSE);
 }
 

@@ -120,7 +120,7 @@ static int write_record(const char *name, const struct rd_region *region,
         g_array_append_val(keys, registration->keys);
         g_array_append_val(places, place);
     }
-    rd_encode(&(struct rd_encoder){.out = text, .spell = rd_object_id}, stored_region_record(),
+    rd_encode(&(struct rd_encoder){.out = text, .format_ref = rd_object_id}, stored_region_record(),
               &(struct stored_region){
                   .name = (char *)rd_replace_stored_name(region),
                   .owner_uid = object->owner->uid,

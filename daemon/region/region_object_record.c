@@ -76,7 +76,7 @@ int rd_region_object_store(const struct rd_registration *home, const struct rd_r
     struct object_header header = header_of(kept);
     g_autofree char *name = record_name(home, object->number);
     g_autoptr(GString) text = g_string_new(NULL);
-    struct rd_encoder encoder = {.out = text, .spell = rd_object_id};
+    struct rd_encoder encoder = {.out = text, .format_ref = rd_object_id};
 
     if (!rd_regions_are_kept())
         return 0;
