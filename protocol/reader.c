@@ -443,7 +443,7 @@ static gunichar code_unit_at(const char *at)
 gunichar rd_unescape(const char **at)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter = memchr(letters, (*at)[1], strlen(letters));
+    const char *letter = (*at)[1] ? strchr(letters, (*at)[1]) : NULL;
 
     if (letter) {
         *at += 2;

@@ -173,8 +173,8 @@ def vfio_queues(client):
 
 
 SCENARIOS = {DEVICE: [reliable, datagrams, dynamic, packets, software_rules, memory, raw_commands,
-                   keys, stopped_queue, shared_objects],
-          ADDRESS: [vfio_queues]}
+                      keys, stopped_queue, shared_objects],
+             ADDRESS: [vfio_queues]}
 
 
 def make_seed_calls(client, device, is_complete):
