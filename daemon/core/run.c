@@ -4,8 +4,8 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/memory.h"
-#include "daemon/core/device.h"
 #include "daemon/base/thread.h"
+#include "daemon/core/device.h"
 
 /* So that starting a job costs the loop little, however long the plan is. */
 #define MAX_ACTIONS_PER_JOB 4096

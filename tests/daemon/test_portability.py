@@ -45,9 +45,10 @@ def arm64_code(folder, source):
     ("daemon/vfio/ring.c", {"rd_ring_open": f"stu?rb;.*{WRITE};(ldr;)*str",
                             "rd_ring_drain": f"ldu?rb;{READ};.*{READ};{WRITE};(ldr;)*str"}),
     ("daemon/mlx5/queues/cqe.c", {"peek": f"ldu?rb;{READ}", "read_ring": f"ldu?rb;{READ};ld"}),
-    ("daemon/mlx5/devx/umem_data.c", {"read_bytes": f"{READ};.*bl", "write_bytes": f"{WRITE};.*bl"}),
+    ("daemon/mlx5/devx/umem_data.c",
+     {"read_bytes": f"{READ};.*bl", "write_bytes": f"{WRITE};.*bl"}),
     ("daemon/mlx5/memory/dm_op.c", {"load": f"{FLUSH};ldr.*{FLUSH};{READ}",
-                             "store": f"{FLUSH};.*str.*{FLUSH}"}),
+                                    "store": f"{FLUSH};.*str.*{FLUSH}"}),
 ])
 def test_arm64_orders_accesses_against_the_device(tmp_path, source, patterns):
     code = arm64_code(tmp_path, source)

@@ -225,7 +225,7 @@ def test_rdmactl_shows_progress_on_a_terminal_only(emulator, daemon, env, start_
 
 
 def test_the_benchmark_runs(emulator):
-    output = run(SOURCE_DIR / "tests/bench/regions.py", os.path.dirname(program("rdmad")), "--runs", 1,
-                 "--sizes", 1, 2, env=emulator.env).stdout
+    output = run(SOURCE_DIR / "tests/bench/regions.py", os.path.dirname(program("rdmad")),
+                 "--runs", 1, "--sizes", 1, 2, env=emulator.env).stdout
     assert len(re.findall(r"(?m)^ +\d MiB( +[\d.]+( ms)?){7}$", output)) == 2
     assert "by importing the MR" in output

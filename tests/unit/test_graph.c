@@ -228,13 +228,13 @@ static bool is_open(const struct rd_session *session)
 
 static void check_object(const struct rd_object *object)
 {
-    const struct node *shown = RD_SHOWN_PARAMS_OF(object, node);
+    const struct node *shown = object->kind == &node_kind ? RD_SHOWN_PARAMS_OF(object, node) : NULL;
 
     ck_assert(object->phase == RD_LIVE && !object->is_doomed && !object->lock->holder);
     ck_assert(!object->session || is_open(object->session));
     ck_assert(object->is_released == object->context->is_lost &&
               object->is_released == !object->hw);
-    if (object->kind == &node_kind && object->hw)
+    if (shown && object->hw)
         ck_assert(RD_HW_OF(object, thing)->weight == shown->weight &&
                   rd_object_cost(object).pinned_bytes == shown->weight);
     for (const GSList *link = object->uses; link; link = link->next) {
