@@ -207,14 +207,6 @@ static const struct rd_mr_source sources[] = {
      .refused_access = ~IBV_ACCESS_LOCAL_WRITE, .measure = measure_null, .enroll = enroll_null},
 };
 
-static bool is_chosen(const struct rd_mr_source *source, const struct rd_mr_params *p)
-{
-    const struct rd_field *field = rd_record_find(rd_mr_params_record(), source->field);
-
-    return field->type == RD_TYPE_BOOL ? *(bool *)rd_field_slot(field, p)
-                                       : rd_field_given(field, p);
-}
-
 static GSList *added;
 
 void rd_mr_source_add(const struct rd_mr_source *source)
@@ -222,19 +214,31 @@ void rd_mr_source_add(const struct rd_mr_source *source)
     added = g_slist_append(added, (void *)source);
 }
 
-static const struct rd_mr_source *source_at(size_t index)
+/* NULL unless the parameter is given, and is one that chooses a source. */
+static const struct rd_mr_source *source_chosen_by(const struct rd_field *field, const void *params)
 {
-    size_t own = G_N_ELEMENTS(sources);
-
-    return index < own ? &sources[index] : g_slist_nth_data(added, index - own);
+    if (field->type == RD_TYPE_BOOL ? !*(bool *)rd_field_slot(field, params)
+                                    : !rd_field_given(field, params))
+        return NULL;
+    for (size_t i = 1; i < G_N_ELEMENTS(sources); i++) {
+        if (g_str_equal(sources[i].field, field->name))
+            return &sources[i];
+    }
+    for (const GSList *link = added; link; link = link->next) {
+        if (g_str_equal(((const struct rd_mr_source *)link->data)->field, field->name))
+            return link->data;
+    }
+    return NULL;
 }
 
 const struct rd_mr_source *rd_mr_source_choose(struct rd_call *call)
 {
-    const struct rd_mr_source *chosen = &sources[0], *source;
+    const struct rd_mr_source *chosen = &sources[0];
 
-    for (size_t i = 1; (source = source_at(i)); i++) {
-        if (!is_chosen(source, RD_PARAMS_OF(call, rd_mr_params)))
+    RD_EACH_FIELD (field, rd_mr_params_record()) {
+        const struct rd_mr_source *source = source_chosen_by(field, call->params);
+
+        if (!source)
             continue;
         if (chosen->field) {
             rd_fail_param(call->error, source->field, "\"%s\" and \"%s\" exclude each other.",

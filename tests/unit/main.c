@@ -28,6 +28,7 @@ int main(void)
     srunner_add_suite(runner, format_suite());
     srunner_add_suite(runner, graph_suite());
     srunner_add_suite(runner, tables_suite());
+    srunner_add_suite(runner, rules_suite());
     srunner_add_suite(runner, gid_suite());
     srunner_add_suite(runner, address_suite());
     srunner_run_all(runner, CK_ENV);

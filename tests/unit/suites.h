@@ -10,6 +10,7 @@ Suite *fields_suite(void);
 Suite *format_suite(void);
 Suite *graph_suite(void);
 Suite *tables_suite(void);
+Suite *rules_suite(void);
 Suite *gid_suite(void);
 Suite *address_suite(void);
 
