@@ -54,6 +54,9 @@ int rd_error_limit(struct rd_error *error, const char *limit);
 
 void rd_error_clear(struct rd_error *error);
 
+typedef struct rd_error rd_error;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(rd_error, rd_error_clear)
+
 /* The message with its hint, as one text. The caller frees it. */
 char *rd_error_text(const struct rd_error *error);
 

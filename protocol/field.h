@@ -153,6 +153,18 @@ struct rd_record {
     for (__typeof__(*(list).items) *item = (list).items; \
          item && item != (list).items + (list).count; item++)
 
+/* Walks a GPtrArray of `struct type`, which must not change meanwhile. */
+#define RD_EACH_IN(type, item, array) \
+    for (struct type **item##_slot = (struct type **)(array)->pdata, *item; \
+         item##_slot && item##_slot != (struct type **)(array)->pdata + (array)->len && \
+         (item = *item##_slot); \
+         item##_slot++)
+
+/* The same for a GArray. */
+#define RD_EACH_OF(type, item, array) \
+    for (struct type *item = (void *)(array)->data; \
+         item && item != (struct type *)(void *)(array)->data + (array)->len; item++)
+
 /* Gives a field a value and marks it present. */
 #define RD_SET(record, member, value) ((record)->member = (value), (record)->has_##member = true)
 

@@ -212,11 +212,6 @@ static void inherit_unindexed(void *label, void *entry, void *unused G_GNUC_UNUS
     free_entry(entry);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 static const struct rd_fd_holder *choose_holder(const char *keeper, struct rd_error *error)
 {
     if (!keeper)
@@ -234,8 +229,8 @@ int rd_fd_store_open(const char *keeper, struct rd_error *error)
     if (!holder)
         return -error->number;
     holder_capacity = holder->capacity();
-    entries = g_tree_new(compare_names);
-    unconfirmed = g_tree_new(compare_names);
+    entries = g_tree_new((GCompareFunc)strcmp);
+    unconfirmed = g_tree_new((GCompareFunc)strcmp);
     if (!passed)
         return 0;
     inherit_slots();

@@ -29,7 +29,7 @@ static void store_ceilings(uint64_t headroom)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     g_autoptr(GString) text = g_string_new(NULL);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     pthread_mutex_lock(&lock);
 
@@ -44,7 +44,6 @@ static void store_ceilings(uint64_t headroom)
     ceiling[RD_OBJECT_NUMBERS] = next.objects;
     ceiling[RD_EVENT_NUMBERS] = next.events;
     pthread_mutex_unlock(&lock);
-    rd_error_clear(&error);
 }
 
 static void reserve(struct rd_job *job G_GNUC_UNUSED)
@@ -93,31 +92,19 @@ void rd_id_pass(enum rd_id_series series, uint64_t number)
     keep_ahead(series);
 }
 
-static int read_ceilings(struct ceilings *ceilings, struct rd_error *error)
-{
-    struct json_object *body;
-    int r = rd_store_read(RECORD, FORMAT_VERSION, &body, error);
-
-    if (r == 0 &&
-        rd_decode(&(struct rd_decoder){.error = error}, ceilings_record(), body, ceilings) < 0)
-        r = rd_store_explain_damage(RECORD, error);
-    json_object_put(body);
-    return r == -ENOENT ? 0 : r;
-}
-
 void rd_ids_load(void)
 {
     struct ceilings ceilings = {0};
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
+    int r = rd_store_load(RECORD, FORMAT_VERSION, ceilings_record(), &ceilings, &error);
 
-    if (read_ceilings(&ceilings, &error) < 0) {
+    if (r < 0 && r != -ENOENT) {
         rd_log(LOG_ERR, "%s Ids and event numbers continue from the clock instead.", error.message);
         /* No run hands out more than one number a microsecond. */
         ceilings.objects = ceilings.events = g_get_real_time();
     } else {
         is_stored = rd_store_is_open();
     }
-    rd_error_clear(&error);
     last[RD_OBJECT_NUMBERS] = ceilings.objects;
     last[RD_EVENT_NUMBERS] = ceilings.events;
     if (is_stored)

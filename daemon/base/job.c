@@ -9,7 +9,6 @@
 #include "daemon/base/thread.h"
 #include "daemon/base/user.h"
 
-#include <malloc.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -20,13 +19,6 @@
 
 /* A busy daemon has hundreds of workers, and by default each takes 8 MiB of address space. */
 #define STACK_BYTES (512 * RD_KIB)
-
-/* Likewise 64 MiB for each of malloc's arenas, of which it would make eight for each core. */
-#define MAX_ARENAS 4
-
-/* Left to itself, malloc learns to keep blocks of up to 32 MiB, and seldom gives them back. */
-#define MAPPED_BLOCK_BYTES RD_MIB
-#define KEPT_FREE_BYTES (4 * RD_MIB)
 
 struct note {
     void (*function)(void *data);
@@ -137,9 +129,9 @@ static void on_job_ran(struct rd_job *job)
 
 static void on_wake_fd(int fd, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
-    eventfd_t rings;
+    eventfd_t count;
 
-    eventfd_read(fd, &rings);
+    eventfd_read(fd, &count);
     pthread_mutex_lock(&lock);
     GQueue jobs = finished, posted = notes;
     g_queue_init(&finished);
@@ -180,11 +172,11 @@ static void hand_over(struct rd_job *job)
 
     pthread_mutex_lock(&lock);
     g_queue_push_tail_link(&pool->waiting, &job->link);
-    bool short_handed = pool->idle_workers < pool->waiting.length;
+    bool needs_worker = pool->idle_workers < pool->waiting.length;
     pthread_mutex_unlock(&lock);
 
     pthread_cond_signal(&pool->work_arrived);
-    if (short_handed)
+    if (needs_worker)
         spawn_for(pool);
 }
 
@@ -236,9 +228,6 @@ size_t rd_jobs_under_way(void)
 
 int rd_jobs_start(void)
 {
-    mallopt(M_ARENA_MAX, MAX_ARENAS);
-    mallopt(M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES);
-    mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
     pthread_attr_init(&worker_attributes);
     pthread_attr_setdetachstate(&worker_attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&worker_attributes, STACK_BYTES);

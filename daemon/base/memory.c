@@ -7,6 +7,7 @@
 #include "protocol/format.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -17,6 +18,15 @@
 
 /* Software emulation faults in about 150 MiB a second; hardware is far quicker. */
 #define SLOWEST_BYTES_PER_MS (32 * RD_KIB)
+
+void rd_malloc_configure(void)
+{
+    /* Each arena takes 64 MiB of address space, and by default there are eight for each core. */
+    mallopt(M_ARENA_MAX, 4);
+    /* Left to itself, malloc learns to keep blocks of up to 32 MiB, and seldom gives them back. */
+    mallopt(M_MMAP_THRESHOLD, RD_MIB);
+    mallopt(M_TRIM_THRESHOLD, 4 * RD_MIB);
+}
 
 int rd_memory_fault_in(uint8_t *address, size_t length)
 {
@@ -36,9 +46,8 @@ int rd_memory_fault_in(uint8_t *address, size_t length)
 static uint64_t in_whole_pages(int fd, uint64_t length)
 {
     struct statfs status;
-    uint64_t page = fstatfs(fd, &status) == 0 ? status.f_bsize : 1;
 
-    return (length + page - 1) / page * page;
+    return rd_round_up(length, fstatfs(fd, &status) == 0 ? status.f_bsize : 1);
 }
 
 /* Takes over `fd`. */
@@ -77,19 +86,24 @@ static int map(struct rd_memory *memory, int fd, uint64_t offset, uint64_t lengt
     return 0;
 }
 
-static int new_memfd(uint64_t length, struct rd_error *error)
+int rd_memfd_new(const char *name, unsigned int flags, uint64_t size)
 {
-    int fd = memfd_create("rdmad", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memfd_create(name, flags | MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-    if (fd >= 0 && ftruncate(fd, (off_t)length) == 0 &&
+    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         return fd;
-
     int r = rd_errno();
-
     if (fd >= 0)
         close(fd);
-    return rd_fail(error, -r, "Shared memory cannot be made: %s.", g_strerror(-r));
+    return r;
+}
+
+static int new_memfd(uint64_t length, struct rd_error *error)
+{
+    int fd = rd_memfd_new("rdmad", 0, length);
+
+    return fd < 0 ? rd_fail(error, -fd, "Shared memory cannot be made: %s.", g_strerror(-fd)) : fd;
 }
 
 static int duplicate(int fd)
@@ -114,8 +128,8 @@ int rd_memfd_check_room(int fd, uint64_t length, struct rd_error *error)
     if (fstat(fd, &status) < 0)
         return rd_errno();
 
-    uint64_t resident = (uint64_t)status.st_blocks * 512;
-    uint64_t absent = MIN(length, status.st_size - MIN(resident, (uint64_t)status.st_size));
+    uint64_t present = (uint64_t)status.st_blocks * 512;
+    uint64_t absent = MIN(length, status.st_size - MIN(present, (uint64_t)status.st_size));
 
     return absent > PIECE ? rd_memory_check_room(absent, error) : 0;
 }

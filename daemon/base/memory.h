@@ -12,7 +12,18 @@ struct rd_memory {
     uint64_t offset; /* of the mapping in it */
 };
 
-/* A new memfd, sealed at its size, mapped and resident. */
+/* At start, before any thread: bounds the memory that malloc keeps for itself. */
+void rd_malloc_configure(void);
+
+static inline uint64_t rd_round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+/* A memfd that is sealed at this size, or a negative errno. `flags` are for memfd_create(). */
+int rd_memfd_new(const char *name, unsigned int flags, uint64_t size);
+
+/* A new memfd, sealed at its size, mapped and faulted in. */
 int rd_memory_allocate(struct rd_memory *memory, uint64_t length, struct rd_error *error);
 
 /* Part of a client's memfd, mapped and resident. `fd` is borrowed. */

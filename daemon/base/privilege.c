@@ -41,41 +41,32 @@ void rd_privilege_lower(void)
     set_effective(false);
 }
 
-static void raise_to_hard_limit(int resource)
+/* To `wanted`, or to the hard limit if that is lower. */
+static void set_soft_limit(int resource, rlim_t wanted)
 {
     struct rlimit limit;
 
     if (getrlimit(resource, &limit) < 0)
         return;
-    limit.rlim_cur = limit.rlim_max;
+    limit.rlim_cur = MIN(limit.rlim_max, wanted);
     setrlimit(resource, &limit);
-}
-
-/*
- * A secret can wait in a connection's input before anything knows it for one. With a limit of 1,
- * unlike 0, the kernel does not pipe the dump to a handler either.
- */
-static void forgo_core_dumps(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_CORE, &limit) < 0)
-        return;
-    limit.rlim_cur = MIN(limit.rlim_max, 1);
-    setrlimit(RLIMIT_CORE, &limit);
 }
 
 void rd_limits_raise(void)
 {
     /* Users' registrations run without CAP_IPC_LOCK; their quota is what bounds them. */
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
-        raise_to_hard_limit(RLIMIT_MEMLOCK);
-    raise_to_hard_limit(RLIMIT_NOFILE);
+        set_soft_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
+    set_soft_limit(RLIMIT_NOFILE, RLIM_INFINITY);
 }
 
 void rd_privilege_start(void)
 {
-    forgo_core_dumps();
+    /*
+     * No core dumps: a secret can wait in a connection's input before it is known to be one. With a
+     * limit of 1, unlike 0, the kernel does not pipe the dump to a handler either.
+     */
+    set_soft_limit(RLIMIT_CORE, 1);
     if (transfer(SYS_capget, granted) < 0)
         g_error("cannot read capabilities: %s", g_strerror(errno));
     set_effective(false);

@@ -77,12 +77,12 @@ static bool fits(uint64_t used, uint64_t more, uint64_t limit)
 
 static struct rd_formatted format_amount(bool is_bytes, uint64_t amount)
 {
-    struct rd_formatted spelled;
+    struct rd_formatted formatted;
 
     if (is_bytes)
         return rd_format_size(amount);
-    g_snprintf(spelled.text, sizeof(spelled.text), "%" PRIu64, amount);
-    return spelled;
+    g_snprintf(formatted.text, sizeof(formatted.text), "%" PRIu64, amount);
+    return formatted;
 }
 
 static const struct rd_field *quota_field(enum rd_resource resource)

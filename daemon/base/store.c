@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/thread.h"
+#include "protocol/decode.h"
 #include "protocol/tree.h"
 
 #include <dirent.h>
@@ -202,6 +203,28 @@ int rd_store_read(const char *name, unsigned int newest_version, struct json_obj
     return r;
 }
 
+int rd_store_load(const char *name, unsigned int newest_version, const struct rd_record *record,
+                  void *value, struct rd_error *error)
+{
+    struct rd_decoder decoder = {.error = error};
+    struct json_object *body;
+    int r = rd_store_read(name, newest_version, &body, error);
+
+    if (r == 0 && rd_decode(&decoder, record, body, value) < 0)
+        r = rd_store_explain_damage(name, error);
+    json_object_put(body);
+    return r;
+}
+
+struct json_object *rd_store_peek(const char *name, unsigned int newest_version)
+{
+    g_auto(rd_error) ignored = {0};
+    struct json_object *body;
+
+    rd_store_read(name, newest_version, &body, &ignored);
+    return body;
+}
+
 int rd_store_remove(const char *name, struct rd_error *error)
 {
     rd_assert_on_worker();
@@ -219,11 +242,10 @@ int rd_store_remove(const char *name, struct rd_error *error)
 
 void rd_store_remove_or_warn(const char *name)
 {
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     if (rd_store_remove(name, &error) < 0)
         rd_log(LOG_WARNING, "%s", error.message);
-    rd_error_clear(&error);
 }
 
 uint64_t rd_store_number_of(const char *name)

@@ -35,6 +35,13 @@ int rd_store_move(const char *name, const char *new_name, struct rd_error *error
 int rd_store_read(const char *name, unsigned int newest_version, struct json_object **body,
                   struct rd_error *error);
 
+/* As rd_store_read(), and decodes the body into `value`. The record may have no REF. */
+int rd_store_load(const char *name, unsigned int newest_version, const struct rd_record *record,
+                  void *value, struct rd_error *error);
+
+/* For what can do without a damaged record: its body, which the caller owns, or NULL. */
+struct json_object *rd_store_peek(const char *name, unsigned int newest_version);
+
 /* Gives the error of a body that did not decode the same form as other damage. */
 int rd_store_explain_damage(const char *name, struct rd_error *error);
 

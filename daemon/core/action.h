@@ -132,8 +132,8 @@ int rd_plan_evictions(struct rd_txn *txn);
 
 int rd_plan_take_lock(struct rd_txn *txn, struct rd_lock *lock);
 
-/* Makes a lock for an object or a call with no device, which the transaction holds. */
-struct rd_lock *rd_plan_new_lock(struct rd_txn *txn);
+/* Takes over a lock that was just made, and holds it until the transaction ends. Returns it. */
+struct rd_lock *rd_plan_take_new_lock(struct rd_txn *txn, struct rd_lock *lock);
 
 /* As rd_plan_take_lock(), for a lock that others use too, which a long transaction may not hold up.
  */
@@ -181,9 +181,6 @@ void rd_txn_run(struct rd_txn *txn);
 void rd_txn_conclude(struct rd_txn *txn);
 void rd_txn_answer(struct rd_txn *txn, const struct rd_txn_outcome *outcome);
 
-/* How many steps lie wholly within the first `actions` actions. */
-size_t rd_txn_steps_within(const struct rd_txn *txn, size_t actions);
-
 static inline struct rd_action *rd_txn_action(const struct rd_txn *txn, size_t index)
 {
     return txn->actions->pdata[index];
@@ -192,6 +189,11 @@ static inline struct rd_action *rd_txn_action(const struct rd_txn *txn, size_t i
 static inline bool rd_plan_is_cascading(const struct rd_txn *txn)
 {
     return txn->visits && txn->visits->len > 0;
+}
+
+static inline bool rd_txn_only_releases(const struct rd_txn *txn)
+{
+    return txn->order.purpose == RD_TO_RELEASE_LOST;
 }
 
 static inline bool rd_txn_is_teardown(const struct rd_txn *txn)

@@ -13,19 +13,14 @@ struct visit {
     const GList *done;
 };
 
-static bool only_releases(const struct rd_txn *txn)
-{
-    return txn->order.purpose == RD_TO_RELEASE_LOST;
-}
-
 static bool keeps_busy(const struct rd_txn *txn, const struct rd_edge *edge)
 {
     const struct rd_object *user = edge->user;
 
     /* What another transaction plans in another context may yet come to nothing. */
     if (user->lock->holder != txn)
-        return !only_releases(txn);
-    if (only_releases(txn) && (user->is_released || user->lock != edge->used->lock))
+        return !rd_txn_only_releases(txn);
+    if (rd_txn_only_releases(txn) && (user->is_released || user->lock != edge->used->lock))
         return false;
     return !edge->is_dropped && !user->is_doomed;
 }
@@ -131,7 +126,7 @@ static int advance(struct rd_txn *txn)
         const struct rd_edge *edge = link->data;
         struct rd_lock *lock = edge->user->lock;
 
-        if (!reach_beyond(visit, edge) || (only_releases(txn) && lock->holder != txn))
+        if (!reach_beyond(visit, edge) || (rd_txn_only_releases(txn) && lock->holder != txn))
             continue;
 
         int r = rd_plan_take_lock(txn, lock);

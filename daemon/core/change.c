@@ -44,16 +44,11 @@ static int replace_edges(struct rd_action *action, const struct rd_field *field,
     return r;
 }
 
-static void remove_edge(void *edge)
-{
-    rd_edge_remove(edge);
-}
-
 static void commit(struct rd_action *action)
 {
     struct rd_call *call = &action->call;
 
-    g_slist_free_full(g_steal_pointer(&action->dropped_edges), remove_edge);
+    g_slist_free_full(g_steal_pointer(&action->dropped_edges), (GDestroyNotify)rd_edge_remove);
     if (action->old_params) {
         call->object->shown_params = call->params;
         rd_value_free(call->object->kind->params(), action->old_params);
@@ -68,7 +63,7 @@ static void abort_change(struct rd_action *action)
 {
     struct rd_object *object = action->call.object;
 
-    g_slist_free_full(g_steal_pointer(&action->added_edges), remove_edge);
+    g_slist_free_full(g_steal_pointer(&action->added_edges), (GDestroyNotify)rd_edge_remove);
     for (GSList *link = action->dropped_edges; link; link = link->next)
         ((struct rd_edge *)link->data)->is_dropped = false;
     if (action->old_params) {
@@ -191,7 +186,7 @@ static int place_on_device(struct rd_action *action)
     const struct rd_field *field = rd_record_find(rd_method_params(call->method), "device");
 
     if (!field) {
-        action->lock = rd_plan_new_lock(action->txn);
+        action->lock = rd_plan_take_new_lock(action->txn, rd_lock_new(NULL));
         return 0;
     }
     call->device = rd_device_find_usable(*(char **)rd_field_slot(field, call->params), call->error);

@@ -101,16 +101,6 @@ static int plan_object(struct rd_txn *txn, const struct rd_method *method, struc
     return r < 0 ? r : rd_object_set_cost(object, action->call.cost, session->role, &txn->error);
 }
 
-/* The transaction's hold on its lock is what keeps it until an object does. */
-static struct rd_lock *new_context(struct rd_txn *txn, struct rd_device *device)
-{
-    struct rd_lock *lock = rd_context_new(device, NULL)->lock;
-
-    rd_plan_take_lock(txn, lock);
-    rd_lock_unref(lock);
-    return lock;
-}
-
 static int plan_default_context(struct rd_txn *txn, struct rd_device *device, struct rd_lock **lock)
 {
     const struct rd_method *opener = rd_context_opener();
@@ -120,7 +110,7 @@ static int plan_default_context(struct rd_txn *txn, struct rd_device *device, st
         if ((*lock)->context->device == device)
             return rd_plan_take_lock(txn, *lock);
     }
-    *lock = new_context(txn, device);
+    *lock = rd_plan_take_new_lock(txn, rd_context_new(device, NULL)->lock);
     (*lock)->context->is_default = true;
     return plan_object(txn, opener, *lock, &(struct rd_creation){.persist = true},
                        rd_value_new(opener->kind->params()), NULL);
@@ -131,9 +121,7 @@ static const struct rd_object *find_anchor(const GArray *references)
 {
     const struct rd_object *anchor = NULL;
 
-    for (guint i = 0; i < references->len; i++) {
-        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
-
+    RD_EACH_OF (rd_reference, reference, references) {
         if (!reference->field->foreign && !(anchor && anchor->context))
             anchor = *reference->slot;
     }
@@ -185,16 +173,9 @@ static int choose_lock(struct rd_txn *txn, const struct rd_planned_step *step,
                              step->method->name);
     if (!kind->opens_context && !kind->lender)
         return plan_default_context(txn, device, lock);
-    *lock = kind->lender ? rd_plan_new_lock(txn) : new_context(txn, device);
+    *lock = rd_plan_take_new_lock(txn, kind->lender ? rd_lock_new(NULL)
+                                                    : rd_context_new(device, NULL)->lock);
     return 0;
-}
-
-static int check_room(struct rd_txn *txn)
-{
-    struct rd_session *session = txn->order.session;
-    struct rd_charge charge = rd_charge_for(session->user, RD_OBJECTS);
-
-    return rd_charge_check(&charge, session->role, 1, &txn->error);
 }
 
 static int check_lifetime(struct rd_txn *txn, const struct rd_planned_step *step, bool is_lent,
@@ -221,6 +202,7 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
     const struct rd_kind *kind = step->method->kind;
     struct rd_creation *creation =
         (void *)((char *)step->params + rd_kind_layout(kind)->creation_offset);
+    struct rd_charge objects = rd_charge_for(txn->order.session->user, RD_OBJECTS);
     struct rd_lock *lock = NULL;
     int r = choose_lock(txn, step, creation->device, &lock);
 
@@ -230,7 +212,7 @@ int rd_plan_create(struct rd_txn *txn, struct rd_planned_step *step)
     if (r == 0 && creation->name)
         r = check_name(txn, creation->name);
     if (r == 0)
-        r = check_room(txn);
+        r = rd_charge_check(&objects, txn->order.session->role, 1, &txn->error);
     if (r != 0)
         return r;
     /* The object takes the whole block over, but will free only the kind's part, which is first. */

@@ -33,11 +33,6 @@ int rd_action_dispose(struct rd_action *action)
     return 0;
 }
 
-static bool only_releases(const struct rd_txn *txn)
-{
-    return txn->order.purpose == RD_TO_RELEASE_LOST;
-}
-
 static void prepare(struct rd_action *action)
 {
     rd_object_set_attached(action->call.object, false);
@@ -47,7 +42,7 @@ static void commit(struct rd_action *action)
 {
     struct rd_object *object = action->call.object;
 
-    if (!only_releases(action->txn))
+    if (!rd_txn_only_releases(action->txn))
         return rd_object_remove(object);
     object->is_doomed = false;
     object->is_released = true;

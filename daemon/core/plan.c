@@ -79,8 +79,7 @@ int rd_plan_same_context(struct rd_txn *txn, const GArray *references, const str
 {
     const struct rd_context *context = lock->context;
 
-    for (guint i = 0; i < references->len; i++) {
-        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
+    RD_EACH_OF (rd_reference, reference, references) {
         const struct rd_object *object = *reference->slot;
 
         if (reference->field->foreign || object->lock == lock || object->lock == lock->outer)

@@ -79,7 +79,7 @@ static void run_forward(struct rd_job *job)
 static int undo_one(struct rd_txn *txn, size_t index)
 {
     struct rd_action *action = rd_txn_action(txn, index);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     if (action->call.effect != RD_UNDOABLE)
         return 0;
@@ -92,7 +92,6 @@ static int undo_one(struct rd_txn *txn, size_t index)
         rd_log(LOG_WARNING, "A step cannot be undone, and stands with those before it: %s",
                error.message);
     action->call.error = &txn->error;
-    rd_error_clear(&error);
     return r;
 }
 
@@ -119,7 +118,7 @@ static void answer_with_timeout(struct rd_txn *txn, size_t index)
 {
     const struct rd_action *action = rd_txn_action(txn, index);
     bool stands = has_passed_final(txn, index);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     struct rd_txn_outcome outcome = {
         .error = &error,
         .failed_step = action->step,
@@ -136,7 +135,6 @@ static void answer_with_timeout(struct rd_txn *txn, size_t index)
     else if (!stands)
         rd_error_hint(&error, "It will be undone when the device answers.");
     rd_txn_answer(txn, &outcome);
-    rd_error_clear(&error);
 }
 
 static void on_overdue(struct rd_job *job)

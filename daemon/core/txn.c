@@ -140,11 +140,6 @@ static void finish(struct rd_txn *txn)
     order.finished(order.data);
 }
 
-size_t rd_txn_steps_within(const struct rd_txn *txn, size_t actions)
-{
-    return actions < txn->actions->len ? rd_txn_action(txn, actions)->step : txn->step_ends->len;
-}
-
 static struct rd_txn_outcome outcome_of(struct rd_txn *txn)
 {
     struct rd_txn_outcome outcome = {
@@ -154,7 +149,9 @@ static struct rd_txn_outcome outcome_of(struct rd_txn *txn)
     };
 
     if (txn->has_run)
-        outcome.completed_steps = rd_txn_steps_within(txn, txn->standing);
+        outcome.completed_steps = txn->standing < txn->actions->len
+                                      ? rd_txn_action(txn, txn->standing)->step
+                                      : txn->step_ends->len;
     if (txn->has_run && outcome.error) {
         outcome.failed_step = rd_txn_action(txn, txn->failed)->step;
         outcome.failed = rd_txn_action(txn, txn->failed)->call.object;

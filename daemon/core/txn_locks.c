@@ -35,10 +35,8 @@ int rd_plan_take_lock(struct rd_txn *txn, struct rd_lock *lock)
     return RD_MUST_WAIT;
 }
 
-struct rd_lock *rd_plan_new_lock(struct rd_txn *txn)
+struct rd_lock *rd_plan_take_new_lock(struct rd_txn *txn, struct rd_lock *lock)
 {
-    struct rd_lock *lock = rd_lock_new(NULL);
-
     rd_plan_take_lock(txn, lock);
     rd_lock_unref(lock);
     return lock;
@@ -66,9 +64,7 @@ void rd_txn_give_up_locks(struct rd_txn *txn)
 {
     mark_locks(txn, false);
     g_clear_pointer(&txn->hold_timer, event_free);
-    for (guint i = 0; i < txn->locks->len; i++) {
-        struct rd_lock *lock = txn->locks->pdata[i];
-
+    RD_EACH_IN (rd_lock, lock, txn->locks) {
         if (lock->context)
             rd_teardown_if_idle(lock->context);
         rd_lock_release(lock);

@@ -50,9 +50,7 @@ static void note_remade(struct rd_error *error, const struct rd_difference *diff
 {
     GPtrArray *names = g_ptr_array_new();
 
-    for (guint i = 0; i < difference->changes->len; i++) {
-        const struct rd_change *change = difference->changes->pdata[i];
-
+    RD_EACH_IN (rd_change, change, difference->changes) {
         if (!rd_change_makes_object(change))
             continue;
         extend_message(
@@ -96,9 +94,7 @@ static void fail(struct rd_job *job)
 
 static void give_up_on_strays(const GPtrArray *strays)
 {
-    for (guint i = 0; i < strays->len; i++) {
-        struct rd_object *stray = strays->pdata[i];
-
+    RD_EACH_IN (rd_object, stray, strays) {
         if (!stray->name)
             rd_pending_destroy_add(stray);
     }

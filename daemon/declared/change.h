@@ -52,8 +52,8 @@ struct rd_difference {
     bool force;
     bool needs_proof; /* fail with EAGAIN if something new would only wait, and so go untried */
 
-    GPtrArray *changes; /* one for each entry, in their order, and then the destroys */
-    GPtrArray *victims; /* the changes whose `old` is to be destroyed, users first */
+    GPtrArray *changes;    /* one for each entry, in their order, and then the destroys */
+    GPtrArray *to_destroy; /* the changes whose `old` is to be destroyed, users first */
 };
 
 /* Appends a change for an entry, an object or both. */

@@ -150,13 +150,12 @@ static struct rd_context *context_through(const struct rd_entry *entry,
 {
     const char *name = rd_entry_creation(entry)->device, *absent;
     struct rd_context *context = anchor->context;
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     /* A stand-in has no kind. */
     if (anchor->kind && anchor->kind->lender && !entry->kind->lender)
         anchor->kind->lender->lend_context(anchor, name ? rd_device_find(name, NULL) : NULL,
                                            &context, &absent, &error);
-    rd_error_clear(&error);
     return context;
 }
 

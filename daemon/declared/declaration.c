@@ -31,16 +31,11 @@ const char *rd_format_declared(const struct rd_object *object)
     return path;
 }
 
-static void clear_fault(void *fault)
-{
-    rd_error_clear(fault);
-}
-
 GArray *rd_faults_new(void)
 {
     GArray *faults = g_array_new(FALSE, FALSE, sizeof(struct rd_error));
 
-    g_array_set_clear_func(faults, clear_fault);
+    g_array_set_clear_func(faults, (GDestroyNotify)rd_error_clear);
     return faults;
 }
 
@@ -83,9 +78,9 @@ const struct rd_field *rd_undeclarable_field(const struct rd_record *record, con
 
 const struct rd_reference *rd_entry_anchor(const struct rd_entry *entry)
 {
-    for (guint i = 0; i < entry->references->len; i++) {
-        if (!rd_entry_reference(entry, i)->field->foreign)
-            return rd_entry_reference(entry, i);
+    RD_EACH_OF (rd_reference, reference, entry->references) {
+        if (!reference->field->foreign)
+            return reference;
     }
     return NULL;
 }

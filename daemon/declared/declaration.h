@@ -53,6 +53,10 @@ static inline size_t rd_declaration_size(const struct rd_declaration *declaratio
     return declaration ? declaration->entries->len : 0;
 }
 
+/* Walks the entries of a declaration, which may be NULL. */
+#define RD_EACH_ENTRY(entry, of) \
+    RD_EACH_IN (rd_entry, entry, (of) ? (of)->entries : &(GPtrArray){0})
+
 static inline struct rd_reference *rd_entry_reference(const struct rd_entry *entry, size_t index)
 {
     return &g_array_index(entry->references, struct rd_reference, index);

@@ -77,7 +77,7 @@ static void await_lent_context(struct rd_change *change, const struct rd_referen
 {
     const struct rd_object *lender = *reference->slot;
     const char *name = rd_entry_creation(change->entry)->device, *absent = NULL;
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     struct rd_context *context;
 
     if (change->shown.action == RD_WAIT || change->entry->kind->lender ||
@@ -86,7 +86,6 @@ static void await_lent_context(struct rd_change *change, const struct rd_referen
     if (lender->kind->lender->lend_context(lender, name ? rd_device_find(name, NULL) : NULL,
                                            &context, &absent, &error) == -ENODEV)
         wait_for(change, absent);
-    rd_error_clear(&error);
 }
 
 /* Points each reference at the object it will mean, or at a stand-in if that is yet to be made. */
@@ -181,7 +180,7 @@ int rd_difference_find(struct rd_difference *difference, struct rd_error *error)
     int r = 0;
 
     difference->changes = g_ptr_array_new_with_free_func(free_change);
-    difference->victims = g_ptr_array_new();
+    difference->to_destroy = g_ptr_array_new();
     for (size_t i = 0; r == 0 && i < rd_declaration_size(difference->declaration); i++)
         r = decide(&search, difference->declaration->entries->pdata[i]);
     return r < 0 ? r : rd_find_to_destroy(difference, error);
@@ -189,6 +188,6 @@ int rd_difference_find(struct rd_difference *difference, struct rd_error *error)
 
 void rd_difference_clear(struct rd_difference *difference)
 {
-    g_clear_pointer(&difference->victims, g_ptr_array_unref);
+    g_clear_pointer(&difference->to_destroy, g_ptr_array_unref);
     g_clear_pointer(&difference->changes, g_ptr_array_unref);
 }

@@ -9,11 +9,7 @@
 #include "daemon/declared/queue.h"
 #include "daemon/recovery/discard.h"
 
-#include <json.h>
-
 static struct rd_object *current; /* with a reference */
-static struct rd_step step;
-static struct rd_session *session;
 static struct event *timer;
 static bool is_stopped;
 
@@ -29,29 +25,9 @@ static void on_answer(void *data G_GNUC_UNUSED, const struct rd_txn_outcome *out
 }
 
 /* Not at once, or the transactions that end on the spot would recurse. */
-static void on_finish(void *data G_GNUC_UNUSED)
+static void on_finish(void)
 {
-    g_clear_pointer(&step.params, json_object_put);
-    g_clear_pointer(&session, rd_session_close);
     rd_timer_start(timer, 0);
-}
-
-static void destroy_current(void)
-{
-    session = rd_session_new(rd_declaring_user(), RD_ADMIN, 0);
-    step.method = rd_kind_layout(current->kind)->destroy_method;
-    step.params = json_object_new_object();
-    json_object_object_add(step.params, "id", json_object_new_string(current->id));
-    json_object_object_add(step.params, "cascade", json_object_new_boolean(true));
-    if (current->kind->check_unused)
-        json_object_object_add(step.params, "force", json_object_new_boolean(true));
-    rd_txn_start(&(struct rd_txn_order){
-        .session = session,
-        .steps = &step,
-        .step_count = 1,
-        .answered = on_answer,
-        .finished = on_finish,
-    });
 }
 
 static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
@@ -73,7 +49,7 @@ bool rd_discarded_destroy(void)
         return false;
     if (!timer)
         timer = rd_event_new(-1, 0, on_timer, NULL);
-    destroy_current();
+    rd_destroy_as_daemon(current, true, on_answer, on_finish);
     return true;
 }
 

@@ -29,9 +29,7 @@ static void add_creates_and_modifies(struct rd_execution *execution)
 {
     const GPtrArray *changes = execution->difference.changes;
 
-    for (guint i = 0; i < changes->len; i++) {
-        struct rd_change *change = changes->pdata[i];
-
+    RD_EACH_IN (rd_change, change, changes) {
         if (rd_change_makes_object(change))
             add_step(execution, change, method_of(change->entry->kind, "create"),
                      json_object_get(change->entry->params));
@@ -43,10 +41,9 @@ static void add_creates_and_modifies(struct rd_execution *execution)
 
 static void add_destroys(struct rd_execution *execution)
 {
-    const GPtrArray *victims = execution->difference.victims;
+    const GPtrArray *to_destroy = execution->difference.to_destroy;
 
-    for (guint i = 0; i < victims->len; i++) {
-        struct rd_change *change = victims->pdata[i];
+    RD_EACH_IN (rd_change, change, to_destroy) {
         const struct rd_method *method = rd_kind_layout(change->old->kind)->destroy_method;
         struct json_object *params = json_object_new_object();
 
@@ -86,9 +83,7 @@ static void free_names(const struct rd_execution *execution)
 {
     const GPtrArray *changes = execution->difference.changes;
 
-    for (guint i = 0; i < changes->len; i++) {
-        const struct rd_change *change = changes->pdata[i];
-
+    RD_EACH_IN (rd_change, change, changes) {
         if (change->shown.action == RD_REPLACE && change->old->phase == RD_LIVE)
             rd_object_rename(change->old, NULL);
     }
@@ -135,9 +130,7 @@ static void conclude(struct rd_execution *execution)
 {
     const GPtrArray *changes = execution->difference.changes;
 
-    for (guint i = 0; i < changes->len; i++) {
-        struct rd_change *change = changes->pdata[i];
-
+    RD_EACH_IN (rd_change, change, changes) {
         if (!execution->error.code && !execution->dry_run)
             settle(change);
         else if (rd_change_makes_object(change))
@@ -147,8 +140,8 @@ static void conclude(struct rd_execution *execution)
 }
 
 /* Whether destroying first could help: a device allows only one of it, or only so many. */
-static bool is_crowded_out(const struct rd_execution *execution,
-                           const struct rd_txn_outcome *outcome)
+static bool old_objects_are_in_the_way(const struct rd_execution *execution,
+                                       const struct rd_txn_outcome *outcome)
 {
     const struct rd_step *step =
         &g_array_index(execution->steps, struct rd_step, outcome->failed_step);
@@ -157,7 +150,7 @@ static bool is_crowded_out(const struct rd_execution *execution,
     /* On a full disk neither the new objects nor, afterwards, the old ones might be stored. */
     if (g_strcmp0(outcome->error->data.limit, RD_STORE_LIMIT) == 0)
         return false;
-    return execution->stage == RD_STAGE_ALL && execution->difference.victims->len > 0 &&
+    return execution->stage == RD_STAGE_ALL && execution->difference.to_destroy->len > 0 &&
            !execution->has_acted && step->method->verb == RD_VERB_CREATE &&
            (number == EEXIST || number == EBUSY || number == ENOSPC || number == EADDRINUSE);
 }
@@ -173,7 +166,7 @@ static void on_answer(void *data, const struct rd_txn_outcome *outcome)
 
     const struct rd_change *change = execution->changes->pdata[outcome->failed_step];
 
-    execution->wants_second_try = is_crowded_out(execution, outcome);
+    execution->wants_second_try = old_objects_are_in_the_way(execution, outcome);
     execution->error = *outcome->error;
     *outcome->error = (struct rd_error){.code = execution->error.code};
     if (!change) {
@@ -238,11 +231,6 @@ static void clear_step(void *step)
     json_object_put(((struct rd_step *)step)->params);
 }
 
-static void unref_object(void *object)
-{
-    rd_object_unref(object);
-}
-
 static void begin_journal(struct rd_job *job)
 {
     struct rd_execution *execution = RD_CONTAINER(job, struct rd_execution, job);
@@ -273,7 +261,7 @@ void rd_execution_start(struct rd_execution *execution)
     execution->steps = g_array_new(FALSE, FALSE, sizeof(struct rd_step));
     g_array_set_clear_func(execution->steps, clear_step);
     execution->changes = g_ptr_array_new();
-    execution->strays = g_ptr_array_new_with_free_func(unref_object);
+    execution->strays = g_ptr_array_new_with_free_func((GDestroyNotify)rd_object_unref);
     if (rd_difference_find(&execution->difference, &execution->error) < 0)
         return execution->done(execution);
     execution->job = (struct rd_job){.run = begin_journal, .done = carry_out};

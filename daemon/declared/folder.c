@@ -54,7 +54,7 @@ static void read_file(struct file *file)
 {
     g_autoptr(GArray) faults = rd_faults_new();
     struct rd_document document = {0};
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     if (read_document(file->path, &document, &error) < 0)
         complain(file, &error);
@@ -68,7 +68,6 @@ static void read_file(struct file *file)
         file->declaration->source = document;
     else
         rd_document_clear(&document);
-    rd_error_clear(&error);
 }
 
 static void complain_of_field(struct file *file, struct rd_error *error)
@@ -121,14 +120,13 @@ static bool is_for_another_daemon(const struct rd_declaration *declaration)
 
 static void refuse_misnamed(struct file *file)
 {
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     rd_fail(&error, EINVAL, "%s: It is not applied, since only files named *%s are read.",
             file->path, RD_SET_SUFFIX);
     rd_error_hint(&error,
                   "Write it as JSON, which may have comments, and rename it; or move it away.");
     complain(file, &error);
-    rd_error_clear(&error);
 }
 
 /* NULL if it is no set, or none of this daemon's. */
@@ -159,13 +157,12 @@ static struct file *read_entry(const char *folder, const char *name)
 static struct file *unlisted_folder(const char *folder, int number)
 {
     struct file *file = g_new0(struct file, 1);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     file->path = g_strdup(folder);
     file->stem = g_strdup(FOLDER);
     rd_fail(&error, number, "%s: It cannot be listed: %s.", folder, g_strerror(number));
     complain(file, &error);
-    rd_error_clear(&error);
     return file;
 }
 
@@ -198,9 +195,7 @@ static GHashTable *sets_by_path(const GPtrArray *sets)
 {
     GHashTable *by_path = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-    for (guint i = 0; i < sets->len; i++) {
-        struct rd_set *set = sets->pdata[i];
-
+    RD_EACH_IN (rd_set, set, sets) {
         if (set->file)
             g_hash_table_insert(by_path, g_strdup(set->file), set);
     }
@@ -251,8 +246,7 @@ void rd_folder_load(void)
     g_autoptr(GHashTable) claimed = g_hash_table_new(NULL, NULL);
     bool has_faulty_file = false;
 
-    for (guint i = 0; i < files->len; i++) {
-        const struct file *file = files->pdata[i];
+    RD_EACH_IN (file, file, files) {
         struct rd_set *set = file->declaration ? rd_set_named(file->declaration->name) : NULL;
 
         if (set) {
@@ -261,8 +255,7 @@ void rd_folder_load(void)
             rd_queue_reconcile(set);
         }
     }
-    for (guint i = 0; i < files->len; i++) {
-        const struct file *file = files->pdata[i];
+    RD_EACH_IN (file, file, files) {
         struct rd_set *set = file->declaration ? NULL : set_of_faulty(file, by_path, claimed);
 
         if (set && g_hash_table_add(claimed, set))
@@ -271,9 +264,7 @@ void rd_folder_load(void)
             rd_log(LOG_ERR, "%s", file->problem);
         has_faulty_file |= !file->declaration;
     }
-    for (guint i = 0; i < known->len; i++) {
-        struct rd_set *set = known->pdata[i];
-
+    RD_EACH_IN (rd_set, set, known) {
         if (set->file && !g_hash_table_contains(claimed, set))
             let_go(set, has_faulty_file);
     }
@@ -288,9 +279,7 @@ static GHashTable *files_by_object(const GPtrArray *files)
     for (guint i = files->len; i-- > 0;) {
         struct file *file = files->pdata[i];
 
-        for (size_t k = 0; k < rd_declaration_size(file->declaration); k++) {
-            const struct rd_entry *entry = file->declaration->entries->pdata[k];
-
+        RD_EACH_ENTRY (entry, file->declaration) {
             g_hash_table_insert(by_object, (char *)entry->name, file);
         }
     }
@@ -308,9 +297,7 @@ static int check_among_files(GHashTable *by_object, const struct file *file,
         rd_fail_param(error, "name", "%s declares this \"name\" differently.", first->path);
         return rd_entry_blame(entry, error);
     }
-    for (guint i = 0; i < entry->references->len; i++) {
-        const struct rd_reference *reference = rd_entry_reference(entry, i);
-
+    RD_EACH_OF (rd_reference, reference, entry->references) {
         if (!strpbrk(reference->text, "/:") && !g_hash_table_contains(by_object, reference->text))
             return rd_refuse_dangling(candidates, entry, reference, error);
     }
@@ -334,9 +321,7 @@ bool rd_folder_check(void)
 
     if (!are_sound(files))
         return false;
-    for (guint i = 0; i < files->len; i++) {
-        struct file *file = files->pdata[i];
-
+    RD_EACH_IN (file, file, files) {
         for (size_t k = 0; k < rd_declaration_size(file->declaration); k++) {
             if (check_among_files(by_object, file, file->declaration->entries->pdata[k], &error) <
                 0)

@@ -62,12 +62,12 @@ static struct json_object *stored_creates(const struct rd_difference *difference
     return names;
 }
 
-static struct json_object *stored_victims(const struct rd_difference *difference)
+static struct json_object *stored_destroys(const struct rd_difference *difference)
 {
     struct json_object *numbers = json_object_new_array();
 
-    for (guint i = 0; rd_regions_are_kept() && i < difference->victims->len; i++) {
-        const struct rd_object *old = ((struct rd_change *)difference->victims->pdata[i])->old;
+    for (guint i = 0; rd_regions_are_kept() && i < difference->to_destroy->len; i++) {
+        const struct rd_object *old = ((struct rd_change *)difference->to_destroy->pdata[i])->old;
 
         if (old->kind->lender || rd_is_region_object(old))
             json_object_array_add(numbers, json_object_new_int64((int64_t)old->number));
@@ -92,13 +92,13 @@ static char *uncommitted_text(const struct rd_difference *difference, struct jso
     return text_of(body);
 }
 
-static char *committed_text(const struct rd_difference *difference, struct json_object *victims,
+static char *committed_text(const struct rd_difference *difference, struct json_object *destroys,
                             enum rd_record_change record_change)
 {
     struct json_object *body = json_object_new_object();
 
     add(body, "committed", json_object_new_boolean(true));
-    add(body, "destroys", json_object_get(victims));
+    add(body, "destroys", json_object_get(destroys));
     if (record_change == RD_RECORD_IS_WRITTEN)
         add(body, "record", rd_set_record_body(difference->declaration));
     if (record_change == RD_RECORD_IS_REMOVED)
@@ -123,20 +123,21 @@ static void plan_record(struct rd_journal *journal, const struct rd_difference *
 bool rd_journal_plan(struct rd_journal *journal, const struct rd_difference *difference,
                      enum rd_record_change record_change)
 {
-    struct json_object *creates = stored_creates(difference), *victims = stored_victims(difference);
-    bool has_victims = json_object_array_length(victims) > 0;
+    struct json_object *creates = stored_creates(difference),
+                       *destroys = stored_destroys(difference);
+    bool has_destroys = json_object_array_length(destroys) > 0;
 
     /* One that only adds what a record or a file declares is simply made again. */
-    if (record_change != RD_RECORD_STAYS || has_victims || difference->force ||
+    if (record_change != RD_RECORD_STAYS || has_destroys || difference->force ||
         difference->strays) {
         journal->name = g_strconcat(FOLDER "/", difference->set->name, NULL);
-        if (has_victims || json_object_array_length(creates) > 0)
+        if (has_destroys || json_object_array_length(creates) > 0)
             journal->uncommitted = uncommitted_text(difference, creates);
-        journal->committed = committed_text(difference, victims, record_change);
+        journal->committed = committed_text(difference, destroys, record_change);
         plan_record(journal, difference, record_change);
     }
     json_object_put(creates);
-    json_object_put(victims);
+    json_object_put(destroys);
     return journal->name != NULL;
 }
 
@@ -149,14 +150,13 @@ int rd_journal_begin(const struct rd_journal *journal, struct rd_error *error)
 
 int rd_journal_commit(const struct rd_journal *journal, struct rd_error *error)
 {
-    struct rd_error ignored = {0};
+    g_auto(rd_error) ignored = {0};
     int r = rd_store_write(journal->name, FORMAT_VERSION, journal->committed, error);
 
     if (r == 0 && journal->record)
         r = rd_set_record_store(journal->record, journal->new_body, error);
     if (r < 0)
         rd_journal_begin(journal, &ignored);
-    rd_error_clear(&ignored);
     return r;
 }
 
@@ -189,7 +189,7 @@ static bool roll_forward(struct rd_set *set, const struct journal *stored)
 {
     g_autofree char *record = rd_set_record_name(set->name);
     g_autofree char *body = text_of(json_object_get(stored->record));
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     RD_EACH (number, stored->destroys)
         rd_discard(*number);
@@ -201,7 +201,6 @@ static bool roll_forward(struct rd_set *set, const struct journal *stored)
 
     if (r < 0)
         rd_log(LOG_ERR, "%s", error.message);
-    rd_error_clear(&error);
     return r == 0;
 }
 
@@ -248,13 +247,9 @@ static bool follow(const char *name, const struct journal *stored)
 static bool recover(const char *name)
 {
     struct journal stored = {0};
-    struct rd_error error = {0};
-    struct json_object *body;
-    int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
+    g_auto(rd_error) error = {0};
+    int r = rd_store_load(name, FORMAT_VERSION, journal_record(), &stored, &error);
 
-    if (r == 0 &&
-        rd_decode(&(struct rd_decoder){.error = &error}, journal_record(), body, &stored) < 0)
-        r = rd_store_explain_damage(name, &error);
     if (r < 0)
         rd_loss_add(
             &(struct rd_loss){.state = RD_LOSS_HELD, .reason = error.message, .record = name});
@@ -262,8 +257,6 @@ static bool recover(const char *name)
     bool has_served = r == 0 && follow(name, &stored);
 
     rd_value_clear(journal_record(), &stored);
-    json_object_put(body);
-    rd_error_clear(&error);
     return has_served;
 }
 

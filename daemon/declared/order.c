@@ -80,9 +80,7 @@ int rd_refuse_dangling(const struct rd_declaration *declaration, const struct rd
 {
     struct rd_suggestion suggestion = {.wrong = reference->text};
 
-    for (size_t i = 0; i < rd_declaration_size(declaration); i++) {
-        const struct rd_entry *other = declaration->entries->pdata[i];
-
+    RD_EACH_ENTRY (other, declaration) {
         if (other != entry)
             rd_suggestion_offer(&suggestion, other->name);
     }

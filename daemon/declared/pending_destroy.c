@@ -13,13 +13,14 @@
 
 #define RETRY_MS 1000
 
-static GQueue leftovers; /* each with a reference; users mostly come before what they use */
+static GQueue pending;   /* each with a reference; users mostly come before what they use */
 static GQueue unclaimed; /* each with a reference: back from the last run, and in no set yet */
 static struct event *timer;
 
 struct disposal {
     struct rd_step step;
     struct rd_session *session;
+    void (*finished)(void);
 };
 
 void rd_pending_destroy_add(struct rd_object *object)
@@ -28,7 +29,7 @@ void rd_pending_destroy_add(struct rd_object *object)
         return;
     rd_object_rename(object, NULL);
     object->was_declared = false;
-    g_queue_push_head(&leftovers, rd_object_ref(object));
+    g_queue_push_head(&pending, rd_object_ref(object));
 }
 
 bool rd_is_disposable(const struct rd_object *object)
@@ -52,7 +53,7 @@ static bool decide_on(struct rd_object *object)
 
 void rd_pending_destroy_add_forgotten(void)
 {
-    guint before = leftovers.length;
+    guint before = pending.length;
 
     for (struct rd_object *object; (object = rd_region_objects_take_declared());)
         g_queue_push_tail(&unclaimed, object);
@@ -66,7 +67,7 @@ void rd_pending_destroy_add_forgotten(void)
         else
             g_queue_push_tail(&unclaimed, object);
     }
-    if (leftovers.length > before)
+    if (pending.length > before)
         rd_pending_destroy_collect();
 }
 
@@ -84,47 +85,59 @@ static void on_finish(void *data)
 
     json_object_put(disposal->step.params);
     rd_session_close(disposal->session);
+    if (disposal->finished)
+        disposal->finished();
 }
 
-/* A released object needs no device, so with its context's turn free this is done at once. */
-static void dispose_if_free(const struct rd_object *object)
+void rd_destroy_as_daemon(const struct rd_object *object, bool force,
+                          void (*answered)(void *data, const struct rd_txn_outcome *outcome),
+                          void (*finished)(void))
 {
-    const struct rd_lock *lock = object->lock;
-
-    if (object->phase != RD_LIVE || (rd_object_is_lost(object) && !object->is_released) ||
-        object->users.head || lock->holder || (lock->outer && lock->outer->holder))
-        return;
-
     struct disposal *disposal = g_new0(struct disposal, 1);
+
+    disposal->finished = finished;
 
     disposal->session = rd_session_new(rd_declaring_user(), RD_ADMIN, 0);
     disposal->step.method = rd_kind_layout(object->kind)->destroy_method;
     disposal->step.params = json_object_new_object();
     json_object_object_add(disposal->step.params, "id", json_object_new_string(object->id));
+    json_object_object_add(disposal->step.params, "cascade", json_object_new_boolean(force));
+    if (force && object->kind->check_unused)
+        json_object_object_add(disposal->step.params, "force", json_object_new_boolean(true));
     rd_txn_start(&(struct rd_txn_order){
         .session = disposal->session,
         .steps = &disposal->step,
         .step_count = 1,
-        .answered = on_answer,
+        .answered = answered,
         .finished = on_finish,
         .data = disposal,
     });
 }
 
+/* A released object needs no device, so if its lock is free it is destroyed at once. */
+static bool can_go_now(const struct rd_object *object)
+{
+    const struct rd_lock *lock = object->lock;
+
+    return object->phase == RD_LIVE && (!rd_object_is_lost(object) || object->is_released) &&
+           !object->users.head && !lock->holder && !(lock->outer && lock->outer->holder);
+}
+
 static bool collect_once(void)
 {
-    guint count = leftovers.length;
+    guint count = pending.length;
 
     for (guint i = 0; i < count; i++) {
-        struct rd_object *object = g_queue_pop_head(&leftovers);
+        struct rd_object *object = g_queue_pop_head(&pending);
 
-        dispose_if_free(object);
+        if (can_go_now(object))
+            rd_destroy_as_daemon(object, false, on_answer, NULL);
         if (object->phase == RD_GONE)
             rd_object_unref(object);
         else
-            g_queue_push_tail(&leftovers, object);
+            g_queue_push_tail(&pending, object);
     }
-    return leftovers.length < count;
+    return pending.length < count;
 }
 
 static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
@@ -138,15 +151,13 @@ void rd_pending_destroy_collect(void)
         continue;
     if (!timer)
         timer = rd_event_new(-1, 0, on_timer, NULL);
-    if (leftovers.length > 0)
+    if (pending.length > 0)
         rd_timer_start(timer, RETRY_MS);
 }
 
 void rd_pending_destroy_stop(void)
 {
     g_clear_pointer(&timer, event_free);
-    while (leftovers.length > 0)
-        rd_object_unref(g_queue_pop_head(&leftovers));
-    while (unclaimed.length > 0)
-        rd_object_unref(g_queue_pop_head(&unclaimed));
+    g_queue_clear_full(&pending, (GDestroyNotify)rd_object_unref);
+    g_queue_clear_full(&unclaimed, (GDestroyNotify)rd_object_unref);
 }

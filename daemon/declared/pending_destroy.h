@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/core/object.h"
+#include "daemon/core/txn.h"
 
 /* Takes the object's name away. */
 void rd_pending_destroy_add(struct rd_object *object);
@@ -21,3 +21,9 @@ void rd_pending_destroy_add_forgotten(void);
 void rd_pending_destroy_collect(void);
 
 void rd_pending_destroy_stop(void);
+
+/* Starts KIND.destroy as the daemon's user; with `force`, a cascade. `answered` gets the outcome.
+ */
+void rd_destroy_as_daemon(const struct rd_object *object, bool force,
+                          void (*answered)(void *data, const struct rd_txn_outcome *outcome),
+                          void (*finished)(void));

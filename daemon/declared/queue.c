@@ -40,9 +40,7 @@ static void move(struct ticket *ticket, GQueue *stage)
 /* What it declares is its own, and what it refers to it shares with others that only do that. */
 static void claim_names(struct rd_claims *claims, const struct rd_declaration *declaration)
 {
-    for (size_t i = 0; i < rd_declaration_size(declaration); i++) {
-        const struct rd_entry *entry = declaration->entries->pdata[i];
-
+    RD_EACH_ENTRY (entry, declaration) {
         rd_claims_add(claims, entry->name, true);
         for (guint k = 0; k < entry->references->len; k++)
             rd_claims_add(claims, rd_entry_reference(entry, k)->text, false);
@@ -94,7 +92,7 @@ static void retire(struct ticket *ticket)
         rd_request_finish(request);
 }
 
-static void turn_away(struct ticket *ticket, int number, const char *message)
+static void refuse(struct ticket *ticket, int number, const char *message)
 {
     struct rd_request *request = ticket->apply.request;
 
@@ -105,31 +103,31 @@ static void turn_away(struct ticket *ticket, int number, const char *message)
     retire(ticket);
 }
 
-static bool is_hopeless(const struct ticket *ticket)
+static bool is_stuck(const struct ticket *ticket)
 {
     return ticket->apply.request && rd_claims_are_stuck(&ticket->claims);
 }
 
-static void turn_away_hopeless(struct ticket *ticket)
+static void refuse_stuck(struct ticket *ticket)
 {
-    turn_away(ticket, ETIMEDOUT, "An earlier apply of these objects still waits for its device.");
+    refuse(ticket, ETIMEDOUT, "An earlier apply of these objects still waits for its device.");
 }
 
 static void on_overdue_changed(struct rd_apply *apply)
 {
     RD_CONTAINER(apply, struct ticket, apply)->claims.is_overdue = apply->is_overdue;
     for (const GList *link = blocked.head; link && apply->is_overdue;) {
-        if (!is_hopeless(link->data)) {
+        if (!is_stuck(link->data)) {
             link = link->next;
             continue;
         }
-        turn_away_hopeless(link->data);
+        refuse_stuck(link->data);
         link = blocked.head;
     }
 }
 
 /* Its target may have gone while it waited. */
-static bool is_pointless(const struct rd_apply *apply)
+static bool has_nothing_to_apply(const struct rd_apply *apply)
 {
     return !apply->request && !apply->set->declaration && !apply->set->wanted;
 }
@@ -138,7 +136,7 @@ static void start(struct ticket *ticket)
 {
     if (!passes_gate(&ticket->apply))
         return move(ticket, &at_gate);
-    if (is_pointless(&ticket->apply))
+    if (has_nothing_to_apply(&ticket->apply))
         return retire(ticket);
     move(ticket, &running);
     rd_apply_start(&ticket->apply);
@@ -224,9 +222,9 @@ static void enqueue(struct rd_apply apply)
     move(ticket, &blocked);
     rd_claims_ask(&ticket->claims);
     if (is_stopped)
-        turn_away(ticket, ECANCELED, "The daemon is stopping.");
-    else if (is_hopeless(ticket))
-        turn_away_hopeless(ticket);
+        refuse(ticket, ECANCELED, "The daemon is stopping.");
+    else if (is_stuck(ticket))
+        refuse_stuck(ticket);
 }
 
 void rd_queue_request(struct rd_request *request, struct rd_set *set,
@@ -298,6 +296,6 @@ void rd_queue_stop(void)
     while (ticket_count() > running.length) {
         const GQueue *stage = blocked.length ? &blocked : ready.length ? &ready : &at_gate;
 
-        turn_away(stage->tail->data, ECANCELED, "The daemon is stopping.");
+        refuse(stage->tail->data, ECANCELED, "The daemon is stopping.");
     }
 }

@@ -32,9 +32,7 @@ static int find_kind(struct rd_entry *entry, struct rd_error *error)
     entry->kind = rd_kind_find(name);
     if (entry->kind)
         return 0;
-    for (guint i = 0; i < groups->len; i++) {
-        const struct rd_group *group = groups->pdata[i];
-
+    RD_EACH_IN (rd_group, group, groups) {
         if (rd_kind_find(group->name))
             rd_suggestion_offer(&suggestion, group->name);
     }

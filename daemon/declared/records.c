@@ -31,9 +31,7 @@ static void note_problem(struct rd_set *set, const struct rd_error *error)
 /* A companion gets its addressing from its primary. */
 static void spell_out_offsets(const struct rd_declaration *declaration, struct json_object *objects)
 {
-    for (guint i = 0; i < declaration->entries->len; i++) {
-        const struct rd_entry *entry = declaration->entries->pdata[i];
-
+    RD_EACH_IN (rd_entry, entry, declaration->entries) {
         if (entry->kind == rd_kind_find("region") && !rd_entry_anchor(entry))
             json_object_object_add(json_object_array_get_idx(objects, entry->index), "addressing",
                                    json_object_new_string("offsets"));
@@ -80,7 +78,7 @@ void rd_set_record_adopt(struct rd_set *set, struct json_object *body)
 static void load(const char *record)
 {
     struct rd_set *set = rd_set_named(strrchr(record, '/') + 1);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     struct json_object *body;
 
     if (rd_store_read(record, RD_SET_FORMAT, &body, &error) < 0)
@@ -88,12 +86,11 @@ static void load(const char *record)
     else
         rd_set_record_adopt(set, body);
     json_object_put(body);
-    rd_error_clear(&error);
 }
 
 void rd_records_load(void)
 {
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     g_autoptr(GPtrArray) records = rd_store_list(FOLDER, &error);
 
     were_listed = !error.code;
@@ -101,7 +98,6 @@ void rd_records_load(void)
         rd_loss_add(&(struct rd_loss){.state = RD_LOSS_HELD, .reason = error.message});
     for (guint i = 0; i < records->len; i++)
         load(records->pdata[i]);
-    rd_error_clear(&error);
 }
 
 bool rd_records_were_listed(void)

@@ -31,8 +31,7 @@ void rd_report_plan(const struct rd_execution *execution, const char *warning, G
     RESERVE(plan.changes, changes->len);
     RESERVE(plan.adopted, changes->len);
     RESERVE(plan.waiting, changes->len);
-    for (guint i = 0; i < changes->len; i++) {
-        const struct rd_change *change = changes->pdata[i];
+    RD_EACH_IN (rd_change, change, changes) {
         const struct rd_set_change *shown = &change->shown;
 
         plan.unchanged += shown->action == RD_KEEP && !change->waits_for;
@@ -81,9 +80,7 @@ void rd_report_success(struct rd_set *set, const struct rd_difference *differenc
     g_autoptr(GPtrArray) before = set->waiting_for;
 
     set->waiting_for = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < difference->changes->len; i++) {
-        const struct rd_change *change = difference->changes->pdata[i];
-
+    RD_EACH_IN (rd_change, change, difference->changes) {
         if (rd_change_acts(change))
             log_change(set, change);
         if (!change->waits_for || has_string(set->waiting_for, change->waits_for))

@@ -23,17 +23,12 @@ struct index {
 static struct index in_force = {.link_offset = offsetof(struct rd_entry, in_force_link)};
 static struct index wanted = {.link_offset = offsetof(struct rd_entry, wanted_link)};
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 static GTree *table(void)
 {
     static GTree *by_name;
 
     if (!by_name)
-        by_name = g_tree_new(compare_names);
+        by_name = g_tree_new((GCompareFunc)strcmp);
     return by_name;
 }
 
@@ -195,9 +190,7 @@ const char *rd_entry_absent_device(const struct rd_entry *entry)
 
 bool rd_set_is_whole(const struct rd_set *set)
 {
-    for (size_t i = 0; i < rd_declaration_size(set->declaration); i++) {
-        const struct rd_entry *entry = set->declaration->entries->pdata[i];
-
+    RD_EACH_ENTRY (entry, set->declaration) {
         if (!rd_entry_object(entry) || rd_entry_absent_device(entry))
             return false;
     }
@@ -242,9 +235,7 @@ bool rd_sets_are_all_known(void)
 {
     g_autoptr(GPtrArray) sets = rd_sets();
 
-    for (guint i = 0; i < sets->len; i++) {
-        const struct rd_set *set = sets->pdata[i];
-
+    RD_EACH_IN (rd_set, set, sets) {
         if (set->record_problem || (set->problem && !set->declaration))
             return false;
     }

@@ -4,7 +4,7 @@
 
 #include "daemon/declared/change.h"
 
-/* Once every entry has its change: adds the destroys, and fills `victims`. */
+/* Once every entry has its change: adds the destroys, and fills `to_destroy`. */
 int rd_find_to_destroy(struct rd_difference *difference, struct rd_error *error);
 
 /* A lost object is not destroyed but left to leftovers.h, since others may still hold on to it. */

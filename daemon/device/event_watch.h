@@ -2,7 +2,7 @@
 /* Watching a descriptor whose events point to library objects that a worker may be destroying. */
 #pragma once
 
-#include "daemon/core/context.h"
+#include "daemon/core/kind.h"
 
 enum rd_event_read {
     RD_READ_ONE,
@@ -22,3 +22,13 @@ void rd_event_watch_free(struct rd_event_watch *watch);
 
 /* Reads what is waiting now, up to the next mark, unless the lock is taken. */
 void rd_event_watch_catch_up(struct rd_event_watch *watch);
+
+/* The `extra` and the `detach` function of a kind whose objects each have one such descriptor. */
+struct rd_channel {
+    struct rd_event_watch *watch;
+};
+
+static inline void rd_channel_detach(struct rd_object *object)
+{
+    rd_event_watch_free(RD_EXTRA_OF(object, rd_channel)->watch);
+}

@@ -4,6 +4,7 @@
 #include "daemon/base/ids.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/base/memory.h"
 #include "daemon/base/options.h"
 #include "daemon/base/privilege.h"
 #include "daemon/base/settings.h"
@@ -219,6 +220,7 @@ static int stand_by(struct rd_error *fault)
 static int serve(void)
 {
     struct rd_error fault = {0};
+    rd_malloc_configure();
     int r = watch_signals();
 
     if (r == 0)

@@ -37,6 +37,30 @@ int rd_exchange_status(struct rd_call *call, const rd_exchange *exchange, int re
                                       "other object than the method's.");
 }
 
+#define SEND(type, tag) \
+    (modifies ? mlx5dv_devx_##type##_modify : mlx5dv_devx_##type##_query)(RD_HW_OF(object, tag), \
+                                                                          RD_MAILBOXES(exchange))
+
+static int send_to(const struct rd_object *object, rd_exchange *exchange, bool modifies)
+{
+    if (g_str_equal(object->kind->name, "qp"))
+        return SEND(qp, ibv_qp);
+    if (g_str_equal(object->kind->name, "cq"))
+        return SEND(cq, ibv_cq);
+    if (g_str_equal(object->kind->name, "srq"))
+        return SEND(srq, ibv_srq);
+    if (g_str_equal(object->kind->name, "wq"))
+        return SEND(wq, ibv_wq);
+    if (g_str_equal(object->kind->name, "rwq_ind_table"))
+        return SEND(ind_tbl, ibv_rwq_ind_table);
+    return SEND(obj, mlx5dv_devx_obj);
+}
+
+int rd_exchange_send(struct rd_call *call, rd_exchange *exchange, bool modifies)
+{
+    return rd_exchange_status(call, exchange, send_to(call->object, exchange, modifies));
+}
+
 int rd_exchange_create(struct rd_call *call, rd_exchange *exchange)
 {
     int r = rd_need_devx(call, "DevX");

@@ -29,6 +29,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(rd_exchange, rd_exchange_clear)
 /* Turns what a DevX call returned into 0, or a negative errno and an error that says why. */
 int rd_exchange_status(struct rd_call *call, const rd_exchange *exchange, int returned);
 
+/* Sends it as a query or a change of the call's object: a DevX object, or a queue of the verbs. */
+int rd_exchange_send(struct rd_call *call, rd_exchange *exchange, bool modifies);
+
 /* Makes the call's object, whose `hw` is then a struct mlx5dv_devx_obj. */
 int rd_exchange_create(struct rd_call *call, rd_exchange *exchange);
 

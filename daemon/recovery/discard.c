@@ -35,22 +35,16 @@ bool rd_is_discarded(uint64_t number)
 void rd_discards_load(void)
 {
     struct discards stored = {0};
-    struct rd_error error = {0};
-    struct json_object *body;
-    int r = rd_store_read(RECORD, FORMAT_VERSION, &body, &error);
+    g_auto(rd_error) error = {0};
+    int r = rd_store_load(RECORD, FORMAT_VERSION, discards_record(), &stored, &error);
 
     numbers = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    if (r == 0 &&
-        rd_decode(&(struct rd_decoder){.error = &error}, discards_record(), body, &stored) < 0)
-        r = rd_store_explain_damage(RECORD, &error);
     is_unreadable = r < 0 && r != -ENOENT;
     if (is_unreadable)
         rd_log(LOG_ERR, "%s", error.message);
     for (size_t i = 0; r == 0 && i < stored.numbers.count; i++)
         rd_discard(stored.numbers.items[i]);
     rd_value_clear(discards_record(), &stored);
-    json_object_put(body);
-    rd_error_clear(&error);
 }
 
 /* `error` is set if the list may lack some. */
@@ -64,10 +58,7 @@ static GPtrArray *object_records(struct rd_error *error)
 
 static bool has_name_among(const char *record, GHashTable *names)
 {
-    struct rd_error error = {0};
-    struct json_object *body;
-
-    rd_store_read(record, FORMAT_VERSION, &body, &error);
+    struct json_object *body = rd_store_peek(record, FORMAT_VERSION);
 
     const char *name = json_object_get_string(json_object_object_get(body, "name"));
     bool has = name && g_hash_table_contains(names, name) &&
@@ -75,13 +66,12 @@ static bool has_name_among(const char *record, GHashTable *names)
                !json_object_get_boolean(json_object_object_get(body, "owner_is_capped"));
 
     json_object_put(body);
-    rd_error_clear(&error);
     return has;
 }
 
 void rd_discard_named(char *const *names, size_t count, uint64_t after)
 {
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     g_autoptr(GPtrArray) records = object_records(&error);
     g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
 
@@ -93,14 +83,13 @@ void rd_discard_named(char *const *names, size_t count, uint64_t after)
         if (number > after && has_name_among(records->pdata[i], wanted))
             rd_discard(number);
     }
-    rd_error_clear(&error);
 }
 
 /* Only those that still have a record, so that the list ends with the last of them. */
 static GArray *numbers_to_keep(void)
 {
     GArray *kept = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     g_autoptr(GPtrArray) records = object_records(&error);
     g_autoptr(GList) all = error.code ? g_hash_table_get_keys(numbers) : NULL;
 
@@ -112,7 +101,6 @@ static GArray *numbers_to_keep(void)
         if (rd_is_discarded(number))
             g_array_append_val(kept, number);
     }
-    rd_error_clear(&error);
     return kept;
 }
 
@@ -123,7 +111,7 @@ void rd_discards_save(void)
 
     g_autoptr(GArray) kept = numbers_to_keep();
     g_autoptr(GString) text = g_string_new(NULL);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     if (kept->len == 0)
         return rd_store_remove_or_warn(RECORD);
@@ -131,7 +119,6 @@ void rd_discards_save(void)
               &(struct discards){.numbers = {(uint64_t *)kept->data, kept->len}});
     if (rd_store_write(RECORD, FORMAT_VERSION, text->str, &error) < 0)
         rd_log(LOG_ERR, "%s", error.message);
-    rd_error_clear(&error);
 }
 
 void rd_discard_note_restored(struct rd_object *object)

@@ -45,10 +45,7 @@ static const char *reason_for(const struct rd_loss *loss, bool is_region)
 static void report(const char *record)
 {
     bool is_region = !strchr(record, '-');
-    struct rd_error error = {0};
-    struct json_object *body;
-
-    rd_store_read(record, FORMAT_VERSION, &body, &error);
+    struct json_object *body = rd_store_peek(record, FORMAT_VERSION);
 
     struct json_object *uid = json_object_object_get(body, "owner_uid");
     bool is_capped = json_object_get_boolean(json_object_object_get(body, "owner_is_capped"));
@@ -67,19 +64,17 @@ static void report(const char *record)
     if (loss.state == RD_LOSS_ENDED)
         rd_store_remove_or_warn(record);
     json_object_put(body);
-    rd_error_clear(&error);
 }
 
 /* Returns the name that the record has afterwards. */
 static char *move(const char *record)
 {
     g_autofree char *name = rd_unkept_name(record);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     int r = rd_store_move(record, name, &error);
 
     if (r < 0)
         rd_log(LOG_WARNING, "%s", error.message);
-    rd_error_clear(&error);
     return g_strdup(r < 0 ? record : name);
 }
 
@@ -113,10 +108,7 @@ void rd_unkept_load(void)
 {
     g_autofree char *boot = this_boot();
     g_autoptr(GPtrArray) records = rd_store_list(FOLDER, NULL);
-    struct rd_error error = {0};
-    struct json_object *body;
-
-    rd_store_read(BOOT_RECORD, FORMAT_VERSION, &body, &error);
+    struct json_object *body = rd_store_peek(BOOT_RECORD, FORMAT_VERSION);
     if (text_member(body, "id"))
         last_run = g_str_equal(text_member(body, "id"), boot) ? SAME_BOOT : EARLIER_BOOT;
     else
@@ -124,7 +116,6 @@ void rd_unkept_load(void)
     for (guint i = 0; i < records->len; i++)
         report(records->pdata[i]);
     json_object_put(body);
-    rd_error_clear(&error);
 }
 
 bool rd_host_has_rebooted(void)
@@ -136,10 +127,9 @@ void rd_unkept_note_boot(void)
 {
     g_autofree char *boot = this_boot();
     g_autofree char *body = g_strdup_printf("{\"id\":\"%s\"}", boot);
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     if (last_run != SAME_BOOT && rd_store_write(BOOT_RECORD, FORMAT_VERSION, body, &error) < 0)
         rd_log(LOG_WARNING, "%s The next start will take a loss for a reboot.", error.message);
     last_run = SAME_BOOT;
-    rd_error_clear(&error);
 }

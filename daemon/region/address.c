@@ -12,16 +12,12 @@
  * successor meanwhile. So each search goes on where the last ended, and the first starts at random.
  */
 #include "daemon/region/address.h"
+#include "daemon/base/memory.h"
 
 #include <sys/auxv.h>
 
 /* The alignment of a transparent huge page. As much stays free after a region, to trap overruns. */
 #define GRANULE (UINT64_C(2) << 20)
-
-static uint64_t round_up(uint64_t value, uint64_t unit)
-{
-    return (value + unit - 1) / unit * unit;
-}
 
 /* A region whose record was unreadable for a while may come back to a start that another has. */
 static int compare_ranges(const void *a, const void *b)
@@ -67,14 +63,14 @@ static uint64_t first_gap(GTree *taken, uint64_t from, uint64_t size, uint64_t a
     struct rd_address_range probe = {.start = from};
     GTreeNode *after = g_tree_lower_bound(taken, &probe);
     GTreeNode *before = after ? g_tree_node_previous(after) : g_tree_node_last(taken);
-    uint64_t start = round_up(from, alignment);
+    uint64_t start = rd_round_up(from, alignment);
 
     for (GTreeNode *node = before ? before : after; node; node = g_tree_node_next(node)) {
         const struct rd_address_range *range = g_tree_node_key(node);
 
         if (range->start >= start + size + GRANULE)
             break;
-        start = MAX(start, round_up(range->end + GRANULE, alignment));
+        start = MAX(start, rd_round_up(range->end + GRANULE, alignment));
     }
     return start;
 }

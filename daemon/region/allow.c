@@ -180,7 +180,7 @@ bool rd_allow_predict(const struct rd_object *region, const struct rd_region_par
     g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
     const struct rd_region_params *before = RD_SHOWN_PARAMS_OF(region, rd_region_params);
     const struct rd_region_guests *ids = &RD_SHOWN_STATE_OF(region, rd_region_state)->guests;
-    struct rd_error unknown = {0};
+    g_auto(rd_error) unknown = {0};
 
     note_ids(known, NAMES(before, allow), LIST_OF(ids->allowed_uids), LIST_OF(ids->allowed_gids));
     note_ids(known, NAMES(before, allow_read), LIST_OF(ids->reader_uids),
@@ -188,7 +188,6 @@ bool rd_allow_predict(const struct rd_object *region, const struct rd_region_par
 
     int r = find_guests(params, look_up, known, guests, &unknown);
 
-    rd_error_clear(&unknown);
     return r == 0;
 }
 

@@ -48,12 +48,8 @@ static int open_descriptors(struct rd_attachment *attachment, int *write_end)
     *write_end = ends[1];
     if (!attachment->registration)
         return 0;
-    attachment->table_fd = memfd_create("rdmad-qps", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (attachment->table_fd < 0 ||
-        ftruncate(attachment->table_fd, RD_QP_TABLE_BYTES + RD_MARKS_BYTES) < 0 ||
-        fcntl(attachment->table_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-        return rd_errno();
-    return 0;
+    attachment->table_fd = rd_memfd_new("rdmad-qps", 0, RD_QP_TABLE_BYTES + RD_MARKS_BYTES);
+    return MIN(attachment->table_fd, 0);
 }
 
 int rd_attachment_begin(const struct rd_attachment *who, struct rd_attachment **attachment,
@@ -197,7 +193,7 @@ void rd_attachments_reap(struct rd_region *region)
 
 static void move_to(struct rd_attachment *attachment, struct rd_registration *home)
 {
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     attachment->region = home->region;
     attachment->registration = home;
@@ -209,7 +205,6 @@ static void move_to(struct rd_attachment *attachment, struct rd_registration *ho
     if (rd_attachment_store(attachment, &error) < 0)
         rd_log(LOG_WARNING, "A restart will end the attachment of process %d to region %s. %s",
                attachment->pid, rd_region_label(home->region), error.message);
-    rd_error_clear(&error);
 }
 
 void rd_attachments_hand_over(struct rd_region *region)

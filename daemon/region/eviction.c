@@ -37,13 +37,8 @@ static void add_reported(struct rd_reported_qp *qp, void *handles)
 {
     const struct rd_context *context = qp->attachment->registration->primary->context;
 
-    if (context->device->provider->leaves)
+    if (qp->attachment->needs_stop && context->device->provider->leaves)
         context->device->provider->leaves->leave(qp);
-    g_hash_table_add(handles, GUINT_TO_POINTER(qp->slot.qp_handle));
-}
-
-static void add_handle(struct rd_reported_qp *qp, void *handles)
-{
     g_hash_table_add(handles, GUINT_TO_POINTER(qp->slot.qp_handle));
 }
 
@@ -53,8 +48,7 @@ struct claims {
 
 static void add_claims(const struct rd_attachment *attachment, const struct claims *claims)
 {
-    rd_qp_table_visit_held(attachment, attachment->needs_stop ? add_reported : add_handle,
-                           claims->reported);
+    rd_qp_table_visit_held(attachment, add_reported, claims->reported);
     rd_marks_collect(attachment, RD_HELD_NOW, claims->held);
 }
 

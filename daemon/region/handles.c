@@ -132,20 +132,12 @@ bool rd_devx_was_born(const struct rd_devx_birth *birth, struct rd_handle *handl
            prm_get(birth->out, PRM_OUT_STATUS) == PRM_STATUS_OK;
 }
 
-int rd_handle_modify(int context_fd, uint32_t number, const struct rd_bytes *in,
-                     const struct rd_bytes *out)
+int rd_handle_command(int context_fd, uint16_t method, uint32_t number, const struct rd_bytes *in,
+                      const struct rd_bytes *out)
 {
     struct rd_ioctl command;
 
-    return exchange(&command, context_fd, MLX5_IB_METHOD_DEVX_OBJ_MODIFY, number, in, out);
-}
-
-int rd_handle_query(int context_fd, uint32_t number, const struct rd_bytes *in,
-                    const struct rd_bytes *out)
-{
-    struct rd_ioctl command;
-
-    return exchange(&command, context_fd, MLX5_IB_METHOD_DEVX_OBJ_QUERY, number, in, out);
+    return exchange(&command, context_fd, method, number, in, out);
 }
 
 GArray *rd_handles_new(void)

@@ -10,6 +10,7 @@
 
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
 #define RD_MAX_ATTRIBUTES 4
@@ -51,10 +52,9 @@ int rd_handle_destroy(int context_fd, struct rd_handle handle);
 /* Firmware commands. libmlx5 before 63 neither tells a DevX object's handle nor takes one. */
 int rd_handle_create_devx(int context_fd, const struct rd_bytes *in, struct rd_devx_birth *birth);
 bool rd_devx_was_born(const struct rd_devx_birth *birth, struct rd_handle *handle);
-int rd_handle_modify(int context_fd, uint32_t number, const struct rd_bytes *in,
-                     const struct rd_bytes *out);
-int rd_handle_query(int context_fd, uint32_t number, const struct rd_bytes *in,
-                    const struct rd_bytes *out);
+/* `method` is MLX5_IB_METHOD_DEVX_OBJ_QUERY or _MODIFY. */
+int rd_handle_command(int context_fd, uint16_t method, uint32_t number, const struct rd_bytes *in,
+                      const struct rd_bytes *out);
 
 /* Appends those of all types, users first. False if some may be missing. */
 bool rd_handles_list_all(int context_fd, GArray *handles);

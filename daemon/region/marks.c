@@ -13,13 +13,6 @@ bool rd_marks_read_head(const struct rd_attachment *attachment, struct rd_marks 
            head->version == RD_MARKS_VERSION && head->count <= RD_MAX_MARKS;
 }
 
-bool rd_marks_are_complete(const struct rd_attachment *attachment)
-{
-    struct rd_marks head;
-
-    return rd_marks_read_head(attachment, &head);
-}
-
 bool rd_marks_collect(const struct rd_attachment *attachment, uint64_t since, GHashTable *handles)
 {
     rd_assert_on_worker();

@@ -9,8 +9,6 @@
 /* Reads all but the marks themselves. False if it is untracked. */
 bool rd_marks_read_head(const struct rd_attachment *attachment, struct rd_marks *head);
 
-bool rd_marks_are_complete(const struct rd_attachment *attachment);
-
 /*
  * Adds to the set the handles that it holds, or has given up with a later ticket than `since`.
  * False if it is untracked, and may hold others.

@@ -122,10 +122,10 @@ static void defer(const struct reap *reap, const GArray *orphans)
 }
 
 /* A QP that is in a multicast group cannot be destroyed, but it can be silenced. */
-static void stop_qps(int context_fd, const GArray *leftovers)
+static void stop_qps(int context_fd, const GArray *orphans)
 {
-    for (guint i = 0; i < leftovers->len; i++) {
-        struct rd_handle handle = g_array_index(leftovers, struct rd_handle, i);
+    for (guint i = 0; i < orphans->len; i++) {
+        struct rd_handle handle = g_array_index(orphans, struct rd_handle, i);
 
         if (handle.type == UVERBS_OBJECT_QP)
             rd_handle_stop_qp(context_fd, handle.number);

@@ -28,7 +28,7 @@
 /* Each MADV_COLLAPSE interrupts the other processors, so it should cover many such pages. */
 #define PIECE_BYTES (32 * RD_MIB)
 #define MAX_THREADS 16
-#define LEAST_BYTES_PER_THREAD (32 * RD_MIB)
+#define MIN_BYTES_PER_THREAD (32 * RD_MIB)
 
 /* Page tables, the page cache's index and the devices' page lists add about this share. */
 #define OVERHEAD_DIVISOR 128
@@ -170,16 +170,15 @@ static int check_address(const struct rd_region *region, struct rd_error *error)
 static int make_memfd(struct rd_region *region, struct rd_error *error)
 {
     g_autofree char *name = g_strconcat(MEMFD_PREFIX, rd_region_label(region), NULL);
-    unsigned int flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+    unsigned int flags = 0;
 
     if (rd_region_params(region)->huge_pages)
         flags |= MFD_HUGETLB | (g_bit_storage(region->page_size) - 1) << MAP_HUGE_SHIFT;
-    region->memory_fd = memfd_create(name, flags);
-    if (region->memory_fd >= 0 && ftruncate(region->memory_fd, (off_t)region->size) == 0 &&
-        fcntl(region->memory_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+    int r = rd_memfd_new(name, flags, region->size);
+    if (r >= 0) {
+        region->memory_fd = r;
         return 0;
-
-    int r = rd_errno();
+    }
 
     return rd_fail(error, -r, "The region's memory cannot be made: %s.", g_strerror(-r));
 }
@@ -291,7 +290,7 @@ static int fault_in(struct rd_region *region, struct faulting *faulting, struct 
         .phase = RD_FAULTING,
         .total_bytes = region->size,
         .piece_bytes = MAX(PIECE_BYTES, region->page_size),
-        .max_threads = MIN(threads, region->size / LEAST_BYTES_PER_THREAD),
+        .max_threads = MIN(threads, region->size / MIN_BYTES_PER_THREAD),
         .do_piece = fault_piece,
         .data = faulting,
     });

@@ -7,7 +7,7 @@
 
 /* Few enough that one region cannot flood the event log. */
 #define MAX_REPORTS 50
-#define LEAST_BYTES_PER_REPORT (32 * RD_MIB)
+#define MIN_BYTES_PER_REPORT (32 * RD_MIB)
 
 static const struct rd_name phases[] = {
     {"faulting", RD_FAULTING}, {"registering", RD_REGISTERING}, {0}};
@@ -68,7 +68,7 @@ static bool is_worth_reporting(const struct team *team)
     uint64_t total = team->work->total_bytes;
 
     return team->done_bytes == total || team->done_bytes - team->reported_bytes >=
-                                            MAX(total / MAX_REPORTS, LEAST_BYTES_PER_REPORT);
+                                            MAX(total / MAX_REPORTS, MIN_BYTES_PER_REPORT);
 }
 
 static void *take_pieces(void *data)

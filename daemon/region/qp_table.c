@@ -123,7 +123,7 @@ uint32_t rd_qp_table_destroy_queues(const struct rd_attachment *attachment)
     struct rd_qp_slot *slot;
 
     rd_qp_table_visit_held(attachment, doom, &doomed);
-    if (g_hash_table_size(slots) > 0 && !rd_marks_are_complete(attachment))
+    if (g_hash_table_size(slots) > 0 && !rd_marks_read_head(attachment, &(struct rd_marks){0}))
         rd_qp_tables_visit(attachment->registration, spare_if_of_another, &doomed);
     for (g_hash_table_iter_init(&all, slots); g_hash_table_iter_next(&all, NULL, (void **)&slot);) {
         if (rd_handle_destroy(context_fd, (struct rd_handle){UVERBS_OBJECT_QP, slot->qp_handle}) <

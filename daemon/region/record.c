@@ -441,18 +441,18 @@ static void restore(uint64_t number)
 {
     g_autofree char *name = record_name(number);
     struct stored_region stored = {0};
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     g_autoptr(GArray) references = rd_references_new();
     struct rd_decoder decoder = {.references = references, .error = &error};
-    struct json_object *body;
+    struct json_object *body; /* the references borrow their text from it */
     int memory_fd = take_memory(number);
     int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
 
     /* Also one that stays unreadable keeps its number, and with it its names in both stores. */
     rd_id_pass(RD_OBJECT_NUMBERS, number);
+
     if (r == 0 && rd_decode(&decoder, stored_region_record(), body, &stored) < 0)
         r = rd_store_explain_damage(name, &error);
-
     bool is_readable = r == 0;
 
     if (r == 0)
@@ -466,7 +466,6 @@ static void restore(uint64_t number)
         hold(number, is_readable ? &stored : NULL, memory_fd, error.message);
     json_object_put(body);
     rd_value_clear(stored_region_record(), &stored);
-    rd_error_clear(&error);
 }
 
 /* Takes over `names`, in each of which a number follows the prefix. */

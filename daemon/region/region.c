@@ -74,11 +74,6 @@ static void clear(struct rd_object *object)
         rd_object_unref(region->primary->object);
 }
 
-static uint64_t whole_pages(uint64_t size, uint64_t page_size)
-{
-    return (size + page_size - 1) / page_size * page_size;
-}
-
 struct rd_pool *rd_region_store_pool(void)
 {
     rd_assert_on_loop();
@@ -89,7 +84,7 @@ struct rd_cost rd_region_cost(const struct rd_region *region)
 {
     uint32_t contexts = rd_region_is_companion(region) ? 0 : region->registrations->len;
 
-    return (struct rd_cost){whole_pages(region->size, region->page_size),
+    return (struct rd_cost){rd_round_up(region->size, region->page_size),
                             .descriptors = 1 + contexts, .pool = rd_region_store_pool(),
                             .pool_amount = 1 + contexts};
 }
@@ -181,7 +176,7 @@ static int check(struct rd_call *call)
     if (r < 0)
         return r;
 
-    uint64_t size = params->huge_pages ? whole_pages(params->size, page_size) : params->size;
+    uint64_t size = params->huge_pages ? rd_round_up(params->size, page_size) : params->size;
     struct rd_region *region = rd_region_init(call->object, size, page_size);
 
     if (params->share_with)

@@ -190,10 +190,3 @@ static inline const char *rd_region_label(const struct rd_region *region)
 {
     return region->object->first_name ? region->object->first_name : region->object->id;
 }
-
-/* Walks a GPtrArray of `struct type`. */
-#define RD_EACH_IN(type, item, array) \
-    for (struct type **item##_slot = (struct type **)(array)->pdata, *item; \
-         item##_slot && item##_slot != (struct type **)(array)->pdata + (array)->len && \
-         (item = *item##_slot); \
-         item##_slot++)

@@ -135,10 +135,9 @@ static const char *awaited_region(struct json_object *params, const struct rd_er
         return NULL;
 
     const char *slash = strrchr(id, '/'), *name = slash ? slash + 1 : id;
-    struct rd_error invalid = {0};
+    g_auto(rd_error) invalid = {0};
     bool can_come = is_missing && *name && rd_check_object_name(name, &invalid) == 0;
 
-    rd_error_clear(&invalid);
     return can_come || error->number == EAGAIN ? name : NULL;
 }
 

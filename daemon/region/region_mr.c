@@ -34,7 +34,7 @@ static int map_region(struct rd_call *call, struct rd_mr *mr)
     const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
     const struct rd_region *region = RD_EXTRA_OF(p->region, rd_region);
     /* Huge pages can only be unmapped whole. */
-    uint64_t length = (mr->length + region->page_size - 1) / region->page_size * region->page_size;
+    uint64_t length = rd_round_up(mr->length, region->page_size);
 
     int r = rd_memory_adopt(&mr->memory, region->memory_fd, p->offset, length, call->error);
 

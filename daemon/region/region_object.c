@@ -126,13 +126,15 @@ int rd_region_object_update(struct rd_call *call)
                                   rd_region_object_of(call->object), call->params, call->error);
 }
 
-int rd_region_object_leave(struct rd_call *call, int r)
+int rd_region_object_destroy(struct rd_call *call)
 {
     rd_assert_on_worker();
     struct rd_registration *home = rd_region_object_home(call->object);
     struct rd_region_object *kept = rd_region_object_of(call->object);
+    int r = rd_handle_destroy(call->verbs->cmd_fd, kept->handle);
 
-    if (r < 0 && !call->context->is_lost)
+    /* After ENOENT, an attacher has destroyed it. */
+    if (r < 0 && r != -ENOENT && !call->context->is_lost)
         return r;
     rd_region_object_unstore(home, call->object->number);
     rd_handles_remove(home->own_handles, kept->handle);
@@ -188,7 +190,7 @@ static int check_used(const struct rd_object *object, struct rd_error *error)
 static void adopt(struct rd_registration *home, struct rd_region_object *kept)
 {
     struct rd_object *object = kept->object;
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     struct rd_call call = {.object = object,
                            .context = home->context,
                            .device = home->context->device,
@@ -209,11 +211,10 @@ static void adopt(struct rd_registration *home, struct rd_region_object *kept)
     if (r < 0 && r != -ESTALE)
         kept->problem = g_strdup_printf("It is left as it is: %s",
                                         error.message ? error.message : g_strerror(-r));
-    rd_error_clear(&error);
 }
 
 /* Records that cannot be read do not say which handles are theirs. */
-static void spare_all_that_can_reside(struct rd_registration *registration)
+static void spare_all_candidates(struct rd_registration *registration)
 {
     static const uint16_t types[] = {MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_OBJECT_DEVX_UMEM,
                                      MLX5_IB_OBJECT_VAR, UVERBS_OBJECT_DM};
@@ -247,7 +248,7 @@ void rd_region_objects_adopt(struct rd_registration *registration)
 {
     rd_assert_on_worker();
     if (registration->has_unreadable_objects)
-        spare_all_that_can_reside(registration);
+        spare_all_candidates(registration);
     RD_EACH_IN (rd_region_object, kept, registration->objects)
         adopt(registration, kept);
     destroy_unrecorded(registration);

@@ -50,8 +50,8 @@ int rd_region_object_create_devx(struct rd_call *call, const struct rd_bytes *in
 /* In `modify`: stores the call's parameters. */
 int rd_region_object_update(struct rd_call *call);
 
-/* Last in `destroy`: passes on `r`, the outcome of destroying the kernel's object. */
-int rd_region_object_leave(struct rd_call *call, int r);
+/* In `destroy`: destroys the kernel's object, and removes the record. */
+int rd_region_object_destroy(struct rd_call *call);
 
 /* For the region, with its turn. */
 

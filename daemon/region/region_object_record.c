@@ -166,8 +166,7 @@ static bool is_of_kind(const struct rd_object *object, const char *kind)
 static int resolve(const struct rd_registration *home, const GArray *references,
                    struct rd_error *error)
 {
-    for (guint i = 0; i < references->len; i++) {
-        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
+    RD_EACH_OF (rd_reference, reference, references) {
         struct rd_object *used = rd_object_with_id(reference->text);
 
         if (!used || !is_of_kind(used, reference->field->to) ||
@@ -203,7 +202,8 @@ static const char *claim_name(const struct rd_registration *home, const struct r
 
 /* Takes over `params` and `state`. */
 static void enter(struct rd_registration *home, const struct rd_kind *kind, uint64_t number,
-                  const struct object_header *header, void *params, void *state)
+                  const struct object_header *header, void *params, void *state,
+                  const GArray *references)
 {
     struct rd_user *owner = rd_user_of(header->owner_uid, header->owner_is_capped);
     struct rd_object *object =
@@ -219,17 +219,8 @@ static void enter(struct rd_registration *home, const struct rd_kind *kind, uint
     object->state = state;
     object->was_declared = header->was_declared;
     g_ptr_array_add(home->objects, g_memdup2(&kept, sizeof(kept)));
-}
-
-static void add_edges(const struct rd_registration *home, const GArray *references)
-{
-    const struct rd_region_object *newest = home->objects->pdata[home->objects->len - 1];
-
-    for (guint i = 0; i < references->len; i++) {
-        const struct rd_reference *reference = &g_array_index(references, struct rd_reference, i);
-
-        rd_edge_add(newest->object, *reference->slot, reference->field->name);
-    }
+    RD_EACH_OF (rd_reference, reference, references)
+        rd_edge_add(object, *reference->slot, reference->field->name);
 }
 
 static int plan_stored(struct rd_registration *home, uint64_t number,
@@ -254,8 +245,7 @@ static int plan_stored(struct rd_registration *home, uint64_t number,
         rd_value_free(kind->state(), state);
         return r;
     }
-    enter(home, kind, number, &stored->header, params, state);
-    add_edges(home, references);
+    enter(home, kind, number, &stored->header, params, state, references);
     return 0;
 }
 
@@ -302,14 +292,10 @@ static void plan(struct rd_registration *home, uint64_t number)
 {
     g_autofree char *name = record_name(home, number);
     struct stored_object stored = {0};
-    struct rd_error error = {0};
-    struct json_object *body;
-    int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
+    g_auto(rd_error) error = {0};
+    int r = rd_store_load(name, FORMAT_VERSION, stored_object_record(), &stored, &error);
 
     rd_id_pass(RD_OBJECT_NUMBERS, number);
-    if (r == 0 &&
-        rd_decode(&(struct rd_decoder){.error = &error}, stored_object_record(), body, &stored) < 0)
-        r = rd_store_explain_damage(name, &error);
 
     bool is_readable = r == 0;
 
@@ -320,14 +306,12 @@ static void plan(struct rd_registration *home, uint64_t number)
         hold(home, number, is_readable ? &stored.header : NULL, error.message);
     }
     rd_value_clear(stored_object_record(), &stored);
-    json_object_put(body);
-    rd_error_clear(&error);
 }
 
 void rd_region_objects_plan(struct rd_registration *home)
 {
     rd_assert_on_loop();
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     g_autoptr(GArray) numbers = stored_numbers(home, &error);
     g_autofree char *scope = record_prefix(home);
 
@@ -338,15 +322,11 @@ void rd_region_objects_plan(struct rd_registration *home)
     }
     for (guint i = 0; i < numbers->len; i++)
         plan(home, g_array_index(numbers, uint64_t, i));
-    rd_error_clear(&error);
 }
 
 static void note_stale(const char *name)
 {
-    struct rd_error error = {0};
-    struct json_object *body;
-
-    rd_store_read(name, FORMAT_VERSION, &body, &error);
+    struct json_object *body = rd_store_peek(name, FORMAT_VERSION);
     if (is_worth_reporting(rd_store_number_of(name),
                            json_object_get_boolean(json_object_object_get(body, "was_declared")),
                            json_object_get_int(json_object_object_get(body, "handle_type"))))
@@ -354,7 +334,6 @@ static void note_stale(const char *name)
     else
         rd_store_remove_or_warn(name);
     json_object_put(body);
-    rd_error_clear(&error);
 }
 
 void rd_region_objects_drop_stale(void)

@@ -93,7 +93,8 @@ static void register_anew(struct reconcile *reconcile, struct rd_registration *r
     registration->region->has_unrecorded_keys = true;
 }
 
-static void tend(struct reconcile *reconcile, struct rd_registration *registration)
+static void reconcile_registration(struct reconcile *reconcile,
+                                   struct rd_registration *registration)
 {
     const struct rd_registration *primary = registration->primary;
 
@@ -124,7 +125,7 @@ static void tend(struct reconcile *reconcile, struct rd_registration *registrati
 
 static void record_new_keys(struct rd_region *region)
 {
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
 
     rd_fd_store_flush();
     region->has_unrecorded_keys = rd_record_update(region, rd_region_params(region), &error) < 0;
@@ -132,14 +133,13 @@ static void record_new_keys(struct rd_region *region)
     if (region->record_failures == 1)
         rd_log(LOG_ERR, "%s Until it can be, a restart will give region %s other keys.",
                error.message, rd_region_label(region));
-    rd_error_clear(&error);
 }
 
-static void tend_region(struct reconcile *reconcile, struct rd_region *region)
+static void reconcile_region(struct reconcile *reconcile, struct rd_region *region)
 {
     RD_EACH_IN (rd_registration, registration, region->registrations) {
         rd_job_renew(&reconcile->task.job, rd_pinning_time_ms(region->size));
-        tend(reconcile, registration);
+        reconcile_registration(reconcile, registration);
     }
     rd_memory_release(&reconcile->mapping);
     if (region->has_unrecorded_keys)
@@ -153,7 +153,7 @@ static void run(struct rd_task *task)
     if (!reconcile->applies)
         return;
     RD_EACH_IN (rd_region, sharer, reconcile->region->sharers)
-        tend_region(reconcile, sharer);
+        reconcile_region(reconcile, sharer);
     RD_EACH_IN (rd_registration, registration, reconcile->region->registrations)
         registration->needs_reap |= registration->orphans.deferrals > 0;
     rd_attachments_reap(reconcile->region);

@@ -19,9 +19,7 @@ static void exchange(struct rd_registration *registration, struct ibv_mr **other
 {
     struct ibv_mr *mr = *other;
 
-    for (guint i = 0; i < registration->own_handles->len; i++) {
-        struct rd_handle *own = &g_array_index(registration->own_handles, struct rd_handle, i);
-
+    RD_EACH_OF (rd_handle, own, registration->own_handles) {
         if (own->type == UVERBS_OBJECT_MR && own->number == registration->mr->handle)
             own->number = mr->handle;
     }

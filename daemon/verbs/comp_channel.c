@@ -3,10 +3,6 @@
 #include "daemon/device/event_watch.h"
 #include "daemon/verbs/cq.h"
 
-struct channel {
-    struct rd_event_watch *watch;
-};
-
 static int check(struct rd_call *call)
 {
     call->cost.descriptors = 1;
@@ -41,13 +37,8 @@ static void attach(struct rd_object *object)
 {
     struct ibv_comp_channel *channel = RD_HW_OF(object, ibv_comp_channel);
 
-    RD_EXTRA_OF(object, channel)->watch =
+    RD_EXTRA_OF(object, rd_channel)->watch =
         rd_event_watch_new(object->context, channel->fd, read_one, channel);
-}
-
-static void detach(struct rd_object *object)
-{
-    rd_event_watch_free(RD_EXTRA_OF(object, channel)->watch);
 }
 
 static const struct rd_kind kind = {
@@ -55,12 +46,12 @@ static const struct rd_kind kind = {
     .doc = "Completion channel: lets CQs raise events",
     .params = rd_empty_record,
     .state = rd_empty_record,
-    RD_EXTRA(channel),
+    RD_EXTRA(rd_channel),
     .check = check,
     .create = create,
     .destroy = destroy,
     .attach = attach,
-    .detach = detach,
+    .detach = rd_channel_detach,
 };
 
 RD_MODULE(comp_channel, .kind = &kind);

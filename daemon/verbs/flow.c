@@ -31,20 +31,11 @@ static const struct rd_name flow_flags[] = {
     X(BOOL, drop, "Drop the packets instead", .when = "normal")
 RD_PARAMS(params, PARAMS);
 
-static void add_action(struct rd_flow_rule *rule, const struct params *p)
-{
-    struct ibv_flow_spec_action_tag tag = {IBV_FLOW_SPEC_ACTION_TAG, sizeof(tag), p->tag_id};
-    struct ibv_flow_spec_action_drop drop = {IBV_FLOW_SPEC_ACTION_DROP, sizeof(drop)};
-
-    if (p->has_tag_id)
-        rd_flow_rule_add(rule, &tag, sizeof(tag));
-    else if (p->drop)
-        rd_flow_rule_add(rule, &drop, sizeof(drop));
-}
-
 static int build_rule(struct rd_call *call, struct rd_flow_rule *rule)
 {
     const struct params *p = RD_PARAMS_OF(call, params);
+    struct ibv_flow_spec_action_tag tag = {IBV_FLOW_SPEC_ACTION_TAG, sizeof(tag), p->tag_id};
+    struct ibv_flow_spec_action_drop drop = {IBV_FLOW_SPEC_ACTION_DROP, sizeof(drop)};
 
     *rule = (struct rd_flow_rule){.attr = {.type = p->type,
                                            .size = sizeof(rule->attr),
@@ -55,7 +46,10 @@ static int build_rule(struct rd_call *call, struct rd_flow_rule *rule)
 
     int r = rd_flow_rule_add_match(rule, &p->match, call->error);
 
-    add_action(rule, p);
+    if (p->has_tag_id)
+        rd_flow_rule_add(rule, &tag, sizeof(tag));
+    else if (p->drop)
+        rd_flow_rule_add(rule, &drop, sizeof(drop));
     return r;
 }
 

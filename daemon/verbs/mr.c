@@ -201,7 +201,7 @@ static int register_again(struct rd_call *call, struct rd_mr *mr, struct ibv_pd 
 }
 
 /* The verbs forbid any further use of an MR whose re-registration the device has failed. */
-static int make_good(struct rd_call *call, struct rd_mr *mr, int failure)
+static int recover(struct rd_call *call, struct rd_mr *mr, int failure)
 {
     rd_fail(call->error, -failure, "Re-registering %s failed on %s: %s.", call->object->id,
             call->device->name, g_strerror(-failure));
@@ -233,7 +233,7 @@ static int reregister(struct rd_call *call, struct rd_mr *mr, struct ibv_pd *pd,
     /* In these cases nothing has reached the device. */
     if (r == -EOPNOTSUPP || outcome == IBV_REREG_MR_ERR_INPUT)
         return r;
-    return make_good(call, mr, r);
+    return recover(call, mr, r);
 }
 
 static int modify(struct rd_call *call)

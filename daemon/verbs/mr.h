@@ -41,6 +41,13 @@ bool rd_mr_is_mapped(const struct rd_object *mr);
     X(SIZE, length, "How many bytes; by default all the rest")
 RD_PARAMS(rd_sge, RD_SGE);
 
+/* The range of `region` that parameters with an "offset" and an optional "length" give. */
+#define RD_SGE_OF(region, p) \
+    ((struct rd_sge){.mr = (region), \
+                     .offset = (p)->offset, \
+                     .length = (p)->length, \
+                     .has_length = (p)->has_length})
+
 /* Refuses a range that is not wholly inside its MR, and an MR that is not usable. */
 int rd_sge_check(const struct rd_sge *sge, const char *field, struct rd_error *error);
 

@@ -116,12 +116,6 @@ uint8_t *rd_sge_address(const struct rd_sge *sge)
     return mr_of(sge)->memory.address + sge->offset;
 }
 
-static struct rd_sge range_to_read(const struct reading *p)
-{
-    return (struct rd_sge){
-        .mr = p->id, .offset = p->offset, .length = p->length, .has_length = p->has_length};
-}
-
 static struct rd_sge range_to_write(const struct writing *p)
 {
     return (struct rd_sge){
@@ -141,7 +135,7 @@ static int check_mapped(struct rd_call *call)
 
 static int check_read(struct rd_call *call)
 {
-    struct rd_sge range = range_to_read(RD_PARAMS_OF(call, reading));
+    struct rd_sge range = RD_SGE_OF(call->object, RD_PARAMS_OF(call, reading));
     int r = check_mapped(call);
 
     if (r == 0)
@@ -160,7 +154,7 @@ static int check_read(struct rd_call *call)
 
 static int read_bytes(struct rd_call *call)
 {
-    struct rd_sge range = range_to_read(RD_PARAMS_OF(call, reading));
+    struct rd_sge range = RD_SGE_OF(call->object, RD_PARAMS_OF(call, reading));
     struct mr_bytes *result = RD_RESULT_OF(call, mr_bytes);
 
     result->data.length = rd_sge_length(&range);

@@ -24,16 +24,10 @@ static const struct rd_name advices[] = {
     X(BOOL, flush, "Answer only when the pages are in", .initial = true)
 RD_PARAMS(prefetching, PREFETCHING);
 
-static struct rd_sge range_of(const struct prefetching *p)
-{
-    return (struct rd_sge){
-        .mr = p->id, .offset = p->offset, .length = p->length, .has_length = p->has_length};
-}
-
 static int check(struct rd_call *call)
 {
     const struct prefetching *p = RD_PARAMS_OF(call, prefetching);
-    struct rd_sge range = range_of(p);
+    struct rd_sge range = RD_SGE_OF(p->id, p);
     uint64_t access = rd_mr_access(p->id);
 
     if (!(call->device->info->attr.odp_caps.general_caps & IBV_ODP_SUPPORT))
@@ -57,7 +51,7 @@ static int prefetch(struct rd_call *call)
     const struct prefetching *p = RD_PARAMS_OF(call, prefetching);
     const struct rd_mr *own = RD_EXTRA_OF(call->object, rd_mr);
     const struct ibv_mr *mr = RD_HW_OF(call->object, ibv_mr);
-    struct rd_sge range = range_of(p);
+    struct rd_sge range = RD_SGE_OF(p->id, p);
     uint64_t length = rd_sge_length(&range);
     int r = 0;
 

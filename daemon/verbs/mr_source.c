@@ -57,7 +57,6 @@ static int take_length(struct rd_call *call, struct rd_mr *mr)
 int rd_mr_place_pages(struct rd_call *call, const struct rd_mr *mr)
 {
     const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
-    uint64_t page = sysconf(_SC_PAGESIZE);
     int r = rd_check_limit(call, "length", mr->length, "max_mr_size",
                            rd_device_attr(call->device)->max_mr_size);
 
@@ -69,7 +68,7 @@ int rd_mr_place_pages(struct rd_call *call, const struct rd_mr *mr)
         (p->iova > UINT64_MAX - mr->length || (p->iova && (p->access & IBV_ACCESS_ZERO_BASED))))
         r = rd_fail_param(call->error, "iova",
                           "\"iova\" must leave room for the length, and be 0 with zero_based.");
-    call->cost.pinned_bytes = (mr->length + page - 1) / page * page;
+    call->cost.pinned_bytes = rd_round_up(mr->length, sysconf(_SC_PAGESIZE));
     call->cost.descriptors = mr->source->map != NULL;
     call->extra_ms = rd_pinning_time_ms(mr->length);
     return r;

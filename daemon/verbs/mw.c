@@ -45,16 +45,10 @@ static int destroy(struct rd_call *call)
     return rd_status(ibv_dealloc_mw(RD_HW_OF(call->object, ibv_mw)));
 }
 
-static struct rd_sge range_of(const struct binding *p)
-{
-    return (struct rd_sge){
-        .mr = p->mr, .offset = p->offset, .length = p->length, .has_length = p->has_length};
-}
-
 static int check_bind(struct rd_call *call)
 {
     const struct binding *p = RD_PARAMS_OF(call, binding);
-    struct rd_sge range = range_of(p);
+    struct rd_sge range = RD_SGE_OF(p->mr, p);
 
     if (!rd_qp_can_send(p->qp, IBV_WR_BIND_MW))
         return rd_fail_param(call->error, "qp", "A %s QP cannot bind a window.",
@@ -102,7 +96,7 @@ static int bind_window(struct rd_call *call)
     struct state *state = RD_STATE_OF(call->object, state);
     const struct ibv_mw *mw = RD_HW_OF(call->object, ibv_mw);
     struct ibv_mr *mr = RD_HW_OF(p->mr, ibv_mr);
-    struct rd_sge range = range_of(p);
+    struct rd_sge range = RD_SGE_OF(p->mr, p);
     int r = rd_qp_check_ready_to_send(p->qp, call->error);
 
     if (r == 0 && mr->pd != mw->pd)

@@ -28,7 +28,7 @@
 RD_PARAMS(connection, CONNECTION);
 
 /* The attributes that take the QP to `to` from the state before it, or -1 if it stops short. */
-static int rung(const struct rd_object *qp, enum ibv_qp_state to)
+static int step_mask(const struct rd_object *qp, enum ibv_qp_state to)
 {
     /* On RoCE, the path is how an initiator learns its own GID. */
     int path = to == IBV_QPS_RTR && rd_qp_type(qp) == RD_QPT_DCI ? IBV_QP_AV : 0;
@@ -36,7 +36,7 @@ static int rung(const struct rd_object *qp, enum ibv_qp_state to)
     return rd_qp_required(qp, to - 1, to) | path;
 }
 
-static uint32_t most_rd_atomic(const struct rd_device *device)
+static uint32_t max_rd_atomic_of(const struct rd_device *device)
 {
     return MIN(rd_device_attr(device)->max_qp_rd_atom, rd_device_attr(device)->max_qp_init_rd_atom);
 }
@@ -44,7 +44,7 @@ static uint32_t most_rd_atomic(const struct rd_device *device)
 static int check(struct rd_call *call)
 {
     const struct connection *p = RD_PARAMS_OF(call, connection);
-    bool needs_remote = rung(p->id, IBV_QPS_RTR) & IBV_QP_DEST_QPN;
+    bool needs_remote = step_mask(p->id, IBV_QPS_RTR) & IBV_QP_DEST_QPN;
 
     if (rd_qp_check_has_states(call) < 0)
         return -call->error->number;
@@ -56,7 +56,7 @@ static int check(struct rd_call *call)
 
     return r < 0 ? r
                  : rd_check_limit(call, "max_rd_atomic", p->max_rd_atomic, "max_qp_rd_atom",
-                                  most_rd_atomic(call->device));
+                                  max_rd_atomic_of(call->device));
 }
 
 static unsigned int usual_access(const struct rd_call *call)
@@ -128,7 +128,7 @@ static struct ibv_qp_attr attributes_of(const struct rd_call *call)
     const struct connection *p = RD_PARAMS_OF(call, connection);
     const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
     uint8_t rd_atomic = p->has_max_rd_atomic ? p->max_rd_atomic
-                                             : MIN(USUAL_RD_ATOMIC, most_rd_atomic(call->device));
+                                             : MIN(USUAL_RD_ATOMIC, max_rd_atomic_of(call->device));
 
     return (struct ibv_qp_attr){
         /* Both sides take the smaller one, so they agree. */
@@ -150,10 +150,10 @@ static struct ibv_qp_attr attributes_of(const struct rd_call *call)
     };
 }
 
-static int climb(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_state to)
+static int step_to(struct rd_call *call, struct ibv_qp_attr *attr, enum ibv_qp_state to)
 {
     const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
-    int mask = rung(call->object, to);
+    int mask = step_mask(call->object, to);
 
     /* Some types cannot repeat a step, and keep what they were given then. */
     if (mask < 0 || (state->qp_state == to && rd_qp_required(call->object, to, to) < 0))
@@ -175,10 +175,10 @@ static int connect_qp(struct rd_call *call)
                                               : "First take it to reset with qp.modify.");
     }
 
-    int r = rung(call->object, IBV_QPS_RTR) & IBV_QP_AV ? find_path(call, &attr.ah_attr) : 0;
+    int r = step_mask(call->object, IBV_QPS_RTR) & IBV_QP_AV ? find_path(call, &attr.ah_attr) : 0;
 
     for (enum ibv_qp_state to = IBV_QPS_INIT; r == 0 && to <= IBV_QPS_RTS; to++)
-        r = climb(call, &attr, to);
+        r = step_to(call, &attr, to);
     return r;
 }
 

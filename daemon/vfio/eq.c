@@ -116,7 +116,7 @@ static void attach(struct rd_object *object)
     struct eq *eq = RD_EXTRA_OF(object, eq);
 
     eq->object = object;
-    eq->listener.hear = drain;
+    eq->listener.on_interrupt = drain;
     rd_msi_listen(RD_PARAMS_OF(object, params)->msi_vector, &eq->listener);
     drain(&eq->listener);
 }

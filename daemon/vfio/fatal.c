@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LAST_WORDS_MS 100
+#define EXIT_DELAY_MS 100
 #define DIED INT_MIN
 
 /* Set while this thread is in the library's health check. */
@@ -76,7 +76,7 @@ static void give_up(const struct rd_device *device, const char *reason)
         return;
     say_why(device, reason);
     timer = rd_event_new(-1, 0, on_time_up, NULL);
-    rd_timer_start(timer, LAST_WORDS_MS);
+    rd_timer_start(timer, EXIT_DELAY_MS);
 }
 
 bool rd_vfio_process_events(struct rd_device *device, struct ibv_context *verbs)

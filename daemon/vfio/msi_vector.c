@@ -78,7 +78,7 @@ static void on_interrupt(int fd, short what G_GNUC_UNUSED, void *data)
     eventfd_read(fd, &count);
     own->interrupts += count;
     for (GSList *link = own->listeners; link; link = link->next)
-        ((struct rd_msi_listener *)link->data)->hear(link->data);
+        ((struct rd_msi_listener *)link->data)->on_interrupt(link->data);
 }
 
 static void attach(struct rd_object *object)

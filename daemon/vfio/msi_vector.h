@@ -6,7 +6,7 @@
 
 /* Embed it. On the loop, `hear` is called after each interrupt. */
 struct rd_msi_listener {
-    void (*hear)(struct rd_msi_listener *listener);
+    void (*on_interrupt)(struct rd_msi_listener *listener);
 };
 
 void rd_msi_listen(struct rd_object *vector, struct rd_msi_listener *listener);

@@ -30,10 +30,6 @@ RD_RESULT(devx_reply, REPLY);
 static const struct rd_event_type reply_event = {
     "devx_reply", "The firmware has answered an asynchronous query", LOG_DEBUG, devx_reply_record};
 
-struct channel {
-    struct rd_event_watch *watch;
-};
-
 static int check(struct rd_call *call)
 {
     call->cost.descriptors = 1;
@@ -90,12 +86,8 @@ static void attach(struct rd_object *object)
 {
     int fd = RD_HW_OF(object, mlx5dv_devx_cmd_comp)->fd;
 
-    RD_EXTRA_OF(object, channel)->watch = rd_event_watch_new(object->context, fd, read_one, object);
-}
-
-static void detach(struct rd_object *object)
-{
-    rd_event_watch_free(RD_EXTRA_OF(object, channel)->watch);
+    RD_EXTRA_OF(object, rd_channel)->watch =
+        rd_event_watch_new(object->context, fd, read_one, object);
 }
 
 static int start_query(struct rd_call *call)
@@ -118,13 +110,13 @@ static const struct rd_kind kind = {
     .doc = "Command completion channel: turns replies to asynchronous queries into events (mlx5)",
     .params = rd_empty_record,
     .state = rd_empty_record,
-    RD_EXTRA(channel),
+    RD_EXTRA(rd_channel),
     .role = RD_ADMIN,
     .check = check,
     .create = create,
     .destroy = destroy,
     .attach = attach,
-    .detach = detach,
+    .detach = rd_channel_detach,
 };
 
 static const struct rd_method methods[] = {

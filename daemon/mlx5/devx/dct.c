@@ -52,34 +52,21 @@ static int check(struct rd_call *call)
     return rd_fail_param(call->error, "id", "%s is not a DC target.", object->id);
 }
 
-static int send_to_qp(struct rd_call *call, rd_exchange *exchange, bool modifies)
-{
-    struct ibv_qp *qp = RD_HW_OF(call->object, ibv_qp);
-
-    if (qp->qp_num == 0) {
-        rd_fail(call->error, ENOTCONN, "The firmware knows nothing of %s until it is in rtr.",
-                call->object->id);
-        return rd_error_hint(call->error, "Take it there with qp.connect.");
-    }
-    prm_set(exchange->in.data, PRM_IN_NUMBER, qp->qp_num);
-    return rd_exchange_status(call, exchange,
-                              modifies ? mlx5dv_devx_qp_modify(qp, RD_MAILBOXES(exchange))
-                                       : mlx5dv_devx_qp_query(qp, RD_MAILBOXES(exchange)));
-}
-
 static int send_command(struct rd_call *call, rd_exchange *exchange, bool modifies)
 {
-    void *hw = call->object->hw;
+    const struct rd_object *object = call->object;
+    const struct ibv_qp *qp = is_of_kind(object, "qp") ? RD_HW_OF(object, ibv_qp) : NULL;
     int r = rd_need_devx(call, FEATURE);
 
     if (r < 0)
         return r;
-    if (is_of_kind(call->object, "qp"))
-        return send_to_qp(call, exchange, modifies);
-    prm_set(exchange->in.data, PRM_IN_NUMBER, rd_devx_obj_number(call->object));
-    return rd_exchange_status(call, exchange,
-                              modifies ? mlx5dv_devx_obj_modify(hw, RD_MAILBOXES(exchange))
-                                       : mlx5dv_devx_obj_query(hw, RD_MAILBOXES(exchange)));
+    if (qp && qp->qp_num == 0) {
+        rd_fail(call->error, ENOTCONN, "The firmware knows nothing of %s until it is in rtr.",
+                object->id);
+        return rd_error_hint(call->error, "Take it there with qp.connect.");
+    }
+    prm_set(exchange->in.data, PRM_IN_NUMBER, qp ? qp->qp_num : rd_devx_obj_number(object));
+    return rd_exchange_send(call, exchange, modifies);
 }
 
 static int query(struct rd_call *call)

@@ -100,9 +100,7 @@ static int query(struct rd_call *call)
 {
     const struct devx_obj_command *p = RD_PARAMS_OF(call, devx_obj_command);
     g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
-    int r = rd_exchange_status(
-        call, &exchange,
-        mlx5dv_devx_obj_query(RD_HW_OF(p->id, mlx5dv_devx_obj), RD_MAILBOXES(&exchange)));
+    int r = rd_exchange_send(call, &exchange, false);
 
     rd_exchange_take_output(&exchange, &RD_RESULT_OF(call, devx_obj_reply)->out);
     return r;
@@ -112,9 +110,7 @@ static int modify(struct rd_call *call)
 {
     const struct devx_obj_command *p = RD_PARAMS_OF(call, devx_obj_command);
     g_auto(rd_exchange) exchange = rd_exchange_raw(&p->in, p->outlen);
-    int r = rd_exchange_status(
-        call, &exchange,
-        mlx5dv_devx_obj_modify(RD_HW_OF(p->id, mlx5dv_devx_obj), RD_MAILBOXES(&exchange)));
+    int r = rd_exchange_send(call, &exchange, true);
 
     if (r == 0)
         rd_exchange_take_output(&exchange, &RD_STATE_OF(p->id, state)->out);

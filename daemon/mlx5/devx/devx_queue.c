@@ -14,58 +14,12 @@ RD_PARAMS(queue_command, COMMAND);
 #define REPLY(X) X(BYTES, out, "The output mailbox")
 RD_RESULT(queue_reply, REPLY);
 
-typedef int (*sender)(void *queue, rd_exchange *exchange, bool modifies);
-
-static int send_to_qp(void *qp, rd_exchange *exchange, bool modifies)
-{
-    return (modifies ? mlx5dv_devx_qp_modify : mlx5dv_devx_qp_query)(qp, RD_MAILBOXES(exchange));
-}
-
-static int send_to_cq(void *cq, rd_exchange *exchange, bool modifies)
-{
-    return (modifies ? mlx5dv_devx_cq_modify : mlx5dv_devx_cq_query)(cq, RD_MAILBOXES(exchange));
-}
-
-static int send_to_srq(void *srq, rd_exchange *exchange, bool modifies)
-{
-    return (modifies ? mlx5dv_devx_srq_modify : mlx5dv_devx_srq_query)(srq, RD_MAILBOXES(exchange));
-}
-
-static int send_to_wq(void *wq, rd_exchange *exchange, bool modifies)
-{
-    return (modifies ? mlx5dv_devx_wq_modify : mlx5dv_devx_wq_query)(wq, RD_MAILBOXES(exchange));
-}
-
-static int send_to_table(void *table, rd_exchange *exchange, bool modifies)
-{
-    return (modifies ? mlx5dv_devx_ind_tbl_modify
-                     : mlx5dv_devx_ind_tbl_query)(table, RD_MAILBOXES(exchange));
-}
-
-static sender sender_of(const struct rd_object *object)
-{
-    static const struct {
-        const char *kind;
-        sender send;
-    } senders[] = {
-        {"qp", send_to_qp},
-        {"cq", send_to_cq},
-        {"srq", send_to_srq},
-        {"wq", send_to_wq},
-        {"rwq_ind_table", send_to_table},
-    };
-
-    for (size_t i = 0; i < G_N_ELEMENTS(senders); i++) {
-        if (strcmp(senders[i].kind, object->kind->name) == 0)
-            return senders[i].send;
-    }
-    return NULL;
-}
-
 static int check(struct rd_call *call)
 {
+    static const char *const queues[] = {"qp", "cq", "srq", "wq", "rwq_ind_table", NULL};
+
     call->reply_bytes += 2 * RD_PARAMS_OF(call, queue_command)->outlen;
-    if (sender_of(call->object))
+    if (g_strv_contains(queues, call->object->kind->name))
         return rd_need_devx(call, "DevX");
     return rd_fail_param(call->error, "id",
                          "\"id\" must be a qp, cq, srq, wq or rwq_ind_table, and not %s.",
@@ -89,7 +43,7 @@ static int send_command(struct rd_call *call, bool modifies)
     int r = rd_need_devx(call, "DevX");
 
     if (r == 0)
-        r = rd_exchange_status(call, &exchange, sender_of(p->id)(p->id->hw, &exchange, modifies));
+        r = rd_exchange_send(call, &exchange, modifies);
     rd_exchange_take_output(&exchange, &RD_RESULT_OF(call, queue_reply)->out);
     return r;
 }
@@ -104,7 +58,7 @@ static int modify(struct rd_call *call)
     int r = send_command(call, true);
 
     /* Asking also tells the kernel and the library of a transition. The command stands anyway. */
-    if (r == 0 && sender_of(call->object) == send_to_qp)
+    if (r == 0 && g_str_equal(call->object->kind->name, "qp"))
         rd_qp_refresh_state(call->object);
     return r;
 }

@@ -40,10 +40,6 @@ static const struct rd_event_type firmware_event = {
 static const struct rd_event_type overflow_event = {
     "devx_overflow", "The kernel has dropped events of a channel", LOG_WARNING, NULL};
 
-struct channel {
-    struct rd_event_watch *watch;
-};
-
 static int check(struct rd_call *call)
 {
     call->cost.descriptors = 1;
@@ -108,15 +104,10 @@ static enum rd_event_read read_one(struct rd_context *context G_GNUC_UNUSED, voi
 
 static void attach(struct rd_object *object)
 {
-    const struct mlx5dv_devx_event_channel *channel = RD_HW_OF(object, mlx5dv_devx_event_channel);
-    struct channel *own = RD_EXTRA_OF(object, channel);
+    int fd = RD_HW_OF(object, mlx5dv_devx_event_channel)->fd;
 
-    own->watch = rd_event_watch_new(object->context, channel->fd, read_one, object);
-}
-
-static void detach(struct rd_object *object)
-{
-    g_clear_pointer(&RD_EXTRA_OF(object, channel)->watch, rd_event_watch_free);
+    RD_EXTRA_OF(object, rd_channel)->watch =
+        rd_event_watch_new(object->context, fd, read_one, object);
 }
 
 static int check_subscription(struct rd_call *call)
@@ -175,13 +166,13 @@ static const struct rd_kind kind = {
     .doc = "DevX event channel: relays the firmware's events (mlx5)",
     .params = params_record,
     .state = rd_empty_record,
-    RD_EXTRA(channel),
+    RD_EXTRA(rd_channel),
     .role = RD_ADMIN,
     .check = check,
     .create = create,
     .destroy = destroy,
     .attach = attach,
-    .detach = detach,
+    .detach = rd_channel_detach,
 };
 
 static const struct rd_method methods[] = {

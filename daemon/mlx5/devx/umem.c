@@ -77,12 +77,6 @@ static uint64_t page_size(const struct params *p)
     return region ? region->page_size : (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
-/* Huge pages can only be mapped and unmapped whole. */
-static uint64_t in_whole_pages(const struct params *p, uint64_t length)
-{
-    return (length + page_size(p) - 1) / page_size(p) * page_size(p);
-}
-
 static int measure(struct rd_call *call, struct rd_umem *umem)
 {
     const struct params *p = RD_PARAMS_OF(call, params);
@@ -122,7 +116,7 @@ static int check(struct rd_call *call)
     if (r == 0 && p->offset % page != 0)
         r = rd_fail_param(call->error, "offset", "\"offset\" must be a multiple of %" PRIu64 ".",
                           page);
-    call->cost.pinned_bytes = in_whole_pages(p, umem->length);
+    call->cost.pinned_bytes = rd_round_up(umem->length, page_size(p));
     call->cost.descriptors = !umem->is_dmabuf;
     call->extra_ms = rd_pinning_time_ms(umem->length);
     return r < 0 ? r : rd_check_access(p->access, call->error);
@@ -135,7 +129,7 @@ static int map(struct rd_call *call, struct rd_umem *umem)
     /* A region's pages are resident already. */
     if (p->region)
         return rd_memory_reserve(&umem->memory, RD_EXTRA_OF(p->region, rd_region)->memory_fd,
-                                 p->offset, in_whole_pages(p, umem->length), call->error);
+                                 p->offset, rd_round_up(umem->length, page_size(p)), call->error);
     if (p->has_fd)
         return rd_memory_adopt(&umem->memory, p->fd, p->offset, umem->length, call->error);
     return rd_memory_allocate(&umem->memory, umem->length, call->error);

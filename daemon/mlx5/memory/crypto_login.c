@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define FEATURE "crypto logins"
-#define HIGHEST_ID 0xffffff
+#define MAX_ID 0xffffff
 
 static const struct rd_name login_states[] = {
     {"valid", MLX5DV_CRYPTO_LOGIN_STATE_VALID},
@@ -19,10 +19,10 @@ static const struct rd_name login_states[] = {
 };
 
 #define PARAMS(X) \
-    X(U32, credential_id, "Which of the device's credentials it is", .max = HIGHEST_ID, \
+    X(U32, credential_id, "Which of the device's credentials it is", .max = MAX_ID, \
       .always = true, .column = true) \
     X(U32, import_kek_id, "Which of the device's import keys wraps it, and the DEKs to come", \
-      .max = HIGHEST_ID, .always = true, .column = true) \
+      .max = MAX_ID, .always = true, .column = true) \
     RD_SECRET_ROWS(X, credential, "The wrapped credential: 48 bytes") \
     X(BOOL, global, "Use libmlx5's older interface, mlx5dv_crypto_login()", .always = true)
 RD_PARAMS(params, PARAMS);

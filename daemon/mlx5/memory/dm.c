@@ -67,8 +67,7 @@ static int check_multiple(struct rd_call *call, const char *field, uint64_t valu
 static void count_memory(struct rd_call *call)
 {
     call->cost.pool = &call->device->memory;
-    call->cost.pool_amount =
-        (rd_dm_length(call->object) + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+    call->cost.pool_amount = rd_round_up(rd_dm_length(call->object), BLOCK_BYTES);
 }
 
 static int check(struct rd_call *call)

@@ -11,20 +11,9 @@ static bool is_interleaved(const struct rd_mkey_layout *layout)
     return layout->type == RD_LAYOUT_INTERLEAVED;
 }
 
-/* Its bytes of the first round. */
-static struct rd_sge range_of(const struct rd_layout_entry *entry)
-{
-    return (struct rd_sge){.mr = entry->mr,
-                           .offset = entry->offset,
-                           .length = entry->length,
-                           .has_length = entry->has_length};
-}
-
 static uint64_t length_of(const struct rd_layout_entry *entry)
 {
-    struct rd_sge range = range_of(entry);
-
-    return rd_sge_length(&range);
+    return rd_sge_length(&RD_SGE_OF(entry->mr, entry));
 }
 
 static char *field_of(const struct rd_mkey_layout *layout, const struct rd_layout_entry *entry)
@@ -36,7 +25,7 @@ static int check_entry(const struct rd_mkey_layout *layout, const struct rd_layo
                        struct rd_error *error)
 {
     g_autofree char *field = field_of(layout, entry);
-    struct rd_sge range = range_of(entry);
+    struct rd_sge range = RD_SGE_OF(entry->mr, entry);
     int r = rd_sge_check(&range, field, error);
 
     if (r < 0)
@@ -110,8 +99,7 @@ static void convert(const struct rd_mkey_layout *layout, struct converted *to)
 {
     for (size_t i = 0; i < layout->entries.count; i++) {
         const struct rd_layout_entry *entry = &layout->entries.items[i];
-        struct rd_sge range = range_of(entry);
-        struct ibv_sge sge = to->list[i] = rd_sge_convert(&range);
+        struct ibv_sge sge = to->list[i] = rd_sge_convert(&RD_SGE_OF(entry->mr, entry));
 
         to->rounds[i] = (struct mlx5dv_mr_interleaved){sge.addr, sge.length, entry->skip, sge.lkey};
     }

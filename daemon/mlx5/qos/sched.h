@@ -36,10 +36,6 @@ static inline uint32_t rd_sched_element_id(const struct rd_object *element)
     return element ? RD_STATE_OF(element, rd_sched_state)->element_id : 0;
 }
 
-/* Refuses a context that cannot schedule, and values on a root, whose `parent` is NULL. */
-int rd_sched_check(struct rd_call *call, const struct rd_object *parent,
-                   const struct rd_sched_values *values);
-
 /* What to create an element with, or, if `changes` is not NULL, what to modify it with. */
 struct mlx5dv_sched_attr rd_sched_attr(const struct rd_object *parent,
                                        const struct rd_sched_values *values,
@@ -47,6 +43,3 @@ struct mlx5dv_sched_attr rd_sched_attr(const struct rd_object *parent,
 
 /* EOPNOTSUPP for the weight or else the cap. */
 int rd_sched_refuse_value(struct rd_call *call, bool is_weight);
-
-/* Passes on the result of a call with `attr`, naming the capability if one is missing. */
-int rd_sched_explain(struct rd_call *call, int r, const struct mlx5dv_sched_attr *attr);

@@ -37,13 +37,9 @@ int rd_sched_status(struct rd_call *call, const rd_exchange *exchange, int retur
     return r;
 }
 
-static rd_exchange new_query(void)
-{
-    return rd_exchange_new(PRM_OP_QUERY_HCA_CAP, PRM_HEADER_BYTES, PRM_CAP_OUT_BYTES);
-}
-
 static int query_page(struct rd_call *call, enum prm_cap_page page, rd_exchange *exchange)
 {
+    *exchange = rd_exchange_new(PRM_OP_QUERY_HCA_CAP, PRM_HEADER_BYTES, PRM_CAP_OUT_BYTES);
     prm_set(exchange->in.data, PRM_IN_OP_MOD, PRM_CAP_OP_MOD(page));
     return rd_sched_status(call, exchange,
                            mlx5dv_devx_general_cmd(call->verbs, RD_MAILBOXES(exchange)));
@@ -51,8 +47,8 @@ static int query_page(struct rd_call *call, enum prm_cap_page page, rd_exchange 
 
 static int query_caps(struct rd_call *call, struct rd_sched_caps *caps)
 {
-    g_auto(rd_exchange) general = new_query();
-    g_auto(rd_exchange) qos = new_query();
+    g_auto(rd_exchange) general = {0};
+    g_auto(rd_exchange) qos = {0};
     int r = query_page(call, PRM_PAGE_GENERAL, &general);
 
     if (r == 0 && !CAP(general.out, QOS))
@@ -169,8 +165,9 @@ static int send_values(struct rd_call *call, rd_exchange *exchange)
     if (!rd_is_region_object(call->object))
         return mlx5dv_devx_obj_modify(RD_HW_OF(call->object, mlx5dv_devx_obj),
                                       RD_MAILBOXES(exchange));
-    return -rd_handle_modify(call->verbs->cmd_fd, rd_region_object_of(call->object)->handle.number,
-                             &exchange->in, &exchange->out);
+    return -rd_handle_command(call->verbs->cmd_fd, MLX5_IB_METHOD_DEVX_OBJ_MODIFY,
+                              rd_region_object_of(call->object)->handle.number, &exchange->in,
+                              &exchange->out);
 }
 
 int rd_sched_devx_modify(struct rd_call *call, const struct rd_object *parent,
@@ -229,8 +226,5 @@ int rd_sched_devx_destroy(struct rd_call *call)
     if (call->object->kind == &rd_sched_leaf_kind)
         rd_members_evict(call);
 
-    int r = rd_handle_destroy(call->verbs->cmd_fd, rd_region_object_of(call->object)->handle);
-
-    /* An attacher may have destroyed it. */
-    return rd_region_object_leave(call, r == -ENOENT ? 0 : r);
+    return rd_region_object_destroy(call);
 }

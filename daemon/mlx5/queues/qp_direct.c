@@ -96,7 +96,7 @@ static int has_waiting_requests(struct rd_call *call)
 
     prm_set(exchange.in.data, PRM_IN_NUMBER, qp->qp_num);
 
-    int r = rd_exchange_status(call, &exchange, mlx5dv_devx_qp_query(qp, RD_MAILBOXES(&exchange)));
+    int r = rd_exchange_send(call, &exchange, false);
 
     if (r == 0)
         r = rd_status(mlx5dv_init_obj(&(struct mlx5dv_obj){.qp = {qp, &ring}}, MLX5DV_OBJ_QP));

@@ -186,10 +186,7 @@ int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported)
 int rd_importable_destroy(struct rd_call *call)
 {
     rd_assert_on_worker();
-    int r = rd_handle_destroy(call->verbs->cmd_fd, rd_region_object_of(call->object)->handle);
-
-    /* An attacher may have destroyed it. */
-    r = rd_region_object_leave(call, r == -ENOENT ? 0 : r);
+    int r = rd_region_object_destroy(call);
     if (r == 0)
         rd_importable_release(call->object);
     return r;

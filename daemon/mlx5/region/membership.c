@@ -36,7 +36,8 @@ static int query(struct rd_call *call, const struct rd_reported_qp *qp, unsigned
 
     prm_set(exchange.in.data, PRM_IN_NUMBER, qp->slot.qp_num);
 
-    int r = rd_handle_query(call->verbs->cmd_fd, qp->slot.qp_handle, &exchange.in, &exchange.out);
+    int r = rd_handle_command(call->verbs->cmd_fd, MLX5_IB_METHOD_DEVX_OBJ_QUERY,
+                              qp->slot.qp_handle, &exchange.in, &exchange.out);
 
     if (r == -ENOENT)
         return rd_fail(call->error, ENOENT, "QP %u has been destroyed.", qp->slot.qp_num);
@@ -61,9 +62,9 @@ static int send_leaves(struct rd_call *call, const struct rd_reported_qp *qp, un
     prm_set(in, PRM_MODIFY_QP_MASK_HIGH, PRM_QP_MASK_HIGH_QUEUE_GROUP);
     prm_set(in, PRM_MODIFY_QP_REQUESTOR_GROUP, qp->slot.leaves[RD_REQUESTOR]);
     prm_set(in, PRM_MODIFY_QP_RESPONDER_GROUP, qp->slot.leaves[RD_RESPONDER]);
-    return rd_sched_status(
-        call, &exchange,
-        -rd_handle_modify(call->verbs->cmd_fd, qp->slot.qp_handle, &exchange.in, &exchange.out));
+    return rd_sched_status(call, &exchange,
+                           -rd_handle_command(call->verbs->cmd_fd, MLX5_IB_METHOD_DEVX_OBJ_MODIFY,
+                                              qp->slot.qp_handle, &exchange.in, &exchange.out));
 }
 
 static int check_fit(struct rd_call *call, const struct rd_reported_qp *qp, unsigned int type,
@@ -137,7 +138,7 @@ void rd_members_evict(struct rd_call *call)
 static void leave(struct rd_reported_qp *qp)
 {
     const struct rd_registration *home = qp->attachment->registration->primary;
-    struct rd_error error = {0};
+    g_auto(rd_error) error = {0};
     struct rd_call call = {.context = home->context,
                            .device = home->context->device,
                            .verbs = home->context->verbs,
@@ -145,7 +146,6 @@ static void leave(struct rd_reported_qp *qp)
 
     if (qp->slot.leaves[RD_REQUESTOR] || qp->slot.leaves[RD_RESPONDER])
         rd_member_place(&call, qp, (uint32_t[RD_SIDES]){0});
-    rd_error_clear(&error);
 }
 
 static uint32_t number_of(const struct rd_object *object)
@@ -171,7 +171,7 @@ static bool is_in_any(const struct rd_reported_qp *qp, GHashTable *ids)
            g_hash_table_contains(ids, GUINT_TO_POINTER(qp->slot.leaves[RD_RESPONDER]));
 }
 
-struct census {
+struct tally {
     GHashTable *ids; /* of the leaves */
     GString *names;
     size_t count;
@@ -181,16 +181,16 @@ struct census {
 
 static void count_member(struct rd_reported_qp *qp, void *data)
 {
-    struct census *census = data;
+    struct tally *tally = data;
 
-    if (!is_in_any(qp, census->ids))
+    if (!is_in_any(qp, tally->ids))
         return;
-    if (census->asked != qp->attachment)
-        census->is_present = rd_attachment_is_present(qp->attachment);
-    census->asked = qp->attachment;
-    if (census->is_present && census->count++ < MAX_QPS_NAMED)
-        g_string_append_printf(census->names, "%sQP %u of process %d of %s",
-                               census->names->len ? ", " : "", qp->slot.qp_num, qp->attachment->pid,
+    if (tally->asked != qp->attachment)
+        tally->is_present = rd_attachment_is_present(qp->attachment);
+    tally->asked = qp->attachment;
+    if (tally->is_present && tally->count++ < MAX_QPS_NAMED)
+        g_string_append_printf(tally->names, "%sQP %u of process %d of %s",
+                               tally->names->len ? ", " : "", qp->slot.qp_num, qp->attachment->pid,
                                qp->attachment->user->name);
 }
 
@@ -201,18 +201,18 @@ int rd_members_check_none(const struct rd_object *element, struct rd_error *erro
 
     g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) names = g_string_new(NULL);
-    struct census census = {.ids = ids, .names = names};
+    struct tally tally = {.ids = ids, .names = names};
 
     collect_leaves(element, ids);
     if (g_hash_table_size(ids) == 0)
         return 0;
 
     bool is_complete = rd_qp_tables_visit_some(rd_region_object_home(element), MAX_SLOTS_CHECKED,
-                                               count_member, &census);
+                                               count_member, &tally);
 
-    if (census.count > MAX_QPS_NAMED)
-        g_string_append_printf(names, " and %zu more", census.count - MAX_QPS_NAMED);
-    if (census.count > 0)
+    if (tally.count > MAX_QPS_NAMED)
+        g_string_append_printf(names, " and %zu more", tally.count - MAX_QPS_NAMED);
+    if (tally.count > 0)
         rd_fail(error, EBUSY, "%s is in use by %s.", element->id, names->str);
     else if (!is_complete)
         rd_fail(error, EBUSY, "%s may be in use: attachers report over %zu QPs, too many to check.",

@@ -183,7 +183,7 @@ int rd_dr_check_rule_actions(struct rd_object *const *actions, size_t count,
     const struct rd_dr_table_params *place = rd_dr_table(table);
     bool receives = rd_dr_ft_type(place->domain) == MLX5DV_FLOW_TABLE_TYPE_NIC_RX;
     unsigned types = receives ? ~0U : ~(QUEUES | ONLY(RD_DR_TAG));
-    const struct rd_object *fate = NULL;
+    const struct rd_object *destination = NULL;
 
     for (size_t i = 0; i < count; i++) {
         const struct rd_dr_action_params *p = RD_PARAMS_OF(actions[i], rd_dr_action_params);
@@ -193,13 +193,13 @@ int rd_dr_check_rule_actions(struct rd_object *const *actions, size_t count,
             r = check_level(actions[i], place->level, error);
         if (r < 0)
             return r;
-        if (fate && p->type < RD_DR_TAG)
+        if (destination && p->type < RD_DR_TAG)
             return rd_fail_param(error, "actions",
                                  "Both %s and %s say where the packet goes; a dest_array sends "
                                  "copies.",
-                                 fate->id, actions[i]->id);
+                                 destination->id, actions[i]->id);
         if (p->type < RD_DR_TAG)
-            fate = actions[i];
+            destination = actions[i];
     }
     return 0;
 }

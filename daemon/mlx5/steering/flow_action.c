@@ -17,35 +17,25 @@ static int check(struct rd_call *call)
                                        : rd_build_rewrite(&p->rewrite, &steps, call->error);
 }
 
-static int create_reformat(struct rd_call *call, const struct rd_flow_action_params *p)
-{
-    const struct rd_bytes *data = &p->reformat.data;
-    int r = RD_CREATED(
-        call, ibv_flow_action,
-        mlx5dv_create_flow_action_packet_reformat(call->verbs, data->length, data->data,
-                                                  p->reformat.reformat_type, p->ft_type));
-
-    return rd_name_feature(call, r, "this packet reformat");
-}
-
-static int create_rewrite(struct rd_call *call, const struct rd_flow_action_params *p)
-{
-    struct rd_rewrite_steps steps;
-    int r = rd_build_rewrite(&p->rewrite, &steps, call->error);
-
-    if (r < 0)
-        return r;
-    r = RD_CREATED(call, ibv_flow_action,
-                   mlx5dv_create_flow_action_modify_header(
-                       call->verbs, steps.count * PRM_REWRITE_BYTES, steps.items, p->ft_type));
-    return rd_name_feature(call, r, "this header rewrite");
-}
-
 static int create(struct rd_call *call)
 {
     const struct rd_flow_action_params *p = RD_PARAMS_OF(call, rd_flow_action_params);
+    const struct rd_bytes *data = &p->reformat.data;
+    struct rd_rewrite_steps steps;
 
-    return p->type == RD_FLOW_REFORMAT ? create_reformat(call, p) : create_rewrite(call, p);
+    if (p->type == RD_FLOW_REFORMAT) {
+        struct ibv_flow_action *action = mlx5dv_create_flow_action_packet_reformat(
+            call->verbs, data->length, data->data, p->reformat.reformat_type, p->ft_type);
+
+        return rd_name_feature(call, RD_CREATED(call, ibv_flow_action, action),
+                               "this packet reformat");
+    }
+    int r = rd_build_rewrite(&p->rewrite, &steps, call->error);
+    if (r == 0)
+        r = RD_CREATED(call, ibv_flow_action,
+                       mlx5dv_create_flow_action_modify_header(
+                           call->verbs, steps.count * PRM_REWRITE_BYTES, steps.items, p->ft_type));
+    return rd_name_feature(call, r, "this header rewrite");
 }
 
 static int destroy(struct rd_call *call)

@@ -81,9 +81,7 @@ static int add_up(struct rd_call *call, uint32_t offset, size_t count, bool clea
     prm_set(exchange.in.data, PRM_QUERY_COUNTER_COUNT, count > 1 ? count : 0);
     prm_set(exchange.in.data, PRM_QUERY_COUNTER_CLEAR, clear);
 
-    int r = rd_exchange_status(
-        call, &exchange,
-        mlx5dv_devx_obj_query(RD_HW_OF(call->object, mlx5dv_devx_obj), RD_MAILBOXES(&exchange)));
+    int r = rd_exchange_send(call, &exchange, false);
 
     for (size_t i = 0; r == 0 && i < count; i++) {
         const uint8_t *entry = exchange.out.data + PRM_HEADER_BYTES + i * PRM_TRAFFIC_BYTES;
