@@ -9,7 +9,7 @@
 
 #include "protocol/error.h"
 
-/* The `limit` of a refusal for lack of room. */
+/* The `limit` in the error for a full store. */
 #define RD_FD_HOLDER_LIMIT "FileDescriptorStoreMax"
 
 /*
@@ -26,7 +26,7 @@
 #define RD_FD_HOLDER_SPARE 1
 
 struct rd_fd_holder {
-    /* At start: how many descriptors it is meant to take; 0 if it is not there. */
+    /* At start: how many descriptors it can hold; 0 if there is no holder. */
     size_t (*capacity)(void);
 
     /*
@@ -40,7 +40,7 @@ struct rd_fd_holder {
     /* Waits, briefly, until the holder has read all that was sent. */
     void (*flush)(void);
 
-    /* Never blocks. While it is false, nothing that `add` has confirmed holds. */
+    /* Never blocks. While it is false, descriptors that `add` has confirmed may be lost. */
     bool (*is_present)(void);
 
     /* Sentences for an admin: how to get more room, and why descriptors may have been dropped. */
@@ -50,5 +50,5 @@ struct rd_fd_holder {
 
 extern const struct rd_fd_holder rd_systemd_holder;
 
-/* At start: also has the store inherit what the keeper holds. NULL on failure. */
+/* At start: passes what the keeper holds to rd_fd_store_inherit(). NULL on failure. */
 const struct rd_fd_holder *rd_keeper_connect(const char *path, struct rd_error *error);

@@ -25,7 +25,7 @@ static struct sockaddr_un address;
 static size_t capacity;
 static atomic_bool is_complete; /* the keeper has all of `held` */
 
-/* Guards the next two, and is held while the keeper is asked. */
+/* Guards the next two, and is held during each exchange with the keeper. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int keeper = -1;
 static GHashTable *held; /* label -> keeper_message */
@@ -83,7 +83,7 @@ static int open_socket(void)
     return keeper_trusts(keeper) ? 0 : -EPERM;
 }
 
-/* Fills `entries` with what the keeper holds. */
+/* Connects, and fills `entries` with what the keeper holds. */
 static int greet(GHashTable *entries, size_t *room)
 {
     struct keeper_message message = {0};
@@ -179,7 +179,7 @@ static int copy_fds(const int *fds, size_t count, struct keeper_message *copy)
     return 0;
 }
 
-/* If the keeper is away it gets them later, and until then is_present() says so. */
+/* If the keeper is away, it gets them on reconnecting; until then is_present() is false. */
 static int add(const char *label, const int *fds, size_t count, int64_t deadline G_GNUC_UNUSED)
 {
     struct keeper_message message = keeper_message_of(KEEPER_KEEP, label);
@@ -204,7 +204,7 @@ static void remove_label(const char *label)
     pthread_mutex_unlock(&lock);
 }
 
-/* Every message has had its answer. */
+/* Nothing is ever unread, since tell() waits for the answer to each message. */
 static void flush(void)
 {
 }
@@ -224,7 +224,7 @@ static const struct rd_fd_holder holder = {
     .drop_hint = "Check that rdmad-keeper is running.",
 };
 
-/* The two may be started side by side, as in a pod. */
+/* Retries, because the daemon and the keeper may be started at the same time, as in a pod. */
 static int greet_patiently(void)
 {
     int r = greet(held, &capacity);

@@ -26,7 +26,7 @@ static size_t capacity(void)
 
 static int send_fds(const char *label, const int *fds, size_t count)
 {
-    /* Without FDPOLL=0, a pipe would be thrown out just when it has something to tell. */
+    /* Without FDPOLL=0, systemd would drop an attacher's pipe as soon as it hangs up. */
     g_autofree char *message = g_strdup_printf("FDSTORE=1\nFDPOLL=0\nFDNAME=%s", label);
 
     return sd_pid_notify_with_fds(0, false, message, fds, count);
@@ -87,7 +87,7 @@ static void flush(void)
         rd_log(LOG_WARNING, "systemd has not read the daemon's messages yet: %s.", g_strerror(-r));
 }
 
-/* It keeps the store even when it executes itself anew. */
+/* systemd keeps the store even when it re-executes itself. */
 static bool is_present(void)
 {
     return true;

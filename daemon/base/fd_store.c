@@ -50,7 +50,7 @@ static size_t taken_slots;
 /* Guards the next four, and is never held for long. To change them takes both locks. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GTree *entries;     /* name -> entry */
-static GTree *unconfirmed; /* some of the same */
+static GTree *unconfirmed; /* those of `entries` that the holder has not confirmed */
 static size_t used;
 static size_t label_bytes;
 
@@ -113,7 +113,7 @@ static void enter(struct entry *entry, const char *name, bool is_confirmed)
     pthread_mutex_unlock(&lock);
 }
 
-/* NULL if there is none. The caller frees it. */
+/* Takes the entry out of the tables, for the caller to free. NULL if there is none. */
 static struct entry *withdraw(const char *name)
 {
     pthread_mutex_lock(&lock);
@@ -134,7 +134,7 @@ static struct entry *withdraw(const char *name)
     return entry;
 }
 
-/* So that a store with nothing to keep is empty. */
+/* Removes the index with its last row, so that the holder is left with nothing. */
 static void drop_unused_index(void)
 {
     if (taken_slots > 0 || index_fd < 0)
@@ -250,7 +250,7 @@ static size_t less(size_t amount, size_t taken)
     return amount - MIN(amount, taken);
 }
 
-/* For the callers' descriptors. Long labels of an earlier release lower it while they last. */
+/* How many descriptors callers can store. Long labels from release 0.1.0 lower the figure. */
 static size_t capacity(size_t *in_use)
 {
     pthread_mutex_lock(&lock);
@@ -330,7 +330,7 @@ static int fill_slot(struct entry *entry, const char *name, const int *fds, bool
 {
     int held = keep_index(deadline);
 
-    /* The next run would get back what needs no index, and never learn of this loss. */
+    /* Without the index, the next run would get the unindexed entries and miss this loss. */
     if (held >= 0 && !is_index_confirmed && reports_loss && has_unindexed_entries())
         return -ENOSPC;
     if (held >= 0)
@@ -371,7 +371,7 @@ static int add(const char *name, const int *fds, size_t count, bool reports_loss
 static int put(const char *name, const int *fds, size_t count, bool reports_loss,
                struct rd_error *error)
 {
-    /* From now, so that those who queue behind a stalled holder do not each wait in full. */
+    /* Counted from now, so that callers queued behind a stalled holder share one wait. */
     int64_t deadline = g_get_monotonic_time() + CONFIRM_TIMEOUT_US;
 
     if (!rd_fd_store_is_open())

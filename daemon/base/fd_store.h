@@ -21,7 +21,7 @@ int rd_fd_store_open(const char *keeper, struct rd_error *error);
 
 bool rd_fd_store_is_open(void);
 
-/* On the loop: what users are charged in for the descriptors that are stored for them. */
+/* On the loop: the pool against which users are charged for their stored descriptors. */
 struct rd_pool *rd_fd_store_pool(void);
 
 /* Fails with ENOSPC unless that many more descriptors fit now. */
@@ -33,7 +33,7 @@ int rd_fd_store_check_room(size_t count, struct rd_error *error);
  */
 int rd_fd_store_put(const char *name, const int *fds, size_t count, struct rd_error *error);
 
-/* The same, but if the descriptors do not come back, later runs still list the name. */
+/* The same, but if the holder loses the descriptors, later runs still list the name. */
 int rd_fd_store_put_tracked(const char *name, const int *fds, size_t count, struct rd_error *error);
 
 /* Whether the holder is known to have the descriptors of every name that starts like this. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The numbers of objects and events. */
+/* The id allocator, which reserves numbers in the state directory a block at a time. */
 #include "daemon/base/ids.h"
 
 #include "daemon/base/job.h"
@@ -37,7 +37,7 @@ static void store_ceilings(uint64_t headroom)
                             .events = last[RD_EVENT_NUMBERS] + headroom};
 
     rd_encode(&(struct rd_encoder){.out = text}, ceilings_record(), &next);
-    /* Serving on is worth more than the promise, so a failure only postpones the next try. */
+    /* The daemon goes on serving after a failure, and tries again with the next block. */
     if (rd_store_write(RECORD, FORMAT_VERSION, text->str, &error) < 0)
         rd_log(LOG_ERR, "%s After a restart, ids and event numbers may be used again.",
                error.message);

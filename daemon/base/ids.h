@@ -22,5 +22,5 @@ void rd_ids_close(void);
 uint64_t rd_id_next(enum rd_id_series series);
 uint64_t rd_id_last(enum rd_id_series series);
 
-/* For a number that an earlier run handed out, and that is in use again. */
+/* Makes sure that later numbers are above this one, which an earlier run handed out. */
 void rd_id_pass(enum rd_id_series series, uint64_t number);

@@ -13,7 +13,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Workers of one crew that wait for the next job; any more end. */
+/* Idle workers that a pool keeps; any more exit. */
 #define SPARE_WORKERS 4
 #define RETRY_MS 50
 
@@ -31,7 +31,7 @@ struct pool {
     pthread_cond_t work_arrived;
 };
 
-/* `lock` guards the crews and the two queues. A worker never changes crews: see privilege.h. */
+/* Guards the pools and the two queues. A worker never changes pools: see privilege.h. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pool plain = {.work_arrived = PTHREAD_COND_INITIALIZER};
 static struct pool privileged = {.work_arrived = PTHREAD_COND_INITIALIZER};
@@ -51,7 +51,7 @@ static void run(struct rd_job *job)
         rd_privilege_lower();
 }
 
-/* Whoever starts a worker counts it as idle. */
+/* A worker's thread. spawn_for() has already counted it as idle. */
 static void *work(void *data)
 {
     struct pool *pool = data;

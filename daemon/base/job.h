@@ -18,13 +18,13 @@ typedef void (*rd_job_fn)(struct rd_job *job);
 /* The struct that has `pointer` as its `member`. */
 #define RD_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-/* Embed it. It must stay put from rd_job_start() until `done`, which may free or restart it. */
+/* Embed it. It must not move from rd_job_start() until `done`, which may free or restart it. */
 struct rd_job {
     rd_job_fn run;     /* on a worker */
     rd_job_fn done;    /* on the loop, afterwards */
     rd_job_fn overdue; /* on the loop, at most once, when the deadline passes; NULL: no deadline */
     bool privileged;   /* run with the daemon's capabilities */
-    struct rd_user *user; /* in whose time `done` is called; NULL: at once */
+    struct rd_user *user; /* `done` runs in this user's slice; NULL: at once */
 
     uint32_t timeout_ms;
     _Atomic int64_t deadline;

@@ -57,7 +57,7 @@ static inline bool keeper_address(const char *path, struct sockaddr_un *address)
                         (int)sizeof(address->sun_path);
 }
 
-/* Whoever holds the descriptors can write every region, so each side trusts only its like. */
+/* Whoever holds the descriptors can write every region, so only root and our uid are trusted. */
 static inline bool keeper_trusts(int socket)
 {
     struct ucred peer;
@@ -86,7 +86,7 @@ static inline int keeper_send(int socket, const struct keeper_message *message)
     return sendmsg(socket, &header, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-/* Likewise: ECONNRESET at the end, and EMFILE for a message whose descriptors did not all fit. */
+/* Returns 0, -ECONNRESET at the end, -EMFILE if not all descriptors fit, or another errno. */
 static inline int keeper_receive(int socket, struct keeper_message *message)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(message->fds))];

@@ -15,5 +15,5 @@ struct event *rd_event_new(int fd, short flags, event_callback_fn callback, void
 /* Makes `fd` non-blocking and calls back whenever it is readable. NULL if it cannot be polled. */
 struct event *rd_watch_readable(int fd, event_callback_fn callback, void *data);
 
-/* With 0 ms, the timer fires after everything else that is ready has had a turn. */
+/* With 0 ms, the timer fires after the other events that are ready now. */
 void rd_timer_start(struct event *timer, uint64_t ms);

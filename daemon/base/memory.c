@@ -138,7 +138,7 @@ int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t 
                     struct rd_error *error)
 {
     rd_assert_on_worker();
-    /* Pages that the client never touched are the daemon's to find. */
+    /* Pages that the client never touched will count against the daemon's memory. */
     int r = rd_memfd_check_room(fd, length, error);
 
     fd = r < 0 ? r : duplicate(fd);

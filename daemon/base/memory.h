@@ -4,12 +4,12 @@
 
 #include "protocol/error.h"
 
-/* All zeroes is no memory. Every function here can block, so it is for workers. */
+/* All zeroes means no memory. The functions that can block are for workers. */
 struct rd_memory {
     uint8_t *address;
     size_t length;   /* of the mapping, which can be more than was asked for */
-    int fd;          /* its own, if there is an address */
-    uint64_t offset; /* of the mapping in it */
+    int fd;          /* owned; valid only if `address` is set */
+    uint64_t offset; /* of the mapping in the file */
 };
 
 /* At start, before any thread: bounds the memory that malloc keeps for itself. */
@@ -26,30 +26,30 @@ int rd_memfd_new(const char *name, unsigned int flags, uint64_t size);
 /* A new memfd, sealed at its size, mapped and faulted in. */
 int rd_memory_allocate(struct rd_memory *memory, uint64_t length, struct rd_error *error);
 
-/* Part of a client's memfd, mapped and resident. `fd` is borrowed. */
+/* Maps part of a client's memfd and faults it in. `fd` is borrowed. */
 int rd_memory_adopt(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
                     struct rd_error *error);
 
-/* Either of those, a new memfd if `fd` is -1, with no page faulted in. */
+/* Maps part of `fd`, or with -1 a new memfd, without faulting in any page. */
 int rd_memory_reserve(struct rd_memory *memory, int fd, uint64_t offset, uint64_t length,
                       struct rd_error *error);
 
 void rd_memory_release(struct rd_memory *memory);
 
-/* Makes a small piece of a shared mapping resident, or fails with ENOMEM. */
+/* Faults in a small piece of a shared mapping, or fails with ENOMEM. */
 int rd_memory_fault_in(uint8_t *address, size_t length);
 
-/* The number after `label` in a file of /proc or /sys, or `otherwise`. This one does not block. */
+/* The number after `label` in a file of /proc or /sys, or `otherwise`. Does not block. */
 uint64_t rd_read_number(const char *folder, const char *file, const char *label,
                         uint64_t otherwise);
 
-/* The size of a passed memfd, which must be sealed against shrinking. This one does not block. */
+/* The size of a passed memfd, which must be sealed against shrinking. Does not block. */
 int rd_memfd_size(int fd, uint64_t *size, struct rd_error *error);
 
 /* Refuses more than the host and the daemon's cgroups can give without the OOM killer. */
 int rd_memory_check_room(uint64_t length, struct rd_error *error);
 
-/* The same for faulting in `length` bytes of a memfd, less what it has already. */
+/* The same for faulting in `length` bytes of a memfd, less the pages that it already has. */
 int rd_memfd_check_room(int fd, uint64_t length, struct rd_error *error);
 
 /* After ENOMEM: fails with the figures if the memlock limit explains it, and is 0 if not. */

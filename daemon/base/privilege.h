@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-/* Raises the limits on locked memory and open files as far as allowed. It comes before the next. */
+/* Raises the limits on locked memory and open files. Call it before rd_privilege_start(). */
 void rd_limits_raise(void);
 
 /* Before any thread starts: drops the effective capabilities. */

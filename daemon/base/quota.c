@@ -45,7 +45,7 @@ void rd_pool_divide(struct rd_pool *pool, uint64_t capacity, uint64_t user_size)
     pool->size = MAX(three_quarters(capacity), pool->user_size);
 }
 
-/* From the settings as they are now, since a reload can change them. */
+/* Reads the settings each time, since a reload can change them. */
 static void size_own_pool(struct rd_pool *pool)
 {
     static struct rlimit open_files;

@@ -9,8 +9,8 @@
 #include "daemon/base/user.h"
 
 /*
- * Something of fixed size that all users draw on. Its last quarter goes only to those who hold at
- * most a sixteenth, so that a few greedy users cannot shut out the modest ones.
+ * A resource of fixed size that all users share. Its last quarter goes only to users who hold at
+ * most a sixteenth, so that a few heavy users cannot shut out the others.
  */
 struct rd_pool {
     const char *name;  /* for messages, such as "the descriptor store" */
@@ -37,7 +37,7 @@ struct rd_charge {
     uint64_t amount;
 };
 
-/* A charge of nothing so far, against the user's quota and the resource's pool, if it has one. */
+/* An empty charge against the user's quota and the resource's pool, if it has one. */
 struct rd_charge rd_charge_for(struct rd_user *user, enum rd_resource resource);
 
 /* The same for what has a pool and no quota. */
@@ -47,15 +47,14 @@ struct rd_charge rd_charge_in(struct rd_user *user, struct rd_pool *pool);
 int rd_charge_check(const struct rd_charge *charge, enum rd_role role, uint64_t more,
                     struct rd_error *error);
 
-/* Makes it `amount`. Only growth can fail, and then nothing changes. */
+/* Sets the amount. Only an increase can fail, and then nothing changes. */
 int rd_charge_set(struct rd_charge *charge, enum rd_role role, uint64_t amount,
                   struct rd_error *error);
 
-/* For what is held already, and can only be counted. */
+/* Sets the amount without a check, for something that the user already holds. */
 void rd_charge_force(struct rd_charge *charge, uint64_t amount);
 
 /* Also takes a zeroed charge, and one that was released before. */
 void rd_charge_release(struct rd_charge *charge);
 
-/* What all users hold of it. */
 uint64_t rd_resource_total(enum rd_resource resource);

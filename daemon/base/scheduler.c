@@ -44,7 +44,7 @@ static void run_slice(struct rd_time_share *share)
     share->used_us += MIN(now - start, MAX_COUNTED_US);
 }
 
-/* One slice for each iteration of the loop, so that a newcomer's request is seen after each. */
+/* Runs one slice in each iteration of the loop, so that new requests are read in between. */
 static void on_runner(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
     struct rd_user *user = current = g_queue_pop_head_link(&waiting)->data;
@@ -64,7 +64,7 @@ static void wake(struct rd_user *user)
 {
     if (user->time.link.data)
         return;
-    /* Being idle puts a user at the front, but saves up no time for later. */
+    /* A user who was idle goes to the front, but gets no credit for the idle time. */
     user->time.used_us = MAX(user->time.used_us, least_used_us);
     insert_waiting(user);
     if (!runner)

@@ -28,10 +28,10 @@ struct rd_time_share {
     GList link; /* `data` is set while it waits for a slice or has one */
 };
 
-/* Neither runs anything before it returns, and work that is queued already stays where it is. */
+/* Does not run it before returning. Work that is already queued keeps its place. */
 void rd_work_queue(struct rd_work *work);
 
-/* Ahead of the user's other work: for what holds a lock or memory that others may wait for. */
+/* The same, ahead of the user's other work: for work that holds a lock or memory. */
 void rd_work_queue_first(struct rd_work *work);
 
 void rd_work_cancel(struct rd_work *work);

@@ -119,7 +119,7 @@ static int fetch_credential(struct rd_error *error, const struct rd_secret *secr
     return r;
 }
 
-/* Its frame must lie where those of its caller's earlier calls lay, with no red zones. */
+/* Overwrites the stack that the caller's earlier calls used. ASan's red zones would leave gaps. */
 __attribute__((noinline, no_sanitize("address"))) static void wipe_stack(void)
 {
     uint8_t below[USED_STACK_BYTES];
@@ -131,7 +131,7 @@ int rd_secret_use(struct rd_error *error, const struct rd_secret *secret,
                   int (*use)(void *data, const uint8_t *bytes), void *data)
 {
     rd_assert_on_worker();
-    /* Through a volatile, so that its frame cannot be merged with this one. */
+    /* Called through a volatile, so that `use` is not inlined into a frame that is not wiped. */
     int (*volatile apart)(void *, const uint8_t *) = use;
     uint8_t fetched[MAX_SECRET + 1];
     int r = 0;

@@ -17,7 +17,7 @@ struct rd_secret {
     const struct rd_bytes *bytes; /* NULL unless given, as are the next two */
     const int *fd;
     const char *credential;
-    size_t length; /* that it must have */
+    size_t length; /* the exact length required */
 };
 
 #define RD_SECRET(params, name, wanted) \
@@ -25,7 +25,7 @@ struct rd_secret {
                         (params)->has_##name##_fd ? &(params)->name##_fd : NULL, \
                         (params)->systemd_credential, wanted})
 
-/* The caller must also see to it that only an admin names a credential. */
+/* The caller must also make sure that only an admin names a credential. */
 int rd_secret_check(struct rd_error *error, const struct rd_secret *secret);
 
 /*

@@ -37,7 +37,7 @@ const char *rd_settings_path(void)
     return rd_options()->config ? rd_options()->config : RD_CONFIG_DIR "/rdmad.json";
 }
 
-/* One user alone can have all of each quota: a pool gives three quarters even to the greedy. */
+/* Large enough for one user to fill each quota, since a pool gives anyone three quarters. */
 static void derive_totals(struct rd_limits *limits)
 {
     uint64_t memory =

@@ -80,7 +80,7 @@ struct rd_role_groups {
     char *problem; /* "FILE:LINE: ..." if the file names a group that does not exist, or NULL */
 };
 
-/* As the name service had them when the settings were read. */
+/* The gids that the name service gave when the settings were read. */
 const struct rd_role_groups *rd_role_groups(void);
 
 /* From --state-dir or the service manager. NULL if there is none. */

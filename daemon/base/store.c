@@ -21,7 +21,7 @@
 
 static char *directory;
 
-/* A crash in the middle of a write leaves a draft, and its record may never be written again. */
+/* A crash in the middle of a write leaves a temporary file, which nothing else would remove. */
 static void remove_drafts(const char *folder, bool with_subfolders)
 {
     g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);

@@ -9,12 +9,12 @@
 
 #include "protocol/error.h"
 
-/* The `limit` of a write that finds the disk full. */
+/* The `limit` in the error for a full disk. */
 #define RD_STORE_LIMIT "StateDirectory"
 
 /*
- * Makes the directory, locks it against other daemons, and removes the drafts that a crash has
- * left. With NULL, nothing is ever stored.
+ * Makes the directory, locks it against other daemons, and removes the temporary files that a crash
+ * has left. With NULL, nothing is ever stored.
  */
 int rd_store_open(const char *path, struct rd_error *error);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Users. */
+/* The table of users, by uid and by name. */
 #include "daemon/base/user.h"
 
 #include <pwd.h>

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-/* The order is that of their rights. An observer is below the default of a method's table. */
+/* In order of increasing rights. RD_USER is 0, so that methods need it by default. */
 enum rd_role {
     RD_OBSERVER = -1,
     RD_USER,
@@ -29,7 +29,7 @@ enum rd_resource {
 /* Never freed, so events and objects may point to one without a reference. */
 struct rd_user {
     uid_t uid;
-    /* An admin on the capped socket is somebody else, and inherits nothing made with privilege. */
+    /* An admin on the capped socket is a separate user, who cannot reach privileged objects. */
     bool is_capped;
     char *name;
     bool is_exempt;                    /* from quotas: its latest session was an admin's */
@@ -39,7 +39,7 @@ struct rd_user {
     GHashTable *indices;               /* its objects; see rd_owned_objects_after() */
 
     struct rd_time_share time;
-    GQueue computations; /* rd_job: the one that a worker has, and those that wait for it */
+    GQueue computations; /* rd_job: the running one first; see rd_job_compute() */
 };
 
 const char *rd_role_name(enum rd_role role);
@@ -56,7 +56,7 @@ struct rd_user *rd_user_add(uid_t uid, bool is_capped, const char *login);
 /* Asks the name service, which can block. The caller frees it; NULL if there is none. */
 char *rd_login_of(uid_t uid);
 
-/* Finds or adds, and asks the name service about one who is new. */
+/* Finds or adds. For a new user it asks the name service, which can block. */
 struct rd_user *rd_user_of(uid_t uid, bool is_capped);
 
 /* All of them, by uid. The caller frees the list. */
