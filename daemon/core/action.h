@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of a transaction: what its planner, its runner and the verbs share. */
+/* The internals of a transaction, shared by the files that plan and run one. */
 #pragma once
 
 #include "daemon/core/registry.h"
@@ -12,8 +12,8 @@ struct rd_action_type {
     void (*prepare)(struct rd_action *action); /* on the loop, just before its job starts */
     int (*run)(struct rd_action *action);      /* on a worker */
     int (*undo)(struct rd_action *action);     /* on a worker */
-    void (*commit)(struct rd_action *action);  /* it stands */
-    void (*abort)(struct rd_action *action);   /* it does not: take back what planning did */
+    void (*commit)(struct rd_action *action);  /* on the loop, if it has taken effect */
+    void (*abort)(struct rd_action *action);   /* on the loop, if not: reverts the planning */
 };
 
 /* One call into a kind. A step has several when it opens a default context or cascades. */
@@ -50,10 +50,10 @@ struct rd_txn {
     GArray *step_ends; /* size_t: for each planned step, the number of actions up to its end */
     struct rd_error error;
 
-    /* Where it goes on after a pause, a wait or a computation. */
+    /* The function that continues it after a pause, a wait or a computation. */
     rd_txn_stage stage;
     struct rd_work work;
-    size_t units; /* of work since then */
+    size_t units; /* of work since it last continued */
 
     /* Locks. */
     GPtrArray *locks;           /* rd_lock: those that it holds */
@@ -69,7 +69,7 @@ struct rd_txn {
     GQueue evictions; /* rd_object, each with a reference */
     bool has_final_step;
     uint64_t reply_bytes;
-    uint64_t page_bytes; /* the part of those that is only the bound of a page */
+    uint64_t page_bytes; /* the part of reply_bytes that is for list pages */
     struct rd_charge reply_charge;
     size_t reply_fds;
     GHashTable *showings; /* rd_object -> its part of reply_bytes; may be NULL */
@@ -93,10 +93,10 @@ struct rd_txn {
 };
 
 /* Planning functions return 0, a negative errno with txn->error set, RD_PAUSED or one of these. */
-#define RD_MUST_WAIT 2 /* for the turn of txn->blocked_on */
-#define RD_IN_JOB 3    /* after which txn->stage is called */
+#define RD_MUST_WAIT 2 /* for the lock txn->blocked_on */
+#define RD_IN_JOB 3    /* a worker has it, and then txn->stage is called */
 
-/* Counts a unit of work, and says whether to stop before it. */
+/* Counts a unit of work, and says whether the slice is over and the caller should pause first. */
 bool rd_txn_should_pause(struct rd_txn *txn);
 void rd_txn_pause(struct rd_txn *txn, rd_txn_stage stage);
 
@@ -135,8 +135,7 @@ int rd_plan_take_lock(struct rd_txn *txn, struct rd_lock *lock);
 /* Takes over a lock that was just made, and holds it until the transaction ends. Returns it. */
 struct rd_lock *rd_plan_take_new_lock(struct rd_txn *txn, struct rd_lock *lock);
 
-/* As rd_plan_take_lock(), for a lock that others use too, which a long transaction may not hold up.
- */
+/* As rd_plan_take_lock(), for a lock that other users need too. Refuses a long transaction. */
 int rd_plan_take_shared_lock(struct rd_txn *txn, struct rd_lock *lock);
 
 /* Waits for txn->blocked_on, and then goes on at txn->stage. The plan must be empty. */
@@ -147,13 +146,13 @@ void rd_txn_give_up_locks(struct rd_txn *txn);
 struct rd_action *rd_plan_action(struct rd_txn *txn, const struct rd_action_type *type,
                                  const struct rd_method *method, struct rd_object *object);
 
-/* Runs the check, if there is one, and holds the action to the order of a transaction. */
+/* Runs the check, if there is one, and refuses an undoable action after a final one. */
 int rd_plan_check(struct rd_action *action, rd_call_fn check);
 
-/* What a step's result counts as, unless its method or its check says more. */
+/* The size to assume for a step's result, unless its method or its check gives a larger one. */
 #define RD_USUAL_REPLY_BYTES 1024
 
-/* What each object that a destroy lists counts as. */
+/* The size to assume for each id in the result of a destroy. */
 #define RD_ID_BYTES 32
 
 /* Counts and charges the call's result. Fails with E2BIG or EDQUOT if it could be too large. */
@@ -173,7 +172,7 @@ int rd_plan_edge(struct rd_action *action, struct rd_object *used, const char *l
 /* Destroys the library object and frees what the kind holds. On a worker. */
 int rd_action_dispose(struct rd_action *action);
 
-/* Gives an error that a kind returned without a word its sentence. */
+/* Passes on `r`, and writes a message for it if the kind has not set one. */
 int rd_action_explain(struct rd_action *action, int r);
 
 /* Runs a complete plan, and ends in rd_txn_conclude(). */

@@ -9,7 +9,7 @@
 struct visit {
     struct rd_object *object;
     unsigned int reach;
-    /* The last edge dealt with whose user's turn we hold. Any other may go during a pause. */
+    /* The last edge followed. Its user is under a lock that we hold, so it outlasts a pause. */
     const GList *done;
 };
 
@@ -17,7 +17,7 @@ static bool keeps_busy(const struct rd_txn *txn, const struct rd_edge *edge)
 {
     const struct rd_object *user = edge->user;
 
-    /* What another transaction plans in another context may yet come to nothing. */
+    /* Another transaction's plan to destroy the user or drop the edge may still fail. */
     if (user->lock->holder != txn)
         return !rd_txn_only_releases(txn);
     if (rd_txn_only_releases(txn) && (user->is_released || user->lock != edge->used->lock))
@@ -93,7 +93,7 @@ static unsigned int reach_beyond(const struct visit *visit, const struct rd_edge
     return visit->reach & RD_REACH_OWN ? visit->reach : 0;
 }
 
-/* Moves `visit` on, which is stale afterwards. */
+/* Advances `visit`. The pointer is invalid afterwards, since the stack may have moved. */
 static int follow(struct rd_txn *txn, struct visit *visit, const GList *link)
 {
     const struct rd_edge *edge = link->data;

@@ -120,7 +120,7 @@ static int check_changes(struct rd_txn *txn, const struct rd_object *object, voi
         if (field->modifiable)
             continue;
         /*
-         * A secret may not be restated, or this would tell whether a guess is right. Nor may a
+         * A secret is refused even if unchanged, since accepting it would confirm a guess. So is a
          * descriptor, whose number says nothing about its file.
          */
         if (field->secret || field->type == RD_TYPE_FD ||

@@ -71,7 +71,7 @@ static void report_task(struct rd_job *job)
     rd_lock_mark_hung(task->lock);
 }
 
-/* Work in a user's context is done in that user's time. */
+/* The user whose slices are used for tasks in this context, or NULL. */
 static struct rd_user *user_of(const struct rd_context *context)
 {
     return context && context->object ? context->object->owner : NULL;

@@ -12,10 +12,10 @@ struct rd_device;
 struct rd_object;
 
 struct rd_context {
-    struct rd_lock *lock; /* which owns it */
+    struct rd_lock *lock; /* which owns the context */
     struct rd_device *device;
-    struct rd_object *object; /* NULL for the daemon's own, a lent one, and once that is gone */
-    struct rd_object *lender; /* NULL unless an object with no device has opened it, and lends it */
+    struct rd_object *object;  /* NULL for the daemon's own, a lent one, and once that is gone */
+    struct rd_object *lender;  /* the region that opened it, or NULL; see rd_lender_ops */
     struct ibv_context *verbs; /* opened and closed by jobs */
     bool is_default;
     size_t holders; /* sessions that keep a default context open */

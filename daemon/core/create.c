@@ -23,7 +23,7 @@ static void commit(struct rd_action *action)
     struct rd_object *object = action->call.object;
 
     rd_object_make_live(object);
-    /* Its undo failed after the caller was told of a time-out, and the caller may have left. */
+    /* The request timed out and the undo failed, so no client may be left to own it. */
     if (action->txn->is_answered)
         rd_object_make_persistent(object);
     else if (object->context && object->context->is_default)
@@ -144,7 +144,7 @@ static int borrow_context(struct rd_txn *txn, const struct rd_object *lender,
     return r < 0 ? r : rd_plan_take_lock(txn, *lock = context->lock);
 }
 
-/* Finds or makes the lock, and with it the context, that the new object is to lie under. */
+/* Finds or makes the lock, and with it the context, for the new object. */
 static int choose_lock(struct rd_txn *txn, const struct rd_planned_step *step,
                        const char *device_name, struct rd_lock **lock)
 {

@@ -25,7 +25,7 @@ int rd_action_dispose(struct rd_action *action)
                call->device->name, object->id);
     if (kind->has_events)
         pthread_mutex_unlock(&call->context->event_lock);
-    /* With its device gone, there is nothing that the object could be kept for. */
+    /* A failure keeps the object, unless its device has gone. */
     if (r < 0 && !rd_object_is_lost(object))
         return r;
     rd_error_clear(call->error);

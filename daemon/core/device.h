@@ -9,7 +9,7 @@ struct rd_device;
 
 /* The device layer supplies these. */
 struct rd_device_ops {
-    /* Whether the text names it otherwise than by its name or GUID, as a PCI address does. */
+    /* Whether `text` is another name for it, such as its PCI address or a netdev. */
     bool (*has_alias)(const struct rd_device *device, const char *text);
     /* While planning: refuses a call that it cannot serve, or not for this caller. */
     int (*check_call)(struct rd_call *call);
@@ -40,7 +40,7 @@ struct rd_device {
     struct rd_device_private *private;
 };
 
-/* Enters a new one in the table, which holds a reference until rd_device_unlist(). */
+/* Adds a new device to the table, which holds a reference until rd_device_unlist(). */
 struct rd_device *rd_device_enter(const struct rd_device_ops *ops, const char *name);
 void rd_device_unlist(struct rd_device *device);
 

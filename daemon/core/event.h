@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The event log. Device events have a part of their own. When the part for object events is full,
- * the user who has caused the most of them loses the oldest, so noise pushes out only its own kind.
+ * The event log. Device events and object events have separate limits. When there are too many
+ * object events, the user who has caused the most loses the oldest, so a noisy user pushes out
+ * nobody else's.
  */
 #pragma once
 
@@ -37,7 +38,7 @@ struct rd_event {
     const struct rd_object *object; /* then only its owner and admins see the event */
     const struct rd_user *owner;    /* the same for an event with no object; NULL: everybody */
     const struct rd_user *cause;    /* whose share of the log it takes; NULL: the object's owner */
-    const GPtrArray *hit;           /* rd_object, or NULL */
+    const GPtrArray *hit;           /* rd_object: those affected; may be NULL */
     const void *details;
 };
 
@@ -51,7 +52,7 @@ struct rd_logged_event {
     uint64_t device_guid;
     const struct rd_user *owner; /* NULL: for everybody */
     GArray *hit;
-    char *text; /* without `hit` and the closing brace */
+    char *text; /* its JSON, without the affected objects and the closing brace */
 };
 
 uint64_t rd_event_newest(void);

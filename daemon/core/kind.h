@@ -16,7 +16,7 @@ struct rd_event_type;
 struct rd_feature;
 struct rd_request;
 
-/* What a step means for a transaction that fails after it. */
+/* Whether a step can be undone if a later step of its transaction fails. */
 enum rd_effect {
     RD_FINAL,          /* cannot be undone */
     RD_CHANGES_TARGET, /* the same, unless the transaction created the target and can destroy it */
@@ -61,11 +61,11 @@ struct rd_call {
  */
 int rd_call_reserve(struct rd_call *call, struct rd_charge charge, uint64_t amount);
 
-/* A reply up to this long is never refused, and one beyond the second is encoded on a worker. */
+/* A reply up to the first size is not charged; one above the second is encoded on a worker. */
 #define RD_FREE_REPLY_BYTES 65536
 #define RD_LARGE_REPLY_BYTES 131072
 
-/* From an `answer` function: the slice is over, so call it again in the next. */
+/* From an `answer` function: the slice is over, so call it again in the next one. */
 #define RD_PAUSED 1
 
 typedef int (*rd_call_fn)(struct rd_call *call);
@@ -83,8 +83,9 @@ struct rd_need {
  */
 struct rd_lender_ops {
     /*
-     * Its context on `device` or, if that is NULL, its only one. ENODEV if it has none just now,
-     * and then *absent names the device. Without the lock, it goes by what is shown.
+     * Gives its context on `device` or, if that is NULL, its only one. Fails with ENODEV if it has
+     * none now, and then *absent names the device. A caller without the lock gets an answer from
+     * `shown_state`.
      */
     int (*lend_context)(const struct rd_object *object, const struct rd_device *device,
                         struct rd_context **context, const char **absent, struct rd_error *error);
@@ -102,7 +103,7 @@ struct rd_lender_ops {
     rd_call_fn check_get; /* sets call->reply_bytes */
     /* Before it is shown: fills in what shown_state takes from the object graph. */
     void (*complete_shown)(const struct rd_object *object);
-    /* Last of all, also for one that was only planned: frees what `check` set up. */
+    /* When the object is freed, even if it was only planned: frees what `check` set up. */
     void (*clear)(struct rd_object *object);
 };
 
@@ -130,12 +131,12 @@ struct rd_kind {
      */
     rd_call_fn check;
 
-    /* On a worker, holding the context's turn. */
+    /* On a worker, holding the context's lock. */
     rd_call_fn create;  /* sets object->hw and object->state; on failure frees what it made */
     rd_call_fn modify;  /* also undoes itself: it gets the old parameters and the same changes */
     rd_call_fn refresh; /* updates the state for KIND.get */
     rd_call_fn destroy; /* on failure the object stays */
-    /* Frees what is the daemon's own, once, after a failed create or when `hw` is done with. */
+    /* Frees the daemon's own resources, once, after a failed create or after `hw` has gone. */
     void (*release)(struct rd_object *object);
 
     /* On the loop: start watching its descriptors once it exists, and stop before it goes. */
@@ -183,16 +184,16 @@ struct rd_method {
     /* On a worker: in the target's context, or else the daemon's own on the "device" parameter. */
     rd_call_fn run;
     rd_call_fn undo;
-    void (*publish)(struct rd_call *call); /* on the loop, once the step stands */
+    void (*publish)(struct rd_call *call); /* on the loop, once it has taken effect */
     rd_call_fn answer;                     /* on the loop, with no device */
     /* On the loop: whether this call makes the edge that a parameter declares. NULL: always. */
     bool (*makes_edge)(const struct rd_call *call, const char *field);
-    /* On the loop, after it has failed as a request: the topic to wait for (wait.h), or NULL. */
+    /* On the loop, after a request has failed: the topic to wait for (wait.h), or NULL. */
     const char *(*awaits)(struct json_object *params, const struct rd_error *error);
     /* On the loop, for one that runs transactions of its own. It ends in rd_request_answer(). */
     void (*start)(struct rd_request *request, const void *params);
 
-    /* The registry's, for the methods that it derives from a kind. */
+    /* Set by the registry in the methods that it derives from a kind. */
     enum rd_verb verb;
     const struct rd_kind *kind;
 };
@@ -211,7 +212,7 @@ struct rd_module {
 
     /* On the loop; any may be NULL. */
     void (*start)(void);    /* before devices are looked for */
-    bool (*is_ready)(void); /* clients are let in once all say so, or have taken too long */
+    bool (*is_ready)(void); /* clients are served once all are ready, or after a time-out */
     void (*reload)(void);   /* after the settings have been read again */
     void (*stop)(void);     /* before connections and devices are closed */
     void (*on_event)(const struct rd_event *event); /* just after it was logged */
@@ -230,10 +231,10 @@ static inline int rd_status(int returned)
     return returned > 0 ? -returned : returned;
 }
 
-/* EOPNOTSUPP: "mlx5_0 does not support FEATURE." */
+/* Fails with EOPNOTSUPP: "mlx5_0 does not support FEATURE." */
 int rd_unsupported(struct rd_call *call, const char *feature);
 
-/* Passes `r` on, with the feature's name if it is the device's way of saying that it has none. */
+/* Passes `r` on. If it means "not supported", fails as rd_unsupported() does. */
 int rd_name_feature(struct rd_call *call, int r, const char *feature);
 
 /* Refuses a parameter above the device's limit of that name. */

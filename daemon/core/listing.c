@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Objects as clients see them. */
+/* Describing objects as JSON, and the list methods. */
 #include "daemon/core/listing.h"
 
 #include "daemon/base/settings.h"
@@ -145,7 +145,7 @@ static int list(struct rd_call *call)
     return 0;
 }
 
-/* An observer may ask, and sees none. */
+/* An observer may call it, and gets only the regions that admit them. */
 #define LISTING \
     .params = page_request_record, .result = page_record, .item = rd_object_header_record, \
     .role = RD_OBSERVER, .effect = RD_READS, .reply_bytes = RD_PAGE_BYTES, .is_paged = true, \

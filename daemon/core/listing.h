@@ -17,11 +17,11 @@
     X(LIST(REF(any)), uses, "The objects it depends on")
 RD_RESULT(rd_object_header, RD_OBJECT_HEADER);
 
-/* The pattern of KIND.list. */
+/* The template of every KIND.list. */
 extern const struct rd_method rd_list_method;
 
 /* Appends the object as it was last shown. */
 void rd_object_describe(const struct rd_object *object, GString *out);
 
-/* For the holder of its turn: the length of that text, with the changes planned so far. */
+/* With the object's lock: the length of that text, with the changes planned so far. */
 size_t rd_object_measure(const struct rd_object *object);

@@ -14,7 +14,7 @@ struct rd_context;
 struct rd_txn;
 
 struct rd_waiter {
-    /* `holder` has the lock now, or the lock has hung and this waiter is not `outwaits_hang`. */
+    /* Called when `holder` has the lock or, unless `outwaits_hang`, when the lock has hung. */
     void (*wake)(struct rd_waiter *waiter);
     const void *holder;
     const struct rd_user *user; /* NULL for the daemon itself */

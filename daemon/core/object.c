@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The object graph. */
+/* The object graph, and its indices by kind, owner and name. */
 #include "daemon/core/object.h"
 
 #include "daemon/base/ids.h"
@@ -91,7 +91,7 @@ void rd_objects_lose(struct rd_context *context)
     context->is_lost = true;
 }
 
-/* A default context comes free: its user did not ask for it. */
+/* How much it counts against the objects quota. Nobody asked for a default context, so 0. */
 static uint64_t counts_as(const struct rd_object *object)
 {
     return !(object->kind->opens_context && object->context->is_default);

@@ -44,23 +44,23 @@ struct rd_object {
     struct rd_lock *lock;
     struct rd_context *context; /* the lock's; NULL for a lender */
 
-    /* These belong to whoever holds the context's turn, which may be a worker. */
+    /* These belong to whoever holds the context's lock, which may be a worker. */
     struct rd_untyped *hw;     /* the library's object */
     const char *hw_tag;        /* the name of its struct */
     struct rd_untyped *extra;  /* the kind's own, zeroed: rd_kind.extra_size bytes */
     struct rd_untyped *params; /* never changed, only replaced */
     struct rd_untyped *state;  /* what the device reports */
 
-    /* What they were when the last transaction ended, for the loop to read at any time. */
+    /* Copies from when the last transaction ended, which the loop may read without the lock. */
     const struct rd_untyped *shown_params;
     struct rd_untyped *shown_state;
 
     enum rd_phase phase;
-    bool is_doomed;   /* the holder of the turn plans to destroy it */
+    bool is_doomed;   /* the holder of the lock plans to destroy it */
     bool is_released; /* its device went, and all it held has been freed */
     bool is_attached;
     bool was_declared; /* a set made it, in this run or an earlier one */
-    uint32_t depth;    /* of the longest chain of objects that it has depended on */
+    uint32_t depth;    /* the length of its longest chain of dependencies so far */
     struct rd_charge charges[RD_OBJECT_CHARGES];
     GSList *uses; /* rd_edge */
     GQueue users; /* rd_edge, oldest first */
@@ -71,24 +71,24 @@ struct rd_edge {
     struct rd_object *user;
     struct rd_object *used;
     const char *label; /* the field it came from */
-    bool is_dropped;   /* the holder of the turn plans to remove it */
+    bool is_dropped;   /* the holder of the lock plans to remove it */
     GList link;
 };
 
 /*
- * Enters a planned object, which the graph holds a reference to until rd_object_remove(). It takes
+ * Adds a planned object, which the graph holds a reference to until rd_object_remove(). It takes
  * over `params`. The name must be free, and `session` is NULL for one that persists.
  */
 struct rd_object *rd_object_add(const struct rd_kind *kind, struct rd_lock *lock,
                                 struct rd_user *owner, struct rd_session *session, const char *name,
                                 void *params);
 
-/* The name must be free, or NULL. Workers do not read names, so this needs no turn. */
+/* The name must be free, or NULL. Workers do not read names, so this needs no lock. */
 void rd_object_rename(struct rd_object *object, const char *name);
 
 /*
- * Enters an object of an earlier run under the number that it had then. With a NULL `lock` it
- * gets one of its own. Fill in its state and `extra`, and make it live with rd_object_settle().
+ * Adds an object of an earlier run under the number that it had then. With a NULL `lock` it gets
+ * one of its own. Fill in its state and `extra`, and make it live with rd_object_settle().
  */
 struct rd_object *rd_object_adopt(const struct rd_kind *kind, uint64_t number, struct rd_lock *lock,
                                   struct rd_user *owner, const char *name, void *params);
@@ -96,7 +96,7 @@ void rd_object_settle(struct rd_object *object, struct rd_cost cost);
 
 void rd_object_make_live(struct rd_object *object);
 
-/* Nothing may use it any more. Refunds what it was charged. */
+/* Takes an object that nothing uses out of the graph, and releases its charges. */
 void rd_object_remove(struct rd_object *object);
 
 struct rd_object *rd_object_ref(struct rd_object *object);
@@ -105,7 +105,7 @@ void rd_object_unref(struct rd_object *object);
 /* On a worker, once its library object has gone or was never made: frees what its kind holds. */
 void rd_object_release(struct rd_object *object);
 
-/* Brings shown_state up to date. */
+/* Copies `state` to `shown_state`. */
 void rd_object_show(struct rd_object *object);
 
 /* Runs the kind's attach or detach hook, if that changes anything. */
@@ -117,7 +117,7 @@ struct rd_cost rd_object_cost(const struct rd_object *object);
 int rd_object_set_cost(struct rd_object *object, struct rd_cost cost, enum rd_role role,
                        struct rd_error *error);
 
-/* Frees it, and all it uses, from its session. */
+/* Detaches it and all that it uses from their session, so that they outlive the connection. */
 void rd_object_make_persistent(struct rd_object *object);
 
 /* Marks the context lost, and so all the objects in it. */
@@ -126,7 +126,7 @@ void rd_objects_lose(struct rd_context *context);
 /* NULL for a lender. */
 struct rd_device *rd_object_device(const struct rd_object *object);
 
-/* From what is shown: whether it lies on the device or, as a lender, has a context there. */
+/* Whether it lies on the device or, as a lender, has a context there. Needs no lock. */
 bool rd_object_uses_device(const struct rd_object *object, const struct rd_device *device);
 
 bool rd_object_is_lost(const struct rd_object *object);
@@ -142,7 +142,7 @@ struct rd_object *rd_object_find(const struct rd_session *session, const char *r
 /* The first after `number`, planned or live, of one kind or, with NULL, of any. */
 GTreeNode *rd_objects_after(const struct rd_kind *kind, uint64_t number);
 
-/* The same among one user's objects, at a cost that others' objects do not add to. */
+/* The same among one user's objects, at a cost that does not depend on other users'. */
 GTreeNode *rd_owned_objects_after(struct rd_user *owner, const struct rd_kind *kind,
                                   uint64_t number);
 GTreeNode *rd_owned_objects_before(struct rd_user *owner, uint64_t number);

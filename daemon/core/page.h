@@ -13,7 +13,7 @@ struct rd_page {
     struct rd_list *items; /* of JSON texts, in the call's result */
     size_t limit;
 
-    /* The list's own, to find its place again. A paused list is always called again. */
+    /* For the list function to find its place again. After a pause it is always called again. */
     uint64_t cursor;
     void *reader;
 
@@ -22,7 +22,7 @@ struct rd_page {
     struct rd_charge *charge;
 };
 
-/* The call's page, which is zeroed but for these arguments the first time. */
+/* The call's page. On the first call it is zeroed, except for these arguments. */
 struct rd_page *rd_page_of(struct rd_call *call, void *items, size_t limit);
 
 /* Whether it has its limit of items or of bytes, or its user has no room for more. */
@@ -31,5 +31,5 @@ bool rd_page_is_full(const struct rd_page *page);
 /* Takes over `item`. */
 void rd_page_add(struct rd_page *page, GString *item);
 
-/* Ask before looking at each item, and if so return RD_PAUSED. */
+/* Call it before each item, and return RD_PAUSED if it is true. */
 bool rd_page_should_pause(struct rd_page *page);

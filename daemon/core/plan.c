@@ -11,7 +11,7 @@
 #include <json.h>
 #include <string.h>
 
-/* Some walks of the graph recurse. */
+/* The longest chain of dependencies, since some walks of the graph recurse. */
 #define MAX_CHAIN 1000
 
 /* Parameters beyond this weight are decoded on a worker. A byte of a string weighs 1. */
@@ -126,7 +126,7 @@ static int refuse_missing(struct rd_txn *txn, const struct rd_reference *referen
     return rd_error_field(&txn->error, reference->path);
 }
 
-/* A plain get shows what was last published, and need not wait for the device. */
+/* A lone get shows the last published state, and need not wait for the device. */
 static bool needs_lock(const struct rd_txn *txn, const struct rd_method *method,
                        const struct rd_object *object)
 {
@@ -190,7 +190,7 @@ static int resolve_all(struct rd_txn *txn, struct rd_planned_step *step)
             return r;
         if (is_target(reference))
             step->target = *reference->slot;
-        /* Never after the last: a get holds no turn that would keep its object. */
+        /* No pause after the last one: a get may hold no lock that would keep its object alive. */
         if (step->resolved < step->references->len && rd_txn_should_pause(txn))
             return RD_PAUSED;
     }

@@ -64,7 +64,7 @@ static void on_answer(void *data, const struct rd_txn_outcome *outcome)
     purge->destroyed += outcome->completed_calls;
     purge->batch_limit = BATCH;
     if (outcome->error && outcome->failed_step > passed) {
-        /* A refused plan does nothing, so the steps before the refused one go by themselves. */
+        /* A refused plan does nothing, so retry the steps before the refused one as a batch. */
         purge->batch_limit = outcome->failed_step - passed;
     } else if (outcome->error) {
         passed++;
@@ -106,7 +106,7 @@ static void start_batch(struct rd_work *work)
     });
 }
 
-/* Somebody who never connected owns nothing, but a misspelt name must not pass for that. */
+/* A user who never connected owns nothing, but a misspelt name must be an error. */
 static void check_account(struct rd_job *job)
 {
     const struct purge *purge = RD_CONTAINER(job, struct purge, job);

@@ -10,7 +10,7 @@
 
 #define MAX_NAME_LENGTH 100
 
-/* Entries of all three begin with their name. */
+/* Methods, groups or event types. Each of those structs begins with its name. */
 struct catalogue {
     GPtrArray *sorted;
     GHashTable *by_name;

@@ -60,7 +60,7 @@ const struct rd_record *rd_method_params(const struct rd_method *method);
 const struct rd_kind *rd_kind_find(const char *name);
 const struct rd_layout *rd_kind_layout(const struct rd_kind *kind);
 
-/* The lenders. */
+/* The kinds that have rd_lender_ops. */
 const GPtrArray *rd_kinds_with_guests(void);
 
 /* The create method of the kind that opens contexts. */

@@ -7,7 +7,7 @@
 #include "protocol/format.h"
 #include "protocol/jsonrpc.h"
 
-/* Every step shows its object as the last one left it, so all count as much as the largest. */
+/* Each step shows its object in its final state, so each counts as much as the largest. */
 struct showings {
     uint64_t count;
     uint64_t bytes_each;

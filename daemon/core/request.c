@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One call of one method. */
+/* Running a request: as a transaction, through its method's `start`, or again after a wait. */
 #include "daemon/core/request.h"
 
 #include "daemon/core/registry.h"

@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: MIT */
-/* One call of one method, from its parsed parameters to its result as text. */
+/* A request: one call of one method, from its parsed parameters to its result as text. */
 #pragma once
 
 #include "daemon/core/txn.h"
 #include "daemon/core/wait.h"
 
 struct rd_request {
-    /* The caller's. All that they point to must last until `finished`. */
+    /* Set by the caller. All that they point to must last until `finished`. */
     struct rd_session *session;
     const struct rd_method *method;
     struct json_object *params;
     const int *fds;
     size_t fd_count;
-    bool is_large; /* the message is, so it is decoded on a worker */
+    bool is_large; /* then it is decoded on a worker */
     void (*answered)(struct rd_request *request);
     void (*finished)(struct rd_request *request); /* later than `answered` after a time-out */
 
     /* The outcome, valid during `answered`. */
     struct rd_error error;
     struct rd_text text; /* the result; with an error, its "results" if it has those */
-    GString *result;     /* for a method's `start` function: is added to the text */
+    GString *result;     /* what a method's `start` function adds to `text` */
     GArray *result_fds;  /* `answered` takes those it wants out; the rest are closed */
 
     struct rd_step step;
@@ -31,7 +31,7 @@ struct rd_request {
 /* Both callbacks may come before this returns. */
 void rd_request_start(struct rd_request *request);
 
-/* For a method's `start` function: first the one, with `error` or `result` set, then the other. */
+/* A method's `start` function sets `error` or `result`, and calls these two in this order. */
 void rd_request_answer(struct rd_request *request);
 void rd_request_finish(struct rd_request *request);
 

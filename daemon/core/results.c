@@ -41,7 +41,7 @@ static void write_result(struct rd_txn *txn, struct rd_call *call, GString *out)
     size_t start = out->len, fds_before = encoder.fds->len;
 
     rd_encode(&encoder, call->method->result(), call->result);
-    /* At once, so that a reply is not in memory both raw and as text. */
+    /* Freed at once, so that a reply is not in memory both as a struct and as text. */
     rd_value_free(call->method->result(), g_steal_pointer(&call->result));
     if (txn->error.code && encoder.fds->len > fds_before) /* an error carries no descriptor */
         rd_write_raw(g_string_truncate(out, start), "null");
@@ -72,7 +72,7 @@ static void write_next_on_worker(struct rd_job *job)
     struct rd_txn *txn = RD_CONTAINER(job, struct rd_txn, job);
 
     write_next(txn);
-    rd_text_tail(txn->order.results); /* seals the block here, and not on the loop */
+    rd_text_tail(txn->order.results); /* finishes the block here rather than on the loop */
 }
 
 /* An object's description reads the graph, so only the loop can write that. */

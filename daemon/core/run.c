@@ -43,7 +43,7 @@ static int perform(struct rd_txn *txn, size_t index, int (*function)(struct rd_a
     return rd_action_explain(action, r);
 }
 
-/* A daemon that stops lets go of its devices as if they had gone. */
+/* Contexts are also marked lost when the daemon stops, which needs a different message. */
 static int refuse_lost(struct rd_call *call)
 {
     int r = rd_check_not_stopping(call->error);
@@ -83,7 +83,7 @@ static int undo_one(struct rd_txn *txn, size_t index)
 
     if (action->call.effect != RD_UNDOABLE)
         return 0;
-    /* The transaction's own error is the one that caused this. */
+    /* The transaction must keep the error that caused the undo. */
     action->call.error = &error;
 
     int r = perform(txn, index, action->type->undo);
@@ -261,7 +261,7 @@ void rd_txn_run(struct rd_txn *txn)
 {
     if (!has_failed(txn) && go_forward(txn))
         return;
-    /* Once a step that cannot be undone is done, all before it stands too. */
+    /* After a step that cannot be undone, the steps before it are not undone either. */
     if (has_failed(txn) && !txn->is_undoing)
         txn->is_undoing = !has_passed_final(txn, txn->standing);
     if (txn->is_undoing && go_backward(txn))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sessions. */
+/* Sessions, their default contexts, and checks of their roles. */
 #include "daemon/core/session.h"
 
 #include "daemon/base/settings.h"

@@ -35,7 +35,7 @@ struct rd_subscription {
     GPtrArray *types; /* empty: all */
     char *device_name;
     uint64_t device_guid; /* follows the device through a rename */
-    uint64_t cursor;      /* the last event that it has dealt with */
+    uint64_t cursor;      /* the last event that was written or skipped */
     uint64_t missed;
     uint64_t first_missed;
     GList link;
@@ -105,7 +105,7 @@ static bool wants(const struct rd_subscription *subscription, const struct rd_lo
            (!subscription->types->len || g_ptr_array_find(subscription->types, event->type, NULL));
 }
 
-/* Deals with one event of the log, or with a gap before it. */
+/* Writes or skips one event of the log, or writes the gap before it. */
 static enum rd_relayed write_next(struct rd_subscription *subscription, GString *out)
 {
     const struct rd_logged_event *event =

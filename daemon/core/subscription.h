@@ -13,12 +13,12 @@ enum rd_relayed {
     RD_EVENT_WRITTEN,
 };
 
-/* Deals with the next event for a session that has a subscription. */
+/* Writes or skips the next event for a session that has a subscription. */
 enum rd_relayed rd_subscription_next(struct rd_session *session, GString *out);
 
 /* Does nothing if the session has none. */
 void rd_subscription_end(struct rd_session *session);
 
-/* From the log. */
+/* The event log calls these. */
 void rd_subscriptions_note_new(const struct rd_logged_event *event);
 void rd_subscriptions_note_dropped(const struct rd_logged_event *event);

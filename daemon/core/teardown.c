@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Teardown that nobody asked for. */
+/* Teardown of objects whose connection, permission or device has gone, in batches. */
 #include "daemon/core/teardown.h"
 
 #include "daemon/base/log.h"
 
-/* Objects in one transaction: others who need the context get a turn between two of them. */
+/* Objects in one transaction. Between two batches, others can get the context's lock. */
 #define BATCH 256
 
 /* The objects of one context, so that a stalled device holds up no other's teardown. */
@@ -56,7 +56,7 @@ static void on_finish(void *data)
 
     if (teardown->purpose == RD_TO_CLOSE_IF_IDLE)
         teardown->context->is_tearing_down = false;
-    /* As it goes, since the last reference frees the object, and there may be very many. */
+    /* Batch by batch, since the last reference frees the object, and there may be very many. */
     while (teardown->released < teardown->done)
         rd_object_unref(
             g_array_index(teardown->steps, struct rd_step, teardown->released++).object);
@@ -82,7 +82,7 @@ static void start_batch(struct rd_work *work)
     });
 }
 
-/* It starts from the loop, never from inside whoever noticed the need. */
+/* It starts from the loop later, so that the caller is not re-entered. */
 static struct teardown *new_teardown(enum rd_purpose purpose, const struct rd_object *first)
 {
     struct teardown *teardown = g_new0(struct teardown, 1);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Teardown that nobody asked for: after a connection closes, or a device goes. */
+/* Teardown: destroying objects unasked, after a connection closes or a device goes. */
 #pragma once
 
 #include "daemon/core/txn.h"
@@ -16,7 +16,7 @@ void rd_teardown_if_idle(struct rd_context *context);
 /* Marks the context's objects lost and frees what they hold, so that the device can leave. */
 void rd_teardown_lost(struct rd_context *context);
 
-/* Asked once the sweep has the turn, since much may have happened while it waited. */
+/* Whether the object must still go. Its state may have changed during the wait for the lock. */
 bool rd_teardown_still_applies(enum rd_purpose purpose, const struct rd_object *object);
 
 size_t rd_teardowns_under_way(void);

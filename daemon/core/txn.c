@@ -118,7 +118,7 @@ void rd_txn_answer(struct rd_txn *txn, const struct rd_txn_outcome *outcome)
     if (txn->is_answered)
         return;
     txn->is_answered = true;
-    /* Evictions follow the last step, and a failure among them is laid to that. */
+    /* Evictions follow the last step, and a failure among them is reported as that step's. */
     if (told.error)
         told.failed_step = MIN(told.failed_step, MAX(txn->order.step_count, 1) - 1);
     txn->order.answered(txn->order.data, &told);
@@ -199,7 +199,7 @@ static void forget_plan_and_wait(struct rd_txn *txn)
     rd_txn_wait_for_lock(txn);
 }
 
-/* It may have to let go of its turns while it waits, so the plan starts over afterwards. */
+/* It may have to let go of its locks while it waits, so the plan starts over afterwards. */
 static void start_over(struct rd_txn *txn)
 {
     if (abort_actions(txn))
@@ -275,7 +275,7 @@ int rd_check_not_stopping(struct rd_error *error)
 
 int rd_txn_check_stopping(struct rd_txn *txn)
 {
-    /* An apply that has begun ends as it would have, so that its set is left whole. */
+    /* An apply that has begun runs to its end, so that its set is not left half applied. */
     if (!txn->order.session || txn->order.session->applies_set || txn->error.code)
         return 0;
     return rd_check_not_stopping(&txn->error);

@@ -2,7 +2,7 @@
 /*
  * Transactions. Nearly every request is one, most of them of a single step.
  *
- * A transaction first plans: it takes the turn of each context it needs, checks every step, and
+ * A transaction first plans: it takes the lock of each context it needs, checks every step, and
  * enters and charges the objects it will create. Then it runs the plan as jobs, undoing it if a
  * step fails. Last it publishes what stands, which cannot fail.
  */
@@ -14,14 +14,13 @@
 struct rd_step {
     const struct rd_method *method;
     struct json_object *params;
-    struct rd_object
-        *object; /* in place of those: destroy this with its users, unless it has gone */
+    struct rd_object *object; /* or else: destroy this and its users, unless it has gone */
 };
 
 enum rd_purpose {
     RD_FOR_CLIENT,
     RD_FOR_DRY_RUN,
-    /* Sweeps. They wait for as long as the device takes, and skip what has gone already. */
+    /* Teardowns. They wait for as long as the device takes, and skip what has gone already. */
     RD_TO_DESTROY_ABANDONED,
     RD_TO_EVICT,
     RD_TO_CLOSE_IF_IDLE,
@@ -31,16 +30,16 @@ enum rd_purpose {
 struct rd_txn_outcome {
     struct rd_error *error; /* NULL on success; the callback may take its contents */
     size_t failed_step;
-    size_t completed_steps;   /* how many stand, from the first */
+    size_t completed_steps;   /* how many have taken effect, from the first */
     size_t completed_calls;   /* the same with each destroy of a cascade; 0 after a time-out */
     struct rd_object *failed; /* the object of the action that failed, if it had one */
-    bool is_time_out;         /* the worker is still at it, so no result can be read */
+    bool is_time_out;         /* the worker is still running, so no result can be read */
 };
 
 /* All that it points to must last until `finished`. */
 struct rd_txn_order {
     enum rd_purpose purpose;
-    struct rd_session *session; /* NULL for a sweep */
+    struct rd_session *session; /* NULL for a teardown */
     const struct rd_step *steps;
     size_t step_count;
     const int *fds;
@@ -50,13 +49,13 @@ struct rd_txn_order {
     bool is_large; /* then a step with large parameters is decoded on a worker */
 
     /*
-     * Where to write the results of the steps that stand, with commas between them, or NULL. The
+     * Where to write the results of the completed steps, with commas between them, or NULL. The
      * plan is refused if they could not fit one reply. A time-out writes none.
      */
     struct rd_text *results;
     GArray *result_fds;
 
-    /* Each is called once, maybe before rd_txn_start() returns. A time-out comes between them. */
+    /* Each is called once, maybe before rd_txn_start() returns. A time-out answers early. */
     void (*answered)(void *data, const struct rd_txn_outcome *outcome);
     void (*finished)(void *data);
     void *data;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The turns that a transaction holds, and its waiting for one more.
+ * The locks that a transaction holds, and its waiting for one more.
  *
  * One that needs several busy contexts would starve if it let go of each while it waited for the
  * next, so it keeps them. Two rules make that safe. Of two that both wait and hold, the younger
@@ -110,7 +110,7 @@ void rd_txn_wait_for_lock(struct rd_txn *txn)
                                      .holder = txn,
                                      .user = txn->work.user,
                                      .outwaits_hang = rd_txn_is_teardown(txn)};
-    /* Taking the plan back may have needed several slices, and much can happen between them. */
+    /* Aborting the plan may have taken several slices, in which the lock may have changed. */
     if (rd_lock_try(lock, txn) || (lock->is_hung && !txn->waiter.outwaits_hang))
         return on_wake(&txn->waiter);
     rd_lock_wait(lock, &txn->waiter);

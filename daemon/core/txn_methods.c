@@ -42,7 +42,7 @@ static void locate_error(struct rd_error *error, size_t step, size_t completed)
         data->completed.items[i] = i;
 }
 
-/* The results are text already, and may be very long, so the encoder does not see them. */
+/* The results are text already, and may be very long, so they bypass the encoder. */
 static void write_results(struct run *run, const char *before, const char *after)
 {
     struct rd_text *text = &run->request->text;
@@ -59,7 +59,7 @@ static void on_answer(void *data, const struct rd_txn_outcome *outcome)
     if (outcome->error) {
         rd_request_take_error(run->request, outcome);
         locate_error(&run->request->error, outcome->failed_step, outcome->completed_steps);
-        /* Or the caller would not learn the ids of what stands, or the completions that it took. */
+        /* The caller needs the completed steps' results: new ids, or completions taken. */
         if (!outcome->is_time_out)
             write_results(run, "[", "]");
     } else {

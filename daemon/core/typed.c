@@ -25,7 +25,7 @@ static bool starts_with(const struct rd_record *record, const struct rd_record *
     return true;
 }
 
-/* By name and size, since each file that includes a table has its own copy of it. */
+/* Compares by name and size, since each file that includes a table has its own copy of it. */
 void *rd_checked_value(const void *value, const struct rd_record *record,
                        const struct rd_record *wanted)
 {

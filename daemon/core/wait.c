@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Requests that wait. */
+/* The queues of waiting requests, by topic, and noticing that their clients have gone. */
 #include "daemon/core/wait.h"
 
 #include "daemon/base/loop.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Requests that wait for something to happen. Such a request has been tried and has failed, and
- * holds no turn. It is tried again whenever its topic is announced, until it succeeds, fails for
+ * holds no lock. It is tried again whenever its topic is announced, until it succeeds, fails for
  * another reason, or its client or the daemon goes. All of this is for the loop.
  */
 #pragma once
@@ -28,5 +28,5 @@ void rd_wait_announce(const char *topic);
 /* How many announcements there have been. */
 uint64_t rd_wait_announcements(void);
 
-/* After rd_txns_stop(): has all of them try again, which fails. */
+/* After rd_txns_stop(): retries every waiting request, which then fails with ESHUTDOWN. */
 void rd_waits_stop(void);
