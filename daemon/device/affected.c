@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The objects that the loss of a port or a device hits. */
+/* Finding the objects on a port or a device. */
 #include "daemon/device/affected.h"
 
 #include "daemon/core/kind.h"
 #include "protocol/value.h"
 
-/* A kind that is tied to one port shows it under the verbs' name. */
+/* A kind that is tied to one port has a "port_num" in its state. */
 static bool is_on_port(const struct rd_object *object, uint32_t port)
 {
     const struct rd_field *field = rd_record_find(object->kind->state(), "port_num");

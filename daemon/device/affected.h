@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The objects that the loss of a port or a device hits. */
+/* The objects that are affected when a port or a device goes down. */
 #pragma once
 
 #include "daemon/device/device.h"

@@ -5,7 +5,7 @@
 #include "daemon/core/device.h"
 #include "daemon/device/provider.h"
 
-/* Enters a device that is yet to be opened. `provider_data` is the provider's own, or NULL. */
+/* Adds a device that is yet to be opened. `provider_data` is the provider's own, or NULL. */
 struct rd_device *rd_device_add(const struct rd_provider *provider, const char *name,
                                 void *provider_data);
 void *rd_provider_data(const struct rd_device *device);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding out which devices there are. */
+/* Scanning for devices, and following their arrivals, renames and removals. */
 #include "daemon/device/discovery.h"
 
 #include "common/host/sample.h"
@@ -53,8 +53,8 @@ static void retire(struct rd_device *device)
 }
 
 /*
- * Short of descriptors or memory, libibverbs leaves a device out without a word, and later lists it
- * under a new pointer. So a device that works is kept for as long as its own folder is in sysfs.
+ * Short of descriptors or memory, libibverbs silently leaves a device out, and later lists it under
+ * a new pointer. So a device that works is kept for as long as its own folder is in sysfs.
  */
 static bool lives_on(const struct rd_device *device)
 {

@@ -4,7 +4,7 @@
 
 #include "daemon/device/device.h"
 
-/* `after_scan` is called after every look. */
+/* `after_scan` is called after every scan of the devices. */
 void rd_discovery_start(void (*after_scan)(void));
 
 /* Whether every device that was there at start has been tried once. */

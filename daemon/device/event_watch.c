@@ -31,7 +31,7 @@ static void end(struct rd_event_watch *watch)
     event_del(watch->retry);
 }
 
-/* False if the lock is taken. */
+/* False if the event lock is taken. */
 static bool read_events(struct rd_event_watch *watch, size_t most, bool stops_at_mark)
 {
     if (pthread_mutex_trylock(&watch->context->event_lock) != 0)

@@ -6,7 +6,7 @@
 
 enum rd_event_read {
     RD_READ_ONE,
-    RD_READ_MARK, /* one at which catching up stops */
+    RD_READ_MARK, /* a port or device event, at which catching up stops */
     RD_READ_NOTHING,
     RD_READ_BROKEN, /* the watch ends */
 };
@@ -20,7 +20,7 @@ struct rd_event_watch *rd_event_watch_new(struct rd_context *context, int fd,
                                           rd_event_reader read_one, void *data);
 void rd_event_watch_free(struct rd_event_watch *watch);
 
-/* Reads what is waiting now, up to the next mark, unless the lock is taken. */
+/* Reads the pending events up to the next RD_READ_MARK, unless the event lock is taken. */
 void rd_event_watch_catch_up(struct rd_event_watch *watch);
 
 /* The `extra` and the `detach` function of a kind whose objects each have one such descriptor. */

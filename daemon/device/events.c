@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The verbs' asynchronous events. An object's come on its own context. A port's or device's come
- * on every context, and are relayed from the monitor's.
+ * The verbs' asynchronous events. An object's events come on its own context. Those of a port or a
+ * device come on every context, and are relayed from the daemon's own.
  */
 #include "daemon/device/events.h"
 
@@ -145,9 +145,9 @@ void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t
 }
 
 /*
- * Each context's copy of a port event marks where that event falls among its own. The monitor
- * lets the others read up to theirs before it relays it, and they let the monitor relay it before
- * they read on. That keeps the device's order across descriptors.
+ * Each context's copy of a port event marks where that event falls among its object events. The
+ * daemon's own context has the others read up to their copies before it relays the event, and they
+ * have it relay the event before they read on. That keeps the device's order across descriptors.
  */
 static void catch_up_others(const struct rd_context *context)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which GID to send from. */
+/* Choosing the best-ranked GID that fits. */
 #include "daemon/device/gid_choice.h"
 
 #include "common/host/gid_rank.h"

@@ -30,7 +30,7 @@ RD_RESULT(rd_port, RD_PORT);
     X(STRING, netdev, "The network interface it belongs to", .nullable = true, .column = true)
 RD_RESULT(rd_gid_entry, RD_GID_ENTRY);
 
-/* All that changes while a device runs. Counted, and never changed once it is shared. */
+/* All that changes while a device runs. Reference-counted, and never changed once it is shared. */
 #define RD_PORTS(X) \
     X(LIST(STRUCT(rd_port)), ports, "The ports") \
     X(LIST(STRUCT(rd_gid_entry)), gids, "The GIDs in use, of all ports")
@@ -53,7 +53,7 @@ RD_RESULT(rd_device_info, RD_DEVICE_INFO);
 int rd_ports_read(const struct rd_device *device, struct ibv_context *verbs,
                   struct rd_ports **result);
 
-/* One that is not shared yet. */
+/* A copy that the caller may change until it is shared. */
 struct rd_ports *rd_ports_copy(const struct rd_ports *ports);
 
 struct rd_ports *rd_ports_ref(struct rd_ports *ports);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Uevents and link changes. They only prompt a fresh look, so their contents need no trust. */
+/* Uevents and link changes. They only trigger a new scan, so their contents need no trust. */
 #include "daemon/device/netlink.h"
 
 #include "daemon/base/log.h"

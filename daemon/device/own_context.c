@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The daemon's own context on each device. */
+/* The tasks that open the daemon's own context on a device, read its ports and close it. */
 #include "daemon/device/own_context.h"
 
 #include "daemon/base/log.h"
@@ -18,7 +18,7 @@
 struct own_context_task {
     struct rd_task task;
     struct rd_ports *ports;
-    size_t gid_events; /* how many of those waiting came before the read */
+    size_t gid_events; /* how many pending GID events came before the read */
     int outcome;
 };
 
@@ -50,7 +50,7 @@ static void read_ports(struct rd_task *task)
     reading->outcome = rd_ports_read(task->context->device, task->context->verbs, &reading->ports);
 }
 
-/* What has taken its place is for the next scan to find, which would take this one away. */
+/* Whether another device has its sysfs folder now. The next scan swaps the two. */
 static bool is_replaced(const struct rd_device *device)
 {
     return device->private->sysfs_node &&
@@ -135,7 +135,7 @@ void rd_own_context_start(struct rd_device *device)
 {
     device->own_context = rd_context_new(device, NULL);
     device->private->retry_timer = rd_event_new(-1, 0, try_to_open, device);
-    /* One that has just failed is probably on its way out. */
+    /* A device that has just failed is probably being removed, so wait a little. */
     rd_timer_start(device->private->retry_timer, device->problem ? FIRST_RETRY_MS : 0);
 }
 

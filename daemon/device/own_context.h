@@ -13,7 +13,7 @@ void rd_own_context_retire(struct rd_device *device);
 /* Reads the ports again, soon. */
 void rd_own_context_refresh(struct rd_device *device);
 
-/* So that nobody sees the old state after its event. */
+/* Records a port's new state at once, so that no query shows the old one after the event. */
 void rd_own_context_note_state(struct rd_device *device, uint32_t port, enum ibv_port_state state);
 
 /* Refreshes, and then raises gid_change with what changed. */
@@ -22,5 +22,5 @@ void rd_own_context_note_gid_change(struct rd_device *device, uint32_t port);
 /* One of its network interfaces has changed. If it is being opened, it is read again after that. */
 void rd_own_context_note_link_change(struct rd_device *device);
 
-/* A query has just read this. Some changes, as in another network namespace, have no other sign. */
+/* Refreshes if a query has found this port changed. Some changes raise no event. */
 void rd_own_context_note_port(struct rd_device *device, const struct rd_port *port);

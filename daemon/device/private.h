@@ -21,7 +21,7 @@ struct rd_device_private {
     GArray *departed_gids;      /* rd_gid_entry */
 };
 
-/* The inode of its folder, which tells one appearance from the next; 0 if it has gone. */
+/* The inode of its sysfs folder, which changes when a device comes back; 0 if it has gone. */
 ino_t rd_sysfs_node(const struct ibv_device *verbs);
 
 /* Takes over a list from ibv_get_device_list(), and returns a reference to it. */

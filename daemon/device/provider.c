@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Choosing a device's provider, and holding calls to its features. */
+/* Choosing a device's provider, and refusing calls that need a feature which it lacks. */
 #include "daemon/device/provider.h"
 
 #include "daemon/core/device.h"
@@ -58,7 +58,7 @@ int rd_provider_check_call(struct rd_call *call)
     struct rd_need need = call->method->needs.feature || !call->object ? call->method->needs
                                                                        : call->object->kind->needs;
 
-    /* The daemon's own teardown destroys only what could be created. */
+    /* A teardown has no session, and destroys only what passed this check when it was created. */
     if (!call->session)
         return 0;
 

@@ -56,7 +56,7 @@ struct rd_provider {
 
     /* Whether it takes a device that libibverbs lists. NULL for one that adds its own devices. */
     bool (*claims)(struct ibv_device *verbs);
-    /* For one that adds its own: the folder in sysfs where each has a folder of its name. */
+    /* For one that adds its own devices: the sysfs folder in which they are found by name. */
     const char *sysfs_folder;
 };
 
@@ -65,7 +65,7 @@ extern const struct rd_driver_ops rd_kernel_driver;
 
 void rd_provider_register(const struct rd_provider *provider);
 
-/* The one that claims it, or else that of the standard verbs. */
+/* The provider that claims the device, or else that of the standard verbs. */
 const struct rd_provider *rd_provider_for(struct ibv_device *verbs);
 
 bool rd_device_has(const struct rd_device *device, const struct rd_feature *feature);

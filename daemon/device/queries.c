@@ -72,7 +72,7 @@ static void describe(const struct rd_device *device, const struct rd_ports *port
     copy_into(rd_device_info_record(), result, &borrowed);
 }
 
-/* From memory, so that one stalled device does not hide the others. */
+/* Answers from the cached attributes, so that one stalled device does not hide the others. */
 static int list_devices(struct rd_call *call)
 {
     const GPtrArray *devices = rd_devices();

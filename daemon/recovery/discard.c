@@ -47,7 +47,7 @@ void rd_discards_load(void)
     rd_value_clear(discards_record(), &stored);
 }
 
-/* `error` is set if the list may lack some. */
+/* The names of all stored objects' records. `error` is set if the list may be incomplete. */
 static GPtrArray *object_records(struct rd_error *error)
 {
     GPtrArray *records = rd_store_list("regions", error);
@@ -85,7 +85,7 @@ void rd_discard_named(char *const *names, size_t count, uint64_t after)
     }
 }
 
-/* Only those that still have a record, so that the list ends with the last of them. */
+/* Those whose objects still have a record, so that the list shrinks to nothing in the end. */
 static GArray *numbers_to_keep(void)
 {
     GArray *kept = g_array_new(FALSE, FALSE, sizeof(uint64_t));

@@ -35,10 +35,10 @@ struct rd_loss {
     const char *reason;
     const char *record; /* in the state directory; clearing the loss removes it. May be NULL */
 
-    /* Of one that is held. */
-    const char *scope; /* where its name is kept from new objects, or NULL; see rd_loss_keeping() */
+    /* The rest is only for RD_LOSS_HELD. */
+    const char *scope;                /* where no new object may take its name, or NULL */
     const int *memory_fd;             /* NULL, or its bytes, which the loss takes over */
-    void (*give_up)(uint64_t number); /* on a worker: lets go of all but its record. May be NULL */
+    void (*give_up)(uint64_t number); /* on a worker: frees all but its record. May be NULL */
 };
 
 /* All of these are for the loop. */
@@ -46,7 +46,7 @@ struct rd_loss {
 /* Copies it, logs it and raises its event. */
 void rd_loss_add(const struct rd_loss *loss);
 
-/* Takes back what is held in this scope, before another try to restore it. */
+/* Removes the held losses of this scope, before another try to restore them. */
 void rd_losses_withdraw(const char *scope);
 
 /*
@@ -55,13 +55,13 @@ void rd_losses_withdraw(const char *scope);
  */
 const struct rd_loss_report *rd_loss_keeping(const char *scope, const char *name);
 
-/* ESTALE, for the "name" of a new object. */
+/* Fails with ESTALE, because `held` reserves the "name" of a new object. */
 int rd_loss_refuse_name(const struct rd_loss_report *held, const char *name,
                         struct rd_error *error);
 
 size_t rd_loss_count(enum rd_loss_state state);
 
-/* Copies the first that the session may see, the gravest first. The caller owns the array. */
+/* Copies the first `max` that the session may see, held ones first. The caller owns the array. */
 struct rd_loss_report *rd_losses_list(const struct rd_session *session, size_t max, size_t *count);
 
 extern const struct rd_event_type rd_losses_cleared_event;

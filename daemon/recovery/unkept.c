@@ -66,7 +66,7 @@ static void report(const char *record)
     json_object_put(body);
 }
 
-/* Returns the name that the record has afterwards. */
+/* Returns the record's name afterwards, which is the old one if the move failed. */
 static char *move(const char *record)
 {
     g_autofree char *name = rd_unkept_name(record);

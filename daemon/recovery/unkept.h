@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The folder "unkept": the records of objects that the descriptor store does not hold. What a start
- * finds there has gone, and is reported as a loss; only a reboot excuses that.
+ * The folder "unkept": the records of objects that the descriptor store does not hold. Any that is
+ * there at start has gone, and is reported as a loss unless the host has rebooted.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* The name in that folder for a region's or a resident's record. The caller frees it. */
+/* The name in that folder for the record of a region or a region object. The caller frees it. */
 char *rd_unkept_name(const char *record);
 
 /* At start, before objects are restored: reports what is there. */
 void rd_unkept_load(void);
 
-/* Between those two: whether it is certain that the last run was in an earlier boot. */
+/* After rd_unkept_load(): whether it is certain that the last run was in an earlier boot. */
 bool rd_host_has_rebooted(void);
 
-/* At start, once objects are restored: what goes from now on has gone in this boot. */
+/* At start, once objects are restored: records the boot id, and ends that period. */
 void rd_unkept_note_boot(void);
 
-/* Moves the record of an object that has gone there, and reports it. For the loop. */
+/* On the loop: moves the record of an object that has gone into the folder, and reports it. */
 void rd_unkept_add(const char *record);
 
 /* The same for a job's `run`. */
