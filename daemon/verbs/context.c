@@ -23,7 +23,7 @@ static int check(struct rd_call *call)
 {
     const struct rd_context_params *params = RD_PARAMS_OF(call, rd_context_params);
 
-    call->cost.descriptors = 2; /* commands and events */
+    call->cost.descriptors = 2; /* one for commands and one for events */
     if (params->has_cap_fds)
         return check_capabilities(call);
     return params->devx ? rd_need(call, &rd_mlx5_firmware, "DevX") : 0;
@@ -43,7 +43,7 @@ static int create(struct rd_call *call)
 
 static int destroy(struct rd_call *call)
 {
-    /* It cannot be kept: the library frees it whatever the outcome. */
+    /* This cannot fail: the library frees the context whatever the outcome. */
     rd_device_close(call->context);
     return 0;
 }

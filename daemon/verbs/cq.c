@@ -91,7 +91,7 @@ static int check(struct rd_call *call)
     if (p->relay && p->mlx5.has_cqe_comp_res_format)
         return rd_fail_param(call->error, "relay",
                              "The daemon cannot poll compressed completions.");
-    /* A transaction destroys one that it made, which may be too full by then to shrink back. */
+    /* Not undoable on a new CQ: it may be too full to shrink, and is destroyed anyway. */
     if (call->changes && call->object->phase == RD_PLANNED)
         call->effect = RD_CHANGES_TARGET;
     call->cost.pinned_bytes = (uint64_t)p->cqe * MAX(p->mlx5.cqe_size, CQE_BYTES);

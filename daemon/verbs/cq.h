@@ -15,7 +15,7 @@ struct rd_cq {
     struct ibv_moderate_cq moderation;
     GQueue set_aside; /* completions that have left the device's queue, and are polled first */
 
-    /* The loop's. */
+    /* Only the loop touches these two. */
     bool is_relaying;
     bool has_more;
 };
@@ -24,8 +24,9 @@ struct rd_cq {
 void rd_cq_notify(struct rd_object *object);
 
 /*
- * On a worker, just after destroying a queue whose completions the provider leaves in the CQ.
- * Polled later, they would be taken for those of whichever queue has its index by then.
+ * On a worker, just after destroying a queue whose completions the provider leaves in the CQ: drops
+ * those, and sets the others aside. Polled later, they would be taken for those of whichever queue
+ * has its index by then.
  */
 void rd_cq_drop_orphans(struct rd_object *object);
 

@@ -198,7 +198,7 @@ void rd_cq_drop_orphans(struct rd_object *object)
 
     if (!cq || own->is_compressed)
         return;
-    /* The provider fails on an orphan, and moves past it. */
+    /* The provider fails on a destroyed queue's completion, and moves past it. */
     for (int i = 0; i < cq->cqe && r != 0; i++) {
         struct completion completion = {0};
 
@@ -319,7 +319,7 @@ static void arm_and_poll(struct rd_task *task)
     struct relay *relay = (struct relay *)task;
     struct ibv_cq *cq = RD_HW_OF(relay->object, ibv_cq);
 
-    /* It may have been destroyed while this waited for its turn. */
+    /* It may have been destroyed while this task waited for the lock. */
     if (!cq || task->context->is_lost)
         return;
     relay->outcome = rd_status(ibv_req_notify_cq(cq, false));

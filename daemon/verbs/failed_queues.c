@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Finding the queues that failed completions came from. On mlx5, the completion of an Ethernet
- * frame may have a flow tag in place of its queue's number, so every such queue is a suspect.
+ * frame may have a flow tag in place of its queue's number, so every Ethernet queue is checked.
  */
 #include "daemon/verbs/failed_queues.h"
 

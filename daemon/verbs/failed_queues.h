@@ -11,5 +11,5 @@
  */
 struct rd_object **rd_failed_queues_update(const struct rd_object *cq, GHashTable *numbers);
 
-/* On the loop, before the turn is given up: lets lists see the updates. Accepts NULL. */
+/* On the loop, before the lock is released: lets lists see the updates. Accepts NULL. */
 void rd_failed_queues_show(struct rd_object *const *queues);

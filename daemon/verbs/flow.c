@@ -76,7 +76,7 @@ static int create(struct rd_call *call)
     rule.attr.port = RD_STATE_OF(p->qp, rd_qp_state)->port_num;
     if (r == 0)
         r = RD_CREATED(call, ibv_flow, ibv_create_flow(RD_HW_OF(p->qp, ibv_qp), &rule.attr));
-    /* That is also how mlx5 refuses a priority that it does not have. */
+    /* mlx5 also gives ENOMEM for a priority that it does not have. */
     if (r == -ENOMEM && p->priority) {
         rd_fail(call->error, ENOMEM, "%s has no room for a flow at priority %u.",
                 call->device->name, p->priority);

@@ -108,7 +108,7 @@ static int check_change(struct rd_call *call, const struct rd_mr *mr)
     if (fixed)
         return rd_fail_param(call->error, "access", "%s can be neither added to %s nor taken away.",
                              first_flag(fixed), call->object->id);
-    /* The kernel may pin it all again, and so may making good a failure. */
+    /* The kernel may pin it all again, and so may the recovery from a failure. */
     call->extra_ms = 2 * rd_pinning_time_ms(mr->length);
     return check_unused(call);
 }

@@ -28,7 +28,7 @@ struct rd_mr {
     bool is_unusable; /* after a failed re-registration; its `hw` may be NULL */
 };
 
-/* As planned so far. */
+/* Its access flags, with the changes that the transaction has planned so far. */
 uint64_t rd_mr_access(const struct rd_object *mr);
 
 /* Whether the daemon can reach its bytes. NULL stands for an mkey, whose bytes it cannot. */

@@ -51,8 +51,8 @@ static int take_length(struct rd_call *call, struct rd_mr *mr)
 }
 
 /*
- * What holds for any source that is made of pages. On-demand pages are charged like pinned ones,
- * since their owner can bring them all in.
+ * The checks and the cost of any source that is made of pages. On-demand pages are charged like
+ * pinned ones, since their owner can bring them all in.
  */
 int rd_mr_place_pages(struct rd_call *call, const struct rd_mr *mr)
 {
@@ -113,7 +113,7 @@ int rd_mr_check_huge_offset(struct rd_call *call, uint64_t page_size)
                          rd_format_size(page_size).text);
 }
 
-/* Its owner could punch a hole that the pool cannot fill again, and a copy would raise SIGBUS. */
+/* For admins only: a hole punched in huge pages may not refill, and a copy would raise SIGBUS. */
 static int check_huge_pages(struct rd_call *call, int fd)
 {
     struct statfs status;

@@ -40,7 +40,7 @@ struct rd_mr_source {
     /* In the kind's check: sets rd_mr.length and the call's cost. */
     int (*measure)(struct rd_call *call, struct rd_mr *mr);
 
-    /* On a worker. Host memory has the first, and any other source the second. */
+    /* On a worker. A source of host memory has `map`, and any other has `enroll`. */
     int (*map)(struct rd_call *call, struct rd_mr *mr);          /* fills in rd_mr.memory */
     int (*enroll)(struct rd_call *call, const struct rd_mr *mr); /* sets the object's `hw` */
 };

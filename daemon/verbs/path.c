@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The way to a peer. */
+/* Converting paths to and from the verbs' form, and choosing their source GID. */
 #include "daemon/verbs/path.h"
 
 #include "daemon/base/thread.h"

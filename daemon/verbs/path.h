@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The way to a peer, for address handles and QPs. */
+/* Paths to a peer (ibv_ah_attr), for address handles and QPs. */
 #pragma once
 
 #include "daemon/core/kind.h"

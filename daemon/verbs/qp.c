@@ -206,7 +206,7 @@ static void report(struct rd_object *object, const struct ibv_qp_cap *cap)
     RD_SET(&state->cap, max_inline_data, cap->max_inline_data);
 }
 
-/* No one capability stands for raw-packet QPs. */
+/* A guess at whether it has raw-packet QPs, for which there is no capability bit. */
 static bool has_ethernet_features(const struct rd_device *device)
 {
     const struct ibv_device_attr_ex *attr = &device->info->attr;

@@ -99,15 +99,15 @@ RD_PARAMS(rd_qp_params, RD_QP_PARAMS);
 RD_RESULT(rd_qp_state, RD_QP_STATE);
 
 /*
- * Asks the device for those attributes in `*mask` that this QP has now, leaves only their bits
- * there, and records its state.
+ * Queries the attributes in `*mask` that this QP has now, clears the other bits, and records the
+ * QP's state.
  */
 int rd_qp_query(struct rd_object *qp, struct ibv_qp_attr *attr, int *mask);
 
 /* Asks the device for the QP's state, which it may have changed by itself, and records it. */
 int rd_qp_refresh_state(struct rd_object *qp);
 
-/* Points the endpoint at the port's present LID, GID and MTU. */
+/* Fills in the endpoint with the port's present LID, GID and MTU. */
 int rd_qp_locate(struct rd_call *call);
 
 /* Modifies the call's QP and records the outcome. Names a missing or misplaced attribute. */

@@ -27,7 +27,7 @@
     X(INLINE(rd_path_class), class, "")
 RD_PARAMS(connection, CONNECTION);
 
-/* The attributes that take the QP to `to` from the state before it, or -1 if it stops short. */
+/* The mask that takes the QP to `to` from the state before it, or -1 if it never goes there. */
 static int step_mask(const struct rd_object *qp, enum ibv_qp_state to)
 {
     /* On RoCE, the path is how an initiator learns its own GID. */
@@ -131,7 +131,7 @@ static struct ibv_qp_attr attributes_of(const struct rd_call *call)
                                              : MIN(USUAL_RD_ATOMIC, max_rd_atomic_of(call->device));
 
     return (struct ibv_qp_attr){
-        /* Both sides take the smaller one, so they agree. */
+        /* Both sides take the smaller MTU, so they agree. */
         .path_mtu =
             p->remote.has_mtu ? MIN(p->remote.mtu, state->endpoint.mtu) : state->endpoint.mtu,
         .qkey = p->qkey,

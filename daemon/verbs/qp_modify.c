@@ -67,7 +67,7 @@ RD_RESULT(qp_report, QP_REPORT);
     X(path_mig_state, IBV_QP_PATH_MIG_STATE) \
     X(rate_limit, IBV_QP_RATE_LIMIT)
 
-/* The newest bit makes older kernels refuse the query, and none of them reads it. */
+/* Without IBV_QP_RATE_LIMIT, which older kernels refuse in a query and no kernel fills in. */
 #define ALL_ATTRIBUTES (2 * IBV_QP_DEST_QPN - 1)
 
 struct before {
@@ -123,7 +123,7 @@ static int check_modify(struct rd_call *call)
         r = rd_check_qkey(call, attr->qkey);
     if (attr->has_qp_state && attr->qp_state == IBV_QPS_RESET)
         call->ends_edges = forgotten_in_reset;
-    /* What a query cannot give back cannot be restored. */
+    /* Undoable only if a query returns the old value of every attribute that is given. */
     if (!attr->has_qp_state && !attr->has_path_mig_state && !attr->has_alt_ah_attr &&
         !attr->has_rate_limit)
         call->effect = RD_UNDOABLE;
@@ -160,7 +160,7 @@ static int restore(struct rd_call *call)
 {
     struct before *before = call->saved;
 
-    /* The transaction is about to destroy one that it made, in whatever state that is by now. */
+    /* A QP that this transaction made is about to be destroyed, and may be in any state. */
     if (call->object->phase == RD_PLANNED)
         return 0;
     return rd_qp_apply(call, &before->attr, before->mask);

@@ -100,7 +100,7 @@ static int detach(struct rd_call *call)
 
 static int undo_attach(struct rd_call *call)
 {
-    /* The transaction is about to destroy one that it made, which may have left the group. */
+    /* A QP that this transaction made is about to be destroyed, and may have left the group. */
     return call->object->phase == RD_PLANNED ? 0 : detach(call);
 }
 

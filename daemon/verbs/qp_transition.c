@@ -17,7 +17,7 @@ struct rule {
     int required, optional;
 };
 
-/* After the InfiniBand specification. The device has the last word on what is not listed. */
+/* From the InfiniBand specification. The device decides on transitions that are not listed. */
 static const struct rule rules[] = {
     {IBV_QPT_RC, IBV_QPS_RESET, IBV_QPS_INIT, PARTITION | ACCESS, 0},
     {IBV_QPT_RC, IBV_QPS_INIT, IBV_QPS_INIT, 0, PARTITION | ACCESS},

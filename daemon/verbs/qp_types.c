@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The types of QP, and what each can do. */
+/* The table of QP types. */
 #include "daemon/verbs/qp.h"
 
 #define OP(name) (1U << IBV_WR_##name)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Send requests, and the three ways to post one. qp_post.c has checked it by then. */
+/* Send requests, and the three ways to post one that qp_post.c has checked. */
 #pragma once
 
 #include "daemon/verbs/qp.h"

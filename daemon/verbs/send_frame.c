@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Sending on a raw-packet QP.
- *
- * On some devices the provider reads a frame's header itself, taking the first scatter address for
- * a pointer. An MR's addresses start at its iova and are no pointers, so the header is sent from a
- * copy that is registered at its own address.
+ * Sending on a raw-packet QP. On some devices the provider reads a frame's header itself, taking
+ * the first scatter address for a pointer. An MR's addresses start at its iova and are not
+ * pointers, so the header is sent from a copy that is registered at its own address.
  */
 #include "daemon/verbs/send.h"
 

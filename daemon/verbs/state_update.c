@@ -10,7 +10,7 @@ struct update {
     rd_update_fn function;
 };
 
-/* Those that wait for their turn. A full CQ raises an event for every completion that it loses. */
+/* The queued updates, to merge repeats: a full CQ raises an event for each lost completion. */
 static GHashTable *waiting;
 
 static guint hash(const void *update)

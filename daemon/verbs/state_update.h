@@ -2,7 +2,7 @@
 /*
  * Recording a change that the device has made to an object by itself.
  *
- * The loop hears of it, but `state` belongs to whoever holds the context's turn. So a kind's
+ * The loop gets the event, but `state` belongs to whoever holds the context's lock. So a kind's
  * on_event hook writes what the event says into `shown_state`, where lists see it at once, and
  * queues an update of `state`, which then replaces that.
  */
@@ -10,8 +10,8 @@
 
 #include "daemon/core/kind.h"
 
-/* On a worker, holding the turn of an object whose `hw` exists. */
+/* Runs on a worker with the object's lock, and only if its `hw` exists. */
 typedef void (*rd_update_fn)(struct rd_object *object);
 
-/* On the loop. While the same update of the same object waits for the turn, this adds nothing. */
+/* On the loop. Does nothing if the same update of the same object is already queued. */
 void rd_state_update_queue(struct rd_object *object, rd_update_fn function);

@@ -14,7 +14,7 @@ struct rd_verbs_ops {
     int (*create_cq)(struct rd_call *call, struct ibv_cq_init_attr_ex *attr,
                      const struct rd_mlx5_cq *wanted);
 
-    /* Only the keys of such an MR are of use, and only `dereg_mr` deregisters it. */
+    /* Only the keys of the result are valid, and only `dereg_mr` can deregister it. */
     struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
                              unsigned int access);
     /* After a failure, `*has_lost_key` tells whether only the memory's mapping is left. */

@@ -24,7 +24,7 @@ int rd_sg_list_check_fit(const struct rd_sge *list, size_t count, uint32_t max_s
 /* Inline data is copied by the library, so it needs the daemon's addresses. The caller frees it. */
 struct ibv_sge *rd_sg_list_convert(const struct rd_sge *list, size_t count, bool is_inline);
 
-/* Says which request the queue refused, and that those before it stand. */
+/* Fails with a message that says which request the queue refused, and how many it took. */
 int rd_explain_refused_post(struct rd_call *call, int r, size_t index);
 
 int rd_recv_check(const struct rd_recv_wr *wrs, size_t count, struct rd_error *error);

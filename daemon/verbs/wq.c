@@ -54,7 +54,7 @@ void rd_wq_record_failure(struct rd_object *wq)
     rd_assert_on_worker();
     struct state *state = RD_STATE_OF(wq, state);
 
-    /* In reset it cannot fail, so the news is from before that. */
+    /* A WQ cannot fail in reset, so a failure that is seen then is an old one. */
     if (state->wq_state == IBV_WQS_RDY)
         state->wq_state = IBV_WQS_ERR;
 }
@@ -87,8 +87,8 @@ static int check(struct rd_call *call)
     if (!changes && p->wq_state == IBV_WQS_ERR)
         return rd_fail_param(call->error, "wq_state", "A WQ starts in reset or rdy.");
     /*
-     * Leaving rdy loses the posted requests. And a transaction destroys one that it made, which may
-     * be in err by then and take no change.
+     * Not undoable: leaving rdy loses the posted requests. And a WQ that this transaction made may
+     * be in err by then, where it takes no change; it is destroyed instead.
      */
     if (changes && (changes->has_wq_state || call->object->phase == RD_PLANNED))
         call->effect = RD_CHANGES_TARGET;

@@ -36,7 +36,7 @@ static int create(struct rd_call *call)
     };
     int r = RD_CREATED(call, ibv_xrcd, ibv_open_xrcd(call->verbs, &attr));
 
-    /* These are the kernel's words for the two outcomes of open(2). */
+    /* These are the kernel's errnos for what open(2) calls ENOENT and EEXIST. */
     if (r == -EAGAIN && !(p->oflags & O_CREAT))
         return rd_fail(call->error, ENOENT, "That file names no XRC domain on %s.",
                        call->device->name);
