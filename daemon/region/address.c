@@ -19,7 +19,7 @@
 /* The alignment of a transparent huge page. As much stays free after a region, to trap overruns. */
 #define GRANULE (UINT64_C(2) << 20)
 
-/* A region whose record was unreadable for a while may come back to a start that another has. */
+/* Two ranges can have one start, if a region's record was unreadable for a while. */
 static int compare_ranges(const void *a, const void *b)
 {
     const struct rd_address_range *left = a, *right = b;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From the names in "allow" and "allow_read" to ids, and from ids to a verdict on a session. */
+/* Resolving the names in "allow" and "allow_read" to ids, and checking sessions against them. */
 #include "daemon/region/allow.h"
 
 #include "daemon/base/thread.h"
@@ -9,7 +9,7 @@
 #include <pwd.h>
 #include <string.h>
 
-/* A group's entry lists all its members. */
+/* The buffer for the name service. A group's entry lists all its members. */
 #define ENTRY_BYTES (4 << 20)
 
 #define MAX_ID_DIGITS 10
@@ -54,7 +54,7 @@ int rd_allow_check(const struct rd_call *call)
 {
     rd_assert_on_loop();
     const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
-    /* A set is an admin's, and one that is stored must apply again after a reboot. */
+    /* A stored set must apply again after a reboot, so its "allow" has no limit. */
     int r = call->session->applies_set ? 0 : check_names(NAMES(params, allow), call->error);
 
     return r < 0 ? r : check_names(NAMES(params, allow_read), call->error);

@@ -17,7 +17,7 @@ int rd_allow_check(const struct rd_call *call);
 int rd_allow_resolve(const struct rd_region_params *params, struct rd_region_guests *guests,
                      struct rd_error *error);
 
-/* On the loop: the same for a live region's new list, or false if that has a name that is new. */
+/* On the loop: the same from the ids that the region already has. False if a name is new. */
 bool rd_allow_predict(const struct rd_object *region, const struct rd_region_params *params,
                       struct rd_region_guests *guests);
 
@@ -25,12 +25,12 @@ bool rd_allow_predict(const struct rd_object *region, const struct rd_region_par
 enum rd_admission rd_allow_admission(const struct rd_region_guests *guests, uid_t uid,
                                      const GArray *groups);
 
-/* The rest is for the loop, and goes by what is shown. */
+/* The rest is for the loop, and reads the region's shown state. */
 
 bool rd_allow_admits(const struct rd_object *region, const struct rd_session *session);
 
 /* For a session that sees the region: whether that is only through "allow_read". */
 bool rd_allow_is_reader(const struct rd_object *region, const struct rd_session *session);
 
-/* A method's check that keeps those from the shared context. */
+/* A method's check that refuses such a session, which must not reach the shared context. */
 int rd_allow_check_not_reader(struct rd_call *call);

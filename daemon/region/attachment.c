@@ -86,7 +86,7 @@ bool rd_attachment_is_in(const struct rd_attachment *attachment,
            attachment->epoch == registration->primary->keys.epoch;
 }
 
-/* The registration that keeps the context which it holds; NULL if there is none, or no more. */
+/* The registration that owns the attachment's context; NULL if it has none, or that has gone. */
 static struct rd_registration *home_of(const struct rd_attachment *attachment)
 {
     return rd_attachment_is_in(attachment, attachment->registration)
@@ -107,7 +107,7 @@ void rd_attachment_end(struct rd_attachment *attachment)
 {
     struct rd_registration *home = home_of(attachment);
 
-    /* First, so that no later run destroys these handles again, when they are somebody else's. */
+    /* First, so that no later run destroys these handles again after they have been reused. */
     rd_attachment_unstore(attachment);
     if (home && rd_registration_is_live(home)) {
         attachment->destroyed_qps = rd_qp_table_destroy_queues(attachment);
@@ -148,7 +148,7 @@ GPtrArray *rd_attachments_in(const struct rd_registration *registration)
     return found;
 }
 
-/* Its context is in the store but not open, before or after a restart, so its QPs must wait. */
+/* Its context is stored but not open, around a restart, so its QPs cannot be destroyed yet. */
 static bool must_wait(const struct rd_attachment *attachment)
 {
     const struct rd_registration *home = home_of(attachment);
@@ -156,7 +156,7 @@ static bool must_wait(const struct rd_attachment *attachment)
     return home && !rd_registration_is_live(home);
 }
 
-/* One system call finds the few that are worth asking about. */
+/* Ends the attachments whose pipe has closed. One poll() finds the candidates. */
 static void end_absent(struct rd_region *region)
 {
     const GPtrArray *attachments = region->attachments;
@@ -237,7 +237,7 @@ static void watch(struct rd_attachment *attachment)
     attachment->watch = rd_event_new(attachment->pipe_fd, EV_WRITE, on_hangup, attachment);
     if (rd_attachment_is_watched(attachment))
         event_add(attachment->watch, NULL);
-    /* The bounds were checked when it attached. */
+    /* The quotas were checked by region.attach. */
     attachment->descriptors = rd_charge_for(attachment->user, RD_DESCRIPTORS);
     rd_charge_force(&attachment->descriptors, RD_ATTACHMENT_DESCRIPTORS);
     attachment->stored_descriptors = rd_charge_in(attachment->user, rd_region_store_pool());

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The processes that are attached to a region, and clearing up after them. */
+/* The processes that are attached to a region, and cleaning up after them. */
 #pragma once
 
 #include "daemon/core/event.h"
@@ -24,22 +24,22 @@ struct rd_attachment {
     int pipe_fd; /* the read end; -1 if the descriptor store lost it */
     int table_fd;
     char *stored_name;
-    uint64_t companion; /* at start: the number of the one that it came through, or 0 */
+    uint64_t companion; /* at start: number of the companion that it attached to, or 0 */
     bool has_ended;
     bool is_evicted;
     bool needs_stop;   /* evicted, and its QPs may still run */
-    bool is_untracked; /* found so by the last sweep */
+    bool is_untracked; /* the last reap found that it keeps no marks (marks.h) */
     uint32_t destroyed_qps;
 
-    /* The loop's. */
+    /* Only the loop touches these. */
     struct event *watch;
     struct rd_charge descriptors, stored_descriptors;
     bool is_announced;
 };
 
-/* All of these need the region's turn. On a worker: */
+/* All of these need the region's lock. On a worker: */
 
-/* Enters a copy of `who`, filled in down to `registration`. The caller owns *write_end. */
+/* Adds a copy of `who`, filled in down to `registration`. The caller owns *write_end. */
 int rd_attachment_begin(const struct rd_attachment *who, struct rd_attachment **attachment,
                         int *write_end, struct rd_error *error);
 
@@ -47,24 +47,27 @@ int rd_attachment_begin(const struct rd_attachment *who, struct rd_attachment **
 void rd_attachment_end(struct rd_attachment *attachment);
 
 /*
- * For one whose process may live. If it holds a shared context, its handles must not pass to
- * others, so it stays until its pipe closes and rd_attachments_reap() stops its QPs. Else it ends.
+ * Detaches one whose process may be alive. If it holds a shared context, its handles must not pass
+ * to others, so it stays until its pipe closes, and rd_attachments_reap() stops its QPs. Otherwise
+ * it ends at once.
  */
 void rd_attachment_evict(struct rd_attachment *attachment);
 
 /*
- * Of all that share the region's contexts, ends those whose pipe has closed, stops the QPs of the
- * evicted, and sweeps the contexts in which one has ended.
+ * In all regions that share this one's contexts: ends the attachments whose pipe has closed, stops
+ * the QPs of evicted ones, and reaps the contexts in which one has ended.
  */
 void rd_attachments_reap(struct rd_region *region);
 
-/* For a companion that goes: evicts those who hold a context of its primary, which takes them on.
+/*
+ * When a companion is destroyed: evicts the attachments in its primary's contexts, and moves them
+ * there.
  */
 void rd_attachments_hand_over(struct rd_region *region);
 
-/* Anywhere. */
+/* On any thread: */
 
-/* If not, the daemon cannot learn of its end, and takes it as present while its context lasts. */
+/* Without its pipe, an attachment counts as present for as long as its context lasts. */
 static inline bool rd_attachment_is_watched(const struct rd_attachment *attachment)
 {
     return attachment->pipe_fd >= 0;
@@ -74,7 +77,7 @@ static inline bool rd_attachment_is_watched(const struct rd_attachment *attachme
 bool rd_attachment_is_in(const struct rd_attachment *attachment,
                          const struct rd_registration *registration);
 
-/* Those that do, through any region. The caller unrefs the array. */
+/* The attachments that do, through any region. The caller unrefs the array. */
 GPtrArray *rd_attachments_in(const struct rd_registration *registration);
 
 /* Whether region.detach has nothing more to do to it. */
@@ -89,7 +92,7 @@ void rd_attachment_free(struct rd_attachment *attachment);
 
 /* On the loop: */
 
-/* Announces and watches the new ones, and drops those that have ended. */
+/* Raises the events of new and ended attachments, watches the new ones and frees the ended. */
 void rd_attachments_publish(struct rd_region *region);
 bool rd_attachments_need_publishing(const struct rd_region *region);
 void rd_attachments_unwatch(struct rd_region *region);

@@ -87,7 +87,7 @@ static bool parse_name(const char *text, guint64 *parts)
     return is_valid;
 }
 
-/* They come back in any order. */
+/* The pipe and the table come back in any order. */
 static void take_descriptors(struct rd_attachment *attachment)
 {
     struct stat status;
@@ -134,7 +134,7 @@ static void inherit(struct rd_region *region, const char *name, const guint64 *p
     g_ptr_array_add(region->attachments, attachment);
 }
 
-/* NULL unless it came through this companion. */
+/* The companion's registration for the attachment; NULL unless it came through this companion. */
 static struct rd_registration *place_in(const struct rd_region *companion,
                                         const struct rd_attachment *attachment)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Attachments in the descriptor store. All there is to know of one goes into its name there, so
+ * Attachments in the descriptor store. All that is known of one is encoded in its name there, so
  * attaching needs no disk.
  *
  * One that holds a primary's context is stored under the primary, whichever region it came through.
@@ -10,7 +10,7 @@
 
 #include "daemon/region/attachment.h"
 
-/* On a worker, with the turn. */
+/* On a worker, with the lock. */
 int rd_attachment_store(struct rd_attachment *attachment, struct rd_error *error);
 void rd_attachment_unstore(const struct rd_attachment *attachment);
 

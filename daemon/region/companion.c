@@ -46,7 +46,7 @@ static int check_primary(const struct rd_call *call, const struct rd_region *pri
     return 0;
 }
 
-/* An attacher makes a QP in one way for offsets and in another for pointers, and it serves both. */
+/* An attacher's QP serves all regions of a context, and is made for offsets or for pointers. */
 static int inherit_addressing(const struct rd_call *call, const struct rd_region *primary)
 {
     struct rd_region_params *params =
@@ -62,7 +62,7 @@ static int inherit_addressing(const struct rd_call *call, const struct rd_region
     return 0;
 }
 
-/* Where the primary is not registered now, the upkeep registers both when the device is back. */
+/* If the primary is not registered now, both are registered when the device is back. */
 static int add_beside(const struct rd_call *call, struct rd_registration *primary)
 {
     struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);

@@ -2,8 +2,8 @@
 /*
  * Companions: regions that are registered on the contexts and PDs of another, their primary.
  *
- * They all have the primary's turn, and one upkeep tends them together. A companion's registration
- * has only an MR and its keys; the rest of a context is kept in the primary's.
+ * They all share the primary's lock, and are reconciled together. A companion's registration has
+ * only an MR and its keys; the rest of a context is kept in the primary's.
  */
 #pragma once
 
@@ -15,6 +15,6 @@ int rd_companion_plan(const struct rd_call *call);
 /* On the loop: refuses an "allow" list. */
 int rd_companion_check_allow(const struct rd_call *call);
 
-/* With the turn: once it exists, and when it ceases to. One that never joined may leave. */
+/* With the lock: call these after its create and its destroy. Leaving without joining is fine. */
 void rd_companion_join(struct rd_region *region);
 void rd_companion_leave(struct rd_region *region);

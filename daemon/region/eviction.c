@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Remembering an eviction, and stopping the evicted's QPs. */
+/* Recording an eviction, and stopping the evicted attachment's QPs. */
 #include "daemon/region/eviction.h"
 
 #include "daemon/base/log.h"
@@ -9,7 +9,7 @@
 #include "daemon/region/marks.h"
 #include "daemon/region/region_qps.h"
 
-/* In the table of QPs, since a name in the descriptor store cannot be changed in one step. */
+/* The flag is in the table of QPs, since a stored descriptor cannot be renamed atomically. */
 #define FLAG_OFFSET \
     (RD_QP_TABLE_BYTES - sizeof(struct rd_qp_slot) + offsetof(struct rd_qp_slot, reserved))
 
@@ -32,7 +32,7 @@ void rd_eviction_inherit(struct rd_attachment *attachment)
         pread(attachment->table_fd, &flag, sizeof(flag), FLAG_OFFSET) > 0 && flag;
 }
 
-/* First out of its leaves, which it cannot leave in the error state and would keep busy. */
+/* A QP to be stopped first leaves its scheduling leaves, which it cannot do in the error state. */
 static void add_reported(struct rd_reported_qp *qp, void *handles)
 {
     const struct rd_context *context = qp->attachment->registration->primary->context;
@@ -53,8 +53,9 @@ static void add_claims(const struct rd_attachment *attachment, const struct clai
 }
 
 /*
- * A reported QP goes with its attachment, and any other with the last attachment of its process. An
- * untracked table may list a QP that has been destroyed, so another's claim to its handle prevails.
+ * Whether a handle is an evicted attachment's. A reported QP belongs to its attachment, and any
+ * other to the last attachment of its process. An untracked table may list a QP that has been
+ * destroyed, so another attachment's claim to its handle prevails.
  */
 static bool is_evicted(void *handle, const struct claims *evicted, const struct claims *staying)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Evicted attachments. Their processes live and know their handles, so those must not pass to
- * others: their QPs are stopped, and nothing is destroyed. All of these need the region's turn.
+ * Evicted attachments. Their processes are alive and know their handles, so those must not pass to
+ * others: their QPs are stopped, and nothing is destroyed. All of these need the region's lock.
  */
 #pragma once
 
@@ -13,5 +13,5 @@ void rd_eviction_begin(struct rd_attachment *attachment);
 /* Finds out whether the last run has evicted it. */
 void rd_eviction_inherit(struct rd_attachment *attachment);
 
-/* On a worker: moves to the error state the QPs of those newly evicted from its contexts. */
+/* On a worker: moves the QPs of newly evicted attachments to the error state. */
 void rd_evictions_stop_qps(const struct rd_region *primary);

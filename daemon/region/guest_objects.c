@@ -20,11 +20,11 @@ RD_PARAMS(evict_request, EVICT_REQUEST);
 #define REGION_EVICTION(X) X(STRING, evicted, "Id of the object that was destroyed")
 RD_RESULT(region_eviction, REGION_EVICTION);
 
-/* Walks the objects that depend on a region. */
+/* Walks the edges from the objects that depend on a region. */
 #define EACH_USER(link, region) \
     for (const GList *link = (region)->users.head; link; link = link->next)
 
-/* NULL unless the edge comes from one. */
+/* The edge's user if that is a guest object, or else NULL. */
 static struct rd_object *guest_object_at(const GList *link)
 {
     const struct rd_edge *edge = link->data;
@@ -55,7 +55,7 @@ void rd_guest_objects_note_caller(struct rd_region *region, const struct rd_sess
                             session->groups ? g_array_ref(session->groups) : NULL);
 }
 
-/* Those of the guests with objects whom the lists give less than `needed`. */
+/* The set of guests with objects whom the lists give less than `needed`. */
 static GHashTable *users_below(const struct rd_region *primary,
                                const struct rd_region_guests *guests, enum rd_admission needed)
 {

@@ -11,11 +11,11 @@
 /* From the check of a call that makes an object on the region's pages. */
 void rd_guest_objects_note_caller(struct rd_region *region, const struct rd_session *session);
 
-/* From the check of a modify: has it evict those that its "allow" is sure to leave out. */
+/* From the check of a modify: plans to evict the objects that its lists are known to leave out. */
 void rd_guest_objects_plan_evictions(struct rd_call *call);
 
 /*
- * With the turn, once a modify has ended: evicts all that the lists leave out now, and wakes those
+ * With the lock, once a modify has ended: evicts all that the lists leave out now, and wakes those
  * who wait to attach and may have been let in.
  */
 void rd_guest_objects_evict_uninvited(const struct rd_region *primary);

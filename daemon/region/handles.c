@@ -16,7 +16,7 @@
 /* An attribute's length has 16 bits. */
 #define MAX_LISTED (UINT16_MAX / sizeof(uint32_t))
 
-/* How one type of object is destroyed. Some insist on telling how many events they raised. */
+/* How one type of object is destroyed. Some need a buffer for the count of their events. */
 struct destructor {
     uint16_t type, method, handle_attribute;
     uint16_t response_attribute, response_length;
@@ -219,7 +219,7 @@ bool rd_handles_list_all(int context_fd, GArray *handles)
     return is_complete;
 }
 
-/* Leaves in the array those that stay, in reverse order if asked. */
+/* Tries each handle once, last first if `backwards`, and leaves the failures in the array. */
 static void destroy_once(int context_fd, GArray *handles, bool backwards)
 {
     g_autoptr(GArray) tried = g_array_copy(handles);
@@ -234,7 +234,7 @@ static void destroy_once(int context_fd, GArray *handles, bool backwards)
     }
 }
 
-/* DevX objects use each other in any order. Turning round undoes a chain in either direction. */
+/* DevX objects use each other in any order. Reversing each pass undoes a chain either way. */
 void rd_handles_destroy(int context_fd, GArray *handles)
 {
     guint before = G_MAXUINT;
@@ -245,7 +245,7 @@ void rd_handles_destroy(int context_fd, GArray *handles)
     }
 }
 
-/* One of the older commands. `in` must be longer than a pointer. */
+/* Sends a command of the older write() interface. `in` must be longer than a pointer. */
 static int invoke_write(int context_fd, uint32_t command, const void *in, uint16_t in_length,
                         void *out, uint16_t out_length)
 {
@@ -303,7 +303,7 @@ static int compare_handles(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* The kernel gives out the lowest free handle, so the gaps below are filled for the while. */
+/* The kernel gives out the lowest free handle, so lower gaps are filled temporarily. */
 void rd_handles_replace_windows(int context_fd, uint32_t pd)
 {
     g_autoptr(GArray) windows = rd_handles_new();

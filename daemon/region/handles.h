@@ -26,7 +26,7 @@ struct rd_ioctl {
     struct ib_uverbs_attr attributes[RD_MAX_ATTRIBUTES];
 };
 
-/* All that the kernel writes when it makes a DevX object. */
+/* The buffers of a DevX create, from which its outcome can be read even after a crash. */
 struct rd_devx_birth {
     struct rd_ioctl command;
     uint8_t out[PRM_HEADER_BYTES];
@@ -56,10 +56,10 @@ bool rd_devx_was_born(const struct rd_devx_birth *birth, struct rd_handle *handl
 int rd_handle_command(int context_fd, uint16_t method, uint32_t number, const struct rd_bytes *in,
                       const struct rd_bytes *out);
 
-/* Appends those of all types, users first. False if some may be missing. */
+/* Appends the handles of all types, users before what they use. False if some may be missing. */
 bool rd_handles_list_all(int context_fd, GArray *handles);
 
-/* Leaves in the array those that would not go. */
+/* Leaves in the array those that could not be destroyed. */
 void rd_handles_destroy(int context_fd, GArray *handles);
 
 /* Moves a QP to the error state. */

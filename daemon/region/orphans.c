@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The sweep. It lists the context's handles, and spares each that a live attacher has held at any
- * time since the sweep began. Nobody frees the rest, so they cannot change hands before they go.
- * The marks of the dead are not needed, and so it does not matter at which moment one was killed.
+ * Reaping. A reap lists the context's handles, and spares each that a live attacher has held at any
+ * time since the reap began. Nobody else frees the rest, so they cannot be reused before they are
+ * destroyed. The marks of dead attachers are not needed, so it does not matter at which moment one
+ * was killed.
  */
 #include "daemon/region/orphans.h"
 
@@ -11,8 +12,7 @@
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 
-/* For commands that are under way. A sweep that would need longer is put off, and then waits more.
- */
+/* The wait for attachers' running commands. It doubles each time that a reap is put off. */
 #define FIRST_WAIT_US 25000
 #define MAX_WAIT_DOUBLINGS 4
 #define POLL_US 200
@@ -26,7 +26,7 @@ struct reap {
     struct rd_registration *home;
     int context_fd;
     GPtrArray *attachments;
-    uint64_t *since; /* for each of those, its last ticket when the sweep began */
+    uint64_t *since; /* for each of those, its last ticket when the reap began */
     unsigned int untracked;
 };
 
@@ -61,7 +61,7 @@ static void collect_own(const struct rd_registration *home, GHashTable *held)
     for (guint i = 0; i < home->own_handles->len; i++)
         g_hash_table_add(
             held, GUINT_TO_POINTER(g_array_index(home->own_handles, struct rd_handle, i).number));
-    /* By their keys, which also cover an MR that could not be imported yet. */
+    /* Companions' MRs by their stored handles, which also cover one that is not imported yet. */
     RD_EACH_IN (rd_registration, companion, home->companions) {
         if (rd_registration_is_shared(companion))
             g_hash_table_add(held, GUINT_TO_POINTER(companion->keys.mr_handle));
@@ -89,20 +89,20 @@ static void drop_held(struct reap *reap, GArray *handles)
     g_array_set_size(handles, kept);
 }
 
-/* Returns whether all that it has found are orphans for certain. */
+/* Lists the orphans. False if some of them may belong to a live attacher after all. */
 static bool find(struct reap *reap, GArray *orphans, bool *is_complete)
 {
     g_autofree uint64_t *since = reap->since = g_new(uint64_t, reap->attachments->len);
     g_autofree uint64_t *until = g_new(uint64_t, reap->attachments->len);
 
-    /* Before the list, so that a handle that was given up earlier is not in it as its holder's. */
+    /* Before listing, so that a handle which an attacher is freeing has gone from the list. */
     bool is_certain = settle(reap, since);
 
     *is_complete = rd_handles_list_all(reap->context_fd, orphans);
-    /* After it, so that all that is in it has been marked. */
+    /* After listing, so that every attacher's handle in the list has been marked. */
     is_certain = is_certain && settle(reap, until);
     drop_held(reap, orphans);
-    /* Nothing tells which MR is that of an unrestored companion, or who is attached to it. */
+    /* An unrestored companion's MR and attachers are unknown, and would look like orphans. */
     return is_certain && reap->untracked == 0 && !reap->home->region->has_unrestored_companion;
 }
 
@@ -121,7 +121,7 @@ static void defer(const struct reap *reap, const GArray *orphans)
     *left = (struct rd_orphans){left->deferrals + 1, orphans->len, uars - MIN(uars, in_use)};
 }
 
-/* A QP that is in a multicast group cannot be destroyed, but it can be silenced. */
+/* A QP that is in a multicast group cannot be destroyed, but it can be stopped. */
 static void stop_qps(int context_fd, const GArray *orphans)
 {
     for (guint i = 0; i < orphans->len; i++) {
@@ -132,7 +132,7 @@ static void stop_qps(int context_fd, const GArray *orphans)
     }
 }
 
-/* Returns whether another round may find more, which a list that was cut short has hidden. */
+/* Returns true if the list was cut short, so that another round may find more. */
 static bool reap_once(struct reap *reap)
 {
     g_autoptr(GArray) orphans = rd_handles_new();

@@ -38,7 +38,7 @@ struct faulting {
     _Atomic uint64_t promised; /* its part of promised_bytes */
 };
 
-/* What regions being created have yet to fault in, and so the host still counts as free. */
+/* Bytes that regions being created have yet to fault in, which the host still counts as free. */
 static _Atomic uint64_t promised_bytes;
 
 static char *huge_pool_folder(uint64_t page_size)
@@ -137,7 +137,7 @@ static int check_room(const struct rd_region *region, uint64_t needed, struct rd
     return r == 0 && params->has_numa_node ? check_node(params->numa_node, needed, error) : r;
 }
 
-/* Mapping huge pages reserves them, so only ordinary ones need a promise. */
+/* Counts the region in promised_bytes, except for huge pages, which mapping reserves. */
 static int promise_room(const struct rd_region *region, struct faulting *faulting,
                         struct rd_error *error)
 {

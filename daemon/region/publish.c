@@ -148,7 +148,7 @@ static int check(struct rd_call *call)
     return r < 0 ? r : check_no_object_writes(call);
 }
 
-/* Writing the record is the one step after which a crash leaves all of it done. */
+/* The commit point: after the record is written, a crash leaves the region published. */
 static int store(struct rd_region *region, struct rd_region *old, struct rd_error *error)
 {
     if (old)

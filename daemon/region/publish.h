@@ -10,14 +10,14 @@
 #include "daemon/region/region.h"
 #include "daemon/verbs/mr.h"
 
-/* With the turn. */
+/* With the lock. */
 
 static inline bool rd_region_is_published(const struct rd_region *region)
 {
     return rd_region_state(region)->publication.published;
 }
 
-/* What it is registered for now. */
+/* The access flags that it is registered with now. */
 static inline uint64_t rd_region_access(const struct rd_region *region)
 {
     uint64_t access = rd_region_params(region)->access;
@@ -35,7 +35,7 @@ int rd_region_check_open(const struct rd_region *region, const struct rd_session
 /* On a worker: a new descriptor through which nobody can write the bytes, or a negative errno. */
 int rd_region_open_read_only(const struct rd_region *region, struct rd_error *error);
 
-/* On the loop: has those who wait for this region, by its id or its name, look again. */
+/* On the loop: retries the requests that wait for this region, by its id or its name. */
 void rd_region_wake_waiters(const struct rd_region *region);
 
 /* On the loop: refuses labels with odd names or long texts. */

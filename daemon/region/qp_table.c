@@ -94,7 +94,7 @@ static void doom(struct rd_reported_qp *qp, void *data)
                         g_memdup2(&qp->slot, sizeof(qp->slot)));
 }
 
-/* A QP that was destroyed behind the table's back may have left its handle to another's. */
+/* If a QP was destroyed without updating the table, another attacher's may have its handle. */
 static void spare_if_of_another(struct rd_reported_qp *qp, void *data)
 {
     const struct doomed_qps *doomed = data;
@@ -110,7 +110,7 @@ static void destroy_cq(void *handle, void *unused G_GNUC_UNUSED, void *context_f
                           (struct rd_handle){UVERBS_OBJECT_CQ, GPOINTER_TO_UINT(handle)});
 }
 
-/* What does not go now is left to the sweep, which reports it. */
+/* What cannot be destroyed now is left to rd_orphans_reap(), which reports it. */
 uint32_t rd_qp_table_destroy_queues(const struct rd_attachment *attachment)
 {
     rd_assert_on_worker();

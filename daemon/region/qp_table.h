@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The tables in which attachers report their QPs. Attachers decide how full those are, so they are
- * read a piece at a time, and on the loop only up to a bound. All of these need the region's turn.
+ * read a piece at a time, and on the loop only up to a bound. All of these need the region's lock.
  */
 #pragma once
 

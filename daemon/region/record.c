@@ -26,14 +26,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* It covers the names in the descriptor store too. */
+/* The version covers the names in the descriptor store too. */
 #define FORMAT_VERSION 1
 #define FOLDER "regions"
 #define UNFINISHED_FOLDER "unfinished"
 #define FD_PREFIX "region-"
 #define CONTEXT "context-"
 #define MEMORY "memory"
-/* A companion's memory names its primary, which must know of it even if its record is damaged. */
+/* A companion's memory is named after its primary, in case the companion's record is damaged. */
 #define MEMORY_BESIDE MEMORY "-beside-"
 
 #define STORED_REGION(X) \
@@ -65,7 +65,7 @@ static char *unfinished_name(uint64_t number)
     return g_strdup_printf(UNFINISHED_FOLDER "/%" PRIu64, number);
 }
 
-/* Where the record of a region that exists is. */
+/* The name of an existing region's record. */
 static char *live_name(const struct rd_region *region)
 {
     g_autofree char *name = record_name(region->object->number);
@@ -291,7 +291,7 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
            rd_format_size(region->size).text);
 }
 
-/* A replacement that could be neither finished nor undone leaves two of one name. */
+/* Takes the name from an older region, which a replacement that was cut short can leave. */
 static void claim_name(const char *name, const struct rd_user *owner)
 {
     struct rd_object *older = name ? g_hash_table_lookup(owner->names, name) : NULL;
@@ -361,8 +361,7 @@ static void give_up(uint64_t number)
     drop_descriptors(number);
 }
 
-/* Takes over `memory_fd`, which may be -1. The record may be unreadable, but the memory is named.
- */
+/* Reports the region as held. Takes over `memory_fd`, which may be -1, and whose name is a clue. */
 static void hold(uint64_t number, const struct stored_region *stored, int memory_fd,
                  const char *reason)
 {
@@ -448,7 +447,7 @@ static void restore(uint64_t number)
     int memory_fd = take_memory(number);
     int r = rd_store_read(name, FORMAT_VERSION, &body, &error);
 
-    /* Also one that stays unreadable keeps its number, and with it its names in both stores. */
+    /* Even an unreadable region keeps its number, and with it its names in both stores. */
     rd_id_pass(RD_OBJECT_NUMBERS, number);
 
     if (r == 0 && rd_decode(&decoder, stored_region_record(), body, &stored) < 0)
@@ -480,7 +479,7 @@ static void collect_numbers(GPtrArray *names, const char *prefix, GArray *number
     g_ptr_array_unref(names);
 }
 
-/* A crash came in the middle of their create or destroy. */
+/* Removes the regions whose create or destroy a crash has interrupted. */
 static void finish_removals(void)
 {
     g_autoptr(GPtrArray) names = rd_store_list(UNFINISHED_FOLDER, NULL);

@@ -3,9 +3,9 @@
  * What is stored of a region, and bringing it back after a restart.
  *
  * While a region's descriptors go into the store, and while they come out, its record lies in the
- * folder "unfinished", and the next run lets go of what it finds there. So descriptors with no
- * record at all are not a crash's doing, and are held. Without a store, the record serves only to
- * report the loss: see unkept.h.
+ * folder "unfinished", and the next run removes what it finds there. So descriptors with no record
+ * at all are not left by a crash, and are held. Without a store, the record serves only to report
+ * the loss: see recovery/unkept.h.
  */
 #pragma once
 
@@ -35,7 +35,7 @@ int rd_record_check_name(const char *name, struct rd_error *error);
 int rd_record_create(struct rd_region *region, struct rd_error *error);
 int rd_record_update(const struct rd_region *region, const struct rd_region_params *params,
                      struct rd_error *error);
-/* An update, with which a draft's record leaves "unfinished" and it ceases to be a draft. */
+/* An update that also moves a draft's record out of "unfinished", and ends its being a draft. */
 int rd_record_commit(struct rd_region *region, struct rd_error *error);
 int rd_record_remove(const struct rd_region *region, struct rd_error *error);
 void rd_record_drop_descriptors(const struct rd_region *region);

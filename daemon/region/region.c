@@ -183,7 +183,7 @@ static int check(struct rd_call *call)
         r = rd_companion_plan(call);
     else
         r = params->has_devices ? add_named_devices(call) : add_all_devices(call);
-    /* If there is none, rd_pages_allocate() says so, unless memory is lacking too. */
+    /* If no address is free, rd_pages_allocate() reports that, after checking for memory. */
     if (r == 0 && params->addressing == RD_POINTERS)
         rd_address_choose(rd_address_space_of_host(), size, page_size, &region->range);
     call->cost = rd_region_cost(region);
@@ -256,7 +256,7 @@ static void ask_for_reconcile(void *region)
     rd_region_ask_for_reconcile(region);
 }
 
-/* Those who are attached stay so: what has been handed out cannot be taken back. */
+/* Existing attachments stay, since descriptors that were handed out cannot be taken back. */
 static int modify(struct rd_call *call)
 {
     struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
@@ -274,13 +274,13 @@ static int modify(struct rd_call *call)
         *guests = before;
         return r;
     }
-    /* The check could not tell who new names stand for. The upkeep runs after the transaction. */
+    /* The check could not resolve new names, so guests are checked again after the transaction. */
     region->has_new_allow = true;
     rd_job_post(ask_for_reconcile, region);
     return 0;
 }
 
-/* A cascade asks only its target, so this answers for the companions too. */
+/* A cascade checks only its target, so this covers the companions too. */
 static int check_unused(const struct rd_object *object, struct rd_error *error)
 {
     const struct rd_region *region = RD_EXTRA_OF(object, rd_region);
@@ -291,7 +291,7 @@ static int check_unused(const struct rd_object *object, struct rd_error *error)
         RD_EACH_IN (rd_attachment, attachment, sharer->attachments) {
             if (attachment->is_evicted)
                 continue;
-            /* Asking each pipe takes a system call, which the rest are not worth. */
+            /* Each poll is a system call, so those that are not named are only counted. */
             if (count >= MAX_ATTACHERS_NAMED) {
                 count++;
                 continue;
@@ -331,7 +331,7 @@ static void release(struct rd_object *object)
         rd_registration_forget(registration);
     }
     rd_record_drop_descriptors(region);
-    /* So that the last close, which frees every page, falls to this thread and not to systemd. */
+    /* So that the last close, which frees every page, is this thread's and not systemd's. */
     rd_fd_store_flush();
     if (region->memory_fd >= 0)
         close(region->memory_fd);
@@ -352,7 +352,7 @@ static void detach(struct rd_object *object)
 
     rd_attachments_unwatch(region);
     rd_region_wake_waiters(region);
-    /* It runs after the destroy, and takes on the attachments that were handed over. */
+    /* The reconcile runs after the destroy, and shows the attachments that the primary got. */
     if (rd_region_is_companion(region))
         rd_region_ask_for_reconcile(region);
 }

@@ -2,8 +2,8 @@
 /*
  * Regions: named memory, registered once on each of its devices, that outlives those who use it.
  *
- * A region has no device of its own, so its context is only a turn. All of struct rd_region belongs
- * to whoever holds that turn, unless a comment says otherwise.
+ * A region has no device of its own, so it has a lock but no context. All of struct rd_region
+ * belongs to whoever holds that lock, unless a comment says otherwise.
  */
 #pragma once
 
@@ -137,11 +137,11 @@ struct rd_region {
     atomic_bool is_draft; /* see publish.h */
     const char *new_name; /* borrowed, while it takes another's; see replace.h */
 
-    bool has_new_allow; /* until the upkeep has held guests' objects against it */
+    bool has_new_allow; /* until guests' objects have been checked against it */
     bool has_unrecorded_keys;
-    unsigned int record_failures; /* in a row, of the tries to store those */
+    unsigned int record_failures; /* consecutive failures to store those keys */
 
-    /* The loop's. */
+    /* Only the loop touches these. */
     bool awaits_reconcile;
     struct event *retry_timer, *reap_timer;
     GHashTable *guest_groups; /* rd_user -> its gids when it last made an object; may be NULL */
@@ -157,14 +157,14 @@ struct rd_cost rd_region_cost(const struct rd_region *region);
 /* On the loop: the pool for descriptors that are stored, or NULL if regions are not kept. */
 struct rd_pool *rd_region_store_pool(void);
 
-/* On the loop, with the turn: takes note of what a worker changed, and shows it. */
+/* On the loop, with the lock: updates the state from what a worker changed, and shows it. */
 void rd_region_publish(struct rd_region *region);
 
 /* On the loop: a bound on the length of what region.get shows, with these parameters. */
 uint64_t rd_region_reply_bytes(const struct rd_object *object,
                                const struct rd_region_params *params);
 
-/* As rd_region_publish(), at little cost for a region that is as it is shown. */
+/* As rd_region_publish(), but cheap if nothing has changed. */
 void rd_region_publish_if_changed(struct rd_region *region);
 
 /* The kind's `complete_shown`. */
@@ -185,7 +185,7 @@ static inline bool rd_region_is_companion(const struct rd_region *region)
     return region->primary != region;
 }
 
-/* How messages call it. */
+/* Its name in messages. */
 static inline const char *rd_region_label(const struct rd_region *region)
 {
     return region->object->first_name ? region->object->first_name : region->object->id;

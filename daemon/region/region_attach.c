@@ -125,7 +125,7 @@ static int check_ready(const struct rd_call *call)
     return rd_error_hint(call->error, "A step of a transaction cannot wait.");
 }
 
-/* A name may yet come to exist, but an id never does. Waiters are woken by the bare name. */
+/* Only a missing name is worth waiting for, never an id. The topic is the name without USER/. */
 static const char *awaited_region(struct json_object *params, const struct rd_error *error)
 {
     const char *id = json_object_get_string(json_object_object_get(params, "id"));
@@ -239,7 +239,7 @@ static int attach(struct rd_call *call)
     struct rd_attachment *attachment;
     int write_end;
 
-    /* A successor must not meet the QPs of one whose end the loop has yet to notice. */
+    /* The new attacher must not meet the QPs of one whose end the loop has yet to notice. */
     rd_attachments_reap(region);
 
     int r = rd_attachment_begin(&plan->who, &attachment, &write_end, call->error);

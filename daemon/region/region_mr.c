@@ -21,7 +21,7 @@ static int measure_region(struct rd_call *call, struct rd_mr *mr)
     if (!p->has_iova && region->range.start && !(p->access & IBV_ACCESS_ZERO_BASED))
         mr->iova = region->range.start + p->offset;
     rd_guest_objects_note_caller(region, call->session);
-    /* As for a memfd: any attacher could punch a hole. */
+    /* For admins only: a hole that an attacher punches in huge pages could raise SIGBUS here. */
     if (r == 0 && rd_region_params(region)->huge_pages)
         r = rd_session_require(call->session, RD_ADMIN, "An MR on huge pages", call->error);
     if (r == 0 && rd_region_params(region)->huge_pages)

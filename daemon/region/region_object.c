@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Objects in a region's context: entering, leaving, and finding them again. */
+/* Objects in a region's context: storing, destroying and adopting them. */
 #include "daemon/region/region_object.h"
 
 #include "daemon/base/fd_store.h"
@@ -63,7 +63,7 @@ static void forget_birth(const struct rd_registration *registration)
     rd_fd_store_remove(name);
 }
 
-/* In a file that the descriptor store holds, where the kernel's answer outlasts the daemon. */
+/* Maps the buffers from a stored memfd, so that the kernel's answer outlasts a crash. */
 static int map_birth(const struct rd_registration *home, struct rd_devx_birth **birth,
                      struct rd_error *error)
 {
@@ -169,7 +169,7 @@ void rd_region_objects_forget(struct rd_registration *registration)
     registration->has_unreadable_objects = false;
 }
 
-/* An object shares the fate of a missing one that it uses. */
+/* An object that uses a missing or unrestored one fails in the same way. */
 static int check_used(const struct rd_object *object, struct rd_error *error)
 {
     int r = 0;
@@ -213,7 +213,7 @@ static void adopt(struct rd_registration *home, struct rd_region_object *kept)
                                         error.message ? error.message : g_strerror(-r));
 }
 
-/* Records that cannot be read do not say which handles are theirs. */
+/* An unreadable record hides its handle, so protect all of the types that it could have. */
 static void spare_all_candidates(struct rd_registration *registration)
 {
     static const uint16_t types[] = {MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_OBJECT_DEVX_UMEM,
@@ -238,7 +238,7 @@ static void destroy_unrecorded(const struct rd_registration *registration)
                      !rd_handles_contain(registration->own_handles, handle);
 
     close(fd);
-    /* First, so that no later run destroys this handle again, when it is somebody else's. */
+    /* First, so that no later run destroys this handle again after it has been reused. */
     rd_fd_store_remove(name);
     if (is_orphan)
         rd_handle_destroy(registration->context->verbs->cmd_fd, handle);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Residents in the state directory, as residents/REGION-EPOCH-NUMBER. */
+/* The records of region objects, as residents/REGION-EPOCH-NUMBER in the state directory. */
 #include "daemon/region/region_object_record.h"
 
 #include "daemon/base/fd_store.h"
@@ -99,7 +99,7 @@ void rd_region_object_unstore(const struct rd_registration *home, uint64_t numbe
         rd_store_remove_or_warn(name);
 }
 
-/* What a set made and holds no bytes is made again, and nothing is lost with it. */
+/* A set makes its objects again, so of those only device memory loses anything. */
 static bool is_worth_reporting(uint64_t number, bool was_declared, uint32_t handle_type)
 {
     return !rd_is_discarded(number) && (!was_declared || handle_type == UVERBS_OBJECT_DM);
@@ -178,7 +178,7 @@ static int resolve(const struct rd_registration *home, const GArray *references,
     return 0;
 }
 
-/* Of two with one name in a context, the newer is in use. */
+/* The name that the object gets back, or NULL. Of two in one context, the newer keeps it. */
 static const char *claim_name(const struct rd_registration *home, const struct rd_user *owner,
                               uint64_t number, const char *name)
 {

@@ -93,7 +93,7 @@ static void list_qp(struct rd_reported_qp *qp, void *data)
     g_array_append_val(listing->items, item);
 }
 
-/* Attachers that have registered the memory themselves, each in a context of its own. */
+/* Lists the QPs of attachers that have registered the memory in contexts of their own. */
 static void list_unshared(const struct rd_registration *registration, struct listing *listing)
 {
     g_autoptr(GHashTable) statuses = NULL;

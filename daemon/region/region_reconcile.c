@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Upkeep: one task that closes the contexts of devices that went, imports or registers on those
- * that came, and clears up after attachers that have gone and guests who are no longer allowed.
+ * Reconciling a region: one task that closes the contexts of devices that went, imports or
+ * registers on those that came, and cleans up after attachers that have gone and guests who are no
+ * longer allowed.
  */
 #include "daemon/region/region_reconcile.h"
 
@@ -104,7 +105,7 @@ static void reconcile_registration(struct reconcile *reconcile,
         if (primary != registration)
             return;
         rd_registration_close(registration);
-        /* When it is the daemon that goes, the context lives on in the store. */
+        /* If the daemon is stopping, the context stays in the store for the next run. */
         if (!is_stopping && registration->inherited_fd < 0)
             rd_registration_forget(registration);
         return;
@@ -216,7 +217,7 @@ static void conclude(struct rd_registration *registration)
 {
     bool is_lost = registration->context->is_lost;
 
-    /* It went while the task ran, and so another has been asked for. */
+    /* The device went while the task ran, and another reconcile is already queued. */
     if (is_lost && registration->mr)
         return;
     registration->failures = registration->mr || is_lost ? 0 : registration->failures + 1;
@@ -307,7 +308,7 @@ static bool is_ready(void)
     return under_way == 0;
 }
 
-/* The devices are retired next, and each region's contexts then ask for a last upkeep. */
+/* The devices are retired next, and each region is then reconciled one last time. */
 static void stop(void)
 {
     is_stopping = true;

@@ -139,7 +139,7 @@ void rd_region_publish_if_changed(struct rd_region *region)
         rd_region_publish(region);
 }
 
-/* A keeper can go and come back while nothing happens to the region. */
+/* Computed for each reply, since a keeper can go and come back while the region is unchanged. */
 void rd_region_complete_shown(const struct rd_object *object)
 {
     RD_SHOWN_STATE_OF(object, rd_region_state)->survives_restart =

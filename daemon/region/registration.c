@@ -91,7 +91,7 @@ bool rd_registration_is_inherited(const struct rd_registration *registration)
                                       : registration->inherited_fd >= 0;
 }
 
-/* Attachers can have their events, which hold pointers of theirs, sent to this descriptor. */
+/* Closes the event descriptor: attachers' events could arrive on it, with their pointers. */
 static void refuse_events(struct ibv_context *verbs)
 {
     close(verbs->async_fd);
@@ -183,7 +183,7 @@ int rd_registration_create(struct rd_registration *registration, const struct rd
     return 0;
 }
 
-/* Handles are reused. The MR keeps its PD from being destroyed, so it vouches for both. */
+/* Handles are reused, so check the MR. It keeps its PD alive, so that checks the PD too. */
 static bool is_as_stored(const struct rd_registration *registration)
 {
     const struct ibv_mr *mr = registration->mr;
@@ -283,7 +283,7 @@ void rd_registration_revoke(struct rd_registration *registration)
         if (ibv_dereg_mr(registration->mr) == 0)
             registration->mr = NULL;
     }
-    /* A companion's MR that did not go would otherwise last as long as the context. */
+    /* A companion's MR that could not be destroyed would otherwise last as long as the context. */
     if (is_companion(registration) && rd_registration_is_shared(registration))
         registration->primary->needs_reap = true;
     rd_registration_close(registration);

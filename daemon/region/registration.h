@@ -30,7 +30,7 @@ struct rd_registration {
 
     /* Of the context, and so only in a primary. */
     int inherited_fd;    /* the context of the last run, until it is imported; else -1 */
-    GArray *own_handles; /* what a sweep spares */
+    GArray *own_handles; /* the daemon's, which a reap spares */
     GPtrArray *objects;  /* rd_region_object, oldest first */
     bool has_unreadable_objects;
     bool needs_reap;
@@ -39,7 +39,7 @@ struct rd_registration {
 
     struct rd_error problem;
 
-    /* The loop's: what was last announced, and when to try again after a failure. */
+    /* Only for the loop: what was last announced, and when to try again after a failure. */
     bool was_registered;
     uint32_t announced_leftovers;
     unsigned int failures;
@@ -55,13 +55,13 @@ void rd_registration_free(struct rd_registration *registration);
 /* Gives it a context on this device, a new one or its primary's; with NULL, takes that away. */
 void rd_registration_place(struct rd_registration *registration, struct rd_device *device);
 
-/* The usable device that is, or has come back as, its own; or NULL. */
+/* The usable device with its GUID and, if several have that, its name; or NULL. */
 struct rd_device *rd_registration_find_device(const struct rd_registration *registration);
 
 bool rd_registration_is_on(const struct rd_registration *registration,
                            const struct rd_device *device);
 
-/* With the region's turn. */
+/* With the region's lock. */
 
 static inline bool rd_registration_is_live(const struct rd_registration *registration)
 {
@@ -84,10 +84,10 @@ bool rd_registration_is_inherited(const struct rd_registration *registration);
 /* Opens the context and registers the mapped region in it. */
 int rd_registration_create(struct rd_registration *registration, const struct rd_memory *mapping);
 
-/* Imports what it inherited. ESTALE means that it never will be, and it has been given up. */
+/* Imports the last run's context. After ESTALE that is impossible, and it has been dropped. */
 int rd_registration_import(struct rd_registration *registration);
 
-/* Lets go of the context, and leaves the MR to whoever else holds it. */
+/* Closes the daemon's hold on the context. The MR stays for as long as others hold it. */
 void rd_registration_close(struct rd_registration *registration);
 
 /* Destroys every memory window in the context of one that is registered. */

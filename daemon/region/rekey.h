@@ -2,7 +2,7 @@
 /*
  * Giving a region new MRs for rd_region_access(), in two steps around the writing of its record.
  * Both the old and the new MRs exist meanwhile, so after a crash the record's keys are found, and
- * the others are swept. ibv_rereg_mr() would not do: it refuses an MR that was imported.
+ * the others are reaped. ibv_rereg_mr() would not do: it refuses an MR that was imported.
  */
 #pragma once
 
@@ -10,8 +10,8 @@
 
 struct rd_rekeying;
 
-/* On a worker, with the turn. NULL after a failure, which changes nothing. */
+/* On a worker, with the lock. NULL after a failure, which changes nothing. */
 struct rd_rekeying *rd_rekey_begin(struct rd_region *region, struct rd_error *error);
 
-/* Destroys the old MRs if the new ones stand, and else the new. Frees `rekeying`. */
+/* Destroys the old MRs if `stands` is true, and otherwise the new ones. Frees `rekeying`. */
 void rd_rekey_end(struct rd_rekeying *rekeying, bool stands);

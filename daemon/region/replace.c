@@ -56,7 +56,7 @@ static int check_movable(const struct rd_region *region, struct rd_error *error)
                          rd_region_label(region));
 }
 
-/* They would keep it for ever, and the new version would lack them. */
+/* Companions and region objects would keep the old version alive, and the new would lack them. */
 static int check_context_unused(const struct rd_region *old, struct rd_error *error)
 {
     for (const GList *link = old->object->users.head; link; link = link->next) {
@@ -116,7 +116,7 @@ int rd_replace(struct rd_region *region, struct rd_region *old, struct rd_error 
     }
     g_free(earlier);
     publication_of(old)->replaced_by = g_strdup(region->object->id);
-    /* The upkeep keeps trying. */
+    /* If this fails, rd_region_ask_for_reconcile() tries again. */
     old->has_unrecorded_keys = rd_record_update(old, rd_region_params(old), error) < 0;
     rd_error_clear(error);
     return 0;
@@ -205,7 +205,7 @@ void rd_replace_conclude(struct rd_region *region, struct rd_region *old)
     destroy_when_unused(old);
 }
 
-/* Both records then have the name, and the region that was restored later has taken it. */
+/* After a crash between the two writes, both records have the name and the newer region took it. */
 static void finish_interrupted(struct rd_region *region)
 {
     const char *id = publication_of(region)->replaces;
