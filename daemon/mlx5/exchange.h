@@ -16,7 +16,7 @@ typedef struct rd_exchange {
     bool is_raw;
 } rd_exchange;
 
-/* Zeroes, but for the opcode. */
+/* Both mailboxes are zeroed, except for the opcode. */
 rd_exchange rd_exchange_new(uint16_t opcode, size_t inlen, size_t outlen);
 rd_exchange rd_exchange_raw(const struct rd_bytes *in, size_t outlen);
 void rd_exchange_clear(rd_exchange *exchange);

@@ -10,7 +10,7 @@ int rd_need_devx(struct rd_call *call, const char *feature)
     const struct rd_object *context = call->context->object;
     int r = rd_need(call, &rd_mlx5_firmware, feature);
 
-    /* The daemon's own context has no object; there the library has the last word. */
+    /* The daemon's own context has no object; there the library's call decides. */
     if (r < 0 || !context)
         return r;
 

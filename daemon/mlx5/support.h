@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The gates in front of the mlx5 direct verbs, some of which crash on another vendor's objects.
- * Each returns 0, or -EOPNOTSUPP with an error that names `feature`.
+ * Checks that must come before the mlx5 direct verbs, some of which crash on another vendor's
+ * objects. Each returns 0, or -EOPNOTSUPP with an error that names `feature`.
  */
 #pragma once
 

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * MRs on a VFIO device. libmlx5 takes DMA addresses for the whole aligned power of two that
- * encloses an MR's iova range. Version 44 runs out of them for a small MR across a high boundary.
- * Version 65 takes fewer but frees that amount, and so leaks addresses or hands some out twice.
- * A UMEM has neither fault, so an MR that is no such block itself is a key on a UMEM.
+ * MRs on a VFIO device.
+ *
+ * libmlx5 takes DMA addresses for the whole aligned power of two that encloses an MR's iova range.
+ * Version 44 runs out of them for a small MR across a high boundary. Version 65 takes fewer but
+ * frees that amount, and so leaks addresses or hands some out twice. A UMEM has neither fault, so
+ * an MR that is not itself such a block is made as a key on a UMEM.
  */
 #include "daemon/vfio/vfio.h"
 
@@ -21,7 +23,7 @@
 struct direct_mr {
     struct ibv_mr shown;
 
-    /* Either the first, or the other two. */
+    /* Either `plain` is set, or the other two are. */
     struct ibv_mr *plain;
     struct mlx5dv_devx_umem *umem;
     struct mlx5dv_devx_obj *key;
@@ -77,7 +79,7 @@ static int make_key(struct direct_mr *mr, uint64_t iova, unsigned int access)
 
 static int register_on_umem(struct direct_mr *mr, uint64_t iova, unsigned int access)
 {
-    /* As for the library's own; relaxed ordering is only ever a hint. */
+    /* The library's own MRs refuse the same flags; relaxed ordering is only ever a hint. */
     if (access & ~(UMEM_ACCESS | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_RELAXED_ORDERING))
         return -EOPNOTSUPP;
     mr->umem = mlx5dv_devx_umem_reg(mr->shown.context, mr->shown.addr, mr->shown.length,
@@ -120,7 +122,7 @@ int rd_vfio_dereg_mr(struct ibv_mr *shown, bool *has_lost_key)
 
     if (r < 0)
         return r;
-    /* Should the UMEM stay, another try goes on from here. */
+    /* If the UMEM cannot be freed, the next try must not destroy the key again. */
     mr->key = NULL;
     *has_lost_key = mr->umem != NULL;
     r = rd_status(mr->plain ? ibv_dereg_mr(mr->plain) : mlx5dv_devx_umem_dereg(mr->umem));

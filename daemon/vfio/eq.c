@@ -42,7 +42,7 @@ static int check(struct rd_call *call)
     const struct params *p = RD_PARAMS_OF(call, params);
 
     call->cost.pinned_bytes = (uint64_t)PRM_EQE_BYTES << g_bit_storage(p->entries - 1);
-    /* Taken from the library's own EQ, these would leave its commands waiting for ever. */
+    /* Another EQ would take these from the library's own, whose commands would wait for ever. */
     RD_EACH (number, p->event_nums) {
         if (*number == PRM_EVENT_COMMAND_DONE || *number == PRM_EVENT_PAGE_REQUEST)
             return rd_fail_param(call->error, "event_nums", "Event 0x%x is for the driver alone.",
@@ -110,7 +110,7 @@ static void drain(struct rd_msi_listener *listener)
     rd_ring_drain(&eq->ring, relay, eq);
 }
 
-/* Its vector may have interrupted for it already. */
+/* Drains the queue at once, since its vector may have interrupted already. */
 static void attach(struct rd_object *object)
 {
     struct eq *eq = RD_EXTRA_OF(object, eq);

@@ -31,7 +31,7 @@ static void on_abort(int number, siginfo_t *info, void *unused G_GNUC_UNUSED)
     raise(number);
 }
 
-/* The library's one way to report dead firmware is abort(), without a word. */
+/* The library reports dead firmware only by calling abort(), with no message. */
 static int process_or_die(struct ibv_context *verbs)
 {
     static bool is_prepared;
@@ -67,7 +67,7 @@ static void on_time_up(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *dat
     _exit(EXIT_FAILURE);
 }
 
-/* Ends the daemon, once clients have had a moment to hear why. `reason` follows "because". */
+/* Ends the daemon, after a moment in which clients get the event. `reason` follows "because". */
 static void give_up(const struct rd_device *device, const char *reason)
 {
     static struct event *timer;
@@ -105,8 +105,8 @@ void rd_vfio_after_hang(const struct rd_device *device)
 }
 
 /*
- * The daemon handles no signal that could do this. But the command would still run, and the next
- * one could return its reply: so nothing more may be answered.
+ * Ends the daemon after EINTR, which no signal that it handles can cause. The command would still
+ * run, and the next one could return its reply.
  */
 void rd_vfio_after_call(const struct rd_device *device, int r)
 {

@@ -4,7 +4,7 @@
 
 #include "daemon/core/kind.h"
 
-/* Embed it. On the loop, `hear` is called after each interrupt. */
+/* Embed it. The loop calls it after each interrupt. */
 struct rd_msi_listener {
     void (*on_interrupt)(struct rd_msi_listener *listener);
 };

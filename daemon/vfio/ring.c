@@ -27,7 +27,7 @@ static bool is_written(const struct rd_ring *ring, uint32_t position)
 {
     uint8_t owner = atomic_load_explicit(owner_at(ring, position), memory_order_relaxed);
 
-    /* What is read next, the entry or an earlier owner bit, is at least as new. */
+    /* Whatever is read next, the entry or an earlier owner bit, must be at least as new. */
     RD_DMA_READ_BARRIER();
     return (owner & 1) == position / ring->entries % 2;
 }
@@ -82,7 +82,7 @@ int rd_ring_close(struct rd_ring *ring)
 
     if (r < 0)
         return r;
-    /* libmlx5 forgets to free it. Doing that here would be a double free once it remembers. */
+    /* libmlx5 leaks the buffer. Freeing it here would be a double free once that is fixed. */
     rd_abandon(buffer);
     mlx5dv_devx_free_uar(ring->uar);
     *ring = (struct rd_ring){0};
@@ -103,7 +103,7 @@ static void find_start(struct rd_ring *ring)
     }
 }
 
-/* At most one lap: arming a queue that has more interrupts again. */
+/* Reads at most one lap. If there is more, arming the queue raises another interrupt. */
 void rd_ring_drain(struct rd_ring *ring, void (*take)(void *data, uint8_t *entry), void *data)
 {
     rd_assert_on_loop();

@@ -15,7 +15,7 @@ static bool is_drivers_own(unsigned int opcode)
            opcode == PRM_OP_DEALLOC_UAR;
 }
 
-/* Every method that takes a raw command calls it "in". No kernel is there to vet it. */
+/* Every method that takes a raw command calls it "in". */
 static int check_raw_command(struct rd_call *call)
 {
     const struct rd_field *field = call->method->verb == RD_VERB_OTHER && call->method->params

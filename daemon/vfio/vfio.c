@@ -12,7 +12,7 @@
 
 #include <sys/eventfd.h>
 
-/* Bad health wakes no descriptor. The library samples it at most once a second. */
+/* No descriptor signals bad health, so it is polled. The library samples at most once a second. */
 #define HEALTH_PERIOD_MS 500
 #define PORT_EVENT_ENTRIES 1024
 
@@ -183,7 +183,7 @@ static void on_firmware_due(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void
         unwatch(device->own_context);
 }
 
-/* All contexts are one of the library's, so the daemon's own serves the firmware for them all. */
+/* All contexts share one of the library's, so only the daemon's own watches the firmware. */
 static void watch(struct rd_context *context)
 {
     struct rd_device *device = context->device;

@@ -14,7 +14,7 @@ extern const struct rd_feature rd_vfio_interrupts;
 /* Serves the firmware's requests and samples its health. False if the daemon is ending over it. */
 bool rd_vfio_process_events(struct rd_device *device, struct ibv_context *verbs);
 
-/* The members of rd_driver_ops and rd_verbs_ops that have files of their own. */
+/* The members of rd_driver_ops and rd_verbs_ops that other files of this folder define. */
 int rd_vfio_check_call(struct rd_call *call);
 void rd_vfio_after_call(const struct rd_device *device, int r);
 void rd_vfio_after_hang(const struct rd_device *device);

@@ -142,7 +142,7 @@ RD_RESULT(mlx5_register, REGISTER);
     X(U32, max_uc, "On a UC QP")
 RD_RESULT(mlx5_ooo_recv_wrs_caps, OUT_OF_ORDER);
 
-/* Null is for what the device, its driver or the installed libmlx5 does not report. */
+/* A field is null if the device, its driver or the installed libmlx5 does not report it. */
 #define DEVICE(X) \
     X(U8, version, "Version of the direct verbs' data formats") \
     X(FLAGS(context_flags), flags, "Capabilities") \
@@ -227,7 +227,7 @@ static void describe_device(const struct mlx5dv_context *dv, struct mlx5_device 
 #endif
 }
 
-/* No more than the header knows: a newer library would write past the end of the struct. */
+/* Only the members in our header: a newer library would write past the end of the struct. */
 static uint64_t known_members(void)
 {
     uint64_t mask = 2 * MLX5DV_CONTEXT_MASK_CRYPTO_OFFLOAD - 1;

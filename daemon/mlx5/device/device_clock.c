@@ -55,7 +55,7 @@ static int read_clock_info(struct rd_call *call, struct mlx5dv_clock_info *info)
         g_usleep(USEC_BETWEEN_TRIES);
         r = rd_status(mlx5dv_get_clock_info(call->verbs, info));
     }
-    /* EINVAL is its word for a device that has no such page. */
+    /* The library gives EINVAL for a device that has no such page. */
     return rd_name_feature(call, r == -EINVAL ? -EOPNOTSUPP : r, CLOCK_INFO_FEATURE);
 }
 

@@ -8,7 +8,7 @@
 
 #define FEATURE "asynchronous DevX queries"
 
-/* The library does not tell how long a reply is, so that travels below the client's number. */
+/* The library does not tell a reply's length, so it is carried in the low bits of wr_id. */
 #define LENGTH_BITS 16
 
 #define QUERY(X) \

@@ -26,7 +26,7 @@ static int check(struct rd_call *call)
                          call->object->id);
 }
 
-/* The library would not rewind its rings, and would post where the device no longer reads. */
+/* After a reset that it does not know of, libmlx5 would post where the device no longer reads. */
 static int check_modify(struct rd_call *call)
 {
     const struct queue_command *p = RD_PARAMS_OF(call, queue_command);
@@ -57,7 +57,7 @@ static int modify(struct rd_call *call)
 {
     int r = send_command(call, true);
 
-    /* Asking also tells the kernel and the library of a transition. The command stands anyway. */
+    /* A query tells the kernel and the library of a transition. Its failure changes nothing. */
     if (r == 0 && g_str_equal(call->object->kind->name, "qp"))
         rd_qp_refresh_state(call->object);
     return r;

@@ -24,7 +24,7 @@ static int check(struct rd_call *call)
     return r < 0 ? r : rd_importable_check(call);
 }
 
-/* Not through libmlx5, which neither tells the handle nor reports a failure to free one. */
+/* By a bare ioctl, since libmlx5 neither tells the handle nor reports a failure to free one. */
 static int allocate(struct rd_call *call)
 {
     struct state *state = RD_STATE_OF(call->object, state);

@@ -42,13 +42,13 @@ struct mlx5dv_crypto_login_obj *rd_crypto_login_handle(const struct rd_object *l
     return is_global(login) ? NULL : RD_HW_OF(login, mlx5dv_crypto_login_obj);
 }
 
-/* libmlx5 copies a credential of any length into a field of this one. */
+/* The length must be checked, since libmlx5 copies any credential into a fixed-size field. */
 static struct rd_secret secret_of(const struct params *p)
 {
     return RD_SECRET(p, credential, PRM_LOGIN_CREDENTIAL_BYTES);
 }
 
-/* The library holds only its older interface to one login for each context. */
+/* One login for each context. libmlx5 enforces that only for its older interface. */
 static int check_alone(struct rd_call *call)
 {
     for (const GList *link = call->context->object->users.head; link; link = link->next) {

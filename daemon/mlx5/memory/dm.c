@@ -16,7 +16,7 @@
 /* The device takes copies in words only. */
 #define WORD_BYTES 4
 
-/* It hands out whole blocks. */
+/* The device allocates its memory in blocks of this size. */
 #define BLOCK_BYTES 64
 
 static const struct rd_name types[] = {

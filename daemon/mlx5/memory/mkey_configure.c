@@ -53,7 +53,7 @@ static int check(struct rd_call *call)
     return r == 0 && given->has_crypto ? rd_crypto_check(call, &given->crypto) : r;
 }
 
-/* What is left out stays as it is, and so do its dependencies. */
+/* Settings that the call leaves out keep their values, and so their dependencies. */
 static bool makes_edge(const struct rd_call *call, const char *field)
 {
     return rd_field_given(rd_record_find(mkey_configuring_record(), field), call->params);
@@ -100,7 +100,7 @@ static int check_domains(struct rd_call *call, const struct rd_mkey_settings *se
     return rd_layout_check_pd(call, &settings->layout, pd);
 }
 
-/* The layout and the formats travel in the request, where inline data and its header would. */
+/* The layout and the formats take the place of inline data in the request, and must fit there. */
 static int check_fit(struct rd_call *call, const struct rd_mkey_settings *settings)
 {
     const struct mkey_configuring *p = RD_PARAMS_OF(call, mkey_configuring);

@@ -79,7 +79,7 @@ RD_PARAMS(rd_mkey_crypto, RD_MKEY_CRYPTO);
     X(STRUCT(rd_mkey_crypto), crypto, "Encryption", .optional = true, .edge = true)
 RD_PARAMS(rd_mkey_settings, RD_MKEY_SETTINGS);
 
-/* mkey_layout.c. The others need a layout that has passed the check. */
+/* In mkey_layout.c. All but the first need a layout that has passed rd_layout_check(). */
 int rd_layout_check(struct rd_call *call, const struct rd_mkey_layout *layout);
 int rd_layout_check_pd(struct rd_call *call, const struct rd_mkey_layout *layout,
                        const struct ibv_pd *pd);
@@ -90,7 +90,7 @@ void rd_layout_set(struct mlx5dv_qp_ex *qp, const struct rd_mkey_layout *layout)
 void rd_layout_build(struct mlx5dv_qp_ex *qp, struct mlx5dv_mkey *mkey, uint32_t access,
                      const struct rd_mkey_layout *layout);
 
-/* mkey_transform.c */
+/* In mkey_transform.c. */
 static inline bool rd_signature_is_set(const struct rd_mkey_signature *signature)
 {
     return signature->has_mem || signature->has_wire;

@@ -101,7 +101,7 @@ static int explain(struct rd_call *call, int r, const struct mlx5dv_sched_attr *
     if (r != -EOPNOTSUPP || !attr->flags)
         return rd_name_feature(call, r, RD_SCHEDULING);
 
-    /* The parent shows that there is scheduling, so it is one of the values. */
+    /* The parent exists, so scheduling works, and one of the values must be unsupported. */
     bool is_weight = attr->flags == WEIGHT || (attr->flags & WEIGHT && lacks_weights(call->verbs));
 
     return rd_sched_refuse_value(call, is_weight);

@@ -68,7 +68,7 @@ static int query_caps(struct rd_call *call, struct rd_sched_caps *caps)
     return 0;
 }
 
-/* Only a root asks the device. */
+/* Records the values and the capabilities, which a root queries and the others inherit. */
 static int begin(struct rd_call *call, const struct rd_object *parent,
                  const struct rd_sched_values *values)
 {
@@ -202,7 +202,7 @@ int rd_sched_devx_adopt(struct rd_call *call, const struct rd_object *parent,
 {
     struct rd_sched_element *element = RD_EXTRA_OF(call->object, rd_sched_element);
 
-    /* Giving it up for a passing fault would leave it in force, and out of reach. */
+    /* After a transient failure, dropping the element would leave it active and unreachable. */
     if (begin(call, parent, values) < 0)
         element->caps = (struct rd_sched_caps){
             PRM_SCHED_SELECT_BW_SHARE | PRM_SCHED_SELECT_MAX_AVG_BW, .has_qps = true};

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The guards in front of libmlx5's request builders. */
+/* Checks that must come before a call of libmlx5's request builders. */
 #include "daemon/mlx5/queues/builders.h"
 
 bool rd_qp_has_builder(const struct rd_object *qp, uint64_t builder)

@@ -52,9 +52,9 @@ int rd_mlx5_cq_describe(const struct rd_object *object, struct mlx5dv_cq *cq)
     rd_assert_on_worker();
     struct ibv_cq *hw = RD_HW_OF(object, ibv_cq);
     /*
-     * Asking marks a CQ, for good, as one that its owner polls by hand. libmlx5 then leaves the
-     * completions of destroyed QPs in it, and ibv_poll_cq() fails on them or charges them to
-     * another queue. So a copy takes the mark: an ibv_cq heads the provider's one allocation.
+     * mlx5dv_init_obj() marks a CQ, for good, as one that its owner polls by hand. libmlx5 then
+     * leaves the completions of destroyed QPs in it, and ibv_poll_cq() fails on them or assigns
+     * them to another queue. So it is given a copy: an ibv_cq heads the provider's one allocation.
      */
     g_autofree struct ibv_cq *copy = g_memdup2(hw, malloc_usable_size(hw));
 

@@ -90,7 +90,7 @@ static int query_lag_port(struct rd_call *call)
 
 static int restore_lag_port(struct rd_call *call)
 {
-    /* The transaction is about to destroy one that it made, in whatever state that is by now. */
+    /* A QP that this transaction made is about to be destroyed, and may be in any state. */
     if (call->object->phase == RD_PLANNED)
         return 0;
     return write_lag_port(call, ((const struct lag_port *)call->saved)->port_num);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Exporting, adopting and destroying the residents that attachers can import. */
+/* Exporting, adopting and destroying the region objects that attachers can import. */
 #include "daemon/mlx5/region/importable.h"
 
 #include "common/exports.h"
@@ -92,7 +92,7 @@ static int list_numbers(const struct rd_call *call, GHashTable *numbers)
     return r;
 }
 
-/* The new object's is the one handle of its type that is not in `known` and is no attacher's. */
+/* Finds the one handle of the object's type that is neither in `known` nor an attacher's. */
 static int find_new_handle(struct rd_call *call, const GPtrArray *attachments, GHashTable *known,
                            uint32_t *handle)
 {
@@ -123,7 +123,7 @@ int rd_importable_create(struct rd_call *call, rd_call_fn make,
     g_autoptr(GPtrArray) attachments = rd_attachments_in(rd_region_object_home(call->object));
     g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
 
-    /* Or the new object could take a listed handle that an attacher has just freed. */
+    /* Otherwise the new object could take a listed handle that an attacher has just freed. */
     RD_EACH_IN (rd_attachment, attachment, attachments)
         rd_marks_freeze(attachment, true);
 

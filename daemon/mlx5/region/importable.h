@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Residents that attachers can import: device memory, VARs, UMEMs and DevX objects.
+ * Region objects that attachers can import: device memory, VARs, UMEMs and DevX objects.
  *
  * libmlx5 trusts an export blindly, so the daemon imports only those that it made itself and kept
- * in its state directory. No method takes one. Each function here leaves alone, or passes, an
- * object that is no resident.
+ * in its state directory. No method takes one. Each function here ignores, or accepts, an object
+ * that is not in a region's context.
  */
 #pragma once
 
@@ -21,8 +21,7 @@ bool rd_is_importable(const struct rd_object *object);
 
 bool rd_importable_holds_bytes(const struct rd_object *object);
 
-/* In a check: refuses a kind that the device or this libmlx5 cannot share, and a name that is kept.
- */
+/* In a check: refuses a kind that cannot be shared here, and a name that a loss reserves. */
 int rd_importable_check(struct rd_call *call);
 
 /* The rest are for workers. */
@@ -43,7 +42,7 @@ int rd_importable_enter(struct rd_call *call, uint32_t handle, struct rd_bytes *
 /* Sets the object's `hw` again. */
 int rd_importable_adopt(struct rd_call *call, const struct rd_bytes *exported);
 
-/* For residents only. */
+/* Only for an object in a region's context. */
 int rd_importable_destroy(struct rd_call *call);
 
 /* Frees the library's object, and leaves the kernel's. */

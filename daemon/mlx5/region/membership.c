@@ -98,7 +98,7 @@ int rd_member_place(struct rd_call *call, struct rd_reported_qp *qp,
         r = check_fit(call, qp, type, state, leaves);
     if (r < 0)
         return r;
-    /* The table first, so that after a crash the new leaf is busy if it may be. */
+    /* The table first, so that after a crash the new leaf counts as busy if the QP may be in it. */
     memcpy(qp->slot.leaves, leaves, sizeof(qp->slot.leaves));
     r = rd_reported_qp_save_leaves(qp);
     /* A QP in reset is in no leaf, so leaving them takes no command. */
@@ -119,7 +119,7 @@ static void evict(struct rd_reported_qp *qp, void *data)
 
     for (int side = 0; side < RD_SIDES; side++)
         leaves[side] = qp->slot.leaves[side] == id ? 0 : qp->slot.leaves[side];
-    /* Whether the leaf can go with such a QP still in it is for the firmware to say. */
+    /* On failure, the firmware decides whether the leaf can go with the QP still in it. */
     if (memcmp(leaves, qp->slot.leaves, sizeof(leaves)) != 0 &&
         rd_member_place(call, qp, leaves) < 0)
         rd_error_clear(call->error);
@@ -130,7 +130,7 @@ void rd_members_evict(struct rd_call *call)
     rd_assert_on_worker();
     struct rd_registration *home = rd_region_object_home(call->object);
 
-    /* The loop may have yet to notice that one has ended. */
+    /* The loop may have yet to notice that an attachment has ended. */
     rd_attachments_reap(home->region);
     rd_qp_tables_visit(home, evict, call);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Attachers' QPs in the leaves of a region's tree. Each QP's leaves are stored in its attacher's
- * QP table, so that outlasts the daemon and ends with the QP. All of these need the region's turn.
+ * Attachers' QPs in the leaves of a region's scheduling tree. Each QP's leaves are stored in its
+ * attacher's QP table, which outlasts the daemon. All of these need the region's lock.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ int rd_member_place(struct rd_call *call, struct rd_reported_qp *qp,
 
 extern const struct rd_leaf_ops rd_mlx5_leaf_ops;
 
-/* On a worker: takes out of the call's leaf all that are in a state to leave it. */
+/* On a worker: takes every QP out of the call's leaf, if its state allows that. */
 void rd_members_evict(struct rd_call *call);
 
 /* The check_unused function of nodes and leaves. */

@@ -94,7 +94,7 @@ static void note_leaf(const struct rd_call *call, const struct rd_object *leaf)
     }
 }
 
-/* Down the graph, which also has the leaves that earlier steps of the transaction plan. */
+/* Walks the object graph, which also has the leaves that earlier steps have planned. */
 static void note_leaves_below(const struct rd_call *call, const struct rd_object *object)
 {
     for (const GList *link = object->users.head; link; link = link->next) {

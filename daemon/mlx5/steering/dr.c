@@ -32,7 +32,7 @@ bool rd_dr_abandoned(struct rd_call *call)
 {
     struct ibv_port_attr port;
 
-    /* A context is also lost when the daemon stops, and its device may be well then. */
+    /* A context is also lost when the daemon stops, so ask whether the device still works. */
     if (!call->context->is_lost || ibv_query_port(call->verbs, 1, &port) == 0)
         return false;
     rd_mlx5_destroyed(call, -ENODEV);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the kinds of libmlx5's direct rules know of each other. */
+/* What the dr_* kinds, which wrap libmlx5's direct rules, share. */
 #pragma once
 
 #include "daemon/mlx5/steering/steering.h"

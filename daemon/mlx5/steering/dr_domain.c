@@ -88,7 +88,7 @@ static int sync_domain(struct rd_call *call)
                        mlx5dv_dr_domain_sync(RD_HW_OF(call->object, mlx5dv_dr_domain), p->flags));
 }
 
-/* Counts an object once for each way to it, which is about as often as it is dumped. */
+/* Counts an object once for each path to it, which is about as often as it is dumped. */
 static uint64_t count_users(const struct rd_object *object, unsigned depth)
 {
     uint64_t count = 1;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Lays named fields out as the device wants them, and holds a rule's against its matcher's. */
+/* Lays out named fields for the device, and checks a rule's fields against its matcher's. */
 #include "daemon/mlx5/steering/match.h"
 
 #include "daemon/base/thread.h"
@@ -116,7 +116,7 @@ static bool is_address(const struct term *term)
     return term->row->type == RD_TYPE_STRING;
 }
 
-/* Of a term that is given. */
+/* The term must be given. */
 static bool has_prefix(const struct layout *layout, const struct term *term)
 {
     return is_address(term) && strchr(*(char *const *)slot_of(layout, term), '/');
@@ -362,7 +362,7 @@ static const char *find_fault_in_value(const struct layout *rule, const struct t
     return NULL;
 }
 
-/* The device would take each of these without a word, and match something else. */
+/* The device would silently accept each of these faults, and match something else. */
 static const char *find_fault(const struct layout *rule, const struct term *term,
                               const struct rd_mask *mask, bool has_raw)
 {

@@ -47,7 +47,7 @@ bool rd_reformat_adds_tunnel(const struct rd_reformat *reformat);
 int rd_check_reformat(const struct rd_reformat *reformat, enum mlx5dv_flow_table_type ft_type,
                       struct rd_error *error);
 
-/* Passes NULL. */
+/* Refuses a QP that is not raw-packet. Accepts NULL. */
 int rd_check_steering_qp(const struct rd_object *qp, struct rd_error *error);
 
 /* Passes on what creating a matcher or a rule in the kernel gave, with the likely reasons. */
