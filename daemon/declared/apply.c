@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One apply from end to end. */
+/* The stages of an apply, and restoring the old set after a failure. */
 #include "daemon/declared/apply.h"
 
 #include "daemon/base/store.h"
@@ -69,12 +69,12 @@ static void end_journal(struct rd_job *job)
 {
     const struct rd_apply *apply = RD_CONTAINER(job, struct rd_apply, ending);
 
-    /* If both have one, it is the same. */
+    /* If both executions have a journal, it is the same record. */
     rd_journal_end(apply->change.journal.name ? &apply->change.journal
                                               : &apply->restoration.journal);
 }
 
-/* The caller is answered only once no crash can take the outcome back. */
+/* Removes the journal before answering, so that no crash can reverse what the caller is told. */
 static void finish(struct rd_apply *apply, rd_job_fn answer)
 {
     apply->ending = (struct rd_job){.run = end_journal, .done = answer};
@@ -135,7 +135,7 @@ static void on_restoration_timeout(struct rd_execution *restoration)
     on_timeout(RD_CONTAINER(restoration, struct rd_apply, restoration));
 }
 
-/* The commit may stand, if it was a destroy that failed. */
+/* How to restore the set's record, which is already changed if it was a destroy that failed. */
 static enum rd_record_change way_back(const struct rd_apply *apply)
 {
     if (!apply->change.has_acted || apply->change.record_change == RD_RECORD_STAYS)
@@ -152,7 +152,7 @@ static void on_failure(struct rd_apply *apply)
 
     apply->is_overdue = false;
     apply->overdue_changed(apply);
-    /* The earlier failure is still the one to show. */
+    /* If the file merely could not be tried, keep showing the earlier failure. */
     apply->is_answered |=
         apply->change.difference.needs_proof && apply->change.error.number == EAGAIN;
     if (!apply->change.has_acted && !is_in_the_way)

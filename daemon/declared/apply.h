@@ -1,24 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-/* One apply from end to end: make the change or put the old set back, store it, and answer. */
+/* One apply of a set: make the change or put the old set back, store it, and answer. */
 #pragma once
 
 #include "daemon/core/request.h"
 #include "daemon/declared/execution.h"
 
 struct rd_apply {
-    /* The caller's. */
+    /* Set by the caller. */
     struct rd_set *set;
-    struct rd_request *request;         /* NULL for the daemon's own, which chooses its target */
+    struct rd_request *request; /* NULL if the daemon started it; `declaration` is chosen then */
     struct rd_declaration *declaration; /* a reference; NULL to remove the set */
     bool dry_run;
     bool force;
     void (*overdue_changed)(struct rd_apply *apply);
     void (*done)(struct rd_apply *apply); /* the request has had its answer, but is not finished */
 
-    bool is_from_file; /* what the set will be if this succeeds */
+    bool is_from_file; /* what set->is_from_file becomes on success */
     bool is_answered;
-    bool is_overdue; /* a device holds it up */
-    bool has_news;   /* other sets may fare differently now */
+    bool is_overdue; /* it has timed out, and still waits for a device */
+    bool has_news;   /* it changed something that other sets may depend on */
 
     struct rd_execution change;
     struct rd_execution restoration;

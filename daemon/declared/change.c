@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The changes that an apply makes. */
+/* Adding a change to a difference. */
 #include "daemon/declared/change.h"
 
 const struct rd_name rd_entry_actions[] = {{"create", RD_CREATE},

@@ -45,12 +45,12 @@ struct rd_change {
 };
 
 struct rd_difference {
-    /* The caller's. */
+    /* Set by the caller. */
     const struct rd_set *set;
     struct rd_declaration *declaration; /* NULL to have nothing */
     const GPtrArray *strays;            /* objects that a failed try made, or NULL */
     bool force;
-    bool needs_proof; /* fail with EAGAIN if something new would only wait, and so go untried */
+    bool needs_proof; /* fail with EAGAIN if a new entry would only wait for its device */
 
     GPtrArray *changes;    /* one for each entry, in their order, and then the destroys */
     GPtrArray *to_destroy; /* the changes whose `old` is to be destroyed, users first */

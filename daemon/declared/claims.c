@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Claims on names. */
+/* The table of claimed names, with the holders and waiters of each. */
 #include "daemon/declared/claims.h"
 
 struct lock {

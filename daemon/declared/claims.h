@@ -10,8 +10,8 @@
 
 /* Embed it, zeroed but for `granted`. */
 struct rd_claims {
-    void (*granted)(struct rd_claims *claims); /* all of them; it must not call back */
-    bool is_overdue;                           /* the owner's: it may hold them for ever */
+    void (*granted)(struct rd_claims *claims); /* all are held now; it must not call back */
+    bool is_overdue; /* set by the owner, which may then hold them for ever */
 
     GHashTable *by_name;
     size_t missing;
@@ -24,8 +24,8 @@ void rd_claims_add_all(struct rd_claims *claims, const struct rd_claims *other);
 /* There must be at least one. `granted` may come before this returns. */
 void rd_claims_ask(struct rd_claims *claims);
 
-/* Whether one that is overdue holds a name that these wait for. */
+/* Whether an overdue owner holds a name that these claims wait for. */
 bool rd_claims_are_stuck(const struct rd_claims *claims);
 
-/* Granted or not. */
+/* Releases them, whether or not they were granted. */
 void rd_claims_release(struct rd_claims *claims);

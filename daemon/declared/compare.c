@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Comparing an entry with its object, by the kind's field table. */
+/* Whether an entry's object is kept, modified or replaced, and which fields differ. */
 #include "daemon/declared/compare.h"
 
 #include "daemon/base/log.h"
@@ -104,7 +104,7 @@ static struct json_object *new_value(const struct rd_entry *entry, const struct 
     return text ? json_tokener_parse(text) : NULL;
 }
 
-/* An entry with an anchor may get the value from that, as a companion gets its addressing. */
+/* An entry that is placed by a reference may inherit the value, as a companion's addressing. */
 static void warn_if_unrepeatable(const struct rd_entry *entry, const struct rd_field *field,
                                  const void *actual)
 {
@@ -152,14 +152,14 @@ static struct rd_context *context_through(const struct rd_entry *entry,
     struct rd_context *context = anchor->context;
     g_auto(rd_error) error = {0};
 
-    /* A stand-in has no kind. */
+    /* A stand-in for an object that is yet to be made has no kind. */
     if (anchor->kind && anchor->kind->lender && !entry->kind->lender)
         anchor->kind->lender->lend_context(anchor, name ? rd_device_find(name, NULL) : NULL,
                                            &context, &absent, &error);
     return context;
 }
 
-/* NULL if it would get a new one. */
+/* The context in which a new object for the entry would lie; NULL if it would get a new one. */
 static struct rd_context *context_for_new(const struct rd_entry *entry)
 {
     const struct rd_reference *anchor = rd_entry_anchor(entry);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Checking what a set says, entry by entry. */
+/* Declarations and their entries: lookups, comparison and reference counts. */
 #include "daemon/declared/declaration.h"
 
 #include "protocol/value.h"

@@ -21,14 +21,14 @@ struct rd_entry {
     const struct rd_kind *kind;
     const char *name;
     struct json_object *params; /* for KIND.create */
-    char *meaning;              /* the same for all its spellings; omits .any_if_undeclared */
+    char *meaning;              /* canonical text to compare by; omits .any_if_undeclared */
 
-    /* `params`, decoded. Whoever compares it with an object first points its references anew. */
+    /* `params`, decoded. Set its references afresh before comparing it with an object. */
     void *value;
     GArray *references;          /* rd_reference */
     struct rd_object *stand_ins; /* for each reference, an object with only a name and a context */
 
-    GList in_force_link, wanted_link; /* the table of sets' */
+    GList in_force_link, wanted_link; /* for the indices in set.c */
 };
 
 struct rd_declaration {
@@ -72,7 +72,7 @@ void rd_entry_point_at_stand_ins(const struct rd_entry *entry);
 /* The reference that decides the entry's context; NULL if "device" does, or it needs none. */
 const struct rd_reference *rd_entry_anchor(const struct rd_entry *entry);
 
-/* Makes an error about the entry's parameters one about the set. */
+/* Adds the entry's name and its place in "objects" to an error about its parameters. */
 int rd_entry_blame(const struct rd_entry *entry, struct rd_error *error);
 
 /* The first secret or descriptor that the value has, at any depth; a set can hold neither. */

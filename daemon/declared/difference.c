@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Deciding the fate of each entry. */
+/* Deciding the action for each entry of a set. */
 #include "daemon/declared/difference.h"
 
 #include "daemon/declared/compare.h"
@@ -72,7 +72,7 @@ static int follow_outward(const struct search *search, struct rd_change *change,
     return 0;
 }
 
-/* One that is to lie in a region's context waits until the region is registered on its device. */
+/* An entry in a region's context waits until the region is registered on its device. */
 static void await_lent_context(struct rd_change *change, const struct rd_reference *reference)
 {
     const struct rd_object *lender = *reference->slot;
@@ -116,7 +116,7 @@ static int allow_replacement(const struct search *search, struct rd_change *chan
 {
     if (!change->is_adopted || search->difference->force || rd_object_is_lost(change->old))
         return 0;
-    /* The set's file has changed while the daemon was away. */
+    /* A set made it, and that set's file changed while the daemon was not running. */
     if (rd_is_disposable(change->old))
         return 0;
     rd_fail(search->error, EEXIST,
@@ -127,7 +127,7 @@ static int allow_replacement(const struct search *search, struct rd_change *chan
     return rd_entry_blame(change->entry, search->error);
 }
 
-/* One that spans devices goes on serving those that are left, and so does what is built on it. */
+/* An existing region goes on serving its remaining devices, so it need not wait for one. */
 static bool outlasts_devices(const struct rd_change *change)
 {
     return change->entry->kind->lender && rd_entry_object(change->entry);
@@ -140,7 +140,7 @@ static int allow_wait(const struct search *search, struct rd_change *change)
     change->shown.action = RD_WAIT;
     if (difference->needs_proof && !rd_declares_alike(difference->set->declaration, change->entry))
         return rd_fail(search->error, EAGAIN, "It cannot be tried without %s.", change->waits_for);
-    /* Once the wait is over, it would be taken for the set's own. */
+    /* Checked now, since after the wait the old object would count as the set's own. */
     return allow_replacement(search, change);
 }
 

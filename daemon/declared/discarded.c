@@ -24,7 +24,7 @@ static void on_answer(void *data G_GNUC_UNUSED, const struct rd_txn_outcome *out
         rd_pending_destroy_add(current);
 }
 
-/* Not at once, or the transactions that end on the spot would recurse. */
+/* Continues from a timer, since transactions that end at once would otherwise recurse. */
 static void on_finish(void)
 {
     rd_timer_start(timer, 0);

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Destroying what a crash has left on the losing side of an apply; see recovery/discard.h. */
+/* Destroying the objects that an apply cut short by a crash has left; see recovery/discard.h. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Destroys those that are back, and then has the unsettled sets tried. False if there is none. */
+/* Destroys those that are restored, and then re-applies unsettled sets. False if there is none. */
 bool rd_discarded_destroy(void);
 
 void rd_discarded_stop(void);

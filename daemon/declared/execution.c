@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Carrying out a difference. */
+/* Turning a difference into transactions, and cleaning up after them. */
 #include "daemon/declared/execution.h"
 
 #include "daemon/base/log.h"
@@ -78,7 +78,7 @@ static void add_commit(struct rd_execution *execution)
         add_step(execution, NULL, &method, json_object_new_object());
 }
 
-/* So that the new objects can be made under their names while the old ones stand. */
+/* Unnames the objects to be replaced, so that the new ones can be made while they exist. */
 static void free_names(const struct rd_execution *execution)
 {
     const GPtrArray *changes = execution->difference.changes;

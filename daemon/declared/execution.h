@@ -19,21 +19,21 @@ enum rd_stage {
 
 /* Embed it, zeroed. */
 struct rd_execution {
-    /* The caller's. */
+    /* Set by the caller. */
     struct rd_difference difference;
     bool dry_run;
     enum rd_record_change record_change;
-    bool restores; /* it puts the old set back, which stands from the start and whatever happens */
+    bool restores; /* it puts the old set back, so its journal is committed from the start */
     void (*timed_out)(struct rd_execution *execution); /* `error` is set, and `done` will follow */
     void (*done)(struct rd_execution *execution);      /* may free it */
 
     /* The outcome. */
     struct rd_error error;
     bool destroys_first;
-    bool has_acted;    /* after a failure: something may stand */
-    GPtrArray *strays; /* after a failure: the new objects that stand */
+    bool has_acted;    /* after a failure: some steps may have taken effect */
+    GPtrArray *strays; /* after a failure: the new objects that still exist */
 
-    struct rd_journal journal; /* the caller ends it, once it knows which set stands */
+    struct rd_journal journal; /* the caller ends it, once it knows which set is in force */
     struct rd_job job;
     enum rd_stage stage;
     struct rd_session *session;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From objects back to the text of a set. */
+/* Writing sets and undeclared objects as the entries that config.apply takes. */
 #include "daemon/declared/export.h"
 
 #include "daemon/device/device.h"
@@ -120,7 +120,7 @@ static void add_undeclared(struct export *export, const struct rd_object *object
         needs_place && !is_by_device ? context->object->name : NULL, object->shown_params);
 }
 
-/* The set that this comes to, or NULL if it is more than one set. */
+/* Returns the set if the result is exactly one set, and otherwise NULL. */
 static const struct rd_set *add_everything(struct export *export)
 {
     g_autoptr(GPtrArray) sets = rd_sets();

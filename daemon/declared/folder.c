@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The folder objects.d. */
+/* Reading the files in objects.d, and assigning them to sets. */
 #include "daemon/declared/folder.h"
 
 #include "daemon/base/log.h"
@@ -18,7 +18,7 @@
 
 #define FOLDER "objects.d"
 
-/* Each takes a look at every entry of its file. */
+/* Each suggestion scans every entry of its file. */
 #define MAX_SUGGESTIONS_PER_FILE 16
 
 struct file {
@@ -44,7 +44,7 @@ static int read_document(const char *path, struct rd_document *document, struct 
 {
     struct stat status;
 
-    /* Opening a pipe would stop the loop. */
+    /* Opening a pipe would block the loop. */
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return rd_fail(error, EINVAL, "%s: It is not a regular file.", path);
     return rd_document_read(document, path, error);
@@ -129,7 +129,7 @@ static void refuse_misnamed(struct file *file)
     complain(file, &error);
 }
 
-/* NULL if it is no set, or none of this daemon's. */
+/* NULL if the file is not a set, or is one for another daemon. */
 static struct file *read_entry(const char *folder, const char *name)
 {
     enum rd_file_sort sort = rd_file_sort_of(folder, name);
@@ -153,7 +153,7 @@ static struct file *read_entry(const char *folder, const char *name)
     return file;
 }
 
-/* It counts as a file with a fault, which keeps every set as it is and shows as a failed one. */
+/* The folder as a file with a fault, which keeps every set as it is and shows as failed. */
 static struct file *unlisted_folder(const char *folder, int number)
 {
     struct file *file = g_new0(struct file, 1);
@@ -227,7 +227,7 @@ static void assign(struct rd_set *set, const struct file *file)
         rd_set_announce_failure(set, set->file_problem);
 }
 
-/* A file with a fault may be the old one of such a set under a new name, so then it stays. */
+/* For a set whose file has gone. It stays while a faulty file may be that one, renamed. */
 static void let_go(struct rd_set *set, bool has_faulty_file)
 {
     if (has_faulty_file && set->declaration && set->is_from_file)

@@ -47,7 +47,7 @@ static char *text_of(struct json_object *json)
     return text;
 }
 
-/* Before it is planned, it is not known whether one that can lie in a region's context will. */
+/* Includes every kind that can lie in a region's context, since only planning tells if it will. */
 static struct json_object *stored_creates(const struct rd_difference *difference)
 {
     struct json_object *names = json_object_new_array();
@@ -127,7 +127,7 @@ bool rd_journal_plan(struct rd_journal *journal, const struct rd_difference *dif
                        *destroys = stored_destroys(difference);
     bool has_destroys = json_object_array_length(destroys) > 0;
 
-    /* One that only adds what a record or a file declares is simply made again. */
+    /* An apply that only adds what a record or a file declares can simply be repeated. */
     if (record_change != RD_RECORD_STAYS || has_destroys || difference->force ||
         difference->strays) {
         journal->name = g_strconcat(FOLDER "/", difference->set->name, NULL);
@@ -183,8 +183,7 @@ void rd_journal_clear(struct rd_journal *journal)
     *journal = (struct rd_journal){0};
 }
 
-/* False if the set's record cannot be changed, so that the journal must go on standing in for it.
- */
+/* False if the set's record cannot be written, so that the journal must be kept in its place. */
 static bool roll_forward(struct rd_set *set, const struct journal *stored)
 {
     g_autofree char *record = rd_set_record_name(set->name);
@@ -228,7 +227,7 @@ static void roll_back(struct rd_set *set, const struct journal *stored)
     rd_declaration_unref(old);
 }
 
-/* True if the journal has served. */
+/* Finishes or undoes the apply. True if the journal can be removed. */
 static bool follow(const char *name, const struct journal *stored)
 {
     struct rd_set *set = rd_set_named(strrchr(name, '/') + 1);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The journal of an apply, which tells the next start which set stands after a crash.
+ * The journal of an apply, which tells the next start which set is in force after a crash.
  *
  * An apply creates, commits and then destroys. Until the commit, its journal has the next start
  * discard the stored objects that it has made. From then on, the journal has it discard those that
  * the apply is to destroy, and store the new set. Nothing else outlives the daemon, and what was
- * modified follows the set that stands.
+ * modified follows the set in force.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 /* Embed it, zeroed. Its texts are made on the loop, so that workers need nothing else. */
 struct rd_journal {
     char *name;        /* NULL if the apply needs none */
-    char *uncommitted; /* NULL if there is nothing to say before the commit */
+    char *uncommitted; /* its text before the commit; may be NULL */
     char *committed;
 
     /* The set's own record; `record` is NULL if that stays as it is. */
@@ -33,7 +33,7 @@ enum rd_record_change {
 bool rd_journal_plan(struct rd_journal *journal, const struct rd_difference *difference,
                      enum rd_record_change record_change);
 
-/* These four are for a worker. After a failure of the first two, the old set still stands. */
+/* These four are for a worker. If one of the first two fails, the old set is still in force. */
 int rd_journal_begin(const struct rd_journal *journal, struct rd_error *error);
 int rd_journal_commit(const struct rd_journal *journal, struct rd_error *error);
 int rd_journal_undo_commit(const struct rd_journal *journal, struct rd_error *error);

@@ -34,7 +34,7 @@ char *rd_file_stem(const char *name)
     return dot ? g_strndup(name, dot - name) : g_strdup(name);
 }
 
-/* Then it is probably what that set was generated from. */
+/* If a set has the same stem, this file is probably what that was generated from. */
 static bool has_set_beside(const char *folder, const char *name)
 {
     g_autofree char *stem = rd_file_stem(name);

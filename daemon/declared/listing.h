@@ -6,7 +6,7 @@
 
 enum rd_file_sort {
     RD_FILE_SET,
-    RD_FILE_BACKUP,   /* of an editor or a package manager, or put aside on purpose */
+    RD_FILE_BACKUP,   /* an editor's or package manager's copy, or one set aside */
     RD_FILE_MISNAMED, /* it looks like a set, which its author expects to be applied */
     RD_FILE_OTHER,
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The references among a set's entries. */
+/* Sorting a set's entries by their references, and refusing bad references. */
 #include "daemon/declared/order.h"
 
 #include "protocol/suggest.h"
@@ -46,7 +46,7 @@ static void place(struct ordering *ordering, struct rd_entry *entry, size_t dept
     if (ordering->marks[entry->index] != UNSEEN)
         return;
     ordering->marks[entry->index] = ON_PATH;
-    /* An entry without a meaning has had its fault. */
+    /* An entry without `meaning` has had a fault reported already. */
     for (guint i = 0; entry->meaning && !error.code && i < entry->references->len; i++) {
         const struct rd_reference *reference = rd_entry_reference(entry, i);
         struct rd_entry *target = rd_declaration_find(ordering->declaration, reference->text);

@@ -38,7 +38,7 @@ bool rd_is_disposable(const struct rd_object *object)
            !rd_importable_holds_bytes(object);
 }
 
-/* False if that cannot be told yet. */
+/* Keeps a restored object or queues it for destruction. False if it is too early to tell. */
 static bool decide_on(struct rd_object *object)
 {
     if (object->phase != RD_LIVE || !rd_is_disposable(object))
@@ -71,10 +71,10 @@ void rd_pending_destroy_add_forgotten(void)
         rd_pending_destroy_collect();
 }
 
-/* If it fails, the object is still there the next time. */
+/* After a failure the object stays queued. */
 static void on_answer(void *data G_GNUC_UNUSED, const struct rd_txn_outcome *outcome)
 {
-    /* What it used may be free now. */
+    /* The objects that it used may be unused now. */
     if (!outcome->error && timer)
         event_active(timer, EV_TIMEOUT, 0);
 }

@@ -1,20 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a set has replaced or dropped and could not destroy then: lost objects, and those that came
- * back with a region. Each goes as soon as nothing uses it.
+ * Objects that a set has replaced or dropped and could not destroy then: lost ones, and those that
+ * came back with a region. Each is destroyed as soon as nothing uses it.
  */
 #pragma once
 
 #include "daemon/core/txn.h"
 
-/* Takes the object's name away. */
+/* Queues the object, and takes its name away. */
 void rd_pending_destroy_add(struct rd_object *object);
 
 /* Whether a set put it in a region's context, and it holds no bytes that would go with it. */
 bool rd_is_disposable(const struct rd_object *object);
 
-/* With no apply under way: adds those of that sort that have come back, and that no set declares.
- */
+/* With no apply under way: queues the restored disposable objects that no set declares. */
 void rd_pending_destroy_add_forgotten(void);
 
 /* Destroys what it can now, and keeps trying the rest. */

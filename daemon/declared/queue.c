@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The queue of applies. */
+/* Ordering applies by the names that they claim, and starting them. */
 #include "daemon/declared/queue.h"
 
 #include "daemon/base/loop.h"
@@ -7,7 +7,7 @@
 #include "daemon/declared/claims.h"
 #include "daemon/declared/pending_destroy.h"
 
-/* While others are under way, one look at all sets serves every apply that ends in this time. */
+/* While other applies run, unsettled sets are retried at most this often. */
 #define NEWS_DELAY_MS 200
 
 struct ticket {
@@ -37,7 +37,7 @@ static void move(struct ticket *ticket, GQueue *stage)
         g_queue_push_tail_link(stage, &ticket->stage_link);
 }
 
-/* What it declares is its own, and what it refers to it shares with others that only do that. */
+/* Claims the declared names exclusively, and the names that they refer to as shared. */
 static void claim_names(struct rd_claims *claims, const struct rd_declaration *declaration)
 {
     RD_EACH_ENTRY (entry, declaration) {
@@ -58,7 +58,7 @@ static void claim_all(struct ticket *ticket)
     rd_claims_add(&ticket->claims, set_name, true);
     for (size_t i = 0; i < G_N_ELEMENTS(declarations); i++)
         claim_names(&ticket->claims, declarations[i]);
-    /* What the earlier ones declare may be in force by the time this one runs. */
+    /* What the set's earlier applies declare may be in force by the time this one runs. */
     if (previous)
         rd_claims_add_all(&ticket->claims, &previous->claims);
 }
@@ -126,7 +126,7 @@ static void on_overdue_changed(struct rd_apply *apply)
     }
 }
 
-/* Its target may have gone while it waited. */
+/* The set's file and declaration may both have gone while it waited. */
 static bool has_nothing_to_apply(const struct rd_apply *apply)
 {
     return !apply->request && !apply->set->declaration && !apply->set->wanted;
@@ -144,7 +144,7 @@ static void start(struct ticket *ticket)
 
 static void look_soon(void);
 
-/* One at a time, so that the loop's other work gets its turn. */
+/* Starts one apply in each iteration, so that the loop's other work is not held up. */
 static void look(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
     if (ready.length > 0 && current_gate != RD_GATE_SHUT) {
@@ -255,7 +255,7 @@ void rd_queue_reconcile(struct rd_set *set)
     if (queued && queued->wanted == set->wanted && current_gate != RD_GATE_SHUT)
         return;
     enqueue((struct rd_apply){.set = set});
-    /* It lacks the claims for what the file says now, or for what the start has put in force. */
+    /* The older one lacks the claims for what the file says now, or for what is now in force. */
     if (queued)
         retire(queued);
 }

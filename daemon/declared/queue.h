@@ -9,10 +9,10 @@
 #include "daemon/core/request.h"
 #include "daemon/declared/set.h"
 
-/* What is let out of the queue while the daemon starts. */
+/* Which applies may start, while the daemon is starting. */
 enum rd_gate {
     RD_GATE_SHUT,
-    RD_GATE_AJAR, /* all but sets with objects that hold data, which may be on their way back */
+    RD_GATE_AJAR, /* all but sets with regions, which may still be being restored */
     RD_GATE_OPEN,
 };
 
@@ -20,7 +20,7 @@ enum rd_gate {
 void rd_queue_request(struct rd_request *request, struct rd_set *set,
                       struct rd_declaration *declaration, bool dry_run, bool force);
 
-/* Has the set made what its file says, or else what is in force. */
+/* Queues a re-apply from the set's file, or from its last good version. */
 void rd_queue_reconcile(struct rd_set *set);
 
 /* The same for each set that failed, waits or lacks an object. */

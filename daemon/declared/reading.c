@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading and checking what a set declares. */
+/* Decoding a set's entries, and finding their faults. */
 #include "daemon/declared/reading.h"
 
 #include "daemon/declared/order.h"

@@ -38,8 +38,8 @@ static bool others_are_ready(void)
 }
 
 /*
- * What holds data comes back by itself, and must be there before a set would create it. What is
- * discarded must have made room.
+ * Sets wait until regions are restored, or they would create them again, and until discarded
+ * objects are destroyed, which may be in their way.
  */
 static void watch_gate(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
@@ -99,7 +99,7 @@ static void stop(void)
     rd_pending_destroy_stop();
 }
 
-/* A device that goes is announced before its objects are lost, so the sets are looked at later. */
+/* A device's removal is announced before its objects are lost, so the sets are retried later. */
 static void on_event(const struct rd_event *event)
 {
     const struct rd_event_type *type = event->type;

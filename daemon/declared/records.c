@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sets that were applied by hand, in the state directory. */
+/* Reading and writing the records of sets, as sets/NAME in the state directory. */
 #include "daemon/declared/records.h"
 
 #include "daemon/base/store.h"
@@ -28,7 +28,7 @@ static void note_problem(struct rd_set *set, const struct rd_error *error)
     rd_set_announce_failure(set, set->record_problem);
 }
 
-/* A companion gets its addressing from its primary. */
+/* Makes the default of release 0.1.0 explicit. A companion inherits it from its primary. */
 static void spell_out_offsets(const struct rd_declaration *declaration, struct json_object *objects)
 {
     RD_EACH_IN (rd_entry, entry, declaration->entries) {

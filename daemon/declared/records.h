@@ -4,10 +4,10 @@
 
 #include "daemon/declared/set.h"
 
-/* At start: enters each stored set in the table, as in force. */
+/* At start: adds each stored set to the table, as in force. */
 void rd_records_load(void);
 
-/* If not, there may be stored sets that the table lacks. */
+/* False if the folder could not be listed, so that the table may lack stored sets. */
 bool rd_records_were_listed(void);
 
 /* At start: takes this body, or with NULL none, in place of what the set's record says. */

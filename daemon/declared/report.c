@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What clients and the log are told of an apply, and of a set. */
+/* The results of the config methods, and the log lines of an apply. */
 #include "daemon/declared/report.h"
 
 #include "daemon/base/log.h"
@@ -20,7 +20,7 @@ const struct rd_name rd_set_states[] = {{"applied", RD_SET_APPLIED},
 void rd_report_plan(const struct rd_execution *execution, const char *warning, GString *out)
 {
     const GPtrArray *changes = execution->difference.changes;
-    /* It borrows all but its three arrays. */
+    /* It borrows everything except its three arrays. */
     struct rd_set_plan plan = {
         .name = execution->difference.set->name,
         .dry_run = execution->dry_run,

@@ -52,7 +52,7 @@ void rd_report_plan(const struct rd_execution *execution, const char *warning, G
 /* How many objects it creates, modifies, replaces or destroys. */
 size_t rd_count_acts(const struct rd_difference *difference);
 
-/* Records in the set what its entries wait for, and logs what is news. */
+/* Records in the set what its entries wait for, and logs the changes and any new wait. */
 void rd_report_success(struct rd_set *set, const struct rd_difference *difference);
 
 /* Fills a zeroed status, which the caller clears. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The table of sets. */
+/* The table of sets, and its indices by the names that they declare. */
 #include "daemon/declared/set.h"
 
 #include "daemon/device/device.h"

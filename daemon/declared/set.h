@@ -14,8 +14,8 @@ struct rd_set {
     char *name;
     struct rd_declaration *declaration; /* the one in force; NULL before the first success */
     bool is_from_file;                  /* it goes when its file does */
-    GPtrArray *waiting_for;             /* strings: what kept the last plan from being whole */
-    char *problem;                      /* why the daemon's own last try failed */
+    GPtrArray *waiting_for; /* strings: the devices and objects that the last apply lacked */
+    char *problem;          /* why the daemon's own last try failed */
 
     /* From the last reading of objects.d. */
     char *file;
@@ -35,11 +35,11 @@ struct rd_set *rd_set_find(const char *name);
 /* Finds or adds. */
 struct rd_set *rd_set_named(const char *name);
 
-/* The only ways to change those two fields. Each takes a reference of its own, and accepts NULL. */
+/* The only ways to set `declaration` and `wanted`. Each takes a reference, and accepts NULL. */
 void rd_set_put_in_force(struct rd_set *set, struct rd_declaration *declaration);
 void rd_set_want(struct rd_set *set, struct rd_declaration *declaration);
 
-/* Frees it if there is nothing left to it. */
+/* Frees a set that has no declaration, file, damaged record or queued apply. */
 void rd_set_drop_if_empty(struct rd_set *set);
 
 /* A copy of the table, by name. The caller unrefs it. */

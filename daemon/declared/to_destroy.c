@@ -9,7 +9,7 @@
 struct search {
     struct rd_difference *difference;
     GHashTable *changes; /* rd_object -> the rd_change that has it as `old` */
-    GHashTable *listed;  /* those among the to_destroy */
+    GHashTable *listed;  /* the changes that are in to_destroy already */
     struct rd_error *error;
 };
 

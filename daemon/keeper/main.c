@@ -135,7 +135,7 @@ static size_t raise_file_limit(void)
     return limit.rlim_cur - OWN_FDS;
 }
 
-/* As a container's first process it would otherwise ignore the signal. */
+/* A container's first process ignores signals for which it has no handler. */
 static void on_signal(int number __attribute__((unused)))
 {
     unlink(address.sun_path);

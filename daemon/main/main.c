@@ -53,7 +53,7 @@ static int load_settings(struct rd_error *error)
     return r;
 }
 
-/* The name service may only be out of reach, so to a running daemon this is no fault. */
+/* Only a warning in a running daemon, since the name service may be down for a moment. */
 static void warn_of_groups(void)
 {
     if (rd_role_groups()->problem)

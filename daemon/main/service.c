@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The daemon's side of systemd. */
+/* Socket activation, readiness and the watchdog. */
 #include "daemon/main/service.h"
 
 #include "daemon/base/fd_store.h"

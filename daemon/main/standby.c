@@ -16,7 +16,7 @@
 
 #define RETRY_MS 1000
 
-/* In the state directory: the last start failed for the settings. */
+/* A file in the state directory, which says that the last start failed for its settings. */
 #define MARKER "start-failed"
 
 static char *last_fault;

@@ -13,11 +13,11 @@
 /* Whether systemd has passed sockets or stored descriptors. */
 bool rd_standby_is_needed(void);
 
-/* Takes over `fault`. False if the daemon should fail this once, so that its start is seen to. */
+/* Takes over `fault`. False the first time: the daemon then fails, so that the admin notices. */
 bool rd_standby_start(struct rd_error *fault);
 
 /* Whether the settings have been mended. The daemon then exits, and systemd starts it afresh. */
 bool rd_standby_is_over(void);
 
-/* After sound settings: the next fault is a first one again. */
+/* After the settings have loaded: the next fault counts as a first one again. */
 void rd_standby_reset(void);
