@@ -37,10 +37,10 @@ struct rd_fd_holder {
     int (*add)(const char *label, const int *fds, size_t count, int64_t deadline);
     void (*remove)(const char *label);
 
-    /* Waits, briefly, until the holder has read all that was sent. */
+    /* Waits, briefly, until the holder has read all that was sent. NULL if `add` waits for that. */
     void (*flush)(void);
 
-    /* Never blocks. While it is false, descriptors that `add` has confirmed may be lost. */
+    /* Never blocks. While it is false, confirmed descriptors may be lost. NULL: always true. */
     bool (*is_present)(void);
 
     /* Sentences for an admin: how to get more room, and why descriptors may have been dropped. */

@@ -204,11 +204,6 @@ static void remove_label(const char *label)
     pthread_mutex_unlock(&lock);
 }
 
-/* Nothing is ever unread, since tell() waits for the answer to each message. */
-static void flush(void)
-{
-}
-
 static bool is_present(void)
 {
     return is_complete && !has_hung_up();
@@ -218,7 +213,6 @@ static const struct rd_fd_holder holder = {
     .capacity = get_capacity,
     .add = add,
     .remove = remove_label,
-    .flush = flush,
     .is_present = is_present,
     .room_hint = "Raise the limit on open files that rdmad-keeper starts with.",
     .drop_hint = "Check that rdmad-keeper is running.",

@@ -37,11 +37,6 @@ static void remove_label(const char *label)
     sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", label);
 }
 
-static bool has_writer(int read_end)
-{
-    return poll(&(struct pollfd){.fd = read_end}, 1, 0) == 0;
-}
-
 /*
  * systemd answers no message. It closes what its store has no room for, and drops a whole message
  * if a security policy denies it one of the descriptors. So the same descriptors go to it again,
@@ -64,7 +59,7 @@ static bool holds(const int *fds, size_t count, int64_t deadline)
     if (r > 0)
         r = sd_notify_barrier(false, MAX(deadline - g_get_monotonic_time(), MIN_WAIT_US));
 
-    bool is_held = r > 0 && has_writer(ends[0]);
+    bool is_held = r > 0 && poll(&(struct pollfd){.fd = ends[0]}, 1, 0) == 0; /* no hang-up */
 
     remove_label(PROBE_LABEL);
     close(ends[0]);
@@ -87,18 +82,12 @@ static void flush(void)
         rd_log(LOG_WARNING, "systemd has not read the daemon's messages yet: %s.", g_strerror(-r));
 }
 
-/* systemd keeps the store even when it re-executes itself. */
-static bool is_present(void)
-{
-    return true;
-}
-
+/* It is always present, since systemd keeps the store even when it re-executes itself. */
 const struct rd_fd_holder rd_systemd_holder = {
     .capacity = capacity,
     .add = add,
     .remove = remove_label,
     .flush = flush,
-    .is_present = is_present,
     .room_hint = "Raise FileDescriptorStoreMax= in the unit and, before systemd 254, fd_store_size "
                  "in the daemon's settings.",
     .drop_hint = "Check that SELinux has the rdmad policy module, and that FileDescriptorStoreMax= "

@@ -407,12 +407,12 @@ bool rd_fd_store_is_confirmed(const char *prefix)
     bool is_confirmed = !starts_with(g_tree_lower_bound(unconfirmed, prefix), prefix);
 
     pthread_mutex_unlock(&lock);
-    return is_confirmed && holder->is_present();
+    return is_confirmed && (!holder->is_present || holder->is_present());
 }
 
 void rd_fd_store_flush(void)
 {
-    if (rd_fd_store_is_open())
+    if (rd_fd_store_is_open() && holder->flush)
         holder->flush();
 }
 

@@ -5,10 +5,8 @@
 #include "daemon/base/job.h"
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"
-#include "protocol/decode.h"
 #include "protocol/encode.h"
 
-#include <json.h>
 #include <pthread.h>
 
 #define RECORD "counters"

@@ -11,7 +11,6 @@
 
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 /* Idle workers that a pool keeps; any more exit. */
 #define SPARE_WORKERS 4
@@ -45,10 +44,10 @@ static size_t under_way;
 static void run(struct rd_job *job)
 {
     if (job->privileged)
-        rd_privilege_raise();
+        rd_privilege_set(true);
     job->run(job);
     if (job->privileged)
-        rd_privilege_lower();
+        rd_privilege_set(false);
 }
 
 /* A worker's thread. spawn_for() has already counted it as idle. */

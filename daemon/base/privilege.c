@@ -19,7 +19,7 @@ static long transfer(long call, struct __user_cap_data_struct *sets)
     return syscall(call, &header, sets);
 }
 
-static void set_effective(bool raised)
+void rd_privilege_set(bool raised)
 {
     struct __user_cap_data_struct sets[] = {granted[0], granted[1]};
 
@@ -29,16 +29,6 @@ static void set_effective(bool raised)
         sets[i].effective = raised ? sets[i].permitted : 0;
     if (transfer(SYS_capset, sets) < 0)
         g_error("cannot change capabilities: %s", g_strerror(errno));
-}
-
-void rd_privilege_raise(void)
-{
-    set_effective(true);
-}
-
-void rd_privilege_lower(void)
-{
-    set_effective(false);
 }
 
 /* To `wanted`, or to the hard limit if that is lower. */
@@ -69,5 +59,5 @@ void rd_privilege_start(void)
     set_soft_limit(RLIMIT_CORE, 1);
     if (transfer(SYS_capget, granted) < 0)
         g_error("cannot read capabilities: %s", g_strerror(errno));
-    set_effective(false);
+    rd_privilege_set(false);
 }

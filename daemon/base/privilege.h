@@ -7,6 +7,8 @@
 
 #include <stdbool.h>
 
+#include <stdbool.h>
+
 /* Raises the limits on locked memory and open files. Call it before rd_privilege_start(). */
 void rd_limits_raise(void);
 
@@ -14,9 +16,8 @@ void rd_limits_raise(void);
 void rd_privilege_start(void);
 
 /*
- * Make the calling thread's permitted capabilities effective, and end that. Such a thread must
+ * Makes the calling thread's permitted capabilities effective, or ends that. Such a thread must
  * never do an unprivileged job: it no longer has the credentials that all other threads share,
  * which the kernel compares by identity on a write() to a context.
  */
-void rd_privilege_raise(void);
-void rd_privilege_lower(void);
+void rd_privilege_set(bool raised);

@@ -71,22 +71,17 @@ static void report_task(struct rd_job *job)
     rd_lock_mark_hung(task->lock);
 }
 
-/* The user whose slices are used for tasks in this context, or NULL. */
-static struct rd_user *user_of(const struct rd_context *context)
-{
-    return context && context->object ? context->object->owner : NULL;
-}
-
 static void begin_task(struct rd_waiter *waiter)
 {
     struct rd_task *task = RD_CONTAINER(waiter, struct rd_task, waiter);
+    const struct rd_object *context = task->context ? task->context->object : NULL;
 
     if (task->prepare)
         task->prepare(task);
     task->job = (struct rd_job){.run = run_task,
                                 .done = finish_task,
                                 .overdue = report_task,
-                                .user = user_of(task->context)};
+                                .user = context ? context->owner : NULL};
     rd_job_start(&task->job);
 }
 

@@ -67,8 +67,8 @@ size_t rd_usable_device_count(void)
 {
     size_t count = 0;
 
-    for (guint i = 0; i < the_table()->len; i++)
-        count += ((struct rd_device *)table->pdata[i])->is_usable;
+    RD_EACH_IN (rd_device, device, the_table())
+        count += device->is_usable;
     return count;
 }
 

@@ -2,7 +2,6 @@
 /* Describing objects as JSON, and the list methods. */
 #include "daemon/core/listing.h"
 
-#include "daemon/base/settings.h"
 #include "daemon/base/thread.h"
 #include "daemon/core/device.h"
 #include "daemon/core/page.h"

@@ -2,6 +2,7 @@
 /* Filling the page of a list method, over as many slices as it takes. */
 #pragma once
 
+#include "daemon/base/settings.h"
 #include "daemon/core/kind.h"
 
 /* A page ends early, with the item that takes it to this many bytes. */

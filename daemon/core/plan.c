@@ -135,12 +135,6 @@ static bool needs_lock(const struct rd_txn *txn, const struct rd_method *method,
     return object->kind->refresh && !object->lock->is_hung && !rd_object_is_lost(object);
 }
 
-static int take_lock_of(struct rd_txn *txn, const struct rd_object *object)
-{
-    return object->owner == txn->order.session->user ? rd_plan_take_lock(txn, object->lock)
-                                                     : rd_plan_take_shared_lock(txn, object->lock);
-}
-
 static bool is_target(const struct rd_reference *reference)
 {
     return strcmp(reference->path, "id") == 0;
@@ -163,7 +157,10 @@ static int resolve(struct rd_txn *txn, const struct rd_method *method,
         return rd_fail(&txn->error, EPERM, "%s belongs to %s, and %s is for its owner and admins.",
                        object->id, object->owner->name, method->name);
 
-    int r = needs_lock(txn, method, object) ? take_lock_of(txn, object) : 0;
+    int r = 0;
+    if (needs_lock(txn, method, object))
+        r = object->owner == txn->order.session->user ? rd_plan_take_lock(txn, object->lock)
+                                                      : rd_plan_take_shared_lock(txn, object->lock);
 
     if (r != 0)
         return r;

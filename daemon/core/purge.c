@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* object.purge: destroying all that one user owns, as at the end of a batch job. */
-#include "daemon/core/registry.h"
 #include "daemon/core/request.h"
 #include "protocol/encode.h"
 #include "protocol/format.h"

@@ -2,7 +2,6 @@
 /* Subscriptions, and the event.* methods. */
 #include "daemon/core/subscription.h"
 
-#include "daemon/base/settings.h"
 #include "daemon/core/device.h"
 #include "daemon/core/page.h"
 #include "daemon/core/registry.h"

@@ -2,7 +2,6 @@
 /* txn.run. */
 #include "daemon/core/registry.h"
 #include "daemon/core/request.h"
-#include "protocol/value.h"
 
 /* For more, the methods are looked up on a worker. */
 #define MAX_STEPS_ON_LOOP 4096

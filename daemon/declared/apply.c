@@ -5,7 +5,6 @@
 #include "daemon/base/store.h"
 #include "daemon/declared/pending_destroy.h"
 #include "daemon/declared/report.h"
-#include "protocol/value.h"
 
 static void set_problem(struct rd_set *set, const struct rd_error *error)
 {
@@ -68,10 +67,10 @@ static void note_remade(struct rd_error *error, const struct rd_difference *diff
 static void end_journal(struct rd_job *job)
 {
     const struct rd_apply *apply = RD_CONTAINER(job, struct rd_apply, ending);
+    const char *name = apply->change.journal.name;
 
     /* If both executions have a journal, it is the same record. */
-    rd_journal_end(apply->change.journal.name ? &apply->change.journal
-                                              : &apply->restoration.journal);
+    rd_store_remove_or_warn(name ? name : apply->restoration.journal.name);
 }
 
 /* Removes the journal before answering, so that no crash can reverse what the caller is told. */

@@ -107,8 +107,8 @@ static bool is_for_another_daemon(const struct rd_declaration *declaration)
 {
     if (!declaration || !rd_options()->vfio_only)
         return false;
-    for (size_t i = 0; i < rd_declaration_size(declaration); i++) {
-        const char *device = rd_entry_creation(declaration->entries->pdata[i])->device;
+    RD_EACH_ENTRY (entry, declaration) {
+        const char *device = rd_entry_creation(entry)->device;
         struct rd_formatted address;
 
         if (device && rd_parse_pci_address(device, &address) &&
@@ -306,8 +306,8 @@ static int check_among_files(GHashTable *by_object, const struct file *file,
 
 static bool are_sound(const GPtrArray *files)
 {
-    for (guint i = 0; i < files->len; i++) {
-        if (((struct file *)files->pdata[i])->problem)
+    RD_EACH_IN (file, file, files) {
+        if (file->problem)
             return false;
     }
     return true;
@@ -322,9 +322,8 @@ bool rd_folder_check(void)
     if (!are_sound(files))
         return false;
     RD_EACH_IN (file, file, files) {
-        for (size_t k = 0; k < rd_declaration_size(file->declaration); k++) {
-            if (check_among_files(by_object, file, file->declaration->entries->pdata[k], &error) <
-                0)
+        RD_EACH_ENTRY (entry, file->declaration) {
+            if (check_among_files(by_object, file, entry, &error) < 0)
                 complain_of_field(file, &error);
         }
     }

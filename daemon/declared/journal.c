@@ -10,7 +10,6 @@
 #include "daemon/recovery/loss.h"
 #include "daemon/region/record.h"
 #include "daemon/region/region_object.h"
-#include "protocol/encode.h"
 #include "protocol/value.h"
 
 #include <json.h>
@@ -30,12 +29,6 @@
     X(BOOL, forced, "Whether an admin has forced it") \
     X(JSON, forced_objects, "The entries that were forced; absent for a removal")
 RD_PARAMS(journal, JOURNAL);
-
-/* Takes over `value`. */
-static void add(struct json_object *object, const char *key, struct json_object *value)
-{
-    json_object_object_add(object, key, value);
-}
 
 /* Takes over `json`, which may be NULL. */
 static char *text_of(struct json_object *json)
@@ -80,14 +73,16 @@ static char *uncommitted_text(const struct rd_difference *difference, struct jso
     const struct rd_set *set = difference->set;
     struct json_object *body = json_object_new_object();
 
-    add(body, "creates", json_object_get(creates));
-    add(body, "after", json_object_new_int64((int64_t)rd_id_last(RD_OBJECT_NUMBERS)));
+    json_object_object_add(body, "creates", json_object_get(creates));
+    json_object_object_add(body, "after",
+                           json_object_new_int64((int64_t)rd_id_last(RD_OBJECT_NUMBERS)));
     if (set->is_from_file)
-        add(body, "in_force", rd_set_record_body(set->declaration));
+        json_object_object_add(body, "in_force", rd_set_record_body(set->declaration));
     if (difference->force && !set->resumes_force && (set->file || set->is_from_file)) {
-        add(body, "forced", json_object_new_boolean(true));
+        json_object_object_add(body, "forced", json_object_new_boolean(true));
         if (difference->declaration)
-            add(body, "forced_objects", json_object_get(difference->declaration->objects));
+            json_object_object_add(body, "forced_objects",
+                                   json_object_get(difference->declaration->objects));
     }
     return text_of(body);
 }
@@ -97,12 +92,12 @@ static char *committed_text(const struct rd_difference *difference, struct json_
 {
     struct json_object *body = json_object_new_object();
 
-    add(body, "committed", json_object_new_boolean(true));
-    add(body, "destroys", json_object_get(destroys));
+    json_object_object_add(body, "committed", json_object_new_boolean(true));
+    json_object_object_add(body, "destroys", json_object_get(destroys));
     if (record_change == RD_RECORD_IS_WRITTEN)
-        add(body, "record", rd_set_record_body(difference->declaration));
+        json_object_object_add(body, "record", rd_set_record_body(difference->declaration));
     if (record_change == RD_RECORD_IS_REMOVED)
-        add(body, "removes_record", json_object_new_boolean(true));
+        json_object_object_add(body, "removes_record", json_object_new_boolean(true));
     return text_of(body);
 }
 
@@ -165,11 +160,6 @@ int rd_journal_undo_commit(const struct rd_journal *journal, struct rd_error *er
     int r = journal->record ? rd_set_record_store(journal->record, journal->old_body, error) : 0;
 
     return r < 0 ? r : rd_journal_begin(journal, error);
-}
-
-void rd_journal_end(const struct rd_journal *journal)
-{
-    rd_store_remove_or_warn(journal->name);
 }
 
 void rd_journal_clear(struct rd_journal *journal)

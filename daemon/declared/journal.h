@@ -13,7 +13,7 @@
 
 /* Embed it, zeroed. Its texts are made on the loop, so that workers need nothing else. */
 struct rd_journal {
-    char *name;        /* NULL if the apply needs none */
+    char *name;        /* remove this record to end it; NULL if none is needed */
     char *uncommitted; /* its text before the commit; may be NULL */
     char *committed;
 
@@ -33,11 +33,10 @@ enum rd_record_change {
 bool rd_journal_plan(struct rd_journal *journal, const struct rd_difference *difference,
                      enum rd_record_change record_change);
 
-/* These four are for a worker. If one of the first two fails, the old set is still in force. */
+/* These three are for a worker. If one of the first two fails, the old set is still in force. */
 int rd_journal_begin(const struct rd_journal *journal, struct rd_error *error);
 int rd_journal_commit(const struct rd_journal *journal, struct rd_error *error);
 int rd_journal_undo_commit(const struct rd_journal *journal, struct rd_error *error);
-void rd_journal_end(const struct rd_journal *journal);
 
 void rd_journal_clear(struct rd_journal *journal);
 

@@ -42,8 +42,8 @@ static void claim_names(struct rd_claims *claims, const struct rd_declaration *d
 {
     RD_EACH_ENTRY (entry, declaration) {
         rd_claims_add(claims, entry->name, true);
-        for (guint k = 0; k < entry->references->len; k++)
-            rd_claims_add(claims, rd_entry_reference(entry, k)->text, false);
+        RD_EACH_OF (rd_reference, reference, entry->references)
+            rd_claims_add(claims, reference->text, false);
     }
 }
 
@@ -68,8 +68,8 @@ static bool passes_gate(const struct rd_apply *apply)
     const struct rd_declaration *declarations[] = DECLARATIONS_OF(apply);
 
     for (size_t i = 0; current_gate == RD_GATE_AJAR && i < G_N_ELEMENTS(declarations); i++) {
-        for (size_t k = 0; k < rd_declaration_size(declarations[i]); k++) {
-            if (((struct rd_entry *)declarations[i]->entries->pdata[k])->kind->lender)
+        RD_EACH_ENTRY (entry, declarations[i]) {
+            if (entry->kind->lender)
                 return false;
         }
     }

@@ -5,7 +5,6 @@
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"
 #include "daemon/base/thread.h"
-#include "protocol/decode.h"
 #include "protocol/encode.h"
 #include "protocol/value.h"
 

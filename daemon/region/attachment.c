@@ -13,7 +13,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/mman.h>
 
 #define REGION_ATTACHMENT_NEWS(X) \
     X(COUNT, attachment, "Number of the attachment") \

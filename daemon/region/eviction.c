@@ -46,12 +46,6 @@ struct claims {
     GHashTable *reported, *held;
 };
 
-static void add_claims(const struct rd_attachment *attachment, const struct claims *claims)
-{
-    rd_qp_table_visit_held(attachment, add_reported, claims->reported);
-    rd_marks_collect(attachment, RD_HELD_NOW, claims->held);
-}
-
 /*
  * Whether a handle is an evicted attachment's. A reported QP belongs to its attachment, and any
  * other to the last attachment of its process. An untracked table may list a QP that has been
@@ -91,10 +85,14 @@ static void stop_in(const struct rd_registration *home, const GPtrArray *attachm
     struct claims staying = {g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)};
 
     RD_EACH_IN (rd_attachment, attachment, attachments) {
+        const struct claims *claims = attachment->is_evicted ? &evicted : &staying;
+
         if (attachment->needs_stop)
             rd_marks_freeze(attachment, true);
-        if (attachment->needs_stop || !attachment->is_evicted)
-            add_claims(attachment, attachment->is_evicted ? &evicted : &staying);
+        else if (attachment->is_evicted)
+            continue;
+        rd_qp_table_visit_held(attachment, add_reported, claims->reported);
+        rd_marks_collect(attachment, RD_HELD_NOW, claims->held);
     }
     stop_qps(home->context->verbs->cmd_fd, &evicted, &staying);
     RD_EACH_IN (rd_attachment, attachment, attachments) {

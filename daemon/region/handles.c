@@ -8,7 +8,6 @@
 
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_verbs.h>
-#include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
 #include <sys/ioctl.h>

@@ -58,9 +58,8 @@ static bool settle(const struct reap *reap, uint64_t *tickets)
 
 static void collect_own(const struct rd_registration *home, GHashTable *held)
 {
-    for (guint i = 0; i < home->own_handles->len; i++)
-        g_hash_table_add(
-            held, GUINT_TO_POINTER(g_array_index(home->own_handles, struct rd_handle, i).number));
+    RD_EACH_OF (rd_handle, handle, home->own_handles)
+        g_hash_table_add(held, GUINT_TO_POINTER(handle->number));
     /* Companions' MRs by their stored handles, which also cover one that is not imported yet. */
     RD_EACH_IN (rd_registration, companion, home->companions) {
         if (rd_registration_is_shared(companion))
@@ -116,19 +115,17 @@ static void defer(const struct reap *reap, const GArray *orphans)
     struct rd_orphans *left = &reap->home->orphans;
     uint32_t in_use = reap->untracked * in_pages(UAR_BYTES_PER_ATTACHER), uars = 0;
 
-    for (guint i = 0; i < orphans->len; i++)
-        uars += g_array_index(orphans, struct rd_handle, i).type == MLX5_IB_OBJECT_UAR;
+    RD_EACH_OF (rd_handle, handle, orphans)
+        uars += handle->type == MLX5_IB_OBJECT_UAR;
     *left = (struct rd_orphans){left->deferrals + 1, orphans->len, uars - MIN(uars, in_use)};
 }
 
 /* A QP that is in a multicast group cannot be destroyed, but it can be stopped. */
 static void stop_qps(int context_fd, const GArray *orphans)
 {
-    for (guint i = 0; i < orphans->len; i++) {
-        struct rd_handle handle = g_array_index(orphans, struct rd_handle, i);
-
-        if (handle.type == UVERBS_OBJECT_QP)
-            rd_handle_stop_qp(context_fd, handle.number);
+    RD_EACH_OF (rd_handle, handle, orphans) {
+        if (handle->type == UVERBS_OBJECT_QP)
+            rd_handle_stop_qp(context_fd, handle->number);
     }
 }
 

@@ -148,14 +148,6 @@ static int check(struct rd_call *call)
     return r < 0 ? r : check_no_object_writes(call);
 }
 
-/* The commit point: after the record is written, a crash leaves the region published. */
-static int store(struct rd_region *region, struct rd_region *old, struct rd_error *error)
-{
-    if (old)
-        return rd_replace(region, old, error);
-    return rd_record_commit(region, error);
-}
-
 static int make_final(struct rd_region *region, struct rd_region *old, struct rd_error *error)
 {
     struct rd_region_publication *publication = &rd_region_state(region)->publication;
@@ -170,9 +162,12 @@ static int make_final(struct rd_region *region, struct rd_region *old, struct rd
 
     struct rd_rekeying *rekeying = rd_rekey_begin(region, error);
 
-    r = rekeying ? store(region, old, error) : -error->number;
-    if (rekeying)
+    r = -error->number;
+    if (rekeying) {
+        /* The commit point: after the record is written, a crash leaves the region published. */
+        r = old ? rd_replace(region, old, error) : rd_record_commit(region, error);
         rd_rekey_end(rekeying, r == 0);
+    }
     publication->published = r == 0;
     return r;
 }

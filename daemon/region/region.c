@@ -147,13 +147,6 @@ static int check_get(struct rd_call *call)
     return 0;
 }
 
-static int check_change(struct rd_call *call)
-{
-    call->reply_bytes = rd_region_reply_bytes(call->object, RD_PARAMS_OF(call, rd_region_params));
-    rd_guest_objects_plan_evictions(call);
-    return 0;
-}
-
 static int check(struct rd_call *call)
 {
     const struct rd_region_params *params = RD_PARAMS_OF(call, rd_region_params);
@@ -166,8 +159,11 @@ static int check(struct rd_call *call)
         r = rd_region_check_labels(call);
     if (r < 0)
         return r;
-    if (call->changes)
-        return check_change(call);
+    if (call->changes) {
+        call->reply_bytes = rd_region_reply_bytes(call->object, params);
+        rd_guest_objects_plan_evictions(call);
+        return 0;
+    }
     r = rd_record_check_name(call->object->name, call->error);
     if (r == 0)
         r = rd_check_access(params->access, call->error);

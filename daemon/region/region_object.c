@@ -3,7 +3,6 @@
 #include "daemon/region/region_object.h"
 
 #include "daemon/base/fd_store.h"
-#include "daemon/base/log.h"
 #include "daemon/base/thread.h"
 #include "daemon/recovery/discard.h"
 #include "daemon/region/record.h"

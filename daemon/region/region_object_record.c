@@ -2,7 +2,6 @@
 /* The records of region objects, as residents/REGION-EPOCH-NUMBER in the state directory. */
 #include "daemon/region/region_object_record.h"
 
-#include "daemon/base/fd_store.h"
 #include "daemon/base/ids.h"
 #include "daemon/base/log.h"
 #include "daemon/base/store.h"

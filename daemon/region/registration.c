@@ -10,7 +10,6 @@
 #include "daemon/region/record.h"
 #include "daemon/region/region_object.h"
 #include "daemon/region/region_reconcile.h"
-#include "protocol/sharing.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <string.h>
@@ -120,11 +119,9 @@ static void note_own_handles(struct rd_registration *registration, const GArray 
     g_array_set_size(registration->own_handles, 0);
     g_array_append_vals(registration->own_handles, own, G_N_ELEMENTS(own));
     rd_handles_list(registration->pd->context->cmd_fd, MLX5_IB_OBJECT_UAR, doorbells);
-    for (guint i = 0; i < doorbells->len; i++) {
-        struct rd_handle handle = g_array_index(doorbells, struct rd_handle, i);
-
-        if (!others_doorbells || !rd_handles_contain(others_doorbells, handle))
-            g_array_append_val(registration->own_handles, handle);
+    RD_EACH_OF (rd_handle, handle, doorbells) {
+        if (!others_doorbells || !rd_handles_contain(others_doorbells, *handle))
+            g_array_append_val(registration->own_handles, *handle);
     }
 }
 

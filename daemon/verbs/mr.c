@@ -3,7 +3,6 @@
 #include "daemon/verbs/mr_source.h"
 
 #include "daemon/base/log.h"
-#include "daemon/device/device.h"
 #include "daemon/verbs/vendor.h"
 
 // clang-format off

@@ -39,17 +39,6 @@ int rd_mr_take_range(struct rd_call *call, struct rd_mr *mr, uint64_t size)
     return 0;
 }
 
-static int take_length(struct rd_call *call, struct rd_mr *mr)
-{
-    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
-
-    mr->length = p->length;
-    if (p->has_length)
-        return 0;
-    return rd_fail_param(call->error, "length", "\"length\" is required for %s.",
-                         mr->source->description);
-}
-
 /*
  * The checks and the cost of any source that is made of pages. On-demand pages are charged like
  * pinned ones, since their owner can bring them all in.
@@ -74,6 +63,18 @@ int rd_mr_place_pages(struct rd_call *call, const struct rd_mr *mr)
     return r;
 }
 
+/* For new memory, and for a dma-buf: asking a descriptor for its size could wait on a server. */
+static int measure_by_length(struct rd_call *call, struct rd_mr *mr)
+{
+    const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
+
+    mr->length = p->length;
+    if (p->has_length)
+        return rd_mr_place_pages(call, mr);
+    return rd_fail_param(call->error, "length", "\"length\" is required for %s.",
+                         mr->source->description);
+}
+
 static bool is_on_demand(const struct rd_mr_params *p)
 {
     return p->access & IBV_ACCESS_ON_DEMAND;
@@ -90,9 +91,7 @@ static int measure_new(struct rd_call *call, struct rd_mr *mr)
                              "\"length\" is required: an implicit on-demand MR would expose the "
                              "daemon's own memory.");
 
-    int r = take_length(call, mr);
-
-    return r < 0 ? r : rd_mr_place_pages(call, mr);
+    return measure_by_length(call, mr);
 }
 
 static int map_new(struct rd_call *call, struct rd_mr *mr)
@@ -158,14 +157,6 @@ int rd_mr_check_writing(const struct rd_object *mr, uint64_t access, struct rd_e
     return rd_error_hint(error, "The region is published, or that user is only in \"allow_read\".");
 }
 
-/* Asking an unknown descriptor for its size could wait on a file server, so the client tells. */
-static int measure_dmabuf(struct rd_call *call, struct rd_mr *mr)
-{
-    int r = take_length(call, mr);
-
-    return r < 0 ? r : rd_mr_place_pages(call, mr);
-}
-
 static int enroll_dmabuf(struct rd_call *call, const struct rd_mr *mr)
 {
     const struct rd_mr_params *p = RD_PARAMS_OF(call, rd_mr_params);
@@ -200,8 +191,8 @@ static const struct rd_mr_source sources[] = {
     {"new", "an MR on new memory", .measure = measure_new, .map = map_new},
     {"memfd", "an MR on a memfd", "fd", .measure = measure_memfd, .map = map_memfd},
     {"dmabuf", "an MR on a dma-buf", "dmabuf_fd", "Map the dma-buf itself.",
-     .refused_access = ~(RD_PLAIN_ACCESS | IBV_ACCESS_RELAXED_ORDERING), .measure = measure_dmabuf,
-     .enroll = enroll_dmabuf},
+     .refused_access = ~(RD_PLAIN_ACCESS | IBV_ACCESS_RELAXED_ORDERING),
+     .measure = measure_by_length, .enroll = enroll_dmabuf},
     {"null", "a null MR", "null", "Only the device can use it, in a scatter list.",
      .refused_access = ~IBV_ACCESS_LOCAL_WRITE, .measure = measure_null, .enroll = enroll_null},
 };

@@ -100,7 +100,8 @@ static int check(struct rd_call *call)
     return r < 0 ? r : rd_check_port(call->device, p->port_num, "port_num", call->error);
 }
 
-int rd_qp_locate(struct rd_call *call)
+/* Fills in the endpoint with the port's present LID, GID and MTU. */
+static int fill_endpoint(struct rd_call *call)
 {
     const struct rd_qp_params *p = RD_PARAMS_OF(call->object, rd_qp_params);
     struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
@@ -145,16 +146,6 @@ static struct ibv_qp_cap cap_of(const struct rd_object *qp)
                                receives ? cap->max_recv_sge : 0, cap->max_inline_data};
 }
 
-static struct ibv_rx_hash_conf hash_of(const struct rd_qp_params *p)
-{
-    return (struct ibv_rx_hash_conf){
-        .rx_hash_function = p->rx_hash_function,
-        .rx_hash_key_len = RD_RSS_KEY_BYTES,
-        .rx_hash_key = p->has_rx_hash_key ? p->rx_hash_key.data : (uint8_t *)symmetric_key,
-        .rx_hash_fields_mask = p->rx_hash_fields_mask,
-    };
-}
-
 static uint32_t comp_mask_of(const struct rd_qp_params *p)
 {
     return (p->pd ? IBV_QP_INIT_ATTR_PD : 0) | (p->xrcd ? IBV_QP_INIT_ATTR_XRCD : 0) |
@@ -184,7 +175,11 @@ static struct ibv_qp_init_attr_ex init_attr_of(const struct rd_call *call)
         .create_flags = p->create_flags,
         .max_tso_header = p->max_tso_header,
         .rwq_ind_tbl = RD_HW_OF(p->rwq_ind_tbl, ibv_rwq_ind_table),
-        .rx_hash_conf = hash_of(p),
+        .rx_hash_conf = {.rx_hash_function = p->rx_hash_function,
+                         .rx_hash_key_len = RD_RSS_KEY_BYTES,
+                         .rx_hash_key =
+                             p->has_rx_hash_key ? p->rx_hash_key.data : (uint8_t *)symmetric_key,
+                         .rx_hash_fields_mask = p->rx_hash_fields_mask},
     };
 }
 
@@ -245,7 +240,7 @@ static int create(struct rd_call *call)
 
     state->port_num = p->port_num;
 
-    int r = rd_qp_locate(call);
+    int r = fill_endpoint(call);
 
     if (r < 0)
         return r;
@@ -292,7 +287,7 @@ static int refresh(struct rd_call *call)
     int r = rd_qp_refresh_state(call->object);
 
     /* Until it is connected, its endpoint follows the port. */
-    return r == 0 && state->qp_state <= IBV_QPS_INIT ? rd_qp_locate(call) : r;
+    return r == 0 && state->qp_state <= IBV_QPS_INIT ? fill_endpoint(call) : r;
 }
 
 static int destroy(struct rd_call *call)

@@ -107,9 +107,6 @@ int rd_qp_query(struct rd_object *qp, struct ibv_qp_attr *attr, int *mask);
 /* Asks the device for the QP's state, which it may have changed by itself, and records it. */
 int rd_qp_refresh_state(struct rd_object *qp);
 
-/* Fills in the endpoint with the port's present LID, GID and MTU. */
-int rd_qp_locate(struct rd_call *call);
-
 /* Modifies the call's QP and records the outcome. Names a missing or misplaced attribute. */
 int rd_qp_apply(struct rd_call *call, struct ibv_qp_attr *attr, int mask);
 

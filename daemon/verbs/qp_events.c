@@ -21,13 +21,6 @@ static void ask_device(struct rd_object *qp)
     rd_qp_refresh_state(qp);
 }
 
-static void show_err(struct rd_object *qp)
-{
-    /* A DC target refuses a bad request, and goes on serving the other initiators. */
-    if (qp->phase == RD_LIVE && RD_SHOWN_PARAMS_OF(qp, rd_qp_params)->qp_type != RD_QPT_DCT)
-        RD_SHOWN_STATE_OF(qp, rd_qp_state)->qp_state = IBV_QPS_ERR;
-}
-
 static void on_event(const struct rd_event *event)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(state_events); i++) {
@@ -35,8 +28,10 @@ static void on_event(const struct rd_event *event)
 
         if (!qp)
             continue;
-        if (state_events[i].means_err)
-            show_err(qp);
+        /* A DC target refuses a bad request, and goes on serving the other initiators. */
+        if (state_events[i].means_err && qp->phase == RD_LIVE &&
+            RD_SHOWN_PARAMS_OF(qp, rd_qp_params)->qp_type != RD_QPT_DCT)
+            RD_SHOWN_STATE_OF(qp, rd_qp_state)->qp_state = IBV_QPS_ERR;
         rd_state_update_queue(qp, ask_device);
     }
 }

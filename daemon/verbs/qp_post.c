@@ -4,7 +4,6 @@
 #include "daemon/verbs/send.h"
 
 #include <endian.h>
-#include <inttypes.h>
 
 #define ATOMIC_BYTES 8
 
@@ -274,11 +273,6 @@ static int check_receive(struct rd_call *call)
     return r < 0 ? r : rd_recv_check(p->wrs.items, p->wrs.count, call->error);
 }
 
-static int post_receive(void *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused)
-{
-    return ibv_post_recv(qp, wr, refused);
-}
-
 static int receive_all(struct rd_call *call)
 {
     const struct receiving *p = RD_PARAMS_OF(call, receiving);
@@ -290,7 +284,7 @@ static int receive_all(struct rd_call *call)
         rd_fail(call->error, ENOTCONN, "%s is in state reset, and takes no requests.", p->id->id);
         return rd_error_hint(call->error, "Use qp.connect first, or take it to init.");
     }
-    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->cap.max_recv_sge, post_receive);
+    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->cap.max_recv_sge);
 }
 
 static const struct rd_method methods[] = {

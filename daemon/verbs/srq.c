@@ -155,17 +155,12 @@ static int check_receive(struct rd_call *call)
     return rd_recv_check(p->wrs.items, p->wrs.count, call->error);
 }
 
-static int post_one(void *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused)
-{
-    return ibv_post_srq_recv(srq, wr, refused);
-}
-
 static int receive(struct rd_call *call)
 {
     const struct receiving *p = RD_PARAMS_OF(call, receiving);
     const struct state *state = RD_STATE_OF(call->object, state);
 
-    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge, post_one);
+    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge);
 }
 
 /* The limit may have been armed again since the event. */
@@ -174,23 +169,9 @@ static void record_limit(struct rd_object *srq)
     query(srq);
 }
 
-static void note_limit(struct rd_object *srq)
-{
-    if (srq->phase == RD_LIVE)
-        RD_SHOWN_STATE_OF(srq, state)->srq_limit = 0;
-    rd_state_update_queue(srq, record_limit);
-}
-
 static void record_failure(struct rd_object *srq)
 {
     RD_SET(RD_STATE_OF(srq, state), failed, true);
-}
-
-static void note_failure(struct rd_object *srq)
-{
-    if (srq->phase == RD_LIVE)
-        RD_SET(RD_SHOWN_STATE_OF(srq, state), failed, true);
-    rd_state_update_queue(srq, record_failure);
 }
 
 static void on_event(const struct rd_event *event)
@@ -198,10 +179,15 @@ static void on_event(const struct rd_event *event)
     struct rd_object *low = rd_async_subject(event, IBV_EVENT_SRQ_LIMIT_REACHED);
     struct rd_object *failed = rd_async_subject(event, IBV_EVENT_SRQ_ERR);
 
-    if (low)
-        note_limit(low);
-    if (failed)
-        note_failure(failed);
+    if (low) {
+        if (low->phase == RD_LIVE)
+            RD_SHOWN_STATE_OF(low, state)->srq_limit = 0;
+        rd_state_update_queue(low, record_limit);
+    } else if (failed) {
+        if (failed->phase == RD_LIVE)
+            RD_SET(RD_SHOWN_STATE_OF(failed, state), failed, true);
+        rd_state_update_queue(failed, record_failure);
+    }
 }
 
 static const struct rd_kind kind = {

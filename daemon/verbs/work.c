@@ -70,8 +70,18 @@ int rd_recv_check(const struct rd_recv_wr *wrs, size_t count, struct rd_error *e
     return r;
 }
 
-int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t count, uint32_t max_sge,
-                 int (*post)(void *hw, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused))
+static int post_receive(const struct rd_object *queue, struct ibv_recv_wr *wr)
+{
+    struct ibv_recv_wr *refused;
+
+    if (g_str_equal(queue->kind->name, "srq"))
+        return ibv_post_srq_recv(RD_HW_OF(queue, ibv_srq), wr, &refused);
+    if (g_str_equal(queue->kind->name, "wq"))
+        return ibv_post_wq_recv(RD_HW_OF(queue, ibv_wq), wr, &refused);
+    return ibv_post_recv(RD_HW_OF(queue, ibv_qp), wr, &refused);
+}
+
+int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t count, uint32_t max_sge)
 {
     for (size_t i = 0; i < count; i++) {
         int r = rd_sg_list_check_fit(wrs[i].sg_list.items, wrs[i].sg_list.count, max_sge, i,
@@ -83,9 +93,8 @@ int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t coun
     for (size_t i = 0; i < count; i++) {
         g_autofree struct ibv_sge *list =
             rd_sg_list_convert(wrs[i].sg_list.items, wrs[i].sg_list.count, false);
-        struct ibv_recv_wr *refused,
-            wr = {wrs[i].wr_id, .sg_list = list, .num_sge = wrs[i].sg_list.count};
-        int r = rd_status(post(call->object->hw, &wr, &refused));
+        struct ibv_recv_wr wr = {wrs[i].wr_id, .sg_list = list, .num_sge = wrs[i].sg_list.count};
+        int r = rd_status(post_receive(call->object, &wr));
 
         if (r < 0)
             return rd_explain_refused_post(call, r, i);

@@ -29,9 +29,9 @@ int rd_explain_refused_post(struct rd_call *call, int r, size_t index);
 
 int rd_recv_check(const struct rd_recv_wr *wrs, size_t count, struct rd_error *error);
 
-/* Posts on the call's target, and fills in its rd_posted result. */
-int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t count, uint32_t max_sge,
-                 int (*post)(void *hw, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused));
+/* Posts on the call's QP, SRQ or WQ, and fills in its rd_posted result. */
+int rd_recv_post(struct rd_call *call, const struct rd_recv_wr *wrs, size_t count,
+                 uint32_t max_sge);
 
 /* A rough size of a work queue, to charge for. */
 uint64_t rd_queue_bytes(uint32_t max_wr, uint32_t max_sge, uint32_t inline_bytes);

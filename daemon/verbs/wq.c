@@ -191,17 +191,12 @@ static int check_receive(struct rd_call *call)
     return rd_recv_check(p->wrs.items, p->wrs.count, call->error);
 }
 
-static int post_one(void *wq, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused)
-{
-    return ibv_post_wq_recv(wq, wr, refused);
-}
-
 static int receive(struct rd_call *call)
 {
     const struct wq_receiving *p = RD_PARAMS_OF(call, wq_receiving);
     const struct state *state = RD_STATE_OF(call->object, state);
 
-    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge, post_one);
+    return rd_recv_post(call, p->wrs.items, p->wrs.count, state->max_sge);
 }
 
 static const struct rd_kind kind = {

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The eq kind: an event queue on a VFIO device, whose entries are relayed as events. */
 #include "daemon/core/event.h"
-#include "daemon/device/device.h"
 #include "daemon/mlx5/devx/eqe.h"
-#include "daemon/mlx5/mailbox.h"
+#include "daemon/mlx5/exchange.h"
 #include "daemon/vfio/msi_vector.h"
 #include "daemon/vfio/ring.h"
 #include "daemon/vfio/vfio.h"

@@ -3,7 +3,6 @@
 #include "daemon/vfio/msi_vector.h"
 
 #include "daemon/base/loop.h"
-#include "daemon/device/device.h"
 #include "daemon/vfio/vfio.h"
 
 #include <infiniband/mlx5dv.h>

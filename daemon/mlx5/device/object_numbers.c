@@ -2,7 +2,6 @@
 /* mlx5.query_object: the numbers by which the hardware knows a PD, CQ, QP or SRQ. */
 #include "daemon/mlx5/queues/creation.h"
 #include "daemon/mlx5/support.h"
-#include "daemon/verbs/qp.h"
 
 #include <string.h>
 
@@ -105,26 +104,11 @@ static int describe_qp(const struct rd_object *object, struct mlx5_object *resul
     return r;
 }
 
-typedef int (*describe_fn)(const struct rd_object *object, struct mlx5_object *result);
-
-static describe_fn describer_of(const struct rd_object *object)
-{
-    static const struct {
-        const char *kind;
-        describe_fn describe;
-    } describers[] = {
-        {"pd", describe_pd}, {"cq", describe_cq}, {"qp", describe_qp}, {"srq", describe_srq}};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(describers); i++) {
-        if (strcmp(describers[i].kind, object->kind->name) == 0)
-            return describers[i].describe;
-    }
-    return NULL;
-}
-
 static int check(struct rd_call *call)
 {
-    if (!describer_of(call->object))
+    static const char *const kinds[] = {"pd", "cq", "qp", "srq", NULL};
+
+    if (!g_strv_contains(kinds, call->object->kind->name))
         return rd_fail_param(call->error, "id", "\"id\" must be a pd, cq, qp or srq, and not %s.",
                              call->object->id);
     return 0;
@@ -132,7 +116,16 @@ static int check(struct rd_call *call)
 
 static int query(struct rd_call *call)
 {
-    return rd_status(describer_of(call->object)(call->object, RD_RESULT_OF(call, mlx5_object)));
+    const struct rd_object *object = call->object;
+    struct mlx5_object *result = RD_RESULT_OF(call, mlx5_object);
+
+    if (g_str_equal(object->kind->name, "pd"))
+        return rd_status(describe_pd(object, result));
+    if (g_str_equal(object->kind->name, "cq"))
+        return describe_cq(object, result);
+    if (g_str_equal(object->kind->name, "qp"))
+        return rd_status(describe_qp(object, result));
+    return rd_status(describe_srq(object, result));
 }
 
 static const struct rd_method methods[] = {

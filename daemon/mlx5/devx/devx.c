@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The DevX methods that concern no object: general commands, and the numbers of event queues. */
-#include "daemon/device/device.h"
-#include "daemon/mlx5/mailbox.h"
+#include "daemon/mlx5/exchange.h"
 #include "daemon/mlx5/support.h"
 
 #define COMMAND(X) \
     X(REF(context), id, "Id or name of a context with DevX", .required = true) \
-    X(BYTES, in, "The input mailbox, as the firmware lays it out", .required = true, \
-      RD_MAILBOX_LIMITS) \
-    X(SIZE, outlen, "Length of the output mailbox", .required = true, RD_MAILBOX_LIMITS)
+    RD_RAW_COMMAND(X, .required = true)
 RD_PARAMS(command, COMMAND);
 
 #define DEVX_OUTPUT(X) X(BYTES, out, "The output mailbox")

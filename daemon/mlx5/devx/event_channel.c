@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The event_channel kind: subscriptions to the firmware's events, relayed as the daemon's. */
 #include "daemon/core/event.h"
-#include "daemon/device/device.h"
 #include "daemon/device/event_watch.h"
 #include "daemon/mlx5/devx/eqe.h"
 #include "daemon/mlx5/support.h"

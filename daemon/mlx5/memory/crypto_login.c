@@ -2,7 +2,6 @@
 /* The crypto_login kind, through either of libmlx5's two interfaces. */
 #include "common/prm/crypto.h"
 #include "daemon/base/secret.h"
-#include "daemon/device/device.h"
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/memory/crypto.h"
 

@@ -2,7 +2,6 @@
 /* The dek kind. */
 #include "common/prm/crypto.h"
 #include "daemon/base/secret.h"
-#include "daemon/device/device.h"
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/memory/crypto.h"
 

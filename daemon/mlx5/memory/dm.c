@@ -3,7 +3,6 @@
 #include "daemon/mlx5/memory/dm.h"
 
 #include "daemon/base/settings.h"
-#include "daemon/device/device.h"
 #include "daemon/mlx5/region/importable.h"
 #include "daemon/mlx5/support.h"
 #include "daemon/verbs/mr_source.h"

@@ -2,8 +2,6 @@
 /* The sched_node and sched_leaf kinds, which make up a transmit scheduling tree. */
 #include "daemon/mlx5/qos/sched.h"
 
-#include "common/prm/caps.h"
-#include "common/prm/command.h"
 #include "daemon/mlx5/abandon.h"
 #include "daemon/mlx5/qos/sched_devx.h"
 #include "daemon/mlx5/region/membership.h"
@@ -78,16 +76,6 @@ struct mlx5dv_sched_attr rd_sched_attr(const struct rd_object *parent,
     };
 }
 
-static bool lacks_weights(struct ibv_context *verbs)
-{
-    uint8_t in[PRM_HEADER_BYTES] = {0}, out[PRM_CAP_OUT_BYTES] = {0};
-
-    prm_set(in, PRM_IN_OPCODE, PRM_OP_QUERY_HCA_CAP);
-    prm_set(in, PRM_IN_OP_MOD, PRM_CAP_OP_MOD(PRM_PAGE_QOS));
-    return mlx5dv_devx_general_cmd(verbs, in, sizeof(in), out, sizeof(out)) == 0 &&
-           !prm_get(out, PRM_AT(PRM_CAP_PAGE_BASE, PRM_CAP_NIC_BW_SHARE));
-}
-
 int rd_sched_refuse_value(struct rd_call *call, bool is_weight)
 {
     rd_unsupported(call,
@@ -102,7 +90,8 @@ static int explain(struct rd_call *call, int r, const struct mlx5dv_sched_attr *
         return rd_name_feature(call, r, RD_SCHEDULING);
 
     /* The parent exists, so scheduling works, and one of the values must be unsupported. */
-    bool is_weight = attr->flags == WEIGHT || (attr->flags & WEIGHT && lacks_weights(call->verbs));
+    bool is_weight =
+        attr->flags == WEIGHT || (attr->flags & WEIGHT && rd_sched_lacks_weights(call));
 
     return rd_sched_refuse_value(call, is_weight);
 }

@@ -5,7 +5,6 @@
 #include "common/prm/caps.h"
 #include "common/prm/sched.h"
 #include "daemon/base/log.h"
-#include "daemon/device/device.h"
 #include "daemon/mlx5/exchange.h"
 #include "daemon/mlx5/region/membership.h"
 #include "daemon/region/region_object.h"
@@ -43,6 +42,15 @@ static int query_page(struct rd_call *call, enum prm_cap_page page, rd_exchange 
     prm_set(exchange->in.data, PRM_IN_OP_MOD, PRM_CAP_OP_MOD(page));
     return rd_sched_status(call, exchange,
                            mlx5dv_devx_general_cmd(call->verbs, RD_MAILBOXES(exchange)));
+}
+
+bool rd_sched_lacks_weights(struct rd_call *call)
+{
+    g_auto(rd_exchange) qos = {0};
+    int r = query_page(call, PRM_PAGE_QOS, &qos);
+
+    rd_error_clear(call->error);
+    return r == 0 && !CAP(qos.out, NIC_BW_SHARE);
 }
 
 static int query_caps(struct rd_call *call, struct rd_sched_caps *caps)

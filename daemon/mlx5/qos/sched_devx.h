@@ -9,6 +9,9 @@
 
 bool rd_sched_is_devx(const struct rd_context *context);
 
+/* Whether the firmware says that it has no weights. False if it cannot be asked. */
+bool rd_sched_lacks_weights(struct rd_call *call);
+
 /* A kind's functions. `parent` is NULL for a root, and `changes` as in rd_sched_attr(). */
 int rd_sched_devx_create(struct rd_call *call, const struct rd_object *parent,
                          const struct rd_sched_values *values);

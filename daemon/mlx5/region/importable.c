@@ -86,9 +86,8 @@ static int list_numbers(const struct rd_call *call, GHashTable *numbers)
     g_autoptr(GArray) handles = rd_handles_new();
     int r = rd_handles_list(call->verbs->cmd_fd, handle_types[kind_of(call->object)], handles);
 
-    for (guint i = 0; i < handles->len; i++)
-        g_hash_table_add(numbers,
-                         GUINT_TO_POINTER(g_array_index(handles, struct rd_handle, i).number));
+    RD_EACH_OF (rd_handle, handle, handles)
+        g_hash_table_add(numbers, GUINT_TO_POINTER(handle->number));
     return r;
 }
 

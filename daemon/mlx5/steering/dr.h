@@ -42,6 +42,12 @@ static inline const struct rd_dr_table_params *rd_dr_table(const struct rd_objec
     return RD_PARAMS_OF(table, rd_dr_table_params);
 }
 
+/* Whether the matcher's table is above level 0, and so steered by libmlx5 and not the kernel. */
+static inline bool rd_dr_in_software(const struct rd_dr_matcher_params *matcher)
+{
+    return rd_dr_table(matcher->table)->level > 0;
+}
+
 enum mlx5dv_flow_table_type rd_dr_ft_type(const struct rd_object *domain);
 
 /* On a worker. Refuses a domain that can have only a root table. */

@@ -2,8 +2,6 @@
 /* The dr_action kind: one thing that direct rules do with a packet. */
 #include "daemon/mlx5/steering/dr_action.h"
 
-#include "daemon/device/device.h"
-
 const struct rd_name rd_dr_action_types[] = {
     {"drop", RD_DR_DROP},
     {"default_miss", RD_DR_DEFAULT_MISS},

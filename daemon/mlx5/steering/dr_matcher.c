@@ -5,11 +5,6 @@
 #define STATE(X) X(U8, match_criteria_enable, "The sections of the device's layout that it uses")
 RD_RESULT(state, STATE);
 
-static bool in_software(const struct rd_dr_matcher_params *p)
-{
-    return rd_dr_table(p->table)->level > 0;
-}
-
 static bool has_layout(const struct rd_dr_matcher_params *p)
 {
     return !p->resizable || p->has_log_num_of_rules_hint;
@@ -19,10 +14,10 @@ static int check(struct rd_call *call)
 {
     const struct rd_dr_matcher_params *p = RD_PARAMS_OF(call, rd_dr_matcher_params);
 
-    if (has_layout(p) && !in_software(p))
+    if (has_layout(p) && !rd_dr_in_software(p))
         return rd_fail_param(call->error, p->resizable ? "log_num_of_rules_hint" : "resizable",
                              "The kernel lays out the matchers of a table of level 0.");
-    return rd_build_mask(&p->pattern, in_software(p), RD_EXTRA_OF(call->object, rd_mask),
+    return rd_build_mask(&p->pattern, rd_dr_in_software(p), RD_EXTRA_OF(call->object, rd_mask),
                          call->error);
 }
 
@@ -47,7 +42,7 @@ static int set_layout(struct rd_call *call)
 
 static int explain(struct rd_call *call, int r)
 {
-    if (!in_software(RD_PARAMS_OF(call, rd_dr_matcher_params)))
+    if (!rd_dr_in_software(RD_PARAMS_OF(call, rd_dr_matcher_params)))
         return rd_explain_root_matcher(call, r);
     if (r != -EOPNOTSUPP && r != -EINVAL)
         return r;
@@ -77,7 +72,7 @@ static int create(struct rd_call *call)
 
 static int modify(struct rd_call *call)
 {
-    return in_software(RD_PARAMS_OF(call, rd_dr_matcher_params)) ? set_layout(call) : 0;
+    return rd_dr_in_software(RD_PARAMS_OF(call, rd_dr_matcher_params)) ? set_layout(call) : 0;
 }
 
 static int destroy(struct rd_call *call)

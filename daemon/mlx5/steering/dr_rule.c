@@ -10,13 +10,6 @@
       .max = RD_MAX_DR_ACTIONS, .column = true)
 RD_PARAMS(params, PARAMS);
 
-static bool in_software(const struct params *p)
-{
-    const struct rd_dr_matcher_params *matcher = RD_PARAMS_OF(p->matcher, rd_dr_matcher_params);
-
-    return rd_dr_table(matcher->table)->level > 0;
-}
-
 static int check(struct rd_call *call)
 {
     const struct params *p = RD_PARAMS_OF(call, params);
@@ -33,7 +26,9 @@ static int check(struct rd_call *call)
 
 static int explain(struct rd_call *call, int r)
 {
-    if (!in_software(RD_PARAMS_OF(call, params)) || r == -EEXIST)
+    const struct rd_object *matcher = RD_PARAMS_OF(call, params)->matcher;
+
+    if (!rd_dr_in_software(RD_PARAMS_OF(matcher, rd_dr_matcher_params)) || r == -EEXIST)
         return rd_explain_root_rule(call, r);
     if (r != -EINVAL && r != -EOPNOTSUPP)
         return r;

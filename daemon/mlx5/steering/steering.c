@@ -2,7 +2,6 @@
 /* The checks and explanations that mlx5 flows and direct rules share. */
 #include "daemon/mlx5/steering/steering.h"
 
-#include "daemon/device/device.h"
 #include "daemon/verbs/qp.h"
 
 #include <net/ethernet.h>
