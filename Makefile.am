@@ -1,4 +1,4 @@
-# Each folder adds its own targets in the fragment included below.
+# Each top folder adds its targets in a fragment that is included below.
 
 ACLOCAL_AMFLAGS = -I build-aux
 
@@ -24,8 +24,22 @@ CLEANFILES =
 AM_DISTCHECK_CONFIGURE_FLAGS =
 EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md SECURITY.md docs packaging scripts
 
-include protocol/Makefile.inc.am
-include common/Makefile.inc.am
+include sources.am
+
+# A folder's time stamp changes when a file is added to it or taken away.
+$(srcdir)/sources.am: $(shell find $(addprefix $(srcdir)/,protocol common client daemon emulator) -type d)
+	@$(srcdir)/scripts/list-sources
+
+dist_pkgdata_DATA = protocol/openrpc.json
+
+noinst_LTLIBRARIES += protocol/libprotocol.la common/libcommon.la
+protocol_libprotocol_la_SOURCES = $(protocol_sources)
+protocol_libprotocol_la_CPPFLAGS = $(AM_CPPFLAGS) $(GLIB_CFLAGS) $(JSON_CFLAGS)
+protocol_libprotocol_la_LIBADD = $(GLIB_LIBS) $(JSON_LIBS)
+common_libcommon_la_SOURCES = $(common_sources)
+common_libcommon_la_CPPFLAGS = $(protocol_libprotocol_la_CPPFLAGS)
+common_libcommon_la_LIBADD = protocol/libprotocol.la
+
 include daemon/Makefile.inc.am
 include client/Makefile.inc.am
 include tests/bench/Makefile.inc.am

@@ -1,10 +1,11 @@
 AC_PREREQ([2.69])
 AC_INIT([rdmad], [0.1.0])
-AC_CONFIG_SRCDIR([protocol/Makefile.inc.am])
+AC_CONFIG_SRCDIR([protocol/openrpc.json])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux])
 AC_CONFIG_HEADERS([config.h])
 
+m4_syscmd([scripts/list-sources])
 AC_USE_SYSTEM_EXTENSIONS
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-pax no-dist-gzip dist-xz -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
