@@ -96,6 +96,17 @@ bool rd_port_has_interface(const struct rd_host_port *port, const char *pattern)
     return is_named(port->netdev, pattern);
 }
 
+bool rd_has_unread_gids(const struct rd_host_device *device, const struct rd_host_port *port)
+{
+    g_autofree char *folder = g_strdup_printf("/ports/%u/gid", port->number);
+
+    RD_EACH (unknown, device->gaps.unknowns) {
+        if (strstr(unknown->file, folder))
+            return true;
+    }
+    return false;
+}
+
 const struct rd_host_netdev *rd_port_interface(const struct rd_host_port *port, const char *name)
 {
     RD_EACH (interface, port->interfaces) {

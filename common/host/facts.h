@@ -185,6 +185,9 @@ uint32_t rd_port_rate(const struct rd_host_port *port);
 /* Whether the name, or glob, is of the port's interface, one above it, or a member of its bond. */
 bool rd_port_has_interface(const struct rd_host_port *port, const char *pattern);
 
+/* Whether a file of its GID table is among the unknowns, and so may hold a better GID. */
+bool rd_has_unread_gids(const struct rd_host_device *device, const struct rd_host_port *port);
+
 /* Each of these three is NULL if there is none. */
 const struct rd_host_netdev *rd_port_interface(const struct rd_host_port *port, const char *name);
 struct rd_host_port *rd_host_find_port(const struct rd_host_device *device, uint32_t number);

@@ -62,7 +62,11 @@ static void find_bond(struct rd_host_port *port, const char *name)
 
 void rd_interfaces_read_names(const char *device_path, struct rd_host_port *port)
 {
-    port->netdev = rd_netdev_of(device_path, port->number);
+    g_autoptr(GPtrArray) netdevs = rd_netdevs_of(device_path, port->number);
+
+    port->netdev = netdevs->len ? g_strdup(netdevs->pdata[0]) : NULL;
+    for (guint i = 1; i < netdevs->len; i++)
+        add_upper(port, netdevs->pdata[i]);
     if (port->netdev)
         add_uppers_of(port, port->netdev);
     for (size_t i = 0; i < port->uppers.count; i++)

@@ -53,11 +53,18 @@ static bool is_down(const struct rd_host_port *port)
     return port->state != RD_LINK_UNKNOWN && !rd_port_is_active(port);
 }
 
+static bool may_match(struct rd_port_match match, const struct rd_judged_port *it)
+{
+    if (!it->port->link_layer)
+        match.link_layer = NULL;
+    return rd_match_names(&match, it->device, it->port);
+}
+
 static enum standing standing_of(const struct trial *trial, const struct rd_judged_port *it)
 {
     const struct rd_expectation *expected = trial->expected;
 
-    if (it->device->role != trial->role || !rd_match_names(&expected->match, it->device, it->port))
+    if (it->device->role != trial->role || !may_match(expected->match, it))
         return UNRELATED;
     if (is_down(it->port) && it->port->was_up &&
         (!trial->example || rd_same_model(it->device, trial->example->device)))
@@ -66,7 +73,8 @@ static enum standing standing_of(const struct trial *trial, const struct rd_judg
         return !trial->example || rd_same_place(it, trial->example) ? DOWN_AND_ALIKE : DOWN_UNLIKE;
     if (!has_rate(expected, it->port))
         return OTHER_RATE;
-    if (lacks_mtu(expected, it->port) || lacks_address(expected, it->port) ||
+    if (lacks_mtu(expected, it->port) ||
+        (lacks_address(expected, it->port) && !rd_has_unread_gids(it->device, it->port)) ||
         (trial->has_fault && trial->has_fault(it->device, it->port, trial->data)))
         return FALLS_SHORT;
     return MEETS;
@@ -79,10 +87,14 @@ static void admit_doubt(const struct trial *trial, const struct rd_judged_port *
 
     if (it->port->state == RD_LINK_UNKNOWN)
         fact = "state";
+    else if (!it->port->link_layer && (expected->match.link_layer || expected->routable))
+        fact = "link layer";
     else if (!rd_port_rate(it->port) && (expected->match.has_rate || expected->min_rate))
         fact = "rate";
     else if (!it->port->active_mtu && expected->mtu)
         fact = "MTU";
+    else if (lacks_address(expected, it->port))
+        fact = "address";
     if (fact)
         rd_verdict_add(trial->judgement, RD_VERDICT_UNKNOWN, it->device, it->port,
                        "It is counted as expected, but its %s is unknown.", fact);

@@ -37,7 +37,7 @@ bool rd_same_place(const struct rd_judged_port *one, const struct rd_judged_port
            g_strcmp0(function_of(one->device), function_of(other->device)) == 0;
 }
 
-/* The port falls short if at least as many of its peers are better as are no better. */
+/* The port falls short if two of its peers are better, or its only one is. */
 static struct standard standard_of(const struct comparison *comparison, measure_fn *measure)
 {
     uint64_t own = measure(comparison->it);
@@ -54,7 +54,7 @@ static struct standard standard_of(const struct comparison *comparison, measure_
         if (value > own && (!standard.example || value < measure(standard.example)))
             standard.example = peer;
     }
-    if (standard.count < standard.as_bad + worse)
+    if (standard.count < MIN(2, standard.as_bad + worse))
         standard.example = NULL;
     return standard;
 }
@@ -81,13 +81,13 @@ static uint64_t measure_pcie(const struct rd_judged_port *it)
     return hop ? rd_pci_link_mbps(&hop->link) : 0;
 }
 
-/* One port up and one down is as likely a spare as a fault, so it takes a majority. */
+/* One port up and one down is as likely a spare as a fault, so it takes two that are up. */
 static void compare_state(const struct comparison *comparison)
 {
     struct standard standard = standard_of(comparison, measure_state);
     const struct rd_judged_port *it = comparison->it;
 
-    if (standard.example && standard.count > standard.as_bad)
+    if (standard.example && standard.count >= 2)
         rd_verdict_add(comparison->judgement, RD_VERDICT_PEER_DOWN, it->device, it->port,
                        "It is %s, while %u ports like it, such as %s/%u, are active.",
                        rd_name_of(rd_link_states, it->port->state), standard.count,

@@ -51,8 +51,10 @@ static void read_link_layer(struct rd_host_device *device, struct rd_host_port *
         port->protocol = RD_PROTOCOL_INFINIBAND;
     else if (g_strcmp0(port->link_layer, "Ethernet") == 0)
         port->protocol = node_type == NODE_TYPE_CA ? RD_PROTOCOL_ROCE : RD_PROTOCOL_OTHER;
-    else if (port->link_layer && !g_str_equal(port->link_layer, "Unknown"))
+    else if (port->link_layer && !g_str_equal(port->link_layer, "Unknown")) {
         rd_source_note(&source, "link_layer", "It reads \"%s\".", port->link_layer);
+        g_clear_pointer(&port->link_layer, g_free);
+    }
 }
 
 static void list_ports(const struct rd_source *source, struct rd_host_device *device)
@@ -96,42 +98,53 @@ static void read_role(const char *path, struct rd_host_device *device)
 }
 
 /* An empty place reads as zeros, after the subnet prefix on InfiniBand. */
-static bool read_gid(const struct rd_source *table, const char *index, bool is_roce,
+static bool read_gid(const struct rd_source *port, const char *file, bool is_roce,
                      struct rd_gid *gid)
 {
     static const uint8_t zeros[sizeof(gid->raw)];
-    g_autofree char *text = rd_source_text(table, index);
+    g_autofree char *text = rd_file_text(port->folder, file);
     size_t prefix = is_roce ? 0 : sizeof(zeros) / 2;
 
+    /* Some kernels refuse to show an empty place, or another namespace's. */
+    if (!text && errno != EINVAL)
+        rd_source_note(port, file, "It cannot be read: %s.", g_strerror(errno));
     if (text && rd_parse_gid(text, gid))
         return memcmp(gid->raw + prefix, zeros, sizeof(zeros) - prefix) != 0;
     if (text)
-        rd_source_note(table, index, "It reads \"%s\".", text);
+        rd_source_note(port, file, "It reads \"%s\".", text);
     return false;
 }
 
+static void read_gid_attributes(const struct rd_source *port, struct rd_host_gid *gid)
+{
+    g_autofree char *type_file = g_strdup_printf("gid_attrs/types/%u", gid->index);
+    g_autofree char *netdev_file = g_strdup_printf("gid_attrs/ndevs/%u", gid->index);
+    g_autofree char *type = rd_source_text(port, type_file);
+
+    gid->is_v2 = g_strcmp0(type, "RoCE v2") == 0;
+    if (type && !gid->is_v2 && !g_str_has_suffix(type, "RoCE v1"))
+        rd_source_note(port, type_file, "It reads \"%s\".", type);
+    gid->netdev = rd_file_text(port->folder, netdev_file);
+}
+
+/* The table has a file for each place, so a gap in their numbers is one that is missing. */
 static void read_gids(struct rd_host_device *device, struct rd_host_port *port)
 {
     g_autofree char *path = port_path(device, port);
-    g_autofree char *table = g_build_filename(path, "gids", NULL);
-    g_autofree char *types = g_build_filename(path, "gid_attrs/types", NULL);
-    g_autofree char *netdevs = g_build_filename(path, "gid_attrs/ndevs", NULL);
-    g_autoptr(GPtrArray) indices = rd_folder_names(table, NULL);
+    g_autoptr(GPtrArray) places = rd_folder_names(path, "gids");
+    struct rd_source source = {path, &device->gaps, true};
     bool is_roce = port->protocol == RD_PROTOCOL_ROCE;
 
-    for (guint i = 0; i < MIN(indices->len, MAX_GIDS); i++) {
-        const char *index = indices->pdata[i];
-        struct rd_host_gid gid = {.index = g_ascii_strtoull(index, NULL, 10)};
+    if (is_roce && !places->len && device->role == RD_DEVICE_CARD)
+        rd_source_note(&source, "gids", "It lists no GID.");
+    for (guint index = 0; index < MIN(places->len, MAX_GIDS); index++) {
+        g_autofree char *file = g_strdup_printf("gids/%u", index);
+        struct rd_host_gid gid = {.index = index};
 
-        if (!read_gid(&(struct rd_source){table, &device->gaps, false}, index, is_roce, &gid.gid))
+        if (!read_gid(&source, file, is_roce, &gid.gid))
             continue;
-        if (is_roce) {
-            g_autofree char *type =
-                rd_source_text(&(struct rd_source){types, &device->gaps, true}, index);
-
-            gid.is_v2 = g_strcmp0(type, "RoCE v2") == 0;
-            gid.netdev = rd_file_text(netdevs, index);
-        }
+        if (is_roce)
+            read_gid_attributes(&source, &gid);
         *RD_LIST_APPEND(port->gids) = gid;
     }
 }
@@ -195,6 +208,14 @@ static void read_port(const char *path, struct rd_host_device *device, struct rd
     }
 }
 
+/* A virtual function or a subfunction has no link but its card's. */
+static const char *function_with_link(const struct rd_host_device *device)
+{
+    if (!device->parent)
+        return "device";
+    return device->pci.address ? "device/physfn" : "device/..";
+}
+
 static void read_next_depth(const char *path, struct rd_host_device *device)
 {
     device->depth++;
@@ -207,10 +228,7 @@ static void read_next_depth(const char *path, struct rd_host_device *device)
         device->firmware =
             rd_source_text(&(struct rd_source){path, &device->gaps, false}, "fw_ver");
     } else if (device->depth == RD_DEPTH_ALL && (device->parent || device->pci.address)) {
-        /* A virtual function has no link but its card's. */
-        g_autofree char *function = device->parent
-                                        ? rd_sysfs_path("bus/pci/devices/%s", device->parent)
-                                        : g_build_filename(path, "device", NULL);
+        g_autofree char *function = g_build_filename(path, function_with_link(device), NULL);
 
         rd_pci_read_path(function, &device->pci, &device->gaps);
     }

@@ -79,12 +79,19 @@ static bool leads_to_nvswitch(const char *function, const struct rd_host_device 
     return false;
 }
 
+static bool has_files(const char *device_path, uint32_t port, const char *table)
+{
+    g_autofree char *path = g_strdup_printf("%s/ports/%u/%s", device_path, port, table);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+
+    return folder && g_dir_read_name(folder);
+}
+
 /* With a GID table of length 0 the port can only send raw Ethernet frames. */
 static bool lacks_rdma(const char *device_path, const struct rd_host_port *port)
 {
-    g_autofree char *first_gid = g_strdup_printf("ports/%u/gids/0", port->number);
-
-    return port->protocol == RD_PROTOCOL_ROCE && !rd_path_exists(device_path, first_gid);
+    return port->protocol == RD_PROTOCOL_ROCE && !has_files(device_path, port->number, "gids") &&
+           !has_files(device_path, port->number, "gid_attrs/types");
 }
 
 void rd_role_read(const char *device_path, struct rd_host_device *device)
