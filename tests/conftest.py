@@ -13,6 +13,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.daemon import Daemon  # noqa: E402
+from harness.doctor import Doctor  # noqa: E402
 from harness.emulator import Emulator  # noqa: E402
 from harness.programs import TIMEOUT, in_guest, is_built_with  # noqa: E402
 from harness.soft_roce import SoftRoce  # noqa: E402
@@ -134,3 +135,11 @@ def daemon(start_daemon):
 def client(daemon):
     """An admin's connection to `daemon`."""
     return daemon.connect()
+
+
+@pytest.fixture
+def doctor(request, backend, new_folder):
+    """It has no daemon, unless the test uses one."""
+    has_daemon = "daemon" in request.fixturenames
+    return Doctor(backend.env, request.getfixturevalue("daemon").socket if has_daemon
+                  else new_folder() / "nothing.sock")

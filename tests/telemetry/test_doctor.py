@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """rdmactl doctor. Where the emulator has no such fault, a test writes what sysfs would show."""
 
-import json
 import os
 import re
 import signal
@@ -11,79 +10,20 @@ from pathlib import Path
 
 import pytest
 
+from harness.doctor import SEVERITIES, Doctor, Report, emulated, sysfs
 from harness.ports import device_folder, flap, health, health_when, put, stalled_counter
-from harness.programs import SOURCE_DIR, TIMEOUT, program, run, wait_for
+from harness.programs import SOURCE_DIR, program, run, wait_for
 from harness.sshd import Sshd
 from harness.users import OBSERVER
 
-EXIT_STATUSES = {"ok": 0, "failure": 1, "warning": 4}
-SEVERITIES = {finding: severity.lower() for severity, table in re.findall(
-    r"(?s)\| (Failure|Warning|Note) \| Means \|\n(.*?)\n\n",
-    (SOURCE_DIR / "docs/diagnosis.md").read_text())
-    for row in table.split("\n") for finding in re.findall(r"`(\w+)`", row.split("|")[1])}
 SECOND_PORT_DOWN = pytest.mark.emulator(arguments=["--set", "mlx5_1:port_up=0"])
-
-
-def emulated(*settings, **options):
-    return pytest.mark.emulator(arguments=[f"--set={setting}" for setting in settings], **options)
-
-
-class Report:
-    """`found` has each finding by "ID", "ID DEVICE" or "ID DEVICE/PORT", but for no_daemon."""
-
-    def __init__(self, text, status):
-        self.json = json.loads(text)
-        self.ports, self.environment = self.json["ports"], self.json["environment"]
-        self.found = {}
-        for finding in self.json["findings"]:
-            assert finding["severity"] == SEVERITIES[finding["id"]]
-            assert finding["cause"] and finding["fix"] and "(null)" not in str(finding)
-            name = f"{finding['id']} {finding['device']}/{finding['port']}"
-            self.found[re.sub("[ /]None", "", name)] = f"{finding['cause']} {finding['fix']}"
-        severities = {finding["severity"] for finding in self.json["findings"]}
-        worst = next((level for level in ("failure", "warning") if level in severities), "ok")
-        assert (self.json["status"], status) == (worst, EXIT_STATUSES[worst])
-        self.found.pop("no_daemon", None)
-
-    def has_only(self, *names):
-        """Returns the text of the first."""
-        assert set(self.found) == set(names), self.found
-        return names and self.found[names[0]]
-
-
-class Doctor:
-    def __init__(self, env, socket_path):
-        self.env, self.socket = env, socket_path
-
-    def command(self, *words, watch=0, timeout=TIMEOUT / 2, memlock=0):
-        """The limit that the tests inherit is left out of it, unless `memlock` says otherwise."""
-        return [program("rdmactl"), "--socket", str(self.socket), "doctor", f"--watch={watch}",
-                f"--timeout={timeout}", *[f"--expect-memlock={memlock}"] * (memlock is not None),
-                *map(str, words)]
-
-    def __call__(self, *words, prefix=(), user=None, **options):
-        result = run(*prefix, *self.command("--json", *words, **options), env=self.env,
-                     status=None, **(user.popen_options if user else {}))
-        return Report(result.stdout, result.returncode)
-
-
-@pytest.fixture
-def doctor(request, backend, new_folder):
-    """It has no daemon, unless the test uses one."""
-    has_daemon = "daemon" in request.fixturenames
-    return Doctor(backend.env, request.getfixturevalue("daemon").socket if has_daemon
-                  else new_folder() / "nothing.sock")
-
-
-def sysfs(emulator, path):
-    return Path(emulator.env["SYSFS_PATH"], path)
 
 
 def test_the_manual_lists_every_finding_and_a_test_expects_it():
     source = (SOURCE_DIR / "client/rdmactl/doctor/findings.h").read_text()
     assert {name: level.lower() for name, level in re.findall(r"X\((\w+), (\w+)\)", source)} == (
         SEVERITIES)
-    tests = Path(__file__).read_text()
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_doctor*.py"))
     assert [name for name in SEVERITIES if not re.search(f'"{name}[ "]', tests)] == []
 
 
@@ -95,9 +35,7 @@ def test_a_sound_device_passes_with_the_gid_that_the_daemon_would_choose(doctor,
     assert (seen["gid_index"], seen["gid_reason"]) == (chosen["index"], chosen["reason"])
     for field in ("state", "rate_mbps", "active_mtu", "netdev"):
         assert seen[field] == port[field]
-    assert report.environment == {
-        "NCCL_IB_HCA": f"={device}:1", "NCCL_IB_GID_INDEX": str(chosen["index"]),
-        "UCX_NET_DEVICES": f"{device}:1", "UCX_IB_GID_INDEX": str(chosen["index"])}
+    assert report.environment == {"NCCL_IB_HCA": f"={device}:1", "UCX_NET_DEVICES": f"{device}:1"}
 
 
 def test_without_a_daemon_it_says_so_and_knows_a_port_that_has_been_up(doctor, backend):
@@ -214,9 +152,19 @@ def test_a_port_that_was_never_up_is_no_alarm_unless_it_is_expected(emulator, do
     report.has_only("port_unused mlx5_1/1")
     assert report.json["status"] == "ok" and report.environment["NCCL_IB_HCA"] == "=mlx5_0:1"
     assert "Expected 2 working ports, and found 1" in doctor("--expect-ports", 2).has_only(
-        "too_few_ports", "port_unused mlx5_1/1")
-    assert "ip link set emu1 up" in doctor("mlx5_1").has_only("port_down mlx5_1/1")
+        "too_few_ports", "port_down mlx5_1/1")
+    doctor("mlx5_1").has_only("port_down mlx5_1/1")
     doctor("mlx5_0").has_only()
+
+
+@SECOND_PORT_DOWN
+def test_only_an_interface_that_is_not_set_up_is_to_be_set_up(emulator, doctor):
+    flags = sysfs(emulator, "class/net/emu1/flags")
+    flags.write_text("0x1002\n")
+    assert "ip link set emu1 up" in doctor("mlx5_1").has_only("port_down mlx5_1/1")
+    flags.write_text("0x1003\n")
+    text = doctor("mlx5_1").has_only("port_down mlx5_1/1")
+    assert "no carrier" in text and "ip link set" not in text
 
 
 @emulated("port_up=0", devices=1)
@@ -268,6 +216,7 @@ def test_expected_rates_and_a_slower_management_port(doctor):
     assert doctor("mlx5_0,mlx5_1").environment["NCCL_IB_HCA"] == "=mlx5_0:1,mlx5_1:1"
     assert "100 Gbit/s, and 400 Gbit/s" in doctor("--expect-rate", "400Gbit").has_only(
         "rate_too_low mlx5_0/1")
+    doctor().has_only("peer_slower mlx5_0/1")
     doctor("--expect-ports", 3, "--expect-rate", "400Gbit").has_only("too_few_ports",
                                                                      "rate_too_low mlx5_0/1")
 
@@ -275,9 +224,9 @@ def test_expected_rates_and_a_slower_management_port(doctor):
 def test_gids_that_move_or_do_not_route(emulator, doctor):
     emulator.inject("set", "mlx5_0", "gid.3=none", "gid.11=10.0.0.7")
     report = doctor()
-    assert "11 on mlx5_0/1, 3 on mlx5_1/1" in report.has_only("gid_indices_differ")
+    report.has_only()
+    assert [port["gid_index"] for port in report.ports] == [11, 3]
     assert set(report.environment) == {"NCCL_IB_HCA", "UCX_NET_DEVICES"}
-    assert doctor("mlx5_0").environment["NCCL_IB_GID_INDEX"] == "11"
 
     emulator.inject("set", "mlx5_0", "gid.11=none")
     assert "Enable RoCE v2" in doctor().has_only("no_routable_gid mlx5_0/1")
@@ -288,7 +237,9 @@ def test_gids_that_move_or_do_not_route(emulator, doctor):
     emulator.inject("set", "mlx5_0", "gids=none")
     assert "dev emu0" in doctor().has_only("no_gid mlx5_0/1")
     (device_folder(emulator) / "node_type").write_text("4: RNIC\n")
-    doctor().has_only()  # iWARP has no use for one
+    report = doctor()
+    report.has_only()  # iWARP has no use for one
+    assert "iWARP" in report.left_out["mlx5_0"]
 
 
 @pytest.mark.soft_roce
@@ -369,13 +320,12 @@ def test_a_link_that_is_narrower_than_it_was(emulator, doctor, client):
     emulator.inject("set", "mlx5_0", "active_width=16")
     health_when(client, degraded=True)
     assert "50 Gbit/s (2X), and has had 100 Gbit/s (4X)" in doctor().has_only(
-        "port_degraded mlx5_0/1")
+        "port_degraded mlx5_0/1", "peer_slower mlx5_0/1")
 
 
 def test_env_prints_only_variables_and_keeps_the_exit_status(emulator, doctor):
     result = run(*doctor.command("--env", "mlx5_1,mlx5_7"), env=doctor.env, status=1)
-    assert result.stdout.split() == ["NCCL_IB_HCA==mlx5_1:1", "NCCL_IB_GID_INDEX=3",
-                                     "UCX_NET_DEVICES=mlx5_1:1", "UCX_IB_GID_INDEX=3"]
+    assert result.stdout.split() == ["NCCL_IB_HCA==mlx5_1:1", "UCX_NET_DEVICES=mlx5_1:1"]
     assert "without --env" in result.stderr
 
 
@@ -384,7 +334,12 @@ def test_env_prints_only_variables_and_keeps_the_exit_status(emulator, doctor):
     ("--expect-rate fast", "400Gbit"), ("--expect-memlock lots", "64GiB"),
     ("--timeout 0", "above 0"), ("--timeout 1 --watch 1", "below the --timeout"),
     ("--ignore port_dwn", "port_down"), ("--ignore 3", "ids of findings"),
-    ("mlx5_0/0", "DEVICE/PORT"), ("/1", "DEVICE/PORT"), ("[]", "empty")])
+    ("mlx5_0/0", "DEVICE/PORT"), ("/1", "DEVICE/PORT"), ("[]", "empty"),
+    ("--fail-on port_dwn", "port_down"), ("--fail-on no_gid --ignore no_gid", "both"),
+    ("--env --print-expect", "only one"), ("--config /nonexistent", "cannot be read"),
+    ("--from /nonexistent", "cannot be read"), ("--capture /nonexistent/a", "cannot be written"),
+    ("--capture /dev/full", "cannot be written"), ("-H there --from a", "-H"),
+    ("-H there --capture a", "--capture -")])
 def test_wrong_usage(tmp_path, words, complaint):
     result = run(program("rdmactl"), "--socket", tmp_path / "nothing.sock", "doctor",
                  *words.split(), env={"SYSFS_PATH": str(tmp_path)}, status=2)

@@ -31,6 +31,7 @@ int main(void)
     srunner_add_suite(runner, rules_suite());
     srunner_add_suite(runner, gid_suite());
     srunner_add_suite(runner, address_suite());
+    srunner_add_suite(runner, flow_control_suite());
     srunner_run_all(runner, CK_ENV);
 
     int failures = srunner_ntests_failed(runner);

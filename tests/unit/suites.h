@@ -13,6 +13,7 @@ Suite *tables_suite(void);
 Suite *rules_suite(void);
 Suite *gid_suite(void);
 Suite *address_suite(void);
+Suite *flow_control_suite(void);
 
 /* Adds a test case with a time-out that only a hang can reach. */
 TCase *add_case(Suite *suite, const char *name);

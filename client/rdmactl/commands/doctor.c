@@ -3,12 +3,17 @@
 #include <string.h>
 
 #include "client/rdmactl/dispatch/command.h"
-#include "client/rdmactl/doctor/exam.h"
+#include "client/rdmactl/doctor/diagnose.h"
+#include "client/rdmactl/doctor/files.h"
+#include "client/rdmactl/doctor/gather.h"
+#include "client/rdmactl/doctor/print.h"
+#include "client/rdmactl/doctor/report.h"
+#include "client/rdmactl/doctor/wanted.h"
 #include "client/rdmactl/output/render.h"
 #include "client/rdmactl/session/remote.h"
 #include "protocol/format.h"
+#include "protocol/value.h"
 
-#define DEFAULT_TIMEOUT 10.0
 #define MAX_TIMEOUT 3600.0
 #define DEFAULT_WATCH 1.0
 
@@ -23,16 +28,16 @@ static double seconds_or(json_object *given, double otherwise)
     return given ? json_object_get_double(given) : otherwise;
 }
 
-static int read_times(json_object *options, struct exam *exam)
+static int read_times(json_object *options, struct gathering *times)
 {
-    exam->timeout_seconds = seconds_or(member(options, "timeout"), DEFAULT_TIMEOUT);
-    exam->watch_seconds =
-        seconds_or(member(options, "watch"), MIN(DEFAULT_WATCH, exam->timeout_seconds / 2));
-    if (!(exam->timeout_seconds > 0 && exam->timeout_seconds <= MAX_TIMEOUT))
+    times->timeout_seconds = seconds_or(member(options, "timeout"), DEFAULT_TIMEOUT_SECONDS);
+    times->watch_seconds =
+        seconds_or(member(options, "watch"), MIN(DEFAULT_WATCH, times->timeout_seconds / 2));
+    if (!(times->timeout_seconds > 0 && times->timeout_seconds <= MAX_TIMEOUT))
         return usage_error("--timeout must be above 0, and at most %g seconds.", MAX_TIMEOUT);
-    if (!(exam->watch_seconds >= 0 && exam->watch_seconds < exam->timeout_seconds))
+    if (!(times->watch_seconds >= 0 && times->watch_seconds < times->timeout_seconds))
         return usage_error("--watch must be from 0 to below the --timeout of %g seconds.",
-                           exam->timeout_seconds);
+                           times->timeout_seconds);
     return EXIT_OK;
 }
 
@@ -40,16 +45,21 @@ static int read_expectations(json_object *options, struct exam *exam)
 {
     const char *rate = member_text(options, "expect_rate");
     const char *memlock = member_text(options, "expect_memlock");
+    int64_t ports = member_number(options, "expect_ports");
+    uint64_t mbps = 0;
 
-    exam->expected_ports = member_number(options, "expect_ports");
     exam->has_expected_memlock = memlock != NULL;
-    if (member(options, "expect_ports") && exam->expected_ports < 1)
+    if (member(options, "expect_ports") && ports < 1)
         return usage_error("--expect-ports must be at least 1.");
     /* A bare 400 would be Mbit/s, as everywhere else, and so a check that never fails. */
     if (rate && (!g_ascii_isalpha(rate[MAX(strlen(rate), 1) - 1]) ||
-                 !rd_parse_rate(rate, "Mbit/s", &exam->expected_mbps)))
+                 !rd_parse_rate(rate, "Mbit/s", &mbps) || mbps > UINT32_MAX))
         return usage_error("--expect-rate takes a rate with its unit, such as 400Gbit, not '%s'.",
                            rate);
+    if (ports)
+        RD_SET(&exam->from_options, count, MIN(ports, UINT32_MAX));
+    if (rate)
+        RD_SET(&exam->from_options, min_rate, mbps);
     if (memlock && strcmp(memlock, "unlimited") == 0)
         exam->expected_memlock = UINT64_MAX;
     else if (memlock && !rd_parse_size(memlock, &exam->expected_memlock))
@@ -58,22 +68,52 @@ static int read_expectations(json_object *options, struct exam *exam)
     return EXIT_OK;
 }
 
-static int read_lists(json_object *options, struct exam *exam)
+/* Those of a capture stay, unless the command line names others. */
+static int read_wanted(json_object *options, struct facts *facts)
 {
-    exam->wanted = member(options, "devices");
-    if (exam->wanted && length_of(exam->wanted) == 0)
-        return usage_error("The list of devices is empty.");
-    EACH_ITEM (wanted, exam->wanted) {
-        const char *text = wanted.value ? json_object_get_string(wanted.value) : "";
-        uint32_t port;
-        g_autofree char *name = parse_wanted(text, &port);
+    json_object *devices = member(options, "devices");
 
-        if (!name)
+    if (!devices)
+        return EXIT_OK;
+    if (length_of(devices) == 0)
+        return usage_error("The list of devices is empty.");
+    RD_EACH (named, facts->wanted)
+        g_free(named->device);
+    facts->wanted.count = 0;
+    EACH_ITEM (wanted, devices) {
+        const char *text = wanted.value ? json_object_get_string(wanted.value) : "";
+
+        if (!parse_named_port(text, RD_LIST_APPEND(facts->wanted)))
             return usage_error("'%s' is not DEVICE or DEVICE/PORT.", text);
     }
-    EACH_ITEM (id, member(options, "ignore"))
+    return EXIT_OK;
+}
+
+static int check_ids(json_object *options, const char *key, const char *option)
+{
+    EACH_ITEM (id, member(options, key))
         if (!json_object_is_type(id.value, json_type_string))
-            return usage_error("--ignore takes the ids of findings, not %s.", json_text(id.value));
+            return usage_error("%s takes the ids of findings, not %s.", option,
+                               json_text(id.value));
+    return EXIT_OK;
+}
+
+static int check_options(const struct session *session, json_object *options)
+{
+    bool captures_to_stdout = member_is(options, "capture", "-");
+
+    if (check_ids(options, "ignore", "--ignore") || check_ids(options, "fail_on", "--fail-on"))
+        return EXIT_USAGE;
+    EACH_ITEM (id, member(options, "fail_on"))
+        if (has_item(member(options, "ignore"), json_object_get_string(id.value)))
+            return usage_error("%s is given to both --ignore and --fail-on.",
+                               json_object_get_string(id.value));
+    if (member_true(options, "env") + member_true(options, "print_expect") + captures_to_stdout > 1)
+        return usage_error("Give only one of --env, --print-expect and '--capture -'.");
+    if (session->host && member(options, "from"))
+        return usage_error("--from judges a capture here, and so does not go with -H.");
+    if (session->host && member(options, "capture") && !captures_to_stdout)
+        return usage_error("With -H, give '--capture -', and send the output to a file.");
     return EXIT_OK;
 }
 
@@ -88,44 +128,79 @@ static int run_on_host(struct session *session, json_object *options)
     return remote_run(session, "doctor", (char **)words->pdata);
 }
 
-static int report(const struct session *session, const struct exam *exam, bool only_environment)
+static int report(const struct session *session, json_object *options, const struct exam *exam)
 {
+    const char *only = member_true(options, "env") ? "--env" : NULL;
     g_autoptr(json_object) whole = exam_to_json(exam);
 
-    if (session->json)
-        render_json(only_environment ? exam->environment : whole);
-    else if (only_environment)
-        print_environment(exam);
-    else
-        print_exam(exam);
-    if (only_environment && findings_worst(&exam->findings) != SEVERITY_NOTE)
-        fail(EXIT_REFUSED, "There are problems, which 'rdmactl doctor' explains without --env.");
+    if (member_true(options, "print_expect")) {
+        g_autoptr(json_object) settings = exam_to_settings(exam);
+
+        only = "--print-expect";
+        render_json(settings);
+    } else if (session->json) {
+        render_json(only ? exam->environment : whole);
+    } else if (only) {
+        print_environment(exam->environment);
+    } else {
+        print_report(whole);
+    }
+    if (only && findings_worst(&exam->findings) != SEVERITY_NOTE)
+        fail(EXIT_REFUSED, "There are problems, which 'rdmactl doctor' explains without %s.", only);
     return (int)statuses[findings_worst(&exam->findings)];
+}
+
+/* A capture has only the devices that were examined when it was made, and none is read now. */
+static int review_capture(struct facts *facts)
+{
+    RD_EACH (device, facts->host.devices) {
+        device->is_ignored |= rd_is_ignored(&facts->settings.node, device);
+        if (!device->is_ignored && device->depth < RD_DEPTH_LINKS &&
+            device->opened == RD_OPEN_UNTRIED && find_wanted(facts, device, NULL))
+            return usage_error("%s was not examined for this capture. Make one that names it.",
+                               device->name);
+    }
+    return EXIT_OK;
+}
+
+static int find_facts(json_object *options, const struct gathering *gathering, struct facts *facts)
+{
+    const char *from = member_text(options, "from"), *config = member_text(options, "config");
+
+    if ((from && read_capture(from, facts)) || read_wanted(options, facts) ||
+        ((config || !from) && read_settings(config, &facts->settings)))
+        return EXIT_USAGE;
+    if (from)
+        return review_capture(facts);
+
+    int r = gather_facts(gathering, facts);
+
+    return r < 0 ? fail(EXIT_REFUSED, "Cannot start the checks: %s.", strerror(-r)) : EXIT_OK;
 }
 
 static int run(struct session *session, json_object *options)
 {
-    struct exam exam = {0};
+    struct gathering gathering = {.socket = session->socket};
+    struct facts facts = {0};
+    struct exam exam = {.facts = &facts};
 
-    if (read_times(options, &exam) || read_expectations(options, &exam) ||
-        read_lists(options, &exam))
+    if (read_times(options, &gathering) || read_expectations(options, &exam) ||
+        check_options(session, options))
         return EXIT_USAGE;
     if (session->host)
         return run_on_host(session, options);
 
-    g_autoptr(json_object) ports = json_object_new_array();
-    g_autoptr(json_object) environment = json_object_new_object();
+    int status = find_facts(options, &gathering, &facts);
 
-    exam.ports = ports;
-    exam.environment = environment;
-    findings_init(&exam.findings, member(options, "ignore"));
-
-    int r = exam_run(&exam, session->socket);
-    int status = r < 0 ? fail(EXIT_REFUSED, "Cannot start the checks: %s.", strerror(-r))
-                       : report(session, &exam, member_true(options, "env"));
-
-    json_object_put(exam.health);
-    findings_clear(&exam.findings);
+    if (status == EXIT_OK && member(options, "capture"))
+        status = write_capture(member_text(options, "capture"), &facts);
+    if (status == EXIT_OK && !member_is(options, "capture", "-")) {
+        exam_begin(&exam, member(options, "ignore"), member(options, "fail_on"));
+        diagnose(&exam);
+        status = report(session, options, &exam);
+        exam_clear(&exam);
+    }
+    rd_value_clear(facts_record(), &facts);
     return status;
 }
 
@@ -147,6 +222,14 @@ static const char fields[] = JSON_TEXT({
         "watch": {"x-type": "double",
                   "description": "Seconds for which to watch the error counters. Default: 1"},
         "env": {"x-type": "bool", "description": "Print only the variables for NCCL and UCX"},
+        "print_expect": {"x-type": "bool",
+                         "description": "Print only the settings that describe this host as good"},
+        "config": {"x-type": "string",
+                   "description": "The file with expect and ignore. Default: rdmad's settings"},
+        "capture": {"x-type": "string", "description": "Save the facts in this file too"},
+        "from": {"x-type": "string", "description": "Judge the facts in this file, not this host"},
+        "fail_on": {"x-type": "list", "description": "Count these findings as failures",
+                    "items": {"x-type": "enum", "enum":) "[" FINDINGS(QUOTED_ID) "]" JSON_TEXT(}},
         "ignore": {"x-type": "list", "description": "Leave these findings out",
                    "items": {"x-type": "enum", "enum":) "[" FINDINGS(QUOTED_ID) "]" JSON_TEXT(}}
     }

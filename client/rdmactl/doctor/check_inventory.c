@@ -1,141 +1,165 @@
 /* SPDX-License-Identifier: MIT */
 /* Whether the host has the devices and ports that it should. */
-#include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/doctor/facts.h"
+#include "client/rdmactl/doctor/checks.h"
+#include "client/rdmactl/doctor/wanted.h"
 #include "client/rdmactl/output/format.h"
-#include "common/host/links.h"
-#include "common/host/sample.h"
 
-#define VENDOR_MELLANOX "0x15b3"
-
-/* Other vendors' Ethernet cards do not say by their ids whether they have RDMA. */
-static bool is_rdma_card(const char *function)
+static char *describe_idle_card(const struct rd_pci_function *card)
 {
-    g_autofree char *class = rd_file_text(function, "class");
-    g_autofree char *vendor = rd_file_text(function, "vendor");
-
-    return class && (g_str_has_prefix(class, "0x0207") || g_str_has_prefix(class, "0x0c06") ||
-                     (g_str_has_prefix(class, "0x02") && g_strcmp0(vendor, VENDOR_MELLANOX) == 0));
+    return SAY("The card at %s has %s%s and no RDMA device.", card->address ? card->address : "?",
+               card->driver ? "the driver " : "no driver", card->driver ? card->driver : "");
 }
 
-/*
- * A new string with a sentence for each card that has no RDMA device. That is no finding of its
- * own, since the second member of a bond has none either.
- */
-static char *describe_idle_cards(void)
+char *describe_idle_cards(const struct rd_host *host)
 {
-    g_autofree char *bus = sysfs_path("bus/pci/devices");
-    g_autoptr(GPtrArray) addresses = folder_names(bus);
     GString *text = g_string_new(NULL);
 
-    for (guint i = 0; i < addresses->len; i++) {
-        g_autofree char *function = g_build_filename(bus, addresses->pdata[i], NULL);
-        g_autofree char *folder = g_build_filename(function, "infiniband", NULL);
-        g_autofree char *parent = rd_link_target(function, "physfn");
-        g_autofree char *driver = rd_link_target(function, "driver");
+    RD_EACH (card, host->idle_cards) {
+        g_autofree char *sentence = describe_idle_card(card);
 
-        if (!parent && is_rdma_card(function) && !g_file_test(folder, G_FILE_TEST_EXISTS))
-            g_string_append_printf(text, " The card at %s has %s%s and no RDMA device.",
-                                   (char *)addresses->pdata[i],
-                                   driver ? "the driver " : "no driver", driver ? driver : "");
+        g_string_append_printf(text, " %s", sentence);
     }
     return g_string_free(text, false);
 }
 
+/* A card with a driver may be meant for Ethernet alone, unless its like has an RDMA device. */
+static bool should_have_device(const struct rd_host *host, const struct rd_pci_function *card)
+{
+    RD_EACH (device, host->devices)
+        if (device->pci.vendor_id == card->vendor_id && device->pci.device_id == card->device_id)
+            return true;
+    return !card->driver;
+}
+
+static void check_idle_cards(struct exam *exam)
+{
+    RD_EACH (card, exam->facts->host.idle_cards)
+        if (should_have_device(&exam->facts->host, card))
+            findings_add(&exam->findings, FINDING_card_without_device,
+                         (struct subject){.device = card->address}, describe_idle_card(card),
+                         SAY("Look in 'dmesg' for why its driver failed, and power the host off "
+                             "and on. If it is not meant for RDMA, add its pci_address to "
+                             "'ignore'."));
+}
+
+/* NULL if there is none. The ports of one that is ignored or did not answer may not be known. */
+static const struct rd_host_device *find_named(const struct rd_host *host,
+                                               const struct named_port *named)
+{
+    RD_EACH (device, host->devices)
+        if (names_port(named, device, NULL) &&
+            (!named->port || device->is_ignored || rd_host_find_port(device, named->port)))
+            return device;
+    return NULL;
+}
+
+static void check_wanted(struct exam *exam, const struct named_port *named)
+{
+    const struct rd_host_device *device = find_named(&exam->facts->host, named);
+    struct subject subject = {named->device, named->port};
+
+    if (!device)
+        findings_add(&exam->findings, FINDING_device_missing, subject,
+                     SAY("This host has no such RDMA %s.", named->port ? "port" : "device"),
+                     SAY("Compare the name with 'rdma link', and look for the card in 'lspci' "
+                         "and 'dmesg'."));
+    else if (device->is_ignored)
+        findings_add(&exam->findings, FINDING_device_missing, subject,
+                     SAY("The settings ignore this device, so it was not examined."),
+                     SAY("Take it out of 'ignore', or give '--config /dev/null'."));
+}
+
+static void explain_absent(struct exam *exam, struct subject port)
+{
+    findings_add(&exam->findings, FINDING_device_missing, port,
+                 SAY("rdmad's settings expect this port, and it is not there."),
+                 SAY("Look for the card in 'lspci' and 'dmesg', or correct expected_up."));
+}
+
 /* One that is in sysfs but does not open has been reported as that. */
+static bool has_vanished(const struct exam *exam, const struct port_history *history)
+{
+    const struct rd_host_device *device = rd_host_find_device(&exam->facts->host, history->device);
+    struct rd_host_device by_name = {.name = history->device, .depth = RD_DEPTH_NAME};
+
+    if (!history->is_missing || rd_is_ignored(&exam->facts->settings.node, &by_name))
+        return false;
+    if (!device || !rd_host_find_port(device, history->port))
+        return !device || !device->is_ignored;
+    EACH_PORT (it, exam)
+        if (it->device == device && it->port->number == history->port)
+            return it->history != NULL; /* another card has taken its name */
+    return false;
+}
+
 static void check_vanished(struct exam *exam)
 {
-    EACH_ITEM (item, member(exam->health, "items")) {
-        struct subject port = subject_of(item.value);
-        g_autofree char *path = sysfs_path("class/infiniband/%s/ports/%u", port.device, port.port);
+    RD_EACH (history, exam->facts->daemon.ports) {
+        struct subject port = {history->device, history->port};
 
-        if (!member_is(item.value, "status", "missing") ||
-            (g_file_test(path, G_FILE_TEST_EXISTS) && !health_of(exam, item.value)))
+        if (!has_vanished(exam, history))
             continue;
-        findings_add(
-            &exam->findings, FINDING_device_missing, port,
-            member(item.value, "since")
-                ? SAY("rdmad has seen this device, and it has gone.")
-                : SAY("rdmad's settings expect this port, and it is not there."),
-            member(item.value, "since")
-                ? SAY("Look for the card in 'lspci' and 'dmesg'. If it was taken away on "
-                      "purpose, run 'rdmactl port reset-health %s --port %u'.",
-                      shell_word(port.device), port.port)
-                : SAY("Look for the card in 'lspci' and 'dmesg', or correct expected_up."));
+        if (!history->was_seen)
+            explain_absent(exam, port);
+        else
+            findings_add(&exam->findings, FINDING_device_missing, port,
+                         SAY("rdmad has seen this device, and it has gone."),
+                         SAY("Look for the card in 'lspci' and 'dmesg'. If it was taken away on "
+                             "purpose, run 'rdmactl port reset-health %s --port %u'.",
+                             shell_word(port.device), port.port));
     }
-}
+    RD_EACH (named, exam->facts->settings.expected_up) {
+        struct subject port = {named->device, named->port};
 
-static bool is_fast_enough(const struct exam *exam, json_object *port)
-{
-    return (uint64_t)member_number(port, "rate_mbps") >= exam->expected_mbps;
-}
-
-static void check_rates(struct exam *exam)
-{
-    g_autofree char *expected = format_link_rate(exam->expected_mbps);
-
-    EACH_ITEM (port, exam->ports) {
-        if (!is_active(port.value) || is_fast_enough(exam, port.value))
-            continue;
-
-        int64_t mbps = member_number(port.value, "rate_mbps");
-        g_autofree char *rate = format_link_rate(mbps);
-
-        findings_add(
-            &exam->findings, FINDING_rate_too_low, subject_of(port.value),
-            SAY("It runs at %s, and %s is expected.", mbps ? rate : "an unknown rate", expected),
-            SAY("Check that the cable, its modules and the switch's port are made and "
-                "set for that rate."));
+        if (!find_named(&exam->facts->host, named) && !findings_rule_out(&exam->findings, port))
+            explain_absent(exam, port);
     }
-}
-
-static void explain_shortage(struct exam *exam, size_t count)
-{
-    g_autofree char *cards = describe_idle_cards();
-    g_autofree char *rate = format_link_rate(exam->expected_mbps);
-    g_autofree char *expected = format_count(exam->expected_ports, "working port");
-
-    findings_add(
-        &exam->findings, FINDING_too_few_ports, THE_HOST,
-        SAY("Expected %s%s%s, and found %zu.%s", expected, exam->expected_mbps ? " at " : "",
-            exam->expected_mbps ? rate : "", count, cards),
-        SAY("See to the ports that are down, slow or at fault. If one is not listed at all, look "
-            "for its card in 'lspci' and 'dmesg'."));
 }
 
 static void explain_no_device(struct exam *exam)
 {
-    g_autofree char *cards = describe_idle_cards();
+    g_autofree char *cards = describe_idle_cards(&exam->facts->host);
 
-    findings_add(&exam->findings, FINDING_no_device, THE_HOST,
-                 SAY("The kernel shows no RDMA device.%s", cards),
-                 SAY("Load the card's RDMA driver, as in 'modprobe mlx5_ib', and see 'dmesg'. "
-                     "Without a card, 'rdma link add rxe0 type rxe netdev INTERFACE' makes a "
-                     "device in software."));
+    if (exam->facts->host.devices.count)
+        findings_add(&exam->findings, FINDING_no_device, THE_HOST,
+                     SAY("No RDMA device is for jobs: each is a representor, is for management, or "
+                         "is ignored.%s",
+                         cards),
+                     SAY("'rdmactl topology' shows them. If RoCE is turned off, see enable_roce in "
+                         "'devlink dev param'."));
+    else
+        findings_add(&exam->findings, FINDING_no_device, THE_HOST,
+                     SAY("The kernel shows no RDMA device.%s", cards),
+                     SAY("Load the card's RDMA driver, as in 'modprobe mlx5_ib', and see 'dmesg'. "
+                         "Without a card, 'rdma link add rxe0 type rxe netdev INTERFACE' makes a "
+                         "device in software."));
 }
 
-void check_inventory(struct exam *exam, const GPtrArray *devices)
+static bool may_have_active_port(const struct exam *exam)
 {
-    size_t active = 0, fast = 0;
+    for (guint i = 0; i < exam->devices->len; i++) {
+        const struct rd_host_device *device = exam->devices->pdata[i];
 
-    EACH_ITEM (port, exam->ports) {
-        active += is_active(port.value);
-        fast += is_usable(exam, port.value) && is_fast_enough(exam, port.value);
+        if (device->depth < RD_DEPTH_LINKS || !device->ports.count)
+            return true;
     }
+    EACH_PORT (it, exam)
+        if (it->port->state == RD_LINK_UNKNOWN || rd_port_is_active(it->port))
+            return true;
+    return false;
+}
 
-    bool is_short = fast < (size_t)exam->expected_ports;
-
-    if (is_short)
-        explain_shortage(exam, fast);
-    /* Where enough ports are fast, the slow ones are for something else. */
-    if (is_short || !exam->expected_ports)
-        check_rates(exam);
-    if (exam->wanted)
+void check_inventory(struct exam *exam)
+{
+    RD_EACH (named, exam->facts->wanted)
+        check_wanted(exam, named);
+    if (exam->facts->wanted.count)
         return;
     check_vanished(exam);
-    if (devices->len == 0)
-        explain_no_device(exam);
-    else if (active == 0 && !exam->is_incomplete)
+    if (exam->devices->len == 0)
+        return explain_no_device(exam);
+    check_idle_cards(exam);
+    if (!may_have_active_port(exam))
         findings_add(&exam->findings, FINDING_no_active_port, THE_HOST, SAY("No port is active."),
                      SAY("Connect one, and on Ethernet bring its interface up."));
 }

@@ -1,133 +1,155 @@
 /* SPDX-License-Identifier: MIT */
-/* Asks every device and the daemon at once, under one time limit, and has the answers checked. */
+/* Which devices and ports the doctor examines. */
 #include "client/rdmactl/doctor/exam.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <string.h>
+#include "client/rdmactl/doctor/wanted.h"
+#include "client/rdmactl/output/format.h"
+#include "common/host/choice.h"
+#include "common/host/pci.h"
 
-#include "client/rdmactl/doctor/facts.h"
-#include "client/rdmactl/doctor/probe.h"
-#include "client/rdmad.h"
-
-/* From the daemon's last poll, since a fresh one would wait for any stalled device. */
-static json_object *daemon_facts(const void *socket)
+const struct device_reading *reading_of(const struct facts *facts, const char *device)
 {
-    json_object *facts = json_object_new_object();
-    struct rdmad_reply *reply = NULL;
-    struct rdmad *client;
-    int r = rdmad_connect(socket, &client);
-
-    if (r == 0) {
-        rdmad_set_timeout(client, -1);
-        r = rdmad_call(client, "port.health", json_tokener_parse("{\"cached\": true}"), &reply);
-    }
-    if (r == 0) {
-        json_object_object_add(facts, "health", json_object_get(rdmad_reply_result(reply)));
-        g_clear_pointer(&reply, rdmad_reply_free);
-        r = rdmad_call(client, "daemon.status", NULL, &reply);
-    }
-    if (r == 0)
-        json_object_object_add(facts, "status", json_object_get(rdmad_reply_result(reply)));
-    else
-        put_text(facts, "problem", rdmad_strerror(r, reply));
-    rdmad_reply_free(reply);
-    rdmad_close(client);
-    return facts;
+    RD_EACH (reading, facts->readings)
+        if (g_str_equal(reading->name, device))
+            return reading;
+    return NULL;
 }
 
-static void hear_daemon(struct exam *exam, struct probe *probe, int64_t deadline,
-                        const char *socket)
+static const struct port_reading *port_reading_of(const struct device_reading *device,
+                                                  uint32_t number)
 {
-    g_autoptr(json_object) facts = NULL;
-    int r = probe_finish(probe, deadline, &facts);
+    static const struct port_reading empty;
 
-    exam->health = json_object_get(member(facts, "health"));
-    check_stored(exam, member(facts, "status"));
-    if (r == -ETIMEDOUT)
-        findings_add(&exam->findings, FINDING_daemon_stalled, THE_HOST,
-                     SAY("rdmad did not answer within %g s, so the ports' past is unknown.",
-                         exam->timeout_seconds),
-                     SAY("See 'journalctl -u rdmad'."));
-    else if (!exam->health)
-        findings_add(&exam->findings, FINDING_no_daemon, THE_HOST,
-                     SAY("Flaps, lost speed and vanished devices go unnoticed without rdmad at %s "
-                         "(%s).",
-                         socket, r < 0 ? strerror(-r) : member_text(facts, "problem")),
-                     SAY("Run 'systemctl enable --now rdmad.service'."));
+    for (size_t i = 0; device && i < device->ports.count; i++)
+        if (device->ports.items[i].number == number)
+            return &device->ports.items[i];
+    return &empty;
 }
 
-static void explain_silence(struct exam *exam, const char *device, int status)
+static const struct port_history *history_of(const struct facts *facts, const char *device,
+                                             uint32_t number)
 {
-    struct subject subject = {.device = device};
-
-    exam->is_incomplete = true;
-    if (status == -ETIMEDOUT)
-        findings_add(&exam->findings, FINDING_device_stalled, subject,
-                     SAY("It did not answer within %g s.", exam->timeout_seconds),
-                     SAY("Look in 'dmesg' for firmware commands that timed out, and reset the "
-                         "device or reboot. On a host that is only busy, raise --timeout."));
-    else
-        findings_add(&exam->findings, FINDING_device_unusable, subject,
-                     SAY("The process that examined it died."),
-                     SAY("Check that libibverbs and its providers are of one release, and see "
-                         "'dmesg'."));
+    RD_EACH (history, facts->daemon.ports)
+        if (history->port == number && !history->is_missing && g_str_equal(history->device, device))
+            return history;
+    return NULL;
 }
 
-static void hear_device(struct exam *exam, struct probe *probe, int64_t deadline, const char *name)
+static bool is_in_expected_up(const struct facts *facts, const struct rd_host_device *device,
+                              const struct rd_host_port *port)
 {
-    g_autoptr(json_object) facts = NULL;
-    int r = probe_finish(probe, deadline, &facts);
+    RD_EACH (named, facts->settings.expected_up)
+        if (names_port(named, device, port))
+            return true;
+    return false;
+}
 
-    if (r < 0) {
-        explain_silence(exam, name, r);
+static void add_port(struct exam *exam, const struct rd_host_device *device,
+                     const struct rd_host_port *port)
+{
+    const struct facts *facts = exam->facts;
+    const struct named_port *wanted = find_wanted(facts, device, port);
+
+    if ((facts->wanted.count && !wanted) ||
+        (device->role == RD_DEVICE_REPRESENTOR && port->state == RD_LINK_UNKNOWN))
         return;
+
+    struct exam_port it = {
+        .device = device,
+        .port = port,
+        .reading = port_reading_of(reading_of(facts, device->name), port->number),
+        .history = history_of(facts, device->name, port->number),
+        .gid = rd_choose_host_gid(
+            port, wanted && rd_port_has_interface(port, wanted->device) ? wanted->device : NULL),
+        .gpu = rd_gpu_on_switch(&facts->host, &device->pci),
+        .is_named = wanted || is_in_expected_up(facts, device, port),
+    };
+
+    it.is_named_by_upper = wanted && it.gid && g_strcmp0(it.gid->netdev, wanted->device) == 0 &&
+                           g_strcmp0(port->netdev, wanted->device) != 0;
+    g_array_append_val(exam->ports, it);
+}
+
+/* Most virtual functions of a host wait for a pod, or have left for one. */
+static bool is_in_service(const struct rd_host_device *device)
+{
+    RD_EACH (port, device->ports) {
+        const struct rd_host_gid *gid = rd_choose_host_gid(port, NULL);
+
+        if (device->opened == RD_OPEN_OK && rd_port_is_active(port) && gid && !gid->is_foreign &&
+            rd_host_gid_rank(port, gid) <= RD_GID_ROUTABLE_IPV6)
+            return true;
     }
-    check_access(exam, name, facts);
-    EACH_ITEM (port, member(facts, "ports")) {
-        if (!is_wanted(exam, subject_of(port.value)))
-            continue;
-        json_object_array_add(exam->ports, json_object_get(port.value));
-        check_port(exam, port.value, member(facts, "pcie"));
-        check_history(exam, port.value);
+    return false;
+}
+
+static void choose_devices(struct exam *exam)
+{
+    const struct facts *facts = exam->facts;
+    enum rd_device_role role = rd_host_job_role(&facts->host);
+    bool has_choice = false;
+
+    RD_EACH (device, facts->host.devices)
+        has_choice |= role != RD_DEVICE_CARD && device->role == role && is_in_service(device);
+    RD_EACH (device, facts->host.devices) {
+        bool is_chosen = facts->wanted.count
+                             ? find_wanted(facts, device, NULL) != NULL
+                             : is_in_expected_up(facts, device, NULL) ||
+                                   (device->role == role && (!has_choice || is_in_service(device)));
+
+        if (is_chosen && !device->is_ignored)
+            g_ptr_array_add(exam->devices, device);
     }
 }
 
-static GPtrArray *wanted_devices(const struct exam *exam)
+static void clear_port(void *port)
 {
-    g_autofree char *class = sysfs_path("class/infiniband");
-    GPtrArray *names = folder_names(class);
-
-    for (guint i = names->len; i-- > 0;)
-        if (!is_wanted(exam, (struct subject){.device = names->pdata[i]}))
-            g_ptr_array_remove_index(names, i);
-    return names;
+    g_free(((struct exam_port *)port)->left_out);
 }
 
-int exam_run(struct exam *exam, const char *socket)
+void exam_begin(struct exam *exam, json_object *ignored, json_object *failing)
 {
-    int64_t deadline = g_get_monotonic_time() + (int64_t)(exam->timeout_seconds * G_USEC_PER_SEC);
-    g_autoptr(GPtrArray) devices = wanted_devices(exam);
-    g_autofree struct probe *probes = g_new0(struct probe, devices->len);
-    struct probe daemon;
+    exam->devices = g_ptr_array_new();
+    exam->ports = g_array_new(FALSE, FALSE, sizeof(struct exam_port));
+    exam->environment = json_object_new_object();
+    g_array_set_clear_func(exam->ports, clear_port);
+    findings_init(&exam->findings, ignored, failing);
+    choose_devices(exam);
+    for (guint i = 0; i < exam->devices->len; i++) {
+        const struct rd_host_device *device = exam->devices->pdata[i];
 
-    /* If it was inherited as ignored, a child's id could pass to another before we signal it. */
-    signal(SIGCHLD, SIG_DFL);
+        for (size_t n = 0; device->depth >= RD_DEPTH_LINKS && n < device->ports.count; n++)
+            add_port(exam, device, &device->ports.items[n]);
+    }
+}
 
-    int r = probe_start(&daemon, daemon_facts, socket);
+void exam_clear(struct exam *exam)
+{
+    g_ptr_array_unref(exam->devices);
+    g_array_unref(exam->ports);
+    json_object_put(exam->environment);
+    findings_clear(&exam->findings);
+}
 
-    for (guint i = 0; r == 0 && i < devices->len; i++)
-        r = probe_start(&probes[i], device_facts,
-                        &(struct device_question){devices->pdata[i], exam->watch_seconds});
-    if (r < 0)
-        return r; /* those that started die with this process */
+bool is_usable(const struct exam *exam, const struct exam_port *it)
+{
+    return is_for_jobs(it->device) && rd_port_is_active(it->port) &&
+           !findings_rule_out(&exam->findings, subject_of(it));
+}
 
-    hear_daemon(exam, &daemon, deadline, socket);
-    for (guint i = 0; i < devices->len; i++)
-        hear_device(exam, &probes[i], deadline, devices->pdata[i]);
-    check_wanted_devices(exam, devices);
-    check_inventory(exam, devices);
-    check_memlock(exam);
-    recommend(exam);
-    return 0;
+const char *netdev_of(const struct exam_port *it)
+{
+    return it->gid && it->gid->netdev ? it->gid->netdev : it->port->netdev;
+}
+
+uint32_t netdev_mtu_of(const struct exam_port *it)
+{
+    const struct rd_host_netdev *interface = rd_port_interface(it->port, netdev_of(it));
+
+    return interface ? interface->mtu : 0;
+}
+
+const char *interface_word(const char *name)
+{
+    return name ? shell_word(name) : "INTERFACE";
 }

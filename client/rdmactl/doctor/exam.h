@@ -1,63 +1,70 @@
 /* SPDX-License-Identifier: MIT */
-/* One run of "rdmactl doctor": what was asked for, what was seen, and what follows from that. */
+/* One judging of the facts: what was asked for, the ports that it covers, and what follows. */
 #pragma once
 
+#include "client/rdmactl/doctor/facts.h"
 #include "client/rdmactl/doctor/findings.h"
+#include "common/host/verdict.h"
 
-struct exam {
-    json_object *wanted; /* DEVICE[/PORT] as typed, borrowed; NULL for all */
-    int64_t expected_ports;
-    uint64_t expected_mbps;
-    uint64_t expected_memlock;
-    bool has_expected_memlock;
-    double timeout_seconds, watch_seconds;
-
-    json_object *health;      /* the daemon's port.health, or NULL */
-    json_object *ports;       /* the facts of each port that was examined */
-    json_object *environment; /* variables and their values */
-    bool is_incomplete;       /* a device gave no facts */
-    struct findings findings;
+/* A port that is examined, with everything that is known about it. */
+struct exam_port {
+    const struct rd_host_device *device;
+    const struct rd_host_port *port;
+    const struct port_reading *reading; /* never NULL, but empty if the device was not tried */
+    const struct port_history *history; /* NULL unless the daemon knows the port */
+    const struct rd_host_gid *gid;      /* the best, or NULL */
+    const struct rd_pci_function *gpu;  /* the nearest on its PCIe switch, or NULL */
+    bool is_named;                      /* by the command line or by health.expected_up */
+    bool is_named_by_upper;             /* by an interface above its own, which picks the GID */
+    char *left_out;                     /* why it is not recommended, or NULL */
 };
 
-static inline struct subject subject_of(json_object *port)
+struct exam {
+    const struct facts *facts;
+    struct rd_expectation from_options; /* --expect-ports and --expect-rate */
+    uint64_t expected_memlock;
+    bool has_expected_memlock;
+
+    GPtrArray *devices; /* those that are examined; borrowed */
+    GArray *ports;      /* struct exam_port */
+    struct findings findings;
+    json_object *environment; /* variables and their values */
+};
+
+#define EACH_PORT(it, exam) RD_EACH_ELEMENT (struct exam_port, it, (exam)->ports)
+
+/* Picks the devices and ports, once the first four members are set. The lists are ids. */
+void exam_begin(struct exam *exam, json_object *ignored, json_object *failing);
+void exam_clear(struct exam *exam);
+
+/* NULL if the device was not tried. */
+const struct device_reading *reading_of(const struct facts *facts, const char *device);
+
+static inline struct subject subject_of(const struct exam_port *it)
 {
-    return (struct subject){member_text(port, "device"), member_number(port, "port")};
+    return (struct subject){it->device->name, it->port->number};
 }
 
-static inline bool is_active(json_object *port)
+/* Takes over both sentences. */
+static inline void find_on_port(struct exam *exam, enum finding_id id, const struct exam_port *it,
+                                char *cause, char *fix)
 {
-    return member_is(port, "state", "active") || member_is(port, "state", "active_defer");
+    findings_add(&exam->findings, id, subject_of(it), cause, fix);
+}
+
+static inline bool is_for_jobs(const struct rd_host_device *device)
+{
+    return device->role == RD_DEVICE_CARD || device->role == RD_DEVICE_VIRTUAL_FUNCTION;
 }
 
 /* By the checks so far. */
-static inline bool is_usable(const struct exam *exam, json_object *port)
-{
-    return is_active(port) && !findings_rule_out(&exam->findings, subject_of(port));
-}
+bool is_usable(const struct exam *exam, const struct exam_port *it);
 
-/* Asks the devices and the daemon, and makes all the checks. Returns a negative errno. */
-int exam_run(struct exam *exam, const char *socket);
+/* The interface of the best GID, or else the port's own. NULL if there is neither. */
+const char *netdev_of(const struct exam_port *it);
 
-/* Splits DEVICE[/PORT]. A new string, or NULL if it is malformed. *port is 0 if there is none. */
-char *parse_wanted(const char *text, uint32_t *port);
+/* 0 if it is unknown. */
+uint32_t netdev_mtu_of(const struct exam_port *it);
 
-/* Whether the command line takes in this port, or with port 0 any part of the device. */
-bool is_wanted(const struct exam *exam, struct subject subject);
-
-void check_wanted_devices(struct exam *exam, const GPtrArray *devices);
-void check_access(struct exam *exam, const char *device, json_object *facts);
-void check_port(struct exam *exam, json_object *port, json_object *pcie);
-void check_history(struct exam *exam, json_object *port);
-void check_stored(struct exam *exam, json_object *daemon_status); /* which may be NULL */
-void check_memlock(struct exam *exam);
-void check_inventory(struct exam *exam, const GPtrArray *devices);
-
-/* The daemon's entry for a port that is present, or NULL. */
-json_object *health_of(const struct exam *exam, json_object *port);
-
-/* After the checks: picks the ports for jobs, and fills in the environment. */
-void recommend(struct exam *exam);
-
-void print_exam(const struct exam *exam);
-void print_environment(const struct exam *exam);
-json_object *exam_to_json(const struct exam *exam);
+/* A name for a command in a fix, with a placeholder for NULL. */
+const char *interface_word(const char *name);

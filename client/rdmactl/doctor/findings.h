@@ -24,6 +24,9 @@ enum severity {
     X(port_down, FAILURE) \
     X(no_subnet_manager, FAILURE) \
     X(rate_too_low, FAILURE) \
+    X(mtu_too_low, FAILURE) \
+    X(address_missing, FAILURE) \
+    X(no_guid, FAILURE) \
     X(no_gid, FAILURE) \
     X(netdev_mtu_too_small, FAILURE) \
     X(memlock_too_low, FAILURE) \
@@ -34,6 +37,27 @@ enum severity {
     X(errors_rising, WARNING) \
     X(port_flapping, WARNING) \
     X(port_degraded, WARNING) \
+    X(port_unknown, WARNING) \
+    X(peer_down, WARNING) \
+    X(peer_slower, WARNING) \
+    X(peer_pcie_slower, WARNING) \
+    X(firmware_differs, WARNING) \
+    X(card_without_device, WARNING) \
+    X(bond_member_down, WARNING) \
+    X(not_for_jobs, WARNING) \
+    X(gid_not_local, WARNING) \
+    X(limited_pkey, WARNING) \
+    X(pkey_indices_differ, WARNING) \
+    X(subnets_differ, WARNING) \
+    X(ports_share_subnet, WARNING) \
+    X(qos_mismatch, WARNING) \
+    X(qos_differs, WARNING) \
+    X(pause_storm, WARNING) \
+    X(no_rdma_cm, WARNING) \
+    X(no_gpudirect, WARNING) \
+    X(acs_redirects, WARNING) \
+    X(iommu_translates, WARNING) \
+    X(settings_unreadable, WARNING) \
     X(daemon_stalled, WARNING) \
     X(object_held, WARNING) \
     X(object_gone, WARNING) \
@@ -44,6 +68,8 @@ enum severity {
     X(port_unused, NOTE) \
     X(port_was_down, NOTE) \
     X(counter_saturated, NOTE) \
+    X(pause_storm_past, NOTE) \
+    X(several_addresses, NOTE) \
     X(mtus_differ, NOTE) \
     X(gid_indices_differ, NOTE)
 /* clang-format on */
@@ -56,15 +82,17 @@ enum finding_id {
 
 struct finding {
     enum finding_id id;
+    enum severity severity;
     char *device;  /* NULL for the host */
     uint32_t port; /* 0 for the whole device */
     char *cause, *fix;
 };
 
 struct findings {
-    GPtrArray *all;       /* struct finding */
-    GPtrArray *list;      /* those that are not ignored, the worst first; borrowed */
-    json_object *ignored; /* ids, borrowed */
+    GPtrArray *all;                 /* struct finding */
+    GPtrArray *list;                /* those that are not ignored; borrowed */
+    GHashTable *ruled_out;          /* "DEVICE/PORT" of each failure */
+    json_object *ignored, *failing; /* ids, borrowed */
 };
 
 /* What a finding is about. */
@@ -75,7 +103,7 @@ struct subject {
 
 #define THE_HOST ((struct subject){0})
 
-void findings_init(struct findings *findings, json_object *ignored);
+void findings_init(struct findings *findings, json_object *ignored, json_object *failing);
 void findings_clear(struct findings *findings);
 
 /* Takes over both sentences. */
@@ -84,11 +112,13 @@ void findings_add(struct findings *findings, enum finding_id id, struct subject 
 
 #define SAY(...) g_strdup_printf(__VA_ARGS__)
 
-/* SEVERITY_NOTE if there is none. */
+/* Puts the worst first, and otherwise keeps the order. */
+void findings_sort(struct findings *findings);
+
+/* Once they are sorted. SEVERITY_NOTE if there is none. */
 enum severity findings_worst(const struct findings *findings);
 
 /* Whether a failure, ignored or not, is about this port or its whole device. */
 bool findings_rule_out(const struct findings *findings, struct subject port);
 
 const char *finding_name(const struct finding *finding);
-enum severity finding_severity(const struct finding *finding);

@@ -1,31 +1,34 @@
 /* SPDX-License-Identifier: MIT */
-/* The doctor's report, for people and as JSON. */
+/* The doctor's report for people, from its JSON. */
+#include "client/rdmactl/doctor/print.h"
+
 #include "client/rdmactl/base/table.h"
-#include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/doctor/facts.h"
 #include "client/rdmactl/output/format.h"
 
 static const struct {
-    const char *name;
-    enum style style;
-} severities[] = {
-    [SEVERITY_NOTE] = {"note", STYLE_DIM},
-    [SEVERITY_WARNING] = {"warning", STYLE_WARNING},
-    [SEVERITY_FAILURE] = {"failure", STYLE_BAD},
+    const char *key, *title;
+    bool is_number;
+} columns[] = {
+    {"device", "device", false},     {"port", "port", true},           {"state", "state", false},
+    {"protocol", "protocol", false}, {"rate_mbps", "rate", true},      {"active_mtu", "mtu", true},
+    {"netdev", "netdev", false},     {"gid_index", "gid_index", true},
 };
 
-static const struct {
-    const char *key;
-    const char *title; /* NULL: only in JSON */
-    bool is_number;
-} port_fields[] = {
-    {"device", "device", false},      {"port", "port", true},
-    {"state", "state", false},        {"protocol", "protocol", false},
-    {"rate_mbps", "rate", true},      {"active_mtu", "mtu", true},
-    {"netdev", "netdev", false},      {"netdev_mtu", NULL, true},
-    {"gid_index", "gid_index", true}, {"gid", NULL, false},
-    {"gid_reason", NULL, false},
-};
+static enum style style_of_severity(json_object *object, const char *key)
+{
+    if (member_is(object, key, "failure"))
+        return STYLE_BAD;
+    return member_is(object, key, "warning") ? STYLE_WARNING : STYLE_DIM;
+}
+
+static size_t count_with(json_object *list, const char *key, const char *value)
+{
+    size_t count = 0;
+
+    EACH_ITEM (item, list)
+        count += member_is(item.value, key, value);
+    return count;
+}
 
 static char *format_cell(json_object *port, const char *key)
 {
@@ -38,111 +41,112 @@ static void print_ports(json_object *ports)
 {
     g_autoptr(Table) table = table_new();
 
-    for (size_t i = 0; i < G_N_ELEMENTS(port_fields); i++)
-        if (port_fields[i].title)
-            table_column(table, port_fields[i].title, port_fields[i].is_number);
-    EACH_ITEM (port, ports) {
-        for (size_t i = 0; i < G_N_ELEMENTS(port_fields); i++) {
-            const char *key = port_fields[i].key;
-
-            if (port_fields[i].title)
-                table_cell(table, style_of_word(member_text(port.value, key)),
-                           format_cell(port.value, key));
-        }
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
+        table_column(table, columns[i].title, columns[i].is_number);
+    EACH_ITEM (port, ports)
+        for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
+            table_cell(table, style_of_word(member_text(port.value, columns[i].key)),
+                       format_cell(port.value, columns[i].key));
+    putchar('\n');
     table_print(table, 0);
 }
 
 /* Not wrapped, so that a command can be copied and a log be searched. */
-static void print_finding(const struct finding *finding)
+static void print_finding(json_object *finding)
 {
-    enum severity severity = finding_severity(finding);
-
-    term_print(stdout, severities[severity].style, severities[severity].name);
-    term_printf(STYLE_BOLD, " %s", finding_name(finding));
-    if (finding->device)
-        term_printf(STYLE_PLAIN, " %s", finding->device);
-    if (finding->port)
-        printf("/%u", finding->port);
-    term_printf(STYLE_PLAIN, ": %s", finding->cause);
+    term_print(stdout, style_of_severity(finding, "severity"), member_text(finding, "severity"));
+    term_printf(STYLE_BOLD, " %s", member_text(finding, "id"));
+    if (member(finding, "device"))
+        term_printf(STYLE_PLAIN, " %s", member_text(finding, "device"));
+    if (member(finding, "port"))
+        printf("/%s", member_text(finding, "port"));
+    term_printf(STYLE_PLAIN, ": %s", member_text(finding, "cause"));
     fputs("\n  Fix: ", stdout);
-    term_print(stdout, STYLE_PLAIN, finding->fix);
+    term_print(stdout, STYLE_PLAIN, member_text(finding, "fix"));
     putchar('\n');
 }
 
-static void print_summary(const struct findings *findings)
+static void print_summary(json_object *report)
 {
-    size_t counts[G_N_ELEMENTS(severities)] = {0};
+    json_object *findings = member(report, "findings");
+    g_autofree char *failures =
+        format_count(count_with(findings, "severity", "failure"), "failure");
+    g_autofree char *warnings =
+        format_count(count_with(findings, "severity", "warning"), "warning");
 
-    for (guint i = 0; i < findings->list->len; i++)
-        counts[finding_severity(findings->list->pdata[i])]++;
-
-    g_autofree char *failures = format_count(counts[SEVERITY_FAILURE], "failure");
-    g_autofree char *warnings = format_count(counts[SEVERITY_WARNING], "warning");
-
-    if (findings_worst(findings) == SEVERITY_NOTE)
+    if (member_is(report, "status", "ok"))
         term_print(stdout, STYLE_GOOD, "No problem found.");
     else
-        term_printf(severities[findings_worst(findings)].style, "%s, %s.", failures, warnings);
+        term_printf(style_of_severity(report, "status"), "%s, %s.", failures, warnings);
     putchar('\n');
 }
 
-void print_environment(const struct exam *exam)
+static void describe_other_devices(json_object *devices, GPtrArray *lines)
 {
-    EACH_MEMBER (variable, exam->environment) {
+    static const char *const kinds[][2] = {{"card", "card"},
+                                           {"virtual_function", "virtual function"},
+                                           {"representor", "representor"},
+                                           {"management", "management device"},
+                                           {NULL, "ignored device"}};
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        size_t count = 0;
+
+        EACH_ITEM (device, devices)
+            count += member_true(device.value, "ignored")
+                         ? !kinds[i][0]
+                         : kinds[i][0] && member_is(device.value, "role", kinds[i][0]);
+
+        g_autofree char *counted = format_count(count, kinds[i][1]);
+
+        if (count)
+            g_string_append_printf(text, "%s%s", text->len ? ", " : "", counted);
+    }
+    if (text->len)
+        g_ptr_array_add(lines, g_strdup_printf("Not examined: %s.", text->str));
+}
+
+static void print_remarks(json_object *report)
+{
+    g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
+
+    describe_other_devices(member(report, "other_devices"), lines);
+    EACH_ITEM (it, member(report, "unknowns"))
+        g_ptr_array_add(lines, g_strdup_printf("Unknown: %s: %s", member_text(it.value, "file"),
+                                               member_text(it.value, "reason")));
+    EACH_ITEM (it, member(report, "ports"))
+        if (member(it.value, "left_out"))
+            g_ptr_array_add(lines,
+                            g_strdup_printf("Left out: %s/%s: %s", member_text(it.value, "device"),
+                                            member_text(it.value, "port"),
+                                            member_text(it.value, "left_out")));
+    if (lines->len)
+        putchar('\n');
+    for (guint i = 0; i < lines->len; i++) {
+        term_print(stdout, STYLE_DIM, lines->pdata[i]);
+        putchar('\n');
+    }
+}
+
+void print_environment(json_object *environment)
+{
+    EACH_MEMBER (variable, environment) {
         term_printf(STYLE_PLAIN, "%s=%s", variable.key,
                     shell_word(json_object_get_string(variable.value)));
         putchar('\n');
     }
 }
 
-void print_exam(const struct exam *exam)
+void print_report(json_object *report)
 {
-    print_summary(&exam->findings);
-    for (guint i = 0; i < exam->findings.list->len; i++)
-        print_finding(exam->findings.list->pdata[i]);
-    if (length_of(exam->ports) > 0) {
+    print_summary(report);
+    EACH_ITEM (finding, member(report, "findings"))
+        print_finding(finding.value);
+    if (length_of(member(report, "ports")) > 0)
+        print_ports(member(report, "ports"));
+    print_remarks(report);
+    if (first_member(member(report, "environment")))
         putchar('\n');
-        print_ports(exam->ports);
-    }
-    if (first_member(exam->environment))
-        putchar('\n');
-    print_environment(exam);
-}
-
-static json_object *finding_to_json(const struct finding *finding)
-{
-    json_object *object = json_object_new_object();
-
-    put_text(object, "id", finding_name(finding));
-    put_text(object, "severity", severities[finding_severity(finding)].name);
-    put_text(object, "device", finding->device);
-    json_object_object_add(object, "port",
-                           finding->port ? json_object_new_int64(finding->port) : NULL);
-    put_text(object, "cause", finding->cause);
-    put_text(object, "fix", finding->fix);
-    return object;
-}
-
-json_object *exam_to_json(const struct exam *exam)
-{
-    enum severity worst = findings_worst(&exam->findings);
-    json_object *report = json_object_new_object();
-    json_object *findings = json_object_new_array();
-    json_object *ports = json_object_new_array();
-
-    for (guint i = 0; i < exam->findings.list->len; i++)
-        json_object_array_add(findings, finding_to_json(exam->findings.list->pdata[i]));
-    EACH_ITEM (port, exam->ports) {
-        json_object *shown = json_object_new_object();
-
-        for (size_t i = 0; i < G_N_ELEMENTS(port_fields); i++)
-            copy_member(shown, port.value, port_fields[i].key);
-        json_object_array_add(ports, shown);
-    }
-    put_text(report, "status", worst == SEVERITY_NOTE ? "ok" : severities[worst].name);
-    json_object_object_add(report, "findings", findings);
-    json_object_object_add(report, "ports", ports);
-    json_object_object_add(report, "environment", json_object_get(exam->environment));
-    return report;
+    print_environment(member(report, "environment"));
 }

@@ -12,25 +12,41 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-G_GNUC_NORETURN static void answer_and_exit(int pipe_end, int complaints, probe_fn *ask,
+#include "client/rdmactl/base/jsonutil.h"
+#include "protocol/decode.h"
+#include "protocol/encode.h"
+#include "protocol/value.h"
+
+#define PIPE_BYTES (1 << 20)
+
+G_GNUC_NORETURN static void answer_and_exit(const struct probe *probe, int pipe_end, probe_fn *ask,
                                             const void *question)
 {
+    void *answer = rd_value_new(probe->record);
+    struct rd_encoder encoder = {.out = g_string_new(NULL)};
+
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(complaints, STDOUT_FILENO);
-    dup2(complaints, STDERR_FILENO);
-    _exit(dprintf(pipe_end, "%s", json_text(ask(question))) < 0);
+    /* So that the answer need not wait to be read while the parent waits for a stalled probe. */
+    fcntl(pipe_end, F_SETPIPE_SZ, PIPE_BYTES);
+    dup2(probe->complaints, STDOUT_FILENO);
+    dup2(probe->complaints, STDERR_FILENO);
+    ask(question, answer);
+    rd_encode(&encoder, probe->record, answer);
+    _exit(dprintf(pipe_end, "%s", encoder.out->str) < 0);
 }
 
-int probe_start(struct probe *probe, probe_fn *ask, const void *question)
+int probe_start(struct probe *probe, const struct rd_record *record, probe_fn *ask,
+                const void *question)
 {
     int ends[2] = {-1, -1};
 
+    probe->record = record;
     probe->complaints = memfd_create("complaints", MFD_CLOEXEC);
     if (probe->complaints < 0)
         return -errno;
     probe->pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     if (probe->pid == 0)
-        answer_and_exit(ends[1], probe->complaints, ask, question);
+        answer_and_exit(probe, ends[1], ask, question);
 
     int r = probe->pid < 0 ? -errno : 0;
 
@@ -74,7 +90,7 @@ static void pass_on(int complaints)
         fwrite(piece, 1, length, stderr);
 }
 
-int probe_finish(struct probe *probe, int64_t deadline, json_object **answer)
+int probe_finish(struct probe *probe, int64_t deadline, void *answer)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     int r = read_to_end(probe->answer, deadline, text);
@@ -84,8 +100,13 @@ int probe_finish(struct probe *probe, int64_t deadline, json_object **answer)
     pass_on(probe->complaints);
     close(probe->complaints);
     close(probe->answer);
-    *answer = json_tokener_parse(text->str);
-    if (*answer)
-        return 0;
-    return r < 0 ? r : -EPIPE;
+
+    g_autoptr(json_object) json = json_tokener_parse(text->str);
+    struct rd_error error = {0};
+
+    if (!json)
+        return r < 0 ? r : -EPIPE;
+    r = rd_decode(&(struct rd_decoder){.error = &error}, probe->record, json, answer);
+    rd_error_clear(&error);
+    return r < 0 ? -EPIPE : 0;
 }

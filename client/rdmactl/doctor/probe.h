@@ -7,22 +7,24 @@
 
 #include <sys/types.h>
 
-#include "client/rdmactl/base/jsonutil.h"
+#include "protocol/field.h"
 
 struct probe {
+    const struct rd_record *record; /* of the answer */
     pid_t pid;
     int answer;     /* a pipe */
     int complaints; /* a file in place of the child's output, so that it holds none of ours */
 };
 
-/* Runs in the child. The result is a new object. */
-typedef json_object *probe_fn(const void *question);
+/* Runs in the child, and fills in the zeroed answer. */
+typedef void probe_fn(const void *question, void *answer);
 
 /* Returns a negative errno, and then there is nothing to finish. */
-int probe_start(struct probe *probe, probe_fn *ask, const void *question);
+int probe_start(struct probe *probe, const struct rd_record *record, probe_fn *ask,
+                const void *question);
 
 /*
  * Waits until the deadline, in monotonic microseconds, and ends the child. Returns -ETIMEDOUT, or
- * -EPIPE if it died without an answer. The caller owns *answer.
+ * -EPIPE if it died without an answer. The caller clears the zeroed `answer` either way.
  */
-int probe_finish(struct probe *probe, int64_t deadline, json_object **answer);
+int probe_finish(struct probe *probe, int64_t deadline, void *answer);

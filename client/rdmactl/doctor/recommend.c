@@ -1,110 +1,177 @@
 /* SPDX-License-Identifier: MIT */
-/* Which ports and which GID index a job should use, in the words of NCCL and UCX. */
-#include "client/rdmactl/doctor/exam.h"
-#include "client/rdmactl/doctor/facts.h"
-#include "common/host/gid_rank.h"
+/* Picks the ports for jobs. One that stripes over unlike ports is slow, or does not connect. */
+#include "client/rdmactl/doctor/recommend.h"
 
-static bool is_routable(json_object *port)
+#include <string.h>
+
+#include "client/rdmactl/doctor/variables.h"
+#include "common/host/choice.h"
+
+/* What ports must share to be used together, and how good a group of them is. */
+struct kind {
+    enum rd_protocol protocol;
+    enum rd_gid_rank rank;
+    uint32_t rate_mbps;
+    bool is_local, is_at_gpu;
+    uint64_t total_mbps; /* of all that are of this kind */
+};
+
+/* A bond that has lost a member is still one of the rails. */
+static struct kind kind_of(const struct exam_port *it)
 {
-    return member_number(port, "gid_rank") <= RD_GID_ROUTABLE_IPV6;
+    uint32_t member_rate = 0;
+
+    RD_EACH (member, it->port->bond.members)
+        member_rate = MAX(member_rate, member->rate_mbps);
+    return (struct kind){
+        .protocol = it->port->protocol,
+        .rank = it->port->protocol == RD_PROTOCOL_ROCE ? rd_host_gid_rank(it->port, it->gid)
+                                                       : RD_GID_NATIVE,
+        .rate_mbps = member_rate ? member_rate : it->port->rate_mbps,
+        .is_local = !it->gid || !it->gid->is_foreign,
+        .is_at_gpu = it->gpu != NULL,
+    };
 }
 
-static int64_t rate_of(json_object *port)
+/* NULL if there is none. A rate that is unknown is not held against a port. */
+static const char *difference(const struct kind *kind, const struct kind *best)
 {
-    return member_number(port, "rate_mbps");
+    if (kind->protocol != best->protocol)
+        return "It speaks another protocol than the chosen ports.";
+    if (kind->is_local != best->is_local)
+        return "Its address is in another network namespace.";
+    if (kind->rank != best->rank)
+        return kind->rank > RD_GID_ROUTABLE_IPV6
+                   ? "It has no routable address."
+                   : "Its address is of another family than those of the chosen ports.";
+    if (kind->rate_mbps && best->rate_mbps && kind->rate_mbps != best->rate_mbps)
+        return kind->rate_mbps < best->rate_mbps
+                   ? "It is slower than the chosen ports."
+                   : "It is faster than the chosen ports, which together carry more.";
+    if (kind->is_at_gpu != best->is_at_gpu)
+        return kind->is_at_gpu ? "Unlike the chosen ports, it shares a PCIe switch with a GPU."
+                               : "Unlike the chosen ports, it shares no PCIe switch with a GPU.";
+    return NULL;
 }
 
-static bool is_better(json_object *port, json_object *than)
+/* Many like ports are the rails, whatever their address family. */
+static bool is_better(const struct kind *kind, const struct kind *than)
 {
-    if (is_routable(port) != is_routable(than))
-        return is_routable(port);
-    if (rate_of(port) != rate_of(than))
-        return rate_of(port) > rate_of(than);
-    return member_number(port, "gid_rank") < member_number(than, "gid_rank");
+    const uint64_t merits[][2] = {
+        {kind->protocol != RD_PROTOCOL_OTHER, than->protocol != RD_PROTOCOL_OTHER},
+        {kind->is_local, than->is_local},
+        {kind->rank <= RD_GID_ROUTABLE_IPV6, than->rank <= RD_GID_ROUTABLE_IPV6},
+        {kind->total_mbps, than->total_mbps},
+        {kind->is_at_gpu, than->is_at_gpu},
+        {kind->rate_mbps, than->rate_mbps},
+        {than->rank, kind->rank},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(merits); i++)
+        if (merits[i][0] != merits[i][1])
+            return merits[i][0] > merits[i][1];
+    return false;
 }
 
-/* A job that stripes over unlike ports runs at the pace of the slowest, or does not connect. */
-static bool is_alike(json_object *port, json_object *other)
+static void leave_out(GPtrArray *chosen, guint index, const char *reason)
 {
-    return member_is(port, "protocol", member_text(other, "protocol")) &&
-           member_number(port, "gid_rank") == member_number(other, "gid_rank") &&
-           rate_of(port) == rate_of(other);
+    struct exam_port *it = g_ptr_array_remove_index(chosen, index);
+
+    it->left_out = g_strdup(reason);
 }
 
-static json_object *choose_ports(const struct exam *exam)
+static void keep_best_kind(GPtrArray *chosen)
 {
-    json_object *chosen = json_object_new_array();
-    json_object *best = NULL;
+    g_autofree struct kind *kinds = g_new0(struct kind, chosen->len);
+    const struct kind *best = NULL;
 
-    EACH_ITEM (port, exam->ports)
-        if (is_usable(exam, port.value) && (!best || is_better(port.value, best)))
-            best = port.value;
-    EACH_ITEM (port, exam->ports)
-        if (is_usable(exam, port.value) && (exam->wanted || is_alike(port.value, best)))
-            json_object_array_add(chosen, json_object_get(port.value));
-    return chosen;
-}
-
-/* A new string with each port's value, or NULL if all that have one agree. */
-static char *disagreement(json_object *ports, const char *key)
-{
-    GString *text = g_string_new(NULL);
-    const char *first = NULL;
-    bool agree = true;
-
-    EACH_ITEM (port, ports) {
-        const char *value = member_text(port.value, key);
-
-        if (!value)
-            continue;
-        g_string_append_printf(text, "%s%s on %s/%s", first ? ", " : "", value,
-                               member_text(port.value, "device"), member_text(port.value, "port"));
-        first = first ? first : value;
-        agree = agree && g_str_equal(value, first);
+    for (guint i = 0; i < chosen->len; i++)
+        kinds[i] = kind_of(chosen->pdata[i]);
+    for (guint i = 0; i < chosen->len; i++) {
+        for (guint j = 0; j < chosen->len && kinds[i].rate_mbps; j++)
+            if (!difference(&kinds[j], &kinds[i]))
+                kinds[i].total_mbps += rd_port_rate(((struct exam_port *)chosen->pdata[j])->port);
+        if (!best || is_better(&kinds[i], best))
+            best = &kinds[i];
     }
-    return g_string_free(text, agree);
+    for (guint i = chosen->len; i-- > 0;)
+        if (difference(&kinds[i], best))
+            leave_out(chosen, i, difference(&kinds[i], best));
 }
 
-static char *join_names(json_object *ports)
+/* Most subnets keep the default prefix, but each has one manager. */
+static bool shares_subnet(const struct exam_port *one, const struct exam_port *other)
 {
-    GString *text = g_string_new(NULL);
+    if (one->port->protocol != RD_PROTOCOL_INFINIBAND ||
+        other->port->protocol != RD_PROTOCOL_INFINIBAND)
+        return true;
+    if (one->port->sm_lid && other->port->sm_lid && one->port->sm_lid != other->port->sm_lid)
+        return false;
+    return !one->gid || !other->gid || memcmp(one->gid->gid.raw, other->gid->gid.raw, 8) == 0;
+}
 
-    EACH_ITEM (port, ports)
-        g_string_append_printf(text, "%s%s:%s", port.index ? "," : "",
-                               member_text(port.value, "device"), member_text(port.value, "port"));
-    return g_string_free(text, false);
+static guint count_in_subnet(const GPtrArray *chosen, const struct exam_port *it)
+{
+    guint count = 0;
+
+    for (guint i = 0; i < chosen->len; i++)
+        count += shares_subnet(it, chosen->pdata[i]);
+    return count;
+}
+
+/* Where no subnet has most of the ports, each rail is likely to be one of its own. */
+static void keep_one_subnet(struct exam *exam, GPtrArray *chosen)
+{
+    const struct exam_port *best = chosen->pdata[0];
+    guint most = 0;
+
+    for (guint i = 0; i < chosen->len; i++) {
+        guint count = count_in_subnet(chosen, chosen->pdata[i]);
+
+        best = count > most ? chosen->pdata[i] : best;
+        most = MAX(most, count);
+    }
+    if (most == chosen->len)
+        return;
+    if (2 * most > chosen->len && !exam->facts->wanted.count) {
+        for (guint i = chosen->len; i-- > 0;)
+            if (!shares_subnet(best, chosen->pdata[i]))
+                leave_out(chosen, i, "It is on another InfiniBand subnet than the chosen ports.");
+        return;
+    }
+    json_object_object_add(exam->environment, "NCCL_CROSS_NIC", json_object_new_string("0"));
+    findings_add(&exam->findings, FINDING_subnets_differ, THE_HOST,
+                 SAY("The ports are on different InfiniBand subnets, so a job that connects one "
+                     "to another hangs."),
+                 SAY("Name the ports of one subnet. If each rail is a subnet by design, keep "
+                     "NCCL_CROSS_NIC=0, and ignore this finding."));
+}
+
+/* NULL if there is none. */
+static const char *objection_to(const struct exam *exam, const struct exam_port *it)
+{
+    if (!is_for_jobs(it->device))
+        return "It is not for jobs.";
+    if (!rd_port_is_active(it->port))
+        return it->port->state == RD_LINK_UNKNOWN ? "Its state is unknown." : "It is not active.";
+    if (!is_usable(exam, it))
+        return "It has a failure.";
+    return it->port->protocol == RD_PROTOCOL_IWARP ? "NCCL and UCX do not use iWARP." : NULL;
 }
 
 void recommend(struct exam *exam)
 {
-    g_autoptr(json_object) ports = choose_ports(exam);
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
 
-    if (length_of(ports) == 0)
+    EACH_PORT (it, exam) {
+        it->left_out = g_strdup(objection_to(exam, it));
+        if (!it->left_out)
+            g_ptr_array_add(chosen, it);
+    }
+    if (chosen->len == 0)
         return;
-
-    g_autofree char *names = join_names(ports);
-    /* Without the sign NCCL matches prefixes, and takes mlx5_10 for mlx5_1. */
-    g_autofree char *exact_names = g_strconcat("=", names, NULL);
-    g_autofree char *mtus = disagreement(ports, "active_mtu");
-    g_autofree char *indices = disagreement(ports, "gid_index");
-    const char *index =
-        indices ? NULL : member_text(json_object_array_get_idx(ports, 0), "gid_index");
-
-    put_text(exam->environment, "NCCL_IB_HCA", exact_names);
-    if (index)
-        put_text(exam->environment, "NCCL_IB_GID_INDEX", index);
-    put_text(exam->environment, "UCX_NET_DEVICES", names);
-    if (index)
-        put_text(exam->environment, "UCX_IB_GID_INDEX", index);
-    if (indices)
-        findings_add(&exam->findings, FINDING_gid_indices_differ, THE_HOST,
-                     SAY("No one GID index suits every port: it is %s.", indices),
-                     SAY("Leave NCCL_IB_GID_INDEX and UCX_IB_GID_INDEX unset, or name one device "
-                         "to get its index."));
-    if (mtus)
-        findings_add(&exam->findings, FINDING_mtus_differ, THE_HOST,
-                     SAY("The RDMA MTU is %s. A program that takes its own port's for the path "
-                         "fails between them.",
-                         mtus),
-                     SAY("Give every interface of a fabric the same MTU."));
+    if (!exam->facts->wanted.count)
+        keep_best_kind(chosen);
+    keep_one_subnet(exam, chosen);
+    set_variables(exam, chosen);
 }

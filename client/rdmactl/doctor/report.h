@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* The doctor's results as JSON. Each function returns a new object. */
+#pragma once
+
+#include "client/rdmactl/doctor/exam.h"
+
+json_object *exam_to_json(const struct exam *exam);
+
+/* The settings that this host meets, as --print-expect gives them. */
+json_object *exam_to_settings(const struct exam *exam);
+
+/* NULL is stored as null. */
+static inline void put_text(json_object *object, const char *key, const char *text)
+{
+    json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
+}
+
+/* Of a figure for which 0 stands for unknown. */
+static inline void put_known(json_object *object, const char *key, uint64_t number)
+{
+    json_object_object_add(object, key, number ? json_object_new_uint64(number) : NULL);
+}
+
+/* These two give what they have added, which is borrowed. */
+static inline json_object *add_list(json_object *object, const char *key)
+{
+    json_object *list = json_object_new_array();
+
+    json_object_object_add(object, key, list);
+    return list;
+}
+
+static inline json_object *add_item(json_object *list)
+{
+    json_object *item = json_object_new_object();
+
+    json_object_array_add(list, item);
+    return item;
+}
