@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -31,12 +32,25 @@
 /* Event descriptors are pipes or sockets, told from others by this mode. */
 #define WIRE_CHANNEL_MODE (S_ISVTX | S_IRUSR | S_IWUSR)
 
+/* An empty file with this mode stands for a file of sysfs whose driver answers EINVAL. */
+#define WIRE_REFUSED_MODE (S_ISVTX | S_IRUSR | S_IRGRP | S_IROTH)
+
 enum {
     WIRE_UVERBS_MAJOR = 231,
     WIRE_UVERBS_FIRST_MINOR = 192,
+    WIRE_UVERBS_FIXED_MINORS = 32,
+    WIRE_UVERBS_DYNAMIC_MAJOR = 511,
     WIRE_FIRST_IFINDEX = 1000000,
     WIRE_MAX_FDS = 2,
 };
+
+/* The number of the node uverbs@index. */
+static inline dev_t wire_node_number(unsigned index)
+{
+    return index < WIRE_UVERBS_FIXED_MINORS
+               ? makedev(WIRE_UVERBS_MAJOR, WIRE_UVERBS_FIRST_MINOR + index)
+               : makedev(WIRE_UVERBS_DYNAMIC_MAJOR, index - WIRE_UVERBS_FIXED_MINORS);
+}
 
 enum wire_request_type {
     WIRE_IOCTL,

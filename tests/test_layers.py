@@ -18,7 +18,7 @@ STACKS = [
     [f"daemon/{name}" for name in
      "base core recovery device verbs region mlx5 vfio declared telemetry rpc main keeper".split()],
     [f"emulator/{name}" for name in
-     "core verbs firmware steering datapath vfio cli shim".split()],
+     "core verbs firmware steering datapath vfio host cli shim".split()],
 ]
 
 # In these, a .c file and its header count as one, and no such pair may come round to itself.

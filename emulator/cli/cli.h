@@ -38,3 +38,22 @@ bool wrong_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool inject_events(struct device *device, char **words, GError **error);
 bool inject_failure(struct device *device, char **words, GError **error);
 bool inject_stall(struct device *device, char **words, GError **error);
+
+/* inject_link.c, likewise. */
+bool inject_rate(struct device *device, char **words, GError **error);
+bool inject_subnet(struct device *device, char **words, GError **error);
+bool inject_pkey(struct device *device, char **words, GError **error);
+bool inject_address(struct device *device, char **words, GError **error);
+bool inject_firmware(struct device *device, char **words, GError **error);
+
+/* inject_host.c, likewise. The device is one of a host profile. */
+bool inject_unbind(struct device *device, char **words, GError **error);
+bool inject_pcie(struct device *device, char **words, GError **error);
+bool inject_acs(struct device *device, char **words, GError **error);
+bool inject_iommu(struct device *device, char **words, GError **error);
+bool inject_member_down(struct device *device, char **words, GError **error);
+bool inject_member_up(struct device *device, char **words, GError **error);
+bool inject_interface_down(struct device *device, char **words, GError **error);
+bool inject_to_pod(struct device *device, char **words, GError **error);
+bool inject_from_pod(struct device *device, char **words, GError **error);
+bool inject_guid(struct device *device, char **words, GError **error);

@@ -3,6 +3,7 @@
 
 #include "emulator/cli/cli.h"
 #include "emulator/firmware/trace.h"
+#include "emulator/host/host.h"
 #include "emulator/vfio/vfio.h"
 
 #include <getopt.h>
@@ -10,7 +11,7 @@
 struct options {
     const char *dir;
     const char *profile;
-    uint64_t device_count;
+    const char *devices, *vfs, *subfunctions; /* as given, or NULL */
     GPtrArray *settings, *vfio_addresses;
 };
 
@@ -35,13 +36,18 @@ static int print_help(void)
         "  --devices N                  how many devices (default: 2)\n"
         "  --vfio PCI_ADDRESS           one more, bound to vfio-pci; may be repeated\n"
         "  --profile roce|ib|minimal    what they are like (default: roce)\n"
+        "  --profile HOST               one of the whole hosts below\n"
+        "  --vfs N, --subfunctions N    how many of those the host has in all\n"
         "  --set [DEVICE:]NAME=VALUE    override one attribute; may be repeated\n"
         "  --enforce-caps               ask for the capabilities and memlock limit that\n"
         "                               the kernel would\n"
         "  --trace FILE                 write each firmware command there, as a line of JSON\n"
         "\n"
-        "Actions of inject:\n");
+        "Whole hosts:\n");
 
+    for (const struct host_profile *profile = host_profiles; profile->name; profile++)
+        g_string_append_printf(help, "  %-15s%s\n", profile->name, profile->summary);
+    g_string_append(help, "\nActions of inject:\n");
     inject_describe(help);
     fputs(help->str, stdout);
     return EXIT_SUCCESS;
@@ -81,10 +87,50 @@ static bool apply_setting(const char *setting, GError **error)
     return true;
 }
 
-static bool set_up_devices(const struct options *options, GError **error)
+/* @count has the profile's default, and where that is 0 there is no choice. */
+static bool choose_count(const char *option, const char *text, uint64_t max, const char *profile,
+                         uint64_t *count, GError **error)
 {
-    devices = g_ptr_array_new();
-    for (uint64_t i = 0; i < options->device_count; i++)
+    if (text && !*count)
+        return refuse(error, "the profile %s does not take %s", profile, option);
+    return !text || parse_number(option, text, max, count, error);
+}
+
+static bool choose_size(const struct options *options, unsigned max_cards, struct host_size *size,
+                        GError **error)
+{
+    const char *name = options->profile;
+
+    return choose_count("--devices", options->devices, max_cards, name, &size->cards, error) &&
+           choose_count("--vfs", options->vfs, MAX_VFS, name, &size->vfs, error) &&
+           choose_count("--subfunctions", options->subfunctions, MAX_SUBFUNCTIONS, name,
+                        &size->subfunctions, error);
+}
+
+static bool add_host(const struct options *options, const struct host_profile *profile,
+                     GError **error)
+{
+    struct host_size size = profile->size;
+
+    if (options->vfio_addresses->len)
+        return refuse(error, "the profile %s does not take --vfio", profile->name);
+    if (!choose_size(options, host_profile_slots(profile), &size, error))
+        return false;
+    if (options->devices && !size.cards)
+        return refuse(error, "the profile %s needs at least one card", profile->name);
+    host_build(profile, &size);
+    return true;
+}
+
+static bool add_lone_devices(const struct options *options, GError **error)
+{
+    struct host_size size = {.cards = 2};
+
+    if (!device_profile_exists(options->profile))
+        return refuse(error, "there is no profile '%s'", options->profile);
+    if (!choose_size(options, MAX_DEVICES, &size, error))
+        return false;
+    for (uint64_t i = 0; i < size.cards; i++)
         if (!device_set_profile(device_add(), options->profile, error))
             return false;
     for (unsigned i = 0; i < options->vfio_addresses->len; i++) {
@@ -96,6 +142,16 @@ static bool set_up_devices(const struct options *options, GError **error)
             !device_bind_to_vfio(device, options->vfio_addresses->pdata[i], error))
             return false;
     }
+    return true;
+}
+
+static bool set_up_devices(const struct options *options, GError **error)
+{
+    const struct host_profile *profile = host_profile_find(options->profile);
+
+    devices = g_ptr_array_new();
+    if (profile ? !add_host(options, profile, error) : !add_lone_devices(options, error))
+        return false;
     for (unsigned i = 0; i < options->settings->len; i++)
         if (!apply_setting(options->settings->pdata[i], error))
             return false;
@@ -107,6 +163,8 @@ static int parse_options(int argc, char **argv, bool has_devices, struct options
 {
     static const struct option of_devices[] = {
         {"devices", required_argument, NULL, 'n'},
+        {"vfs", required_argument, NULL, 'V'},
+        {"subfunctions", required_argument, NULL, 'S'},
         {"profile", required_argument, NULL, 'p'},
         {"set", required_argument, NULL, 's'},
         {"enforce-caps", no_argument, NULL, 'c'},
@@ -129,8 +187,13 @@ static int parse_options(int argc, char **argv, bool has_devices, struct options
     while ((option = getopt_long(argc, argv, "+h", known, NULL)) >= 0) {
         switch (option) {
         case 'n':
-            if (!parse_number("--devices", optarg, MAX_DEVICES, &options->device_count, &error))
-                return usage_error(error->message);
+            options->devices = optarg;
+            break;
+        case 'V':
+            options->vfs = optarg;
+            break;
+        case 'S':
+            options->subfunctions = optarg;
             break;
         case 'v':
             g_ptr_array_add(options->vfio_addresses, optarg);
@@ -193,8 +256,7 @@ int main(int argc, char **argv)
 {
     g_autoptr(GPtrArray) settings = g_ptr_array_new();
     g_autoptr(GPtrArray) addresses = g_ptr_array_new();
-    struct options options = {
-        .profile = "roce", .device_count = 2, .settings = settings, .vfio_addresses = addresses};
+    struct options options = {.profile = "roce", .settings = settings, .vfio_addresses = addresses};
     char *verb = argv[1];
     bool has_devices;
     int status;

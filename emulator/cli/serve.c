@@ -3,6 +3,7 @@
 
 #include "emulator/cli/cli.h"
 #include "emulator/core/poller.h"
+#include "emulator/host/host.h"
 #include "emulator/vfio/vfio.h"
 #include "emulator/wire.h"
 
@@ -92,6 +93,7 @@ static bool start(struct server *server, const char *dir, GError **error)
     server->control = listener_new(CONTROL_SOCKET, SOCK_STREAM, control_accept, NULL);
     if (!server->control)
         return refuse(error, "cannot listen in %s: %s", dir, g_strerror(errno));
+    host_show();
     for (unsigned i = 0; i < devices->len; i++)
         if (!device_plug(devices->pdata[i], error))
             return false;

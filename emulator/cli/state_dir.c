@@ -2,6 +2,7 @@
 /* The folder through which clients find the emulator: sockets, sysfs tree, shim and environment. */
 
 #include "emulator/cli/cli.h"
+#include "emulator/core/files.h"
 #include "emulator/core/ucaps.h"
 #include "emulator/wire.h"
 
@@ -72,7 +73,7 @@ static void remove_contents(void)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(contents); i++)
         remove_tree(contents[i]);
-    for (unsigned i = 0; i < MAX_DEVICES; i++) {
+    for (unsigned i = 0; i < MAX_NODES; i++) {
         g_autofree char *node = g_strdup_printf(WIRE_SOCKET_PREFIX "uverbs%u", i);
         g_autofree char *group = g_strdup_printf(WIRE_SOCKET_PREFIX WIRE_VFIO_NODE "%u", i);
 
@@ -137,6 +138,7 @@ bool state_dir_publish(GError **error)
         g_string_append_len(text, *variable, value - *variable);
         g_string_append_printf(text, "%s%s%s\n", quote, value, quote);
     }
+    files_have_readers = true;
     return g_file_set_contents_full("env", text->str, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0644,
                                     error);
 }

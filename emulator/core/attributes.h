@@ -12,6 +12,7 @@
 /* clang-format off */
 #define ATTRIBUTES(X) \
     X(NODE_GUID,        "node_guid",        0,          0,          0,          UINT64_MAX) \
+    X(SYS_IMAGE_GUID,   "sys_image_guid",   0,          0,          0,          UINT64_MAX) \
     X(VENDOR_PART_ID,   "vendor_part_id",   4125,       4123,       4117,       0xffff) \
     X(ETHERNET,         "ethernet",         1,          0,          1,          1) \
     X(PORT_UP,          "port_up",          1,          1,          1,          1) \
@@ -20,6 +21,8 @@
     X(ACTIVE_SPEED,     "active_speed",     32,         64,         32,         0xffff) \
     X(ACTIVE_WIDTH,     "active_width",     2,          2,          1,          0xff) \
     X(LID,              "lid",              0,          0,          0,          0xbfff) \
+    X(SM_LID,           "sm_lid",           1,          1,          1,          0xbfff) \
+    X(FABRIC,           "fabric",           0,          0,          0,          UINT64_MAX) \
     X(GID_TBL_LEN,      "gid_tbl_len",      32,         8,          32,         256) \
     X(PKEY_TBL_LEN,     "pkey_tbl_len",     1,          16,         1,          128) \
     X(NUM_COMP_VECTORS, "num_comp_vectors", 8,          8,          8,          1024) \

@@ -20,7 +20,12 @@ struct device *device_add(void)
     g_snprintf(device->pci_address, sizeof(device->pci_address), "0000:%02x:00.0",
                3 + device->index);
     g_snprintf(device->netdev, sizeof(device->netdev), "emu%u", device->index);
-    memcpy(device->mac, (uint8_t[]){0x02, 0x02, 0xc9, 0, 0, device->index + 1}, ETH_ALEN);
+    memcpy(device->mac, (uint8_t[]){0x02, 0x02, 0xc9, 0, devices->len >> 8, devices->len},
+           ETH_ALEN);
+    device->firmware = (struct firmware_version){22, 36, 1010};
+    device->board_id = "RDMAD_EMU";
+    device->port_count = 1;
+    device->uplink = PORT_NUMBER;
     device->spaces = object_spaces_new();
     device->object_counts = g_hash_table_new(NULL, NULL);
     device->command_counts = g_tree_new((GCompareFunc)strcmp);
@@ -76,8 +81,9 @@ bool device_plug(struct device *device, GError **error)
     device_unplug(device);
     if (device->vfio)
         return device->vfio->plug(device, error);
-    device->node = listener_new(node, SOCK_SEQPACKET, context_accept, device);
-    if (!device->node)
+    if (!device->is_smi)
+        device->node = listener_new(node, SOCK_SEQPACKET, context_accept, device);
+    if (!device->is_smi && !device->node)
         return refuse(error, "cannot make the node of %s: %s", device->name, g_strerror(errno));
     device->state = DEVICE_RUNNING;
     memset(device->counters, 0, sizeof(device->counters));
@@ -112,30 +118,18 @@ void device_fail(struct device *device)
     disassociate_all(device);
 }
 
-void device_set_port(struct device *device, bool up)
-{
-    if (device->attr[ATTR_PORT_UP] == up)
-        return;
-    device->attr[ATTR_PORT_UP] = up;
-    device_count(device, COUNTER_LINK_DOWNED, !up);
-    /* Whoever hears the event must find the files up to date. */
-    sysfs_update_counters(device);
-    sysfs_update_port(device);
-    device_raise(device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
-}
-
-bool device_is_active(const struct device *device)
-{
-    return device->state == DEVICE_RUNNING && device->attr[ATTR_PORT_UP];
-}
-
 void device_raise(struct device *device, enum ibv_event_type type)
 {
     QUEUE_FOREACH (struct context, context, &device->contexts)
-        channel_broadcast(context, type, type == IBV_EVENT_DEVICE_FATAL ? 0 : PORT_NUMBER);
+        channel_broadcast(context, type, type == IBV_EVENT_DEVICE_FATAL ? 0 : device->uplink);
     for (const struct module *const *module = modules; *module; module++)
         if ((*module)->on_device_event)
             (*module)->on_device_event(device, type);
+}
+
+uint64_t device_system_guid(const struct device *device)
+{
+    return device->attr[device->attr[ATTR_SYS_IMAGE_GUID] ? ATTR_SYS_IMAGE_GUID : ATTR_NODE_GUID];
 }
 
 void device_count(struct device *device, enum counter counter, uint64_t amount)
@@ -149,9 +143,13 @@ void device_dump(const struct device *device, json_object *to)
 
     dump_string(to, "name", device->name);
     dump_string(to, "pci_address", device->pci_address);
+    dump_string(to, "netdev", device->netdev[0] ? device->netdev : NULL);
     dump_string(to, "profile", device->profile);
     dump_string(to, "state", states[device->state]);
-    dump_string(to, "port_state", device_is_active(device) ? "active" : "down");
+    dump_string(to, "port_state",
+                device_is_active(device)  ? "active"
+                : device_has_link(device) ? "init"
+                                          : "down");
     device_dump_attributes(device, dump_child(to, "attributes"));
     gid_dump_table(device, dump_array(to, "gids"));
     fault_dump(device, to);

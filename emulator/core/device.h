@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* An emulated device with its one port: attributes, addresses, counters and life cycle. */
+/* An emulated device: attributes, addresses, counters and life cycle. */
 #pragma once
 
 #include "emulator/core/attributes.h"
@@ -10,14 +10,13 @@
 #include <net/if.h>
 
 enum {
-    MAX_DEVICES = 32,
+    MAX_DEVICES = 32, /* that stand alone, outside a host profile */
+    MAX_NODES = 512,
     MAX_GIDS = 256,
+    MAX_PKEYS = 128,
     PORT_NUMBER = 1,
     VENDOR_ID = 0x02c9,
     GID_TEXT_SIZE = 40,
-    FIRMWARE_MAJOR = 22,
-    FIRMWARE_MINOR = 36,
-    FIRMWARE_BUILD = 1010,
 };
 
 #define COUNTERS(X) \
@@ -52,6 +51,25 @@ struct gid_entry {
     char netdev[IF_NAMESIZE];
 };
 
+struct firmware_version {
+    uint16_t major, minor, build;
+};
+
+/* A port as the kernel reports it. */
+struct port_status {
+    enum ibv_port_state state;
+    uint8_t phys_state;
+    uint16_t speed; /* the codes of active_speed and active_width */
+    uint8_t width;
+    uint16_t lid, sm_lid;
+};
+
+enum {
+    PHYS_POLLING = 2,
+    PHYS_DISABLED = 3,
+    PHYS_LINK_UP = 5,
+};
+
 enum device_state {
     DEVICE_UNPLUGGED,
     DEVICE_RUNNING,
@@ -75,6 +93,20 @@ struct vfio_ops {
     void (*post_completion)(const struct object *cq);
 };
 
+/* What surrounds a device of a host profile. The host layer fills this in. */
+struct host_ops {
+    /* Shows the function and its interface, before the RDMA device appears in it. */
+    void (*add)(struct device *device);
+    /* Called once the RDMA device has left sysfs. */
+    void (*remove)(struct device *device);
+    /* Called whenever the port may have changed, and before any event says so. */
+    void (*update_port)(const struct device *device);
+    /* Whether a representor's port other than its uplink has a function behind it. */
+    bool (*is_port_in_use)(const struct device *device, unsigned port);
+    /* Whether the link whose rate the driver reports is up. In a bond that is the first member. */
+    bool (*is_trained)(const struct device *device);
+};
+
 struct device {
     unsigned index;
     char name[IBV_SYSFS_NAME_MAX];
@@ -84,6 +116,17 @@ struct device {
     const char *profile;
     uint64_t attr[ATTR_COUNT];
     struct gid_entry gids[MAX_GIDS];
+    uint16_t pkeys[MAX_PKEYS];
+    struct firmware_version firmware;
+    const char *board_id;
+    unsigned port_count;   /* only PORT_NUMBER takes QPs; the others can be queried */
+    unsigned uplink;       /* the port that has the cable */
+    bool is_smi;           /* a sub-device for subnet management, which has no uverbs node */
+    bool refuses_counters; /* its firmware does not give the port's error counters */
+
+    const struct host_ops *host; /* NULL unless it is part of a host profile */
+    struct host_function *place; /* likewise; that layer owns it */
+    const char *parent_dir;      /* likewise; the folder of its function in sysfs */
 
     enum device_state state;
     struct listener *node;
@@ -113,17 +156,36 @@ struct device *device_find(const char *name_or_address, GError **error);
 bool device_plug(struct device *device, GError **error);
 void device_unplug(struct device *device);
 void device_fail(struct device *device);
-void device_set_port(struct device *device, bool up);
-bool device_is_active(const struct device *device);
 /* Tells every context of a port or device event. */
 void device_raise(struct device *device, enum ibv_event_type type);
+/* The GUID that the functions of one card share. */
+uint64_t device_system_guid(const struct device *device);
 void device_count(struct device *device, enum counter counter, uint64_t amount);
 void device_dump(const struct device *device, json_object *to);
 
+/* port.c */
+void device_set_port(struct device *device, bool up);
+/* Whether the cable carries a link. It is active once a subnet manager, if it needs one, agrees. */
+bool device_has_link(const struct device *device);
+bool device_is_active(const struct device *device);
+struct port_status port_status(const struct device *device, unsigned port);
+/* In Mbit/s; 0 if a code is unknown. */
+unsigned port_rate(uint64_t speed, uint64_t width);
+/* Both are for known codes. */
+const char *port_speed_name(uint64_t speed);
+unsigned port_lanes(uint64_t width);
+/* Sets the speed and width from words such as HDR and 4. */
+bool port_set_rate(struct device *device, const char *speed, const char *lanes, GError **error);
+/* Whether packets with the key at @from_index are taken by a QP with the key at @to_index. */
+bool pkeys_match(const struct device *from, unsigned from_index, const struct device *to,
+                 unsigned to_index);
+
 /* settings.c */
+bool device_profile_exists(const char *name);
 bool device_set_profile(struct device *device, const char *name, GError **error);
 /* Applies NAME=VALUE. */
 bool device_set(struct device *device, const char *setting, GError **error);
+bool parse_firmware(const char *text, struct firmware_version *version, GError **error);
 void device_dump_attributes(const struct device *device, json_object *to);
 enum ibv_mtu mtu_from_bytes(uint64_t bytes);
 
@@ -132,6 +194,12 @@ void gid_set_defaults(struct device *device);
 /* @address may be "none"; @type and @netdev may be NULL. */
 bool gid_set(struct device *device, const char *index, const char *address, const char *type,
              const char *netdev, GError **error);
+/* Adds the entries for RoCE v1 and v2 in the first free places, as the kernel does. */
+bool gid_add(struct device *device, const char *address, const char *netdev, GError **error);
+/* Adds the entries that the kernel derives from an interface's MAC address. */
+void gid_add_link_local(struct device *device, const char *netdev);
+/* Leaves only the link-local entries. */
+void gid_drop_addresses(struct device *device);
 /* NULL where the table has no entry. */
 const struct gid_entry *gid_at(const struct device *device, unsigned index);
 bool gid_is_local(const struct device *device, const uint8_t gid[16]);
@@ -144,11 +212,18 @@ void gid_dump_table(const struct device *device, json_object *to);
 /* sysfs.c */
 void sysfs_create(void);
 void sysfs_add(struct device *device);
+/* Shows only the uverbs node, which belongs to no network namespace. */
+void sysfs_add_node(const struct device *device);
 void sysfs_add_vfio(const struct device *device);
-void sysfs_remove(const struct device *device);
+void sysfs_remove(struct device *device);
 void sysfs_rename(struct device *device, const char *name);
 void sysfs_update_port(const struct device *device);
+/* Writes the files of one port, and tells the host nothing. */
+void sysfs_put_port(const struct device *device, unsigned number);
 void sysfs_update_gids(const struct device *device);
+void sysfs_update_pkeys(const struct device *device);
+/* The usual MTU of an Ethernet interface whose port has the device's RDMA MTU. */
+unsigned sysfs_netdev_mtu(const struct device *device);
 void sysfs_update_counters(struct device *device);
 /* The interface index of an emulated network device, which is given one on first use. */
 unsigned sysfs_ifindex(const char *netdev);

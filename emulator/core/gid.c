@@ -21,23 +21,46 @@ static void fill(struct gid_entry *entry, const union ibv_gid *gid, enum ibv_gid
         g_strlcpy(entry->netdev, netdev, sizeof(entry->netdev));
 }
 
+static bool add_pair(struct device *device, const union ibv_gid *gid, const char *netdev)
+{
+    enum ibv_gid_type type = IBV_GID_TYPE_ROCE_V1;
+
+    for (unsigned i = 0; i < device->attr[ATTR_GID_TBL_LEN] && type <= IBV_GID_TYPE_ROCE_V2; i++)
+        if (!device->gids[i].valid)
+            fill(&device->gids[i], gid, type++, netdev);
+    return type > IBV_GID_TYPE_ROCE_V1;
+}
+
+void gid_add_link_local(struct device *device, const char *netdev)
+{
+    const uint8_t *mac = device->mac;
+    union ibv_gid gid = {
+        .raw = {0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}};
+
+    add_pair(device, &gid, netdev);
+}
+
 /* The kernel's GIDs for a network device with one IPv4 address; on InfiniBand, the port's GID. */
 void gid_set_defaults(struct device *device)
 {
-    const uint8_t *mac = device->mac;
-    union ibv_gid link_local = {
-        .raw = {0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}};
+    union ibv_gid of_port = {.raw = {0xfe, 0x80}};
     union ibv_gid ipv4 = {.raw = {[10] = 0xff, 0xff, 192, 0, 2, device->index + 1}};
 
     memset(device->gids, 0, sizeof(device->gids));
-    if (!device->attr[ATTR_ETHERNET]) {
-        link_local.global.interface_id = htobe64(device->attr[ATTR_NODE_GUID]);
-        fill(&device->gids[0], &link_local, IBV_GID_TYPE_IB, "");
-        return;
+    if (device->attr[ATTR_ETHERNET]) {
+        gid_add_link_local(device, device->netdev);
+        add_pair(device, &ipv4, device->netdev);
+    } else {
+        of_port.global.interface_id = htobe64(device->attr[ATTR_NODE_GUID]);
+        fill(&device->gids[0], &of_port, IBV_GID_TYPE_IB, "");
     }
-    for (unsigned i = 0; i < 4; i++)
-        fill(&device->gids[i], i < 2 ? &link_local : &ipv4, IBV_GID_TYPE_ROCE_V1 + i % 2,
-             device->netdev);
+}
+
+void gid_drop_addresses(struct device *device)
+{
+    for (struct gid_entry *entry = device->gids; entry < device->gids + MAX_GIDS; entry++)
+        if (entry->gid.raw[0] != 0xfe || entry->gid.raw[1] != 0x80)
+            *entry = (struct gid_entry){0};
 }
 
 static bool parse_address(const char *text, union ibv_gid *gid, GError **error)
@@ -82,6 +105,15 @@ bool gid_set(struct device *device, const char *index, const char *address, cons
         return refuse(error, "'%s' cannot be the name of a network device", netdev);
     fill(&device->gids[i], &gid, gid_type, netdev ? netdev : device->netdev);
     return true;
+}
+
+bool gid_add(struct device *device, const char *address, const char *netdev, GError **error)
+{
+    union ibv_gid gid;
+
+    return parse_address(address, &gid, error) &&
+           (add_pair(device, &gid, netdev) ||
+            refuse(error, "the GID table of %s has no room", device->name));
 }
 
 const struct gid_entry *gid_at(const struct device *device, unsigned index)

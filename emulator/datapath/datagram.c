@@ -62,7 +62,7 @@ static void deliver(const struct work *work, struct qp *qp, const GByteArray *me
     int outcome;
 
     if (qp->kind != QP_UD || !qp_can_receive(qp) || qp->attrs.verbs.qkey != qkey ||
-        work->byte_count > device->attr[ATTR_ACTIVE_MTU])
+        work->byte_count > device->attr[ATTR_ACTIVE_MTU] || !qps_share_partition(work->qp, qp))
         return;
     count_traffic(NULL, device, work->byte_count, 1);
     outcome = receiver_deliver(&receiver, message->data, message->len, &cqe, opcode,

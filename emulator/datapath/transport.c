@@ -81,7 +81,8 @@ static struct qp *find_responder(const struct work *work)
     for (unsigned i = 0; i < devices->len; i++) {
         struct qp *qp = object_by_number(devices->pdata[i], &qp_type, work->remote_qpn);
 
-        if (qp && reaches(work->qp, &work->path, qp->object.device) && accepts(qp, work))
+        if (qp && reaches(work->qp, &work->path, qp->object.device) && accepts(qp, work) &&
+            qps_share_partition(work->qp, qp))
             return qp;
     }
     return NULL;

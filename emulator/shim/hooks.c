@@ -17,7 +17,6 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/sysmacros.h>
 
 _Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to equal the plain calls");
 
@@ -169,7 +168,7 @@ static void show_as_node(struct stat *status, int index)
     if (index < 0)
         return;
     status->st_mode = S_IFCHR | 0666;
-    status->st_rdev = makedev(WIRE_UVERBS_MAJOR, WIRE_UVERBS_FIRST_MINOR + index);
+    status->st_rdev = wire_node_number(index);
 }
 
 int open(const char *file, int oflag, ...)
@@ -301,16 +300,17 @@ int socket(int domain, int type, int protocol)
     return NEXT(socket)(domain, type, protocol);
 }
 
-/* An event descriptor has no end of file: once its device is gone, it fails. */
+/* Neither has an end of file: an event descriptor whose device is gone, nor a refused file. */
 static ssize_t end_read(int fd, size_t size, ssize_t result)
 {
     struct stat status;
 
-    if (result == 0 && size && fstat(fd, &status) == 0 &&
-        (status.st_mode == (S_IFIFO | WIRE_CHANNEL_MODE) ||
-         status.st_mode == (S_IFSOCK | WIRE_CHANNEL_MODE)))
+    if (result != 0 || !size || fstat(fd, &status) < 0)
+        return result;
+    if (status.st_mode == (S_IFIFO | WIRE_CHANNEL_MODE) ||
+        status.st_mode == (S_IFSOCK | WIRE_CHANNEL_MODE))
         return fail(-EIO);
-    return result;
+    return status.st_mode == (S_IFREG | WIRE_REFUSED_MODE) ? fail(-EINVAL) : 0;
 }
 
 ssize_t read(int fd, void *buf, size_t nbytes)

@@ -76,7 +76,8 @@ qp_path path_from_wqe(const struct device *device, const struct mlx5_wqe_av *av)
 bool devices_are_linked(const struct device *a, const struct device *b)
 {
     return device_is_active(a) && device_is_active(b) &&
-           a->attr[ATTR_ETHERNET] == b->attr[ATTR_ETHERNET];
+           a->attr[ATTR_ETHERNET] == b->attr[ATTR_ETHERNET] &&
+           a->attr[ATTR_FABRIC] == b->attr[ATTR_FABRIC];
 }
 
 bool path_reaches(const struct device *from, const qp_path *path, const struct device *to)

@@ -114,3 +114,9 @@ bool qp_is_member(const struct qp *qp, const qp_path *group);
 bool qp_service(struct object *object);
 /* Lets a DCI's stream carry work again. Returns false if it was not in error. */
 bool qp_reset_stream(struct qp *qp, uint16_t stream);
+
+static inline bool qps_share_partition(const struct qp *from, const struct qp *to)
+{
+    return pkeys_match(from->object.device, from->attrs.verbs.pkey_index, to->object.device,
+                       to->attrs.verbs.pkey_index);
+}

@@ -9,9 +9,6 @@
 enum {
     MAX_SGE = 30,
     SPEED_NDR = 128,
-    PHYS_POLLING = 2,
-    PHYS_DISABLED = 3,
-    PHYS_LINK_UP = 5,
     ODP_ALL_OPERATIONS = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE |
                          IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV,
 };
@@ -32,12 +29,16 @@ static uint64_t capability_flags(const uint64_t *attr)
     return flags;
 }
 
-static struct ib_uverbs_query_device_resp basic_attributes(const uint64_t *attr)
+static struct ib_uverbs_query_device_resp basic_attributes(const struct device *device)
 {
+    const struct firmware_version *firmware = &device->firmware;
+    const uint64_t *attr = device->attr;
+
     return (struct ib_uverbs_query_device_resp){
-        .fw_ver = (uint64_t)FIRMWARE_MAJOR << 32 | FIRMWARE_MINOR << 16 | FIRMWARE_BUILD,
+        .fw_ver =
+            (uint64_t)firmware->major << 32 | (uint64_t)firmware->minor << 16 | firmware->build,
         .node_guid = htobe64(attr[ATTR_NODE_GUID]),
-        .sys_image_guid = htobe64(attr[ATTR_NODE_GUID]),
+        .sys_image_guid = htobe64(device_system_guid(device)),
         .max_mr_size = attr[ATTR_MAX_MR_SIZE],
         .page_size_cap = ~UINT64_C(0xfff),
         .vendor_id = VENDOR_ID,
@@ -65,7 +66,7 @@ static struct ib_uverbs_query_device_resp basic_attributes(const uint64_t *attr)
         .max_srq_sge = MAX_SRQ_SGE,
         .max_pkeys = attr[ATTR_PKEY_TBL_LEN],
         .local_ca_ack_delay = 16,
-        .phys_port_cnt = 1,
+        .phys_port_cnt = MIN(device->port_count, UINT8_MAX),
     };
 }
 
@@ -134,7 +135,7 @@ static void add_mlx5_attributes(const uint64_t *attr, struct mlx5_ib_query_devic
 static int query_device(struct call *call)
 {
     struct ib_uverbs_ex_query_device_resp reply = {
-        .base = basic_attributes(call->device->attr),
+        .base = basic_attributes(call->device),
         .response_length = call_reply_length(call, UVERBS_ATTR_CORE_OUT, sizeof(reply)),
     };
     struct mlx5_ib_query_device_resp mlx5 = {
@@ -151,32 +152,35 @@ static int query_device(struct call *call)
 static int query_port(struct call *call)
 {
     const uint64_t *attr = call->device->attr;
-    bool ethernet = attr[ATTR_ETHERNET], up = attr[ATTR_PORT_UP];
-    uint8_t down = ethernet ? PHYS_DISABLED : PHYS_POLLING;
+    uint64_t number = call_number(call, UVERBS_ATTR_QUERY_PORT_PORT_NUM);
+    bool ethernet = attr[ATTR_ETHERNET];
+    struct port_status status;
     /* Headers before Linux 6.7 lack the last member. */
     struct {
         struct ib_uverbs_query_port_resp port;
         uint16_t port_cap_flags2, reserved;
         uint32_t active_speed_ex;
-    } reply = {.active_speed_ex = attr[ATTR_ACTIVE_SPEED]};
+    } reply = {0};
 
-    if (call_number(call, UVERBS_ATTR_QUERY_PORT_PORT_NUM) != PORT_NUMBER)
+    if (number < 1 || number > MIN(call->device->port_count, UINT8_MAX))
         return -EINVAL;
+    status = port_status(call->device, number);
+    reply.active_speed_ex = status.speed;
     reply.port = (struct ib_uverbs_query_port_resp){
         .port_cap_flags = IBV_PORT_CM_SUP | (ethernet ? IBV_PORT_IP_BASED_GIDS : 0),
         .max_msg_sz = BIT(LOG_MAX_MESSAGE),
         .gid_tbl_len = attr[ATTR_GID_TBL_LEN],
         .pkey_tbl_len = attr[ATTR_PKEY_TBL_LEN],
-        .lid = attr[ATTR_LID],
-        .sm_lid = !ethernet,
-        .state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+        .lid = status.lid,
+        .sm_lid = status.sm_lid,
+        .state = status.state,
         .max_mtu = mtu_from_bytes(attr[ATTR_MAX_MTU]),
         .active_mtu = mtu_from_bytes(attr[ATTR_ACTIVE_MTU]),
         .max_vl_num = ethernet ? 0 : 3,
         .subnet_timeout = ethernet ? 0 : 18,
-        .active_width = attr[ATTR_ACTIVE_WIDTH],
-        .active_speed = attr[ATTR_ACTIVE_SPEED] > UINT8_MAX ? SPEED_NDR : attr[ATTR_ACTIVE_SPEED],
-        .phys_state = up ? PHYS_LINK_UP : down,
+        .active_width = status.width,
+        .active_speed = status.speed > UINT8_MAX ? SPEED_NDR : status.speed,
+        .phys_state = status.phys_state,
         .link_layer = ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
         .flags = ethernet ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
     };

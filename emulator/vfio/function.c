@@ -212,6 +212,7 @@ static int make_connection(int pair[2])
 
 static void power_up(struct function *function)
 {
+    const struct firmware_version *firmware = &function->device->firmware;
     uint16_t ids[] = {htole16(PCI_VENDOR), htole16(function->device->attr[ATTR_VENDOR_PART_ID])};
 
     memcpy(function->config + PCI_VENDOR_ID, ids, sizeof(ids));
@@ -219,8 +220,8 @@ static void power_up(struct function *function)
         function->interrupts[i] = -1;
     for (unsigned i = 0; i < COMMAND_SLOTS; i++)
         function->slots[i].function = function;
-    put_word(function, PRM_BAR_FIRMWARE, FIRMWARE_MINOR << 16 | FIRMWARE_MAJOR);
-    put_word(function, PRM_BAR_INTERFACE, PRM_INTERFACE_REVISION << 16 | FIRMWARE_BUILD);
+    put_word(function, PRM_BAR_FIRMWARE, (uint32_t)firmware->minor << 16 | firmware->major);
+    put_word(function, PRM_BAR_INTERFACE, PRM_INTERFACE_REVISION << 16 | firmware->build);
     put_word(function, PRM_BAR_QUEUE_LOW, QUEUE_GEOMETRY);
     function->timer = evtimer_new(loop, on_timer, function);
     loop_schedule(function->timer, MIN_PAUSE);

@@ -87,9 +87,9 @@ static enum prm_status access_register(struct mailbox *box)
     if (prm_get(box->in, PRM_IN_OP_MOD) != PRM_REGISTER_READ)
         return id == PRM_REGISTER_HOST_ENDIANNESS ? PRM_STATUS_OK : PRM_STATUS_BAD_PARAMETER;
     if (id == PRM_REGISTER_GENERAL_INFO) {
-        prm_set(box->out, PRM_INFO_FIRMWARE_MAJOR, FIRMWARE_MAJOR);
-        prm_set(box->out, PRM_INFO_FIRMWARE_MINOR, FIRMWARE_MINOR);
-        prm_set(box->out, PRM_INFO_FIRMWARE_BUILD, FIRMWARE_BUILD);
+        prm_set(box->out, PRM_INFO_FIRMWARE_MAJOR, box->device->firmware.major);
+        prm_set(box->out, PRM_INFO_FIRMWARE_MINOR, box->device->firmware.minor);
+        prm_set(box->out, PRM_INFO_FIRMWARE_BUILD, box->device->firmware.build);
     } else if (id == PRM_REGISTER_PORT_MTU && is_our_port) {
         prm_set(box->out, PRM_PORT_MAX_MTU, attr[ATTR_MAX_MTU] + overhead);
         prm_set(box->out, PRM_PORT_ACTIVE_MTU, attr[ATTR_ACTIVE_MTU] + overhead);

@@ -166,6 +166,7 @@ def test_firmware_status_and_syndrome(lab):
                      (0x1001, 16, ctypes.addressof(reply)))
     assert caught.value.errno == errno.EREMOTEIO
     assert reply.raw[:8].hex() == "0300000000abcdef"
+    context.close()  # `caught` keeps it in a cycle, and pyverbs crashes if that is collected
 
 
 @pytest.mark.parametrize("ending, status", [("release", 0), ("unplug", 1), ("kill", -9)])
@@ -188,3 +189,26 @@ def test_a_timed_stall_ends_by_itself(lab):
     lab.inject("stall", "mlx5_0", "open", "--ms", "100")
     run("ibv_devinfo", "-d", "mlx5_0")
     assert lab.device()["faults"][0]["fired_on"] == "open"
+
+
+@pytest.mark.emulator(arguments=["--profile", "ib"])
+@pytest.mark.parametrize("first_key, second_key, status", [
+    ("0x7fff", "0xffff", e.IBV_WC_SUCCESS), ("0x7fff", "0x7fff", e.IBV_WC_RETRY_EXC_ERR),
+    ("0x8001", "0xffff", e.IBV_WC_RETRY_EXC_ERR)])
+def test_a_partition_needs_one_full_member(lab, first_key, second_key, status):
+    first, second = lab.pair()
+    lab.inject("pkey", "mlx5_0", "0", first_key)
+    lab.inject("pkey", "mlx5_1", "0", second_key)
+    assert next_event(first.context) == e.IBV_EVENT_PKEY_CHANGE
+    assert lab.port_file("pkeys/0").read_text() == f"{first_key}\n"
+    assert first.write(second.mr.buf, second.mr.rkey) == status
+
+
+@pytest.mark.emulator(arguments=["--profile", "ib"])
+def test_no_packet_reaches_another_subnet(lab):
+    first, second = lab.pair()
+    for name in ("mlx5_0", "mlx5_1"):
+        lab.inject("subnet", name, "fe80:0:0:1::")
+    assert first.write(second.mr.buf, second.mr.rkey) == e.IBV_WC_SUCCESS
+    lab.inject("subnet", "mlx5_1", "fe80::")
+    assert first.write(second.mr.buf, second.mr.rkey) == e.IBV_WC_RETRY_EXC_ERR
