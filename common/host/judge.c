@@ -141,6 +141,15 @@ static void blame(struct trial *trial, struct rd_judged_port *it)
                        "It has no routable RoCE v2 address, and one is expected.");
 }
 
+/* A rail at half its rate can pass for one storage port more than the host should have. */
+static bool is_spare(const struct trial *trial, const struct rd_judged_port *it)
+{
+    const struct rd_tally_of_ports *tally =
+        &g_array_index(trial->judgement->tallies, struct rd_tally_of_ports, it->expectation);
+
+    return tally->wanted && tally->found > tally->wanted;
+}
+
 /* A port at another rate is for something else if it is of another model, or counts elsewhere. */
 static bool is_suspect(const struct trial *trial, const struct rd_judged_port *it,
                        enum standing standing, uint32_t rate)
@@ -149,7 +158,8 @@ static bool is_suspect(const struct trial *trial, const struct rd_judged_port *i
         return false;
     if (standing == FALLS_SHORT)
         return true;
-    if (it->expectation >= 0 && (it->is_at_fault || trial->expected->match.has_rate))
+    if (it->expectation >= 0 &&
+        (it->is_at_fault || (trial->expected->match.has_rate && !is_spare(trial, it))))
         return false;
     return standing != OTHER_RATE ||
            (rd_port_rate(it->port) == rate &&

@@ -126,18 +126,39 @@ static char *advise_on_pcie(const struct rd_pci_function *function, const struct
                "connect that too.");
 }
 
+/*
+ * Traffic with a GPU turns round in the switch that the two share. A link above that may be slower
+ * by design, as is a ConnectX-8's to a CPU with PCIe 5, and counts only if it is below its best.
+ */
+static const struct rd_pci_hop *find_bottleneck(const struct rd_host *host,
+                                                const struct rd_pci_function *card)
+{
+    const struct rd_pci_function *gpu = rd_gpu_on_switch(host, card);
+    const struct rd_pci_hop *slow = rd_pci_bottleneck(card);
+    size_t shared = gpu ? rd_pci_shared_hops(card, gpu) : 0;
+    struct rd_pci_function below = *card;
+
+    if (!slow || slow == card->path.items || slow >= card->path.items + shared ||
+        rd_pci_link_mbps(&slow->link) !=
+            MIN(rd_pci_link_mbps(&slow->best_link), rd_pci_link_mbps(&slow[-1].best_link)))
+        return slow;
+    below.path.items += shared;
+    below.path.count -= shared;
+    return rd_pci_bottleneck(&below);
+}
+
 /* Each half of a Socket Direct card has to carry half of the port. */
 static void check_pcie(struct exam *exam, const struct exam_port *it)
 {
-    const struct rd_pci_hop *slow = rd_pci_bottleneck(&it->device->pci);
+    const struct rd_pci_hop *slow = find_bottleneck(&exam->facts->host, &it->device->pci);
     bool is_half = rd_host_sibling(&exam->facts->host, it->device) != NULL;
     uint64_t mbps = slow ? rd_pci_link_mbps(&slow->link) : 0;
 
-    if (!slow || mbps * (is_half ? 2 : 1) >= it->port->rate_mbps)
+    if (!slow || mbps * (is_half ? 2 : 1) >= rd_port_rate(it->port))
         return;
 
     g_autofree char *carried = format_link_rate(mbps);
-    g_autofree char *rate = format_link_rate(it->port->rate_mbps);
+    g_autofree char *rate = format_link_rate(rd_port_rate(it->port));
 
     find_on_port(exam, FINDING_pcie_too_slow, it,
                  SAY("The PCIe link of %s, %g GT/s x%u, carries at most %s of the port's %s%s.",

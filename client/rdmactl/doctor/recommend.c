@@ -6,6 +6,7 @@
 
 #include "client/rdmactl/doctor/variables.h"
 #include "common/host/choice.h"
+#include "common/host/pci.h"
 
 /* What ports must share to be used together, and how good a group of them is. */
 struct kind {
@@ -119,6 +120,19 @@ static guint count_in_subnet(const GPtrArray *chosen, const struct exam_port *it
     return count;
 }
 
+/* Another subnet may be for storage, but not on a card that is like the rails and serves a GPU. */
+static void check_stray_rail(struct exam *exam, const struct exam_port *it,
+                             const struct exam_port *rail)
+{
+    if (rd_same_model(it->device, rail->device) &&
+        rd_gpu_on_switch(&exam->facts->host, &it->device->pci))
+        find_on_port(exam, FINDING_subnets_differ, it,
+                     SAY("It serves a GPU, but is on another InfiniBand subnet than most ports "
+                         "like it, such as %s/%u.",
+                         rail->device->name, rail->port->number),
+                     SAY("Check which switch its cable leads to."));
+}
+
 /* Where no subnet has most of the ports, each rail is likely to be one of its own. */
 static void keep_one_subnet(struct exam *exam, GPtrArray *chosen)
 {
@@ -134,9 +148,12 @@ static void keep_one_subnet(struct exam *exam, GPtrArray *chosen)
     if (most == chosen->len)
         return;
     if (2 * most > chosen->len && !exam->facts->wanted.count) {
-        for (guint i = chosen->len; i-- > 0;)
-            if (!shares_subnet(best, chosen->pdata[i]))
-                leave_out(chosen, i, "It is on another InfiniBand subnet than the chosen ports.");
+        for (guint i = chosen->len; i-- > 0;) {
+            if (shares_subnet(best, chosen->pdata[i]))
+                continue;
+            check_stray_rail(exam, chosen->pdata[i], best);
+            leave_out(chosen, i, "It is on another InfiniBand subnet than the chosen ports.");
+        }
         return;
     }
     json_object_object_add(exam->environment, "NCCL_CROSS_NIC", json_object_new_string("0"));
