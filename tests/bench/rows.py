@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from floods import FLOODS, MEMBER, furnish
+from hosts import CARDS, VFS, doctor_on, scrape_on, sriov_host
 from loading import load_and_copy
 from rig import DEVICE, Client, Rig, Sample, Server, message
 
@@ -359,9 +360,19 @@ def region_load(rig: Rig) -> None:
         compare_times(rig, "region load, against cp to tmpfs", load, copy, 1)
 
 
+def many_vfs(rig: Rig) -> None:
+    vfs = rig.count(VFS)
+    with sriov_host(rig, vfs) as crowded, sriov_host(rig, 0) as bare:
+        mine, theirs, ratio = rig.by_turns(doctor_on(rig, crowded), doctor_on(rig, bare))
+        report(f"doctor, {CARDS} cards with {vfs} VFs", duration(mine), duration(theirs),
+               f"{ratio:.2f}", "under 500 ms", mine < 0.5)
+        with scrape_on(rig, crowded, "crowded") as ours, scrape_on(rig, bare, "bare") as reference:
+            compare_times(rig, f"scrape, {CARDS} cards with {vfs} VFs", ours, reference, 1.5)
+
+
 ROWS = {row.__name__.replace("_", "-"): row for row in (
     ping, pipelined, qps, rules, pd_cycle, latency, floods, events, scale, command_line, idle,
-    region_load, soak)}
+    region_load, many_vfs, soak)}
 
 
 def main() -> None:
