@@ -5,7 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/request.h"
-#include "daemon/telemetry/tallies.h"
+#include "daemon/telemetry/daemon_metrics.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/writer.h"
 
@@ -104,8 +104,8 @@ static void on_answer(struct rd_request *request)
 
     rd_log(LOG_DEBUG, "%s by %s: %s", request->method->name, request->session->user->name,
            request->error.code ? request->error.message : "done");
-    rd_tally_request(request->method, g_get_monotonic_time() - pending->started,
-                     request->error.code != 0);
+    rd_metrics_count_request(request->method, g_get_monotonic_time() - pending->started,
+                             request->error.code != 0);
     if (pending->envelope.has_id)
         reply(dispatch, pending->envelope.id, request);
     dispatch->awaits_answer = false;

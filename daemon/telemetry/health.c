@@ -3,8 +3,8 @@
  * Turning events and samples into each port's history.
  *
  * Events give exact times, but quick flaps lose them. Counters miss nothing, but have no times, and
- * may be read just before or just after the event that they count. So each counter is a witness
- * that owes us the downs we already have, and only what it counts beyond them is added.
+ * may be read just before or just after the event that they count. So each counter has a number
+ * of pending downs, which the history already holds, and only its rise beyond those is added.
  */
 #include "daemon/telemetry/health.h"
 
@@ -15,7 +15,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define VICTIMS_KEPT 16
+#define MAX_AFFECTED 16
 
 /* How far apart an event and its count may be. The kernel holds carrier changes up to a second. */
 #define LAG_US (3 * (int64_t)G_USEC_PER_SEC)
@@ -122,7 +122,7 @@ GPtrArray *rd_health_ports(void)
     return ports;
 }
 
-/* The event comes once for each spell of flapping. */
+/* Raises port_flapping when the port begins to flap, and not again while it goes on. */
 static void check_flapping(struct rd_history *history, bool was_flapping)
 {
     const struct rd_device *device = history->device;
@@ -136,28 +136,28 @@ static void check_flapping(struct rd_history *history, bool was_flapping)
     if (was_flapping)
         return;
 
-    g_autoptr(GPtrArray) hit = rd_affected_objects(device, port);
+    g_autoptr(GPtrArray) objects = rd_affected_objects(device, port);
 
-    rd_event_emit(
-        &(struct rd_event){&rd_port_flapping_event, device, port, .hit = hit, .details = &details},
-        "Port %u of %s is flapping: it has gone down %" PRIu64 " times within %u s.", port,
-        device->name, details.count, details.window_seconds);
+    rd_event_emit(&(struct rd_event){&rd_port_flapping_event, device, port, .hit = objects,
+                                     .details = &details},
+                  "Port %u of %s is flapping: it has gone down %" PRIu64 " times within %u s.",
+                  port, device->name, details.count, details.window_seconds);
 }
 
-static void remember_victims(const struct rd_history *history, struct rd_down *down)
+static void remember_affected(const struct rd_history *history, struct rd_down *down)
 {
-    g_autoptr(GPtrArray) hit = rd_affected_objects(
+    g_autoptr(GPtrArray) objects = rd_affected_objects(
         history->device, down->source == RD_DOWN_WITH_DEVICE ? 0 : history->past.port);
 
-    down->victim_count = hit->len;
-    down->has_victims = true;
-    RD_LIST_ALLOCATE(down->victims, MIN(hit->len, VICTIMS_KEPT));
-    RD_EACH (victim, down->victims) {
-        const struct rd_object *object = hit->pdata[victim - down->victims.items];
+    down->affected_count = objects->len;
+    down->has_affected = true;
+    RD_LIST_ALLOCATE(down->affected, MIN(objects->len, MAX_AFFECTED));
+    RD_EACH (entry, down->affected) {
+        const struct rd_object *object = objects->pdata[entry - down->affected.items];
 
-        victim->id = g_strdup(object->id);
-        victim->uid = object->owner->uid;
-        RD_SET(victim, capped, object->owner->is_capped);
+        entry->id = g_strdup(object->id);
+        entry->uid = object->owner->uid;
+        RD_SET(entry, capped, object->owner->is_capped);
     }
 }
 
@@ -171,20 +171,20 @@ static struct rd_down *add_down(struct rd_history *history, enum rd_down_source 
     RD_SET(down, source, source);
     if (source == RD_DOWN_BY_POLL || source == RD_DOWN_BY_COUNTER)
         RD_SET(down, after, MIN(history->past.last_seen, down->time));
-    remember_victims(history, down);
+    remember_affected(history, down);
     return down;
 }
 
 static void count_downs(struct rd_history *history, uint64_t count)
 {
     history->past.down_count += count;
-    history->past.link_downed.owed += count;
-    history->past.carrier_down_count.owed += count;
+    history->past.link_downed.pending += count;
+    history->past.carrier_down_count.pending += count;
     history->last_down = g_get_monotonic_time();
 }
 
 /*
- * Takes back a down that a counter has just told of, as the one seen now is probably the same. If
+ * Removes a down that a counter has just reported, as the one seen now is probably the same. If
  * it is not, the counter will be ahead again at the next sample.
  */
 static bool take_back_counted_down(struct rd_history *history)
@@ -278,40 +278,40 @@ void rd_health_note_departure(const struct rd_device *device)
     rd_histories_save();
 }
 
-/* By how much it has risen. A reset hides what went before it, so that counts as nothing. */
-static uint64_t hear(struct rd_witness *witness, bool is_readable, uint64_t value)
+/* Stores a counter's value and returns its rise, which is 0 after a reset. */
+static uint64_t take_reading(struct rd_down_counter *counter, bool is_readable, uint64_t value)
 {
     uint64_t rise =
-        is_readable && witness->has_value && value > witness->value ? value - witness->value : 0;
+        is_readable && counter->has_value && value > counter->value ? value - counter->value : 0;
 
-    witness->has_value = is_readable;
-    witness->value = value;
+    counter->has_value = is_readable;
+    counter->value = value;
     return MIN(rise, MAX_MISSED_AT_ONCE);
 }
 
-static uint64_t beyond(uint64_t amount, uint64_t level)
+static uint64_t excess(uint64_t amount, uint64_t level)
 {
     return amount > level ? amount - level : 0;
 }
 
 /* Returns whether a counter moved, or cannot be compared with what is stored. */
-static bool reconcile(struct rd_history *history, const struct rd_sample *sample,
-                      const struct rd_carrier *carrier)
+static bool count_missed_downs(struct rd_history *history, const struct rd_sample *sample,
+                               const struct rd_carrier *carrier)
 {
     struct rd_port_past *past = &history->past;
-    struct rd_witness *link = &past->link_downed, *netdev = &past->carrier_down_count;
+    struct rd_down_counter *link = &past->link_downed, *netdev = &past->carrier_down_count;
     const struct rd_reading *downed = rd_sample_find(sample, "link_downed");
     bool is_new_scope = g_strcmp0(past->counter_scope, carrier->scope) != 0;
 
     if (is_new_scope) {
         g_free(past->counter_scope);
         past->counter_scope = g_strdup(carrier->scope);
-        *link = *netdev = (struct rd_witness){0};
+        *link = *netdev = (struct rd_down_counter){0};
     }
 
-    uint64_t link_rise = hear(link, downed != NULL, downed ? downed->value : 0);
-    uint64_t netdev_rise = hear(netdev, carrier->has_down_count, carrier->down_count);
-    uint64_t missed = MAX(beyond(link_rise, link->owed), beyond(netdev_rise, netdev->owed));
+    uint64_t link_rise = take_reading(link, downed != NULL, downed ? downed->value : 0);
+    uint64_t netdev_rise = take_reading(netdev, carrier->has_down_count, carrier->down_count);
+    uint64_t missed = MAX(excess(link_rise, link->pending), excess(netdev_rise, netdev->pending));
 
     if (missed) {
         bool was_flapping = rd_health_is_flapping(history);
@@ -321,11 +321,11 @@ static bool reconcile(struct rd_history *history, const struct rd_sample *sample
         check_flapping(history, was_flapping);
     }
 
-    /* Not every down is counted, and a debt that stayed would hide later ones. */
+    /* A counter can miss a down, and one that stayed pending would hide a later one. */
     bool is_settled = sample->monotonic_time - history->last_down > LAG_US;
 
-    link->owed = is_settled ? 0 : link->owed - link_rise;
-    netdev->owed = is_settled ? 0 : netdev->owed - netdev_rise;
+    link->pending = is_settled ? 0 : link->pending - link_rise;
+    netdev->pending = is_settled ? 0 : netdev->pending - netdev_rise;
     return is_new_scope || link_rise || netdev_rise;
 }
 
@@ -336,10 +336,10 @@ static void report_degradation(const struct rd_history *history)
                                   .lanes = past->lanes,
                                   .best_rate_mbps = past->best_rate_mbps,
                                   .best_lanes = past->best_lanes};
-    g_autoptr(GPtrArray) hit = rd_affected_objects(history->device, past->port);
+    g_autoptr(GPtrArray) objects = rd_affected_objects(history->device, past->port);
 
     rd_event_emit(&(struct rd_event){&rd_port_degraded_event, history->device, past->port,
-                                     .hit = hit, .details = &details},
+                                     .hit = objects, .details = &details},
                   "Port %u of %s runs at %g Gbit/s (%uX), but has run at %g Gbit/s (%uX).",
                   past->port, past->name, past->rate_mbps / 1000.0, past->lanes,
                   past->best_rate_mbps / 1000.0, past->best_lanes);
@@ -379,7 +379,7 @@ void rd_health_note_sample(const struct rd_device *device, uint32_t port,
     if (is_current)
         note_state(history, sample->state, RD_DOWN_BY_POLL);
 
-    bool has_changed = reconcile(history, sample, carrier);
+    bool has_changed = count_missed_downs(history, sample, carrier);
 
     if (is_current && history->past.is_up && sample->rate_mbps)
         has_changed = note_rate(history, sample) || has_changed;

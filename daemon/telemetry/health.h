@@ -8,7 +8,7 @@
 
 extern const struct rd_event_type rd_port_flapping_event, rd_port_degraded_event;
 
-/* What a sample cannot tell of a port's downs. */
+/* What the port's network interface adds to a sample. */
 struct rd_carrier {
     char *scope; /* the counts of one scope can be compared with each other */
     uint64_t down_count;

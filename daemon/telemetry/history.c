@@ -38,7 +38,7 @@ static struct {
     GString *body; /* NULL unless a write is under way */
     struct rd_error error;
     bool is_wanted_again;
-    bool is_forbidden;     /* the record could not be read, and so is left alone */
+    bool is_disabled;      /* the record could not be read, and so is left alone */
     unsigned int failures; /* in a row */
     struct event *retry_timer;
 } saving;
@@ -79,7 +79,7 @@ struct rd_history *rd_history_find(const struct rd_device *device, uint32_t port
     return NULL;
 }
 
-static void begin(struct rd_history *history, const struct rd_device *device, uint32_t port)
+static void init_history(struct rd_history *history, const struct rd_device *device, uint32_t port)
 {
     rd_value_clear(rd_port_past_record(), &history->past);
     history->past.name = g_strdup(device->name);
@@ -136,7 +136,7 @@ struct rd_history *rd_history_claim(const struct rd_device *device, uint32_t por
     if (!history) {
         drop_superseded(device, port);
         history = g_new0(struct rd_history, 1);
-        begin(history, device, port);
+        init_history(history, device, port);
         g_ptr_array_add(table, history);
     }
     history->device = device;
@@ -148,7 +148,7 @@ void rd_history_forget(struct rd_history *history)
     bool is_up = history->past.is_up;
 
     if (history->device) {
-        begin(history, history->device, history->past.port);
+        init_history(history, history->device, history->past.port);
         history->past.is_up = history->past.was_up = is_up;
     } else {
         g_ptr_array_remove(table, history);
@@ -194,8 +194,8 @@ void rd_histories_load(void)
     int r = read_record(&stored, &error);
 
     table = g_ptr_array_new_with_free_func(free_history);
-    saving.is_forbidden = r < 0 && r != -ENOENT;
-    if (saving.is_forbidden)
+    saving.is_disabled = r < 0 && r != -ENOENT;
+    if (saving.is_disabled)
         rd_log(LOG_ERR, "%s The ports' history starts afresh, and is not stored.", error.message);
     for (size_t i = 0; r == 0 && i < stored.ports.count; i++) {
         struct rd_history *history = g_new0(struct rd_history, 1);
@@ -244,7 +244,7 @@ static void on_written(struct rd_job *job G_GNUC_UNUSED)
 void rd_histories_save(void)
 {
     saving.is_wanted_again = saving.body != NULL;
-    if (saving.body || saving.is_forbidden || !rd_store_is_open())
+    if (saving.body || saving.is_disabled || !rd_store_is_open())
         return;
 
     GString *out = saving.body = g_string_new("{\"ports\":[");

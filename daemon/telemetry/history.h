@@ -14,11 +14,11 @@ enum rd_down_source {
 extern const struct rd_name rd_down_sources[];
 
 /* These tables are the format of the record. Times are microseconds since the epoch. */
-#define RD_VICTIM(X) \
+#define RD_AFFECTED_ID(X) \
     X(STRING, id, "The object", .required = true) \
     X(U32, uid, "Its owner", .always = true) \
     X(BOOL, capped, "Whether that was an admin on the capped socket")
-RD_PARAMS(rd_victim, RD_VICTIM);
+RD_PARAMS(rd_affected_id, RD_AFFECTED_ID);
 
 #define RD_DOWN(X) \
     X(COUNT, time, "When it was noticed", .required = true) \
@@ -29,14 +29,14 @@ RD_PARAMS(rd_victim, RD_VICTIM);
     X(ENUM(rd_down_sources), source, "How it was noticed", .required = true) \
     X(U32, rate_mbps, "The rate that the link came back with") \
     X(U32, lanes, "The width that it came back with") \
-    X(U32, victim_count, "How many objects it hit", .always = true) \
-    X(LIST(STRUCT(rd_victim)), victims, "The first of them", .always = true)
+    X(U32, affected_count, "How many objects it affected", .key = "victim_count", .always = true) \
+    X(LIST(STRUCT(rd_affected_id)), affected, "The first of them", .key = "victims", .always = true)
 RD_PARAMS(rd_down, RD_DOWN);
 
-#define RD_WITNESS(X) \
+#define RD_DOWN_COUNTER(X) \
     X(U64, value, "Its last reading") \
-    X(U64, owed, "Downs in the history that it has yet to count", .always = true)
-RD_PARAMS(rd_witness, RD_WITNESS);
+    X(U64, pending, "Downs in the history that it has yet to count", .key = "owed", .always = true)
+RD_PARAMS(rd_down_counter, RD_DOWN_COUNTER);
 
 #define RD_PORT_PAST(X) \
     X(STRING, name, "The device's latest name", .required = true) \
@@ -54,8 +54,9 @@ RD_PARAMS(rd_witness, RD_WITNESS);
     X(COUNT, down_count, "All its downs", .always = true) \
     X(COUNT, last_flapping, "When it last went down while flapping") \
     X(STRING, counter_scope, "The boot and the interface that the next two were read in") \
-    X(STRUCT(rd_witness), link_downed, "The port's own count of downs", .always = true) \
-    X(STRUCT(rd_witness), carrier_down_count, "That of its network interface", .always = true) \
+    X(STRUCT(rd_down_counter), link_downed, "The port's own count of downs", .always = true) \
+    X(STRUCT(rd_down_counter), carrier_down_count, "That of its network interface", \
+      .always = true) \
     X(LIST(STRUCT(rd_down)), downs, "The latest downs, oldest first", .always = true)
 RD_PARAMS(rd_port_past, RD_PORT_PAST);
 
@@ -73,7 +74,7 @@ const GPtrArray *rd_histories(void);
 /* NULL unless the device is in use and has that port. */
 struct rd_history *rd_history_find(const struct rd_device *device, uint32_t port);
 
-/* Finds the history that this port had before, or begins one. */
+/* Finds the history that this port had before, or creates one. */
 struct rd_history *rd_history_claim(const struct rd_device *device, uint32_t port);
 
 /* Starts it afresh or, if its device is missing, frees it. */

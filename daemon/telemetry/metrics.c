@@ -6,10 +6,10 @@
 #include "daemon/declared/set.h"
 #include "daemon/device/queries.h"
 #include "daemon/recovery/loss.h"
+#include "daemon/telemetry/daemon_metrics.h"
 #include "daemon/telemetry/health.h"
 #include "daemon/telemetry/region_metrics.h"
 #include "daemon/telemetry/sampler.h"
-#include "daemon/telemetry/tallies.h"
 #include "protocol/encode.h"
 #include "protocol/format.h"
 
@@ -149,7 +149,7 @@ static void expose_health(struct rd_exposition *out, const struct rd_history *hi
 }
 
 /* Anybody may read the metrics, so these name no object, set or user. */
-static void expose_trouble(struct rd_exposition *out)
+static void expose_failures(struct rd_exposition *out)
 {
     g_autoptr(GPtrArray) sets = rd_failed_sets();
 
@@ -168,9 +168,9 @@ char *rd_metrics_text(void)
         expose_device(out, devices->pdata[i]);
     for (guint i = 0; i < ports->len; i++)
         expose_health(out, ports->pdata[i], ports);
-    expose_trouble(out);
+    expose_failures(out);
     rd_region_metrics_expose(out);
-    rd_tallies_expose(out);
+    rd_daemon_metrics_expose(out);
     return rd_exposition_finish(out);
 }
 
@@ -187,7 +187,7 @@ static void answer(void *data)
 
 static void start(struct rd_request *request, const void *params G_GNUC_UNUSED)
 {
-    rd_survey(NULL, answer, request);
+    rd_sampler_refresh(NULL, answer, request);
 }
 
 static const struct rd_method methods[] = {

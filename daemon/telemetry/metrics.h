@@ -2,5 +2,5 @@
 /* All metrics, as Prometheus' text. */
 #pragma once
 
-/* From the last samples: rd_survey() makes them fresh. The caller frees it. */
+/* From the last samples: rd_sampler_refresh() makes them fresh. The caller frees it. */
 char *rd_metrics_text(void);

@@ -28,7 +28,7 @@
     X(RAW, reset, "For each counter that the daemon has seen go back, when it last did")
 RD_RESULT(port_counters, COUNTERS);
 
-struct question {
+struct counters_call {
     struct rd_request *request;
     struct rd_device *device;
     uint32_t port;
@@ -81,12 +81,12 @@ static void describe_readings(const struct rd_sampled_port *port, struct port_co
     result->reset = close_object(reset);
 }
 
-static void write_result(const struct question *question, const struct rd_sampled_port *port)
+static void write_result(const struct counters_call *call, const struct rd_sampled_port *port)
 {
     const struct rd_sample *sample = &port->sample;
     struct port_counters result = {
-        .device = g_strdup(question->device->name),
-        .port = question->port,
+        .device = g_strdup(call->device->name),
+        .port = call->port,
         .time = sample->time,
         .monotonic_us = sample->monotonic_time,
     };
@@ -96,25 +96,24 @@ static void write_result(const struct question *question, const struct rd_sample
     result.has_rcv_packets = rd_sample_traffic(sample, RD_RCV_PACKETS, &result.rcv_packets);
     result.has_xmit_packets = rd_sample_traffic(sample, RD_XMIT_PACKETS, &result.xmit_packets);
     describe_readings(port, &result);
-    rd_encode(&(struct rd_encoder){.out = question->request->result}, port_counters_record(),
-              &result);
+    rd_encode(&(struct rd_encoder){.out = call->request->result}, port_counters_record(), &result);
     rd_value_clear(port_counters_record(), &result);
 }
 
 static void answer(void *data)
 {
-    g_autofree struct question *question = data;
-    struct rd_request *request = question->request;
-    const struct rd_sampled_device *sampled = rd_sampled(question->device);
+    g_autofree struct counters_call *call = data;
+    struct rd_request *request = call->request;
+    const struct rd_sampled_device *sampled = rd_sampled(call->device);
 
     if (!sampled)
-        rd_fail(&request->error, ENODEV, "%s has gone.", question->device->name);
+        rd_fail(&request->error, ENODEV, "%s has gone.", call->device->name);
     else if (sampled->is_stalled)
         rd_fail(&request->error, ETIMEDOUT, "The counters of %s do not answer.",
-                question->device->name);
+                call->device->name);
     else
-        write_result(question, &sampled->ports[question->port - 1]);
-    rd_device_unref(question->device);
+        write_result(call, &sampled->ports[call->port - 1]);
+    rd_device_unref(call->device);
     rd_request_answer(request);
     rd_request_finish(request);
 }
@@ -129,9 +128,9 @@ static void start(struct rd_request *request, const void *params)
         return rd_request_finish(request);
     }
 
-    struct question question = {request, rd_device_ref(device), query->port};
+    struct counters_call call = {request, rd_device_ref(device), query->port};
 
-    rd_survey(device, answer, g_memdup2(&question, sizeof(question)));
+    rd_sampler_refresh(device, answer, g_memdup2(&call, sizeof(call)));
 }
 
 static const struct rd_method methods[] = {

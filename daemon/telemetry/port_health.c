@@ -115,12 +115,12 @@ static void describe_down(const struct rd_down *down, const struct rd_session *s
         .has_rate_mbps = down->has_rate_mbps,
         .lanes = down->lanes,
         .has_lanes = down->has_lanes,
-        .object_count = down->victim_count,
-        .objects.items = g_new(char *, down->victims.count),
+        .object_count = down->affected_count,
+        .objects.items = g_new(char *, down->affected.count),
     };
-    RD_EACH (victim, down->victims) {
-        if (rd_session_sees(session, rd_user_find(victim->uid, victim->capped)))
-            outage->objects.items[outage->objects.count++] = g_strdup(victim->id);
+    RD_EACH (entry, down->affected) {
+        if (rd_session_sees(session, rd_user_find(entry->uid, entry->capped)))
+            outage->objects.items[outage->objects.count++] = g_strdup(entry->id);
     }
 }
 
@@ -220,7 +220,7 @@ static void start(struct rd_request *request, const void *params)
     if (query->cached || (query->device && !device))
         answer(request);
     else
-        rd_survey(device, answer, request);
+        rd_sampler_refresh(device, answer, request);
 }
 
 static struct rd_history *find_history(const struct rd_port_query *query)
@@ -264,7 +264,7 @@ static void start_reset(struct rd_request *request, const void *params)
     if (!device)
         return answer_reset(request);
     rd_forget_errors(device, query->port);
-    rd_survey(device, answer_reset, request);
+    rd_sampler_refresh(device, answer_reset, request);
 }
 
 static const struct rd_method methods[] = {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sums over what region.get shows, which the loop may read without a region's turn. */
+/* Sums over what region.get shows, which the loop may read without a region's lock. */
 #include "daemon/telemetry/region_metrics.h"
 
 #include "daemon/region/region.h"
@@ -12,7 +12,7 @@ static const struct rd_metric
     evicted = {"region_attachers_evicted", "gauge", "Attachments that were detached, and whose process has yet to let go"},
     untracked = {"region_attachers_untracked", "gauge", "Attachments that were found not to mark what they hold"},
     lost = {"region_registrations_lost", "gauge", "Regions that are not registered on the device now"},
-    orphans = {"region_orphans", "gauge", "Objects that no attacher is known to hold, while their sweep has to wait"},
+    orphans = {"region_orphans", "gauge", "Objects that no attacher is known to hold, and that wait to be destroyed"},
     leftovers = {"region_leftovers", "gauge", "Objects of past attachers that could not be destroyed"};
 /* clang-format on */
 

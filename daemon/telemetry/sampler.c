@@ -9,11 +9,11 @@
 #include "daemon/device/events.h"
 #include "daemon/telemetry/health.h"
 
-struct survey {
-    size_t awaited;
+struct refresh {
+    size_t pending_devices;
     void (*done)(void *data);
     void *data;
-    struct rd_work ending; /* `user` is whoever asked, or NULL */
+    struct rd_work completion; /* `user` is whoever asked, or NULL */
 };
 
 struct port_read {
@@ -25,7 +25,7 @@ struct port_read {
 struct sampler {
     struct rd_sampled_device shown;
     struct event *timer;   /* between reads the next one, and during one its time limit */
-    GSList *served, *next; /* surveys that the read under way will answer, and that came too late */
+    GSList *served, *next; /* refreshes that wait for this reading, and for the next one */
     bool is_reading, is_wanted_again, has_read, is_gone;
 
     /* The worker's while `is_reading`. */
@@ -123,7 +123,7 @@ static void follow_trend(GHashTable *trends, const struct rd_reading *reading, i
     trend->value = reading->value;
 }
 
-static void take_in(struct sampler *sampler, uint32_t index)
+static void store_sample(struct sampler *sampler, uint32_t index)
 {
     struct rd_sampled_port *port = &sampler->shown.ports[index];
     struct port_read *read = &sampler->reads[index];
@@ -140,32 +140,32 @@ static void take_in(struct sampler *sampler, uint32_t index)
     g_free(read->carrier.scope);
 }
 
-static void end_survey(struct rd_work *work)
+static void end_refresh(struct rd_work *work)
 {
-    g_autofree struct survey *survey = RD_CONTAINER(work, struct survey, ending);
+    g_autofree struct refresh *refresh = RD_CONTAINER(work, struct refresh, completion);
 
-    survey->done(survey->data);
+    refresh->done(refresh->data);
 }
 
-/* Hundreds may end with one reading, so each answer is written in its user's own time. */
-static void count_off(void *data)
+/* One reading may complete hundreds, so each callback is queued as its user's work. */
+static void release_refresh(void *data)
 {
-    struct survey *survey = data;
+    struct refresh *refresh = data;
 
-    if (--survey->awaited > 0)
+    if (--refresh->pending_devices > 0)
         return;
-    if (survey->ending.user)
-        rd_work_queue(&survey->ending);
+    if (refresh->completion.user)
+        rd_work_queue(&refresh->completion);
     else
-        end_survey(&survey->ending);
+        end_refresh(&refresh->completion);
 }
 
-/* Their callbacks may begin new surveys. */
+/* Ends every wait for this device. The callbacks may start new refreshes. */
 static void release_all(struct sampler *sampler)
 {
     g_slist_free_full(
         g_slist_concat(g_steal_pointer(&sampler->served), g_steal_pointer(&sampler->next)),
-        count_off);
+        release_refresh);
 }
 
 static void free_sampler(struct sampler *sampler)
@@ -190,7 +190,7 @@ static void on_read(struct rd_job *job)
     struct rd_sampled_device *shown = &sampler->shown;
 
     for (uint32_t i = 0; i < shown->port_count; i++)
-        take_in(sampler, i);
+        store_sample(sampler, i);
     g_free(shown->board_id);
     g_free(shown->hca_type);
     shown->board_id = sampler->board_id;
@@ -205,7 +205,7 @@ static void on_read(struct rd_job *job)
     rd_timer_start(sampler->timer, rd_settings()->health.poll_interval_ms);
     if (sampler->is_wanted_again)
         read_soon(sampler);
-    g_slist_free_full(served, count_off);
+    g_slist_free_full(served, release_refresh);
 }
 
 static void read_soon(struct sampler *sampler)
@@ -235,21 +235,21 @@ static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
     release_all(sampler);
 }
 
-void rd_survey(const struct rd_device *device, void (*done)(void *data), void *data)
+void rd_sampler_refresh(const struct rd_device *device, void (*done)(void *data), void *data)
 {
-    struct survey *survey = g_new(struct survey, 1);
+    struct refresh *refresh = g_new(struct refresh, 1);
 
-    *survey = (struct survey){1, done, data, {.run = end_survey, .user = rd_slice_user()}};
+    *refresh = (struct refresh){1, done, data, {.run = end_refresh, .user = rd_slice_user()}};
     for (GSList *link = samplers; link; link = link->next) {
         struct sampler *sampler = link->data;
 
         if (sampler->shown.is_stalled || (device && sampler->shown.device != device))
             continue;
-        survey->awaited++;
-        sampler->next = g_slist_prepend(sampler->next, survey);
+        refresh->pending_devices++;
+        sampler->next = g_slist_prepend(sampler->next, refresh);
         read_soon(sampler);
     }
-    count_off(survey);
+    release_refresh(refresh);
 }
 
 static void add_sampler(const struct rd_device *device)

@@ -36,7 +36,7 @@ const struct rd_sampled_device *rd_sampled(const struct rd_device *device);
  * Calls `done` once the device, or with NULL every device, has been read afresh, has stalled or has
  * gone. That may be before this returns.
  */
-void rd_survey(const struct rd_device *device, void (*done)(void *data), void *data);
+void rd_sampler_refresh(const struct rd_device *device, void (*done)(void *data), void *data);
 
 /* How much an error counter has risen lately; 0 for any other. */
 uint64_t rd_recent_errors(const struct rd_sampled_port *port, const struct rd_reading *reading);

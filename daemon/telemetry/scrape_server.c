@@ -24,15 +24,15 @@
 #define MAX_HEADER_BYTES 8192
 #define MAX_INPUT_BYTES ((size_t)2 * MAX_HEADER_BYTES)
 #define IDLE_SECONDS 30
-#define TIDY_MS 1000
+#define PRUNE_MS 1000
 #define PAUSE_MS 20
 #define CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 static struct evconnlistener *listener;
 static struct evhttp *server;
-static struct event *tidy_timer;
+static struct event *prune_timer;
 static GQueue connections; /* bufferevent, oldest first */
-static GQueue scrapes;     /* evhttp_request: those that wait for the survey under way */
+static GQueue scrapes;     /* evhttp_request: those that wait for the refresh under way */
 
 static bool has_ended(struct bufferevent *connection)
 {
@@ -42,7 +42,8 @@ static bool has_ended(struct bufferevent *connection)
     return on_event == NULL;
 }
 
-static void tidy(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+static void prune_connections(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED,
+                              void *data G_GNUC_UNUSED)
 {
     for (GList *link = connections.head, *next; link; link = next) {
         next = link->next;
@@ -59,14 +60,14 @@ static void tidy(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GN
     else if (server)
         evconnlistener_enable(listener);
     if (connections.length > 0)
-        rd_timer_start(tidy_timer, is_full ? PAUSE_MS : TIDY_MS);
+        rd_timer_start(prune_timer, is_full ? PAUSE_MS : PRUNE_MS);
 }
 
 /* Also when no descriptor is to be had: the socket stays readable, and the loop would spin. */
 static void pause_listening(struct evconnlistener *paused, void *data G_GNUC_UNUSED)
 {
     evconnlistener_disable(paused);
-    rd_timer_start(tidy_timer, PAUSE_MS);
+    rd_timer_start(prune_timer, PAUSE_MS);
 }
 
 static struct bufferevent *new_connection(struct event_base *loop, void *data G_GNUC_UNUSED)
@@ -78,8 +79,8 @@ static struct bufferevent *new_connection(struct event_base *loop, void *data G_
     g_queue_push_tail(&connections, connection);
     if (connections.length >= MAX_CONNECTIONS)
         pause_listening(listener, NULL);
-    else if (!evtimer_pending(tidy_timer, NULL))
-        rd_timer_start(tidy_timer, TIDY_MS);
+    else if (!evtimer_pending(prune_timer, NULL))
+        rd_timer_start(prune_timer, PRUNE_MS);
     return connection;
 }
 
@@ -102,7 +103,7 @@ static void reply_to_all(int status, const char *text)
         reply(g_queue_pop_head(&scrapes), status, text);
 }
 
-static void on_surveyed(void *data G_GNUC_UNUSED)
+static void on_refreshed(void *data G_GNUC_UNUSED)
 {
     g_autofree char *text = rd_metrics_text();
 
@@ -121,7 +122,7 @@ static void on_request(struct evhttp_request *request, void *data G_GNUC_UNUSED)
         return reply(request, HTTP_SERVUNAVAIL, "Too many scrapes are waiting.\n");
     g_queue_push_tail(&scrapes, request);
     if (scrapes.length == 1)
-        rd_survey(NULL, on_surveyed, NULL);
+        rd_sampler_refresh(NULL, on_refreshed, NULL);
 }
 
 static int resolve(const char *where, struct addrinfo **addresses, struct rd_error *error)
@@ -160,7 +161,7 @@ static void announce(void)
 
 static void serve(void)
 {
-    tidy_timer = rd_event_new(-1, 0, tidy, NULL);
+    prune_timer = rd_event_new(-1, 0, prune_connections, NULL);
     server = evhttp_new(rd_loop());
     evhttp_set_max_headers_size(server, MAX_HEADER_BYTES);
     evhttp_set_max_body_size(server, 0);
@@ -199,8 +200,8 @@ static void stop(void)
         return;
     reply_to_all(HTTP_SERVUNAVAIL, "The daemon is stopping.\n");
     g_clear_pointer(&server, evhttp_free);
-    tidy(-1, 0, NULL);
-    event_free(tidy_timer);
+    prune_connections(-1, 0, NULL);
+    event_free(prune_timer);
 }
 
 RD_MODULE(scrape_server, .stop = stop);

@@ -5,6 +5,7 @@
 #include "daemon/core/kind.h"
 #include "daemon/telemetry/exposition.h"
 
-void rd_tally_request(const struct rd_method *method, int64_t microseconds, bool has_failed);
+void rd_metrics_count_request(const struct rd_method *method, int64_t microseconds,
+                              bool has_failed);
 
-void rd_tallies_expose(struct rd_exposition *out);
+void rd_daemon_metrics_expose(struct rd_exposition *out);

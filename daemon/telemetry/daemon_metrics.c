@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the daemon counts of itself. Anyone may read it, so it names no user and no object. */
-#include "daemon/telemetry/tallies.h"
+#include "daemon/telemetry/daemon_metrics.h"
 
 #include "daemon/core/event.h"
 #include "daemon/core/registry.h"
@@ -36,7 +36,7 @@ static GHashTable *latencies;    /* rd_method -> latency */
 static GHashTable *event_counts; /* rd_event_type -> uint64_t */
 static int64_t started;
 
-static GHashTable *new_tally(void)
+static GHashTable *new_table(void)
 {
     return g_hash_table_new_full(NULL, NULL, NULL, g_free);
 }
@@ -58,7 +58,7 @@ static uint64_t *count_for(GHashTable *table, const void *key)
     return entry_for(table, key, sizeof(uint64_t));
 }
 
-void rd_tally_request(const struct rd_method *method, int64_t microseconds, bool has_failed)
+void rd_metrics_count_request(const struct rd_method *method, int64_t microseconds, bool has_failed)
 {
     struct latency *latency = entry_for(latencies, method, sizeof(*latency));
 
@@ -100,7 +100,7 @@ static void expose_methods_and_kinds(struct rd_exposition *out)
     }
 }
 
-void rd_tallies_expose(struct rd_exposition *out)
+void rd_daemon_metrics_expose(struct rd_exposition *out)
 {
     const GPtrArray *types = rd_all_event_types();
 
@@ -125,8 +125,8 @@ static void start(void)
     if (started)
         return;
     started = g_get_real_time();
-    latencies = new_tally();
-    event_counts = new_tally();
+    latencies = new_table();
+    event_counts = new_table();
 }
 
 static void count_event(const struct rd_event *event)
@@ -135,4 +135,4 @@ static void count_event(const struct rd_event *event)
     ++*count_for(event_counts, event->type);
 }
 
-RD_MODULE(tallies, .start = start, .on_event = count_event);
+RD_MODULE(daemon_metrics, .start = start, .on_event = count_event);
