@@ -7,6 +7,7 @@
 #define ERROR .is_error = true
 #define WORDS .counts_words = true
 
+/* A new error counter is a lost packet to the alert rules, unless alerts.yml names it. */
 /* clang-format off */
 const struct rd_counter_name rd_counter_names[] = {
     /* counters/ */
@@ -49,6 +50,7 @@ const struct rd_counter_name rd_counter_names[] = {
     {"out_of_sequence", "out_of_sequence_packets_received", ERROR},
     {"packet_seq_err", "packet_sequence_errors", ERROR},
     {"rx_icrc_encapsulated", "rx_icrc_encapsulated_errors", ERROR},
+    {"req_transport_retries_exceeded", ERROR},
     {"duplicate_request", .metric = "duplicate_requests_packets"},
     {"np_cnp_sent", .metric = "np_cnp_packets_sent"},
     {"np_ecn_marked_roce_packets", .metric = "np_ecn_marked_roce_packets_received"},
@@ -62,8 +64,8 @@ const struct rd_counter_name rd_counter_names[] = {
     {"resp_local_length_error", .metric = "resp_local_length_errors"},
     {"resp_remote_access_errors", .metric = "resp_remote_access_errors"},
     {"rnr_nak_retry_err", .metric = "rnr_nak_retry_packets_received"},
-    {"roce_adp_retrans", .metric = "roce_adp_retransmits"},
-    {"roce_adp_retrans_to", .metric = "roce_adp_retransmits_timeout"},
+    {"roce_adp_retrans", "roce_adp_retransmits", ERROR},
+    {"roce_adp_retrans_to", "roce_adp_retransmits_timeout", ERROR},
     {"roce_slow_restart", .metric = "roce_slow_restart_used"},
     {"roce_slow_restart_cnps", .metric = "roce_slow_restart_cnps"},
     {"roce_slow_restart_trans", .metric = "roce_slow_restart"},
@@ -74,10 +76,82 @@ const struct rd_counter_name rd_counter_names[] = {
     {"rx_read_requests", .metric = "rx_read_requests"},
     {"rx_write_requests", .metric = "rx_write_requests"},
 
-    /* hw_counters/ of rxe */
+    /* hw_counters/ of rxe; siw has no counters */
+    {"completer_retry_err", ERROR},
     {"out_of_seq_request", ERROR},
     {"rcvd_seq_err", ERROR},
     {"retry_exceeded_err", ERROR},
+
+    /* bnxt_re */
+    {"max_retry_exceeded", ERROR},
+    {"missing_resp", ERROR},
+    {"oos_drop_count", ERROR},
+    {"rx_roce_discards", ERROR},
+    {"rx_roce_errors", ERROR},
+    {"seq_err_naks_rcvd", ERROR},
+    {"to_retransmits", ERROR},
+    {"tx_roce_discards", ERROR},
+    {"tx_roce_errors", ERROR},
+
+    /* efa */
+    {"impaired_remote_conn_events", ERROR},
+    {"retrans_pkts", ERROR},
+    {"retrans_timeout_events", ERROR},
+    {"rx_drops", ERROR},
+    {"unresponsive_remote_events", ERROR},
+
+    /* erdma, in Linux and then in the vendor's own driver */
+    {"tx_disable_drop_cnt", ERROR},
+    {"tx_bps_limit_drop_cnt", ERROR},
+    {"tx_pps_limit_drop_cnt", ERROR},
+    {"rx_disable_drop_cnt", ERROR},
+    {"rx_bps_limit_drop_cnt", ERROR},
+    {"rx_pps_limit_drop_cnt", ERROR},
+    {"hw_disable_drop_cnt", ERROR},
+    {"hw_bps_limit_drop_cnt", ERROR},
+    {"hw_pps_limit_drop_cnt", ERROR},
+    {"hw_rx_disable_drop_cnt", ERROR},
+    {"hw_rx_bps_limit_drop_cnt", ERROR},
+    {"hw_rx_pps_limit_drop_cnt", ERROR},
+
+    /* hfi1 */
+    {"PktDrop", ERROR},
+    {"RcResend", ERROR},
+    {"RcSeqNak", ERROR},
+    {"RcTimeOut", ERROR},
+    {"RdmaSeq", ERROR},
+    {"SeqNak", ERROR},
+
+    /* ionic, whose firmware supplies the names */
+    {"req_rx_impl_nak_seq_err", ERROR},
+    {"req_rx_pkt_seq_err", ERROR},
+    {"req_tx_retry_excd_err", ERROR},
+    {"resp_rx_outouf_seq", ERROR},
+    {"resp_tx_pkt_seq_err", ERROR},
+    {"rx_rdma_mtu_discard_pkts", ERROR},
+    {"tx_rdma_ack_timeout", ERROR},
+    {"tx_rdma_retx_pkts", ERROR},
+
+    /* irdma, with _ for the spaces in its names. Older kernels have those that begin with tcp. */
+    {"CRC_errors", ERROR},
+    {"InProtoErrors", ERROR},
+    {"Nak_Sequence_Error", ERROR},
+    {"Nak_Sequence_Error_Implied", ERROR},
+    {"RTO", ERROR},
+    {"Rcvd_Out_of_order_packets", ERROR},
+    {"RetransSegs", ERROR},
+    {"ip4InDiscards", ERROR},
+    {"ip4InTruncatedPkts", ERROR},
+    {"ip6InDiscards", ERROR},
+    {"ip6InTruncatedPkts", ERROR},
+    {"tcpInProtoErrors", ERROR},
+    {"tcpRetransSegs", ERROR},
+
+    /* mana */
+    {"requester_implicit_nak", ERROR},
+    {"requester_oos_nak", ERROR},
+    {"requester_timeout", ERROR},
+    {"responder_oos", ERROR},
 };
 /* clang-format on */
 

@@ -10,13 +10,39 @@
 #define BYTES_PER_WORD 4
 #define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS
 
-/* The first of each row that a port has. Those after the standard ones are drivers' own. */
-static const char *const traffic_names[][4] = {
-    [RD_RCV_BYTES] = {"port_rcv_data_64", "port_rcv_data", "rx_bytes", "rcvd_bytes"},
-    [RD_XMIT_BYTES] = {"port_xmit_data_64", "port_xmit_data", "tx_bytes", "sent_bytes"},
-    [RD_RCV_PACKETS] = {"port_rcv_packets_64", "port_rcv_packets", "rx_pkts", "rcvd_pkts"},
-    [RD_XMIT_PACKETS] = {"port_xmit_packets_64", "port_xmit_packets", "tx_pkts", "sent_pkts"},
+/* A counter that fails is left alone for 1 s, then four times as long each time, up to an hour. */
+#define FIRST_RETRY_US ((int64_t)G_USEC_PER_SEC)
+#define RETRY_FACTOR 4
+#define MAX_RETRY_US (3600 * FIRST_RETRY_US)
+
+struct failure {
+    char *problem;
+    int64_t delay_us, retry_time;
 };
+
+/*
+ * By enum rd_traffic; the first row that a port has counts. A second name is added to the first if
+ * the port has it.
+ */
+/* clang-format off */
+static const char *const traffic_names[][4][2] = {
+    {{"port_rcv_data_64"}, {"port_xmit_data_64"}, {"port_rcv_packets_64"}, {"port_xmit_packets_64"}},
+    {{"port_rcv_data"}, {"port_xmit_data"}, {"port_rcv_packets"}, {"port_xmit_packets"}},
+    /* bnxt_re and efa */
+    {{"rx_bytes"}, {"tx_bytes"}, {"rx_pkts"}, {"tx_pkts"}},
+    /* rxe */
+    {{"rcvd_bytes"}, {"sent_bytes"}, {"rcvd_pkts"}, {"sent_pkts"}},
+    /* erdma, in Linux and in the vendor's own driver */
+    {{"rx_bytes_cnt"}, {"tx_bytes_cnt"}, {"rx_packets_cnt"}, {"tx_packets_cnt"}},
+    {{"hw_rx_bytes_cnt"}, {"hw_tx_bytes_cnt"}, {"hw_rx_packets_cnt"}, {"hw_tx_packets_cnt"}},
+    /* ionic */
+    {{"rx_rdma_ucast_bytes", "rx_rdma_mcast_bytes"}, {"tx_rdma_ucast_bytes", "tx_rdma_mcast_bytes"},
+     {"rx_rdma_ucast_pkts", "rx_rdma_mcast_pkts"}, {"tx_rdma_ucast_pkts", "tx_rdma_mcast_pkts"}},
+    /* irdma */
+    {{"ip4InOctets", "ip6InOctets"}, {"ip4OutOctets", "ip6OutOctets"},
+     {"ip4InPkts", "ip6InPkts"}, {"ip4OutPkts", "ip6OutPkts"}},
+};
+/* clang-format on */
 
 char *rd_file_text(const char *folder, const char *name)
 {
@@ -65,15 +91,57 @@ static const char *name_for(const GArray *readings, const char *file)
     return g_intern_string(has_reading(readings, plain) ? name : plain);
 }
 
-static void read_counter(const char *folder, const char *file, bool is_standard, GArray *readings)
+static void free_failure(void *data)
 {
-    struct rd_reading reading = {.name = name_for(readings, file)};
+    struct failure *failure = data;
+
+    g_free(failure->problem);
+    g_free(failure);
+}
+
+GHashTable *rd_counter_failures_new(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, free_failure);
+}
+
+static void note_failure(GHashTable *failures, const struct rd_reading *reading)
+{
+    const struct failure *last = g_hash_table_lookup(failures, reading->name);
+    int64_t delay = last ? MIN(last->delay_us * RETRY_FACTOR, MAX_RETRY_US) : FIRST_RETRY_US;
+    struct failure next = {g_strdup(reading->problem), delay, g_get_monotonic_time() + delay};
+
+    g_hash_table_insert(failures, (char *)reading->name, g_memdup2(&next, sizeof(next)));
+}
+
+/* Text such as "N/A (no PMA)" is a failure too: older kernels print it for a refused command. */
+static void read_value(const char *folder, const char *file, GHashTable *failures,
+                       struct rd_reading *reading)
+{
+    const struct failure *failure = g_hash_table_lookup(failures, reading->name);
+
+    if (failure && g_get_monotonic_time() < failure->retry_time) {
+        reading->problem = g_strdup(failure->problem);
+        return;
+    }
+
     g_autofree char *text = rd_file_text(folder, file);
 
     if (!text)
-        reading.problem = g_strdup_printf("It cannot be read: %s.", g_strerror(errno));
-    else if (!parse_number(text, &reading.value))
-        reading.problem = g_strdup_printf("It reads \"%.40s\".", text);
+        reading->problem = g_strdup_printf("It cannot be read: %s.", g_strerror(errno));
+    else if (!parse_number(text, &reading->value))
+        reading->problem = g_strdup_printf("It reads \"%.40s\".", text);
+    if (reading->problem)
+        note_failure(failures, reading);
+    else
+        g_hash_table_remove(failures, reading->name);
+}
+
+static void read_counter(const char *folder, const char *file, bool is_standard,
+                         GHashTable *failures, GArray *readings)
+{
+    struct rd_reading reading = {.name = name_for(readings, file)};
+
+    read_value(folder, file, failures, &reading);
     reading.known = rd_counter_name_find(reading.name);
 
     unsigned int bits = is_standard ? reading.known->bits : 0;
@@ -83,7 +151,8 @@ static void read_counter(const char *folder, const char *file, bool is_standard,
     g_array_append_val(readings, reading);
 }
 
-static void read_folder(const char *port_path, const char *name, GArray *readings)
+static void read_folder(const char *port_path, const char *name, GHashTable *failures,
+                        GArray *readings)
 {
     g_autofree char *folder = g_build_filename(port_path, name, NULL);
     g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
@@ -94,7 +163,7 @@ static void read_folder(const char *port_path, const char *name, GArray *reading
             files = g_slist_insert_sorted(files, g_strdup(file), (GCompareFunc)g_strcmp0);
     }
     for (const GSList *file = files; file; file = file->next)
-        read_counter(folder, file->data, g_str_equal(name, "counters"), readings);
+        read_counter(folder, file->data, g_str_equal(name, "counters"), failures, readings);
     g_slist_free_full(files, g_free);
 }
 
@@ -117,9 +186,19 @@ static void read_rate(const char *port_path, struct rd_sample *sample)
     sample->lanes = width ? g_ascii_strtoull(width + 1, NULL, 10) : 0;
 }
 
-void rd_sample_read(const char *port_path, struct rd_sample *sample)
+static void read_counters(const char *port_path, GHashTable *failures, struct rd_sample *sample)
 {
     g_autoptr(GArray) readings = g_array_new(FALSE, FALSE, sizeof(struct rd_reading));
+
+    read_folder(port_path, "counters", failures, readings);
+    read_folder(port_path, "counters_ext", failures, readings);
+    read_folder(port_path, "hw_counters", failures, readings);
+    sample->readings = g_array_steal(readings, &sample->count);
+    sample->lifespan_ms = leading_number(port_path, "hw_counters/lifespan");
+}
+
+void rd_sample_poll(const char *port_path, GHashTable *failures, struct rd_sample *sample)
+{
     g_autofree char *link_layer = rd_file_text(port_path, "link_layer");
 
     *sample = (struct rd_sample){
@@ -127,11 +206,8 @@ void rd_sample_read(const char *port_path, struct rd_sample *sample)
         .monotonic_time = g_get_monotonic_time(),
         .is_ethernet = g_strcmp0(link_layer, "Ethernet") == 0,
     };
-    read_folder(port_path, "counters", readings);
-    read_folder(port_path, "counters_ext", readings);
-    read_folder(port_path, "hw_counters", readings);
-    sample->readings = g_array_steal(readings, &sample->count);
-    sample->lifespan_ms = leading_number(port_path, "hw_counters/lifespan");
+    if (failures)
+        read_counters(port_path, failures, sample);
     sample->phys_state = leading_number(port_path, "phys_state");
 
     /* A link that is down reports a made-up rate, so the rate counts only if the state held. */
@@ -139,6 +215,13 @@ void rd_sample_read(const char *port_path, struct rd_sample *sample)
     read_rate(port_path, sample);
     if (leading_number(port_path, "state") != sample->state)
         sample->rate_mbps = sample->lanes = 0;
+}
+
+void rd_sample_read(const char *port_path, struct rd_sample *sample)
+{
+    g_autoptr(GHashTable) failures = rd_counter_failures_new();
+
+    rd_sample_poll(port_path, failures, sample);
 }
 
 void rd_sample_clear(struct rd_sample *sample)
@@ -168,11 +251,13 @@ uint64_t rd_reading_in_units(const struct rd_reading *reading)
 
 bool rd_sample_traffic(const struct rd_sample *sample, enum rd_traffic traffic, uint64_t *value)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(traffic_names[traffic]); i++) {
-        const struct rd_reading *reading = rd_sample_find(sample, traffic_names[traffic][i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(traffic_names); i++) {
+        const char *const *names = traffic_names[i][traffic];
+        const struct rd_reading *first = rd_sample_find(sample, names[0]);
+        const struct rd_reading *second = names[1] ? rd_sample_find(sample, names[1]) : NULL;
 
-        if (reading && !reading->is_saturated) {
-            *value = rd_reading_in_units(reading);
+        if (first && !first->is_saturated && !(second && second->is_saturated)) {
+            *value = rd_reading_in_units(first) + (second ? second->value : 0);
             return true;
         }
     }

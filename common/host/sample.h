@@ -38,6 +38,15 @@ enum rd_traffic {
 void rd_sample_read(const char *port_path, struct rd_sample *sample);
 void rd_sample_clear(struct rd_sample *sample);
 
+/*
+ * rd_sample_read() for a port that is read again and again. A counter that fails is retried with
+ * back-off, since each try may put a firmware error in the kernel's log. `failures` is the port's
+ * table from rd_counter_failures_new(); emptying it ends the back-off. With NULL, only the link's
+ * state is read, and no counter.
+ */
+void rd_sample_poll(const char *port_path, GHashTable *failures, struct rd_sample *sample);
+GHashTable *rd_counter_failures_new(void);
+
 /* NULL unless the counter is there and has a value. */
 const struct rd_reading *rd_sample_find(const struct rd_sample *sample, const char *name);
 

@@ -28,11 +28,6 @@ RD_RESULT(gap, GAP);
 const struct rd_event_type rd_gap_event = {"gap", "Events left the log before you read them",
                                            LOG_DEBUG, gap_record};
 
-struct affected_object {
-    char id[sizeof(((struct rd_object *)0)->id)];
-    const struct rd_user *owner;
-};
-
 /* The object events that one user has caused. */
 struct share {
     GQueue events;
@@ -89,6 +84,19 @@ static GQueue *largest_share(void)
     return largest ? &largest->events : NULL;
 }
 
+static void clear_event(void *data)
+{
+    struct rd_logged_event *event = data;
+
+    g_clear_pointer(&event->hit, g_array_unref);
+    g_free(event->text);
+}
+
+void rd_logged_event_unref(struct rd_logged_event *event)
+{
+    g_atomic_rc_box_release_full(event, clear_event);
+}
+
 static void drop_oldest(GQueue *queue)
 {
     struct rd_logged_event *event = g_queue_pop_head(queue);
@@ -96,18 +104,16 @@ static void drop_oldest(GQueue *queue)
     rd_subscriptions_note_dropped(event);
     g_sequence_remove(g_sequence_lookup(all_events, event, compare_events, NULL));
     g_sequence_remove(g_sequence_lookup(events_of(event->owner), event, compare_events, NULL));
-    g_clear_pointer(&event->hit, g_array_unref);
-    g_free(event->text);
-    g_free(event);
+    rd_logged_event_unref(event);
 }
 
 static GArray *remember_affected(const GPtrArray *objects)
 {
-    GArray *hit = g_array_new(FALSE, FALSE, sizeof(struct affected_object));
+    GArray *hit = g_array_new(FALSE, FALSE, sizeof(struct rd_affected_object));
 
     for (guint i = 0; i < MIN(objects->len, MAX_AFFECTED_OBJECTS); i++) {
         const struct rd_object *object = objects->pdata[i];
-        struct affected_object entry = {.owner = object->owner};
+        struct rd_affected_object entry = {.owner = object->owner};
 
         g_strlcpy(entry.id, object->id, sizeof(entry.id));
         g_array_append_val(hit, entry);
@@ -188,7 +194,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
     const struct rd_device *device =
         object && !event->device ? rd_object_device(object) : event->device;
     const struct rd_user *cause = object && !event->cause ? object->owner : event->cause;
-    struct rd_logged_event *logged = g_new(struct rd_logged_event, 1);
+    struct rd_logged_event *logged = g_atomic_rc_box_new(struct rd_logged_event);
     GString *text = g_string_new(NULL);
     va_list args;
 
@@ -215,11 +221,24 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
         .device_name = header.device,
         .device_guid = device ? device->node_guid : 0,
         .owner = object ? object->owner : event->owner,
+        .cause = cause,
         .hit = event->hit ? remember_affected(event->hit) : NULL,
         .text = g_string_free(text, FALSE),
     };
     append(logged, cause);
     RD_TELL_MODULES(on_event, event);
+}
+
+void rd_event_restore(struct rd_logged_event *event)
+{
+    open_log();
+    append(event, event->cause);
+}
+
+GSequenceIter *rd_event_log_begin(void)
+{
+    open_log();
+    return g_sequence_get_begin_iter(all_events);
 }
 
 uint64_t rd_event_newest(void)
@@ -294,8 +313,8 @@ void rd_event_write(const struct rd_logged_event *event, const struct rd_session
         rd_write_key(out, "objects");
         rd_write_open(out, '[');
         for (guint i = 0; i < event->hit->len; i++) {
-            const struct affected_object *object =
-                &g_array_index(event->hit, struct affected_object, i);
+            const struct rd_affected_object *object =
+                &g_array_index(event->hit, struct rd_affected_object, i);
 
             if (rd_session_sees(session, object->owner))
                 rd_write_string(out, object->id);

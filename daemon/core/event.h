@@ -45,15 +45,30 @@ struct rd_event {
 /* Logs it, writes it to the journal and tells the subscribers. */
 void rd_event_emit(const struct rd_event *event, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+struct rd_affected_object {
+    char id[sizeof(((struct rd_object *)0)->id)];
+    const struct rd_user *owner;
+};
+
+/* An atomic GRcBox that never changes, so a worker may read one to which it has a reference. */
 struct rd_logged_event {
     uint64_t seq;
     const struct rd_event_type *type;
     const char *device_name;
     uint64_t device_guid;
     const struct rd_user *owner; /* NULL: for everybody */
-    GArray *hit;
-    char *text; /* its JSON, without the affected objects and the closing brace */
+    const struct rd_user *cause; /* NULL: an event of a device */
+    GArray *hit;                 /* rd_affected_object */
+    char *text;                  /* its JSON, without the affected objects and the closing brace */
 };
+
+void rd_logged_event_unref(struct rd_logged_event *event);
+
+/* Takes over an event of an earlier run, and tells nobody. They must come in order, and first. */
+void rd_event_restore(struct rd_logged_event *event);
+
+/* The whole log, oldest first. Valid until the next event. */
+GSequenceIter *rd_event_log_begin(void);
 
 uint64_t rd_event_newest(void);
 

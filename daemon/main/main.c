@@ -20,6 +20,7 @@
 #include "daemon/rpc/connection.h"
 #include "daemon/rpc/listener.h"
 #include "daemon/rpc/openrpc.h"
+#include "daemon/telemetry/event_store.h"
 #include "daemon/telemetry/scrape_server.h"
 #include "protocol/format.h"
 
@@ -238,6 +239,7 @@ static int serve(void)
     rd_standby_reset();
     rd_privilege_start();
     rd_ids_load();
+    rd_event_store_load();
     RD_TELL_MODULES(start);
     rd_discovery_start(rd_service_update_status);
     run_until(is_ready, START_TIMEOUT_MS);

@@ -18,8 +18,11 @@ groups:
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down or missing"
 
+      # The daemon's rule catches quick flaps, and the second part those that are far apart.
       - alert: RdmaPortFlapping
-        expr: rdmad_port_flapping == 1
+        expr: >-
+          rdmad_port_flapping == 1
+          or rdmad_port_downs_total - min_over_time(rdmad_port_downs_total[1h]) >= 3
         labels: {severity: warning}
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is flapping"
@@ -31,12 +34,51 @@ groups:
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is slower or narrower than it was"
 
+      # Damaged data points to a cable or a transceiver. Plugging one in causes a single burst, so
+      # the counter must have risen in three separate spans of five minutes.
       - alert: RdmaPortErrors
-        expr: increase(rdmad_port_errors_total[5m]) > 0
-        for: 15m
+        expr: >-
+          increase(rdmad_port_errors_total{counter=~"symbol_error|port_rcv_errors|port_rcv_remote_physical_errors|rx_icrc_encapsulated|CRC_errors"}[2h]) > 100
+          and count_over_time((rdmad_port_errors_total > rdmad_port_errors_total offset 5m)[2h:5m]) >= 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.counter }} keeps rising on port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }}"
+
+      # Each of these stands for many errors, and they have only 4 or 8 bits, so any rise counts.
+      - alert: RdmaLinkUnstable
+        expr: >-
+          count_over_time((
+            rdmad_port_errors_total{counter=~"link_error_recovery|local_link_integrity_errors|excessive_buffer_overrun_errors"}
+            > rdmad_port_errors_total offset 5m)[2h:5m]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.counter }} keeps rising on port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }}"
+
+      # The transport gave up on a peer. A job that is killed does that to its peers once.
+      - alert: RdmaRetriesExceeded
+        expr: >-
+          count_over_time((
+            rdmad_port_errors_total{counter=~"req_transport_retries_exceeded|retry_exceeded_err|max_retry_exceeded|req_tx_retry_excd_err|unresponsive_remote_events"}
+            > rdmad_port_errors_total offset 5m)[1h:5m]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Connections keep timing out on port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }}"
+
+      # Every other error counter counts packets that were dropped or sent again, which a busy fabric
+      # does now and then. "for" is longer than the window, so that a single burst does not fire.
+      - alert: RdmaPacketLoss
+        expr: >-
+          rate(rdmad_port_errors_total{
+            counter!~"symbol_error|port_rcv_errors|port_rcv_remote_physical_errors|rx_icrc_encapsulated|CRC_errors",
+            counter!~"link_error_recovery|local_link_integrity_errors|excessive_buffer_overrun_errors",
+            counter!~"req_transport_retries_exceeded|retry_exceeded_err|max_retry_exceeded|req_tx_retry_excd_err|unresponsive_remote_events"
+          }[15m]) > 1
+          unless rate(rdmad_port_errors_total[15m])
+            < ignoring (counter) group_left () rate(rdmad_port_packets_total[15m]) / 1e6
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.counter }} rises by {{ $value | humanize }} a second on port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }}"
 
       - alert: RdmaCounterSaturated
         expr: rdmad_port_saturated == 1 and rdmad_port_errors_total

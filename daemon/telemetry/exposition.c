@@ -2,6 +2,8 @@
 /* Prometheus' text format. */
 #include "daemon/telemetry/exposition.h"
 
+#include "protocol/printable.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -39,14 +41,22 @@ char *rd_exposition_finish(struct rd_exposition *exposition)
     return g_string_free(text, FALSE);
 }
 
+/* The format has an escape only for newline, so other control characters become text such as \x1b.
+ */
 static void append_escaped(GString *out, const char *value)
 {
-    g_autofree char *valid = g_utf8_make_valid(value, -1);
+    g_auto(GStrv) lines = g_strsplit(value, "\n", -1);
 
-    for (const char *c = valid; *c; c++) {
-        if (*c == '\\' || *c == '"' || *c == '\n')
-            g_string_append_c(out, '\\');
-        g_string_append_c(out, *c == '\n' ? 'n' : *c);
+    for (char **line = lines; *line; line++) {
+        g_autofree char *printable = rd_printable(*line);
+
+        if (line != lines)
+            g_string_append(out, "\\n");
+        for (const char *c = printable; *c; c++) {
+            if (*c == '\\' || *c == '"')
+                g_string_append_c(out, '\\');
+            g_string_append_c(out, *c);
+        }
     }
 }
 

@@ -5,6 +5,9 @@
  * Events give exact times, but quick flaps lose them. Counters miss nothing, but have no times, and
  * may be read just before or just after the event that they count. So each counter has a number
  * of pending downs, which the history already holds, and only its rise beyond those is added.
+ *
+ * Where the physical link's downs are counted, a down may also be the driver applying a setting. It
+ * is then entered with a count of 0, until a sample confirms it or removes it.
  */
 #include "daemon/telemetry/health.h"
 
@@ -30,7 +33,7 @@ RD_RESULT(flapping, FLAPPING);
 
 #define DEGRADATION(X) \
     X(RATE, rate_mbps, "Its rate now", .unit = "Mbit/s") \
-    X(U32, lanes, "Its width now") \
+    X(U32, lanes, "Its width now; 0 for a bond") \
     X(RATE, best_rate_mbps, "The highest rate that it has had", .unit = "Mbit/s") \
     X(U32, best_lanes, "The greatest width that it has had")
 RD_RESULT(degradation, DEGRADATION);
@@ -202,15 +205,19 @@ static bool take_back_counted_down(struct rd_history *history)
 static void go_down(struct rd_history *history, enum rd_down_source source)
 {
     bool was_flapping = rd_health_is_flapping(history);
+    bool is_counted = source != RD_DOWN_WITH_DEVICE && take_back_counted_down(history);
+    bool is_confirmed =
+        is_counted || source == RD_DOWN_WITH_DEVICE || !history->counts_physical_downs;
 
-    if (source == RD_DOWN_WITH_DEVICE || !take_back_counted_down(history))
+    if (is_confirmed && !is_counted)
         count_downs(history, 1);
 
-    struct rd_down *down = add_down(history, source, 1);
+    struct rd_down *down = add_down(history, source, is_confirmed ? 1 : 0);
 
     RD_SET(down, ongoing, true);
     history->past.is_up = false;
-    check_flapping(history, was_flapping);
+    if (is_confirmed)
+        check_flapping(history, was_flapping);
 }
 
 static void come_up(struct rd_history *history, bool is_time_known)
@@ -274,6 +281,7 @@ void rd_health_note_departure(const struct rd_device *device)
         note_state(history, IBV_PORT_DOWN, RD_DOWN_WITH_DEVICE);
         g_clear_pointer(&history->past.counter_scope, g_free);
         history->device = NULL;
+        history->counts_physical_downs = false;
     }
     rd_histories_save();
 }
@@ -294,30 +302,70 @@ static uint64_t excess(uint64_t amount, uint64_t level)
     return amount > level ? amount - level : 0;
 }
 
-/* Returns whether a counter moved, or cannot be compared with what is stored. */
+/* Counts can be compared with each other only within one scope. The caller frees it. */
+static char *scope_of(const struct rd_netdev_sample *netdev)
+{
+    static char *boot_id;
+
+    if (!boot_id)
+        boot_id = rd_file_text("/proc/sys/kernel/random", "boot_id");
+    return g_strdup_printf("%s %" PRIu64 "%s", boot_id ? boot_id : "", netdev->ifindex,
+                           netdev->counts_physical_downs ? " physical" : "");
+}
+
+/*
+ * A down is confirmed by one of the `*missed` that the counters have seen, or by lasting longer
+ * than a change of settings does. One that ended before the sample without either is removed.
+ * Returns how many were confirmed.
+ */
+static uint64_t confirm_downs(struct rd_history *history, int64_t sample_time, uint64_t *missed)
+{
+    uint64_t confirmed = 0;
+
+    for (size_t i = history->past.downs.count; i-- > 0;) {
+        struct rd_down *down = &history->past.downs.items[i];
+        int64_t end = down->has_end ? (int64_t)down->end : sample_time;
+
+        if (down->count > 0)
+            continue;
+        if (*missed > 0 || end - (int64_t)down->time > LAG_US || !history->counts_physical_downs) {
+            down->count = 1;
+            confirmed++;
+            *missed = excess(*missed, 1);
+        } else if (!down->ongoing && (int64_t)down->time <= sample_time) {
+            rd_history_remove_down(history, down);
+        }
+    }
+    return confirmed;
+}
+
+/* Returns whether the record changed. */
 static bool count_missed_downs(struct rd_history *history, const struct rd_sample *sample,
-                               const struct rd_carrier *carrier)
+                               const struct rd_netdev_sample *interface)
 {
     struct rd_port_past *past = &history->past;
     struct rd_down_counter *link = &past->link_downed, *netdev = &past->carrier_down_count;
     const struct rd_reading *downed = rd_sample_find(sample, "link_downed");
-    bool is_new_scope = g_strcmp0(past->counter_scope, carrier->scope) != 0;
+    g_autofree char *scope = scope_of(interface);
+    bool is_new_scope = g_strcmp0(past->counter_scope, scope) != 0;
+    bool was_flapping = rd_health_is_flapping(history);
+    size_t entries = past->downs.count;
 
     if (is_new_scope) {
         g_free(past->counter_scope);
-        past->counter_scope = g_strdup(carrier->scope);
+        past->counter_scope = g_steal_pointer(&scope);
         *link = *netdev = (struct rd_down_counter){0};
     }
 
     uint64_t link_rise = take_reading(link, downed != NULL, downed ? downed->value : 0);
-    uint64_t netdev_rise = take_reading(netdev, carrier->has_down_count, carrier->down_count);
+    uint64_t netdev_rise = take_reading(netdev, interface->has_down_count, interface->down_count);
     uint64_t missed = MAX(excess(link_rise, link->pending), excess(netdev_rise, netdev->pending));
+    uint64_t confirmed = confirm_downs(history, sample->time, &missed);
 
-    if (missed) {
-        bool was_flapping = rd_health_is_flapping(history);
-
-        count_downs(history, missed);
+    if (missed)
         add_down(history, RD_DOWN_BY_COUNTER, missed);
+    if (confirmed || missed) {
+        count_downs(history, confirmed + missed);
         check_flapping(history, was_flapping);
     }
 
@@ -326,7 +374,13 @@ static bool count_missed_downs(struct rd_history *history, const struct rd_sampl
 
     link->pending = is_settled ? 0 : link->pending - link_rise;
     netdev->pending = is_settled ? 0 : netdev->pending - netdev_rise;
-    return is_new_scope || link_rise || netdev_rise;
+    return is_new_scope || link_rise || netdev_rise || confirmed || past->downs.count != entries;
+}
+
+static char *format_link(uint32_t mbps, uint32_t lanes)
+{
+    return lanes ? g_strdup_printf("%g Gbit/s (%uX)", mbps / 1000.0, lanes)
+                 : g_strdup_printf("%g Gbit/s", mbps / 1000.0);
 }
 
 static void report_degradation(const struct rd_history *history)
@@ -337,27 +391,34 @@ static void report_degradation(const struct rd_history *history)
                                   .best_rate_mbps = past->best_rate_mbps,
                                   .best_lanes = past->best_lanes};
     g_autoptr(GPtrArray) objects = rd_affected_objects(history->device, past->port);
+    g_autofree char *now = format_link(past->rate_mbps, past->lanes);
+    g_autofree char *best = format_link(past->best_rate_mbps, past->best_lanes);
 
     rd_event_emit(&(struct rd_event){&rd_port_degraded_event, history->device, past->port,
                                      .hit = objects, .details = &details},
-                  "Port %u of %s runs at %g Gbit/s (%uX), but has run at %g Gbit/s (%uX).",
-                  past->port, past->name, past->rate_mbps / 1000.0, past->lanes,
-                  past->best_rate_mbps / 1000.0, past->best_lanes);
+                  "Port %u of %s runs at %s, but has run at %s.", past->port, past->name, now,
+                  best);
 }
 
 /* Returns whether the record changed. */
-static bool note_rate(struct rd_history *history, const struct rd_sample *sample)
+static bool note_rate(struct rd_history *history, const struct rd_netdev_sample *sample)
 {
     struct rd_port_past *past = &history->past;
     struct rd_down *last = past->downs.count ? &past->downs.items[past->downs.count - 1] : NULL;
     bool has_come_back = last && !last->has_rate_mbps;
-    bool has_dropped = sample->rate_mbps < past->rate_mbps || sample->lanes < past->lanes;
+    /* Only a bond has no width, and its rate cannot be compared with a single link's. */
+    bool is_comparable = (sample->lanes == 0) == (past->best_lanes == 0);
+    bool has_dropped =
+        is_comparable && (sample->rate_mbps < past->rate_mbps || sample->lanes < past->lanes);
     bool differs = sample->rate_mbps != past->rate_mbps || sample->lanes != past->lanes;
 
     if (has_come_back) {
         RD_SET(last, rate_mbps, sample->rate_mbps);
-        RD_SET(last, lanes, sample->lanes);
+        last->lanes = sample->lanes;
+        last->has_lanes = sample->lanes != 0;
     }
+    if (!is_comparable)
+        past->best_rate_mbps = past->best_lanes = 0;
     past->rate_mbps = sample->rate_mbps;
     past->lanes = sample->lanes;
     past->best_rate_mbps = MAX(past->best_rate_mbps, past->rate_mbps);
@@ -368,7 +429,7 @@ static bool note_rate(struct rd_history *history, const struct rd_sample *sample
 }
 
 void rd_health_note_sample(const struct rd_device *device, uint32_t port,
-                           const struct rd_sample *sample, const struct rd_carrier *carrier)
+                           const struct rd_sample *sample, const struct rd_netdev_sample *netdev)
 {
     struct rd_history *history = rd_history_find(device, port);
     bool is_current = sample->monotonic_time > history->last_event;
@@ -376,13 +437,14 @@ void rd_health_note_sample(const struct rd_device *device, uint32_t port,
     /* The files have gone, or moved under a rename. */
     if (!sample->state)
         return;
+    history->counts_physical_downs = netdev->counts_physical_downs;
     if (is_current)
         note_state(history, sample->state, RD_DOWN_BY_POLL);
 
-    bool has_changed = count_missed_downs(history, sample, carrier);
+    bool has_changed = count_missed_downs(history, sample, netdev);
 
-    if (is_current && history->past.is_up && sample->rate_mbps)
-        has_changed = note_rate(history, sample) || has_changed;
+    if (is_current && history->past.is_up && netdev->rate_mbps)
+        has_changed = note_rate(history, netdev) || has_changed;
     history->past.last_seen = sample->time;
     if (has_changed)
         rd_histories_save();

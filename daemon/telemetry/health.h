@@ -5,22 +5,16 @@
 #include "common/host/sample.h"
 #include "daemon/core/event.h"
 #include "daemon/telemetry/history.h"
+#include "daemon/telemetry/netdev.h"
 
 extern const struct rd_event_type rd_port_flapping_event, rd_port_degraded_event;
-
-/* What the port's network interface adds to a sample. */
-struct rd_carrier {
-    char *scope; /* the counts of one scope can be compared with each other */
-    uint64_t down_count;
-    bool has_down_count;
-};
 
 void rd_health_note_arrival(const struct rd_device *device);
 void rd_health_note_departure(const struct rd_device *device);
 void rd_health_note_rename(const struct rd_device *device);
 void rd_health_note_event(const struct rd_device *device, uint32_t port, bool is_up);
 void rd_health_note_sample(const struct rd_device *device, uint32_t port,
-                           const struct rd_sample *sample, const struct rd_carrier *carrier);
+                           const struct rd_sample *sample, const struct rd_netdev_sample *netdev);
 
 /* Its downs within the flap window. */
 uint64_t rd_health_recent_downs(const struct rd_history *history);

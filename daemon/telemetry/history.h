@@ -25,7 +25,7 @@ RD_PARAMS(rd_affected_id, RD_AFFECTED_ID);
     X(COUNT, after, "The earliest that it can have been, if it was noticed late") \
     X(COUNT, end, "When the port came back, if that was seen") \
     X(BOOL, ongoing, "Whether the port is still down") \
-    X(COUNT, count, "How many downs it stands for", .required = true) \
+    X(COUNT, count, "How many downs it stands for; 0 until it is confirmed", .required = true) \
     X(ENUM(rd_down_sources), source, "How it was noticed", .required = true) \
     X(U32, rate_mbps, "The rate that the link came back with") \
     X(U32, lanes, "The width that it came back with") \
@@ -55,8 +55,8 @@ RD_PARAMS(rd_down_counter, RD_DOWN_COUNTER);
     X(COUNT, last_flapping, "When it last went down while flapping") \
     X(STRING, counter_scope, "The boot and the interface that the next two were read in") \
     X(STRUCT(rd_down_counter), link_downed, "The port's own count of downs", .always = true) \
-    X(STRUCT(rd_down_counter), carrier_down_count, "That of its network interface", \
-      .always = true) \
+    X(STRUCT(rd_down_counter), carrier_down_count, \
+      "That of its interface, or of the physical link", .always = true) \
     X(LIST(STRUCT(rd_down)), downs, "The latest downs, oldest first", .always = true)
 RD_PARAMS(rd_port_past, RD_PORT_PAST);
 
@@ -66,6 +66,7 @@ struct rd_history {
     uint32_t state;                 /* as last seen; 0 until this run has seen it */
     int64_t last_event;             /* monotonic, as is the next */
     int64_t last_down;
+    bool counts_physical_downs; /* as in its last rd_netdev_sample */
 };
 
 /* rd_history, by the name of the device and then by port. */

@@ -15,6 +15,9 @@
 
 #define BYTES_PER_MBIT UINT64_C(125000)
 
+/* For this long after a scrape's reading, other scrapes use it too. */
+#define SHARED_READING_US G_USEC_PER_SEC
+
 #define METRICS(X) X(STRING, text, "The metrics, in Prometheus' text format")
 RD_RESULT(metrics, METRICS);
 
@@ -30,6 +33,7 @@ static const struct rd_metric
     stalled = {"device_stalled", "gauge", "Whether reading its counters has passed the time limit"},
     received = {"port_received_bytes_total", "counter", "Bytes received, on any vendor's device"},
     transmitted = {"port_transmitted_bytes_total", "counter", "Bytes sent, on any vendor's device"},
+    packets = {"port_packets_total", "counter", "Packets received and sent, on any vendor's device"},
     errors = {"port_errors_total", "counter", "Faults of the link, and lost packets"},
     statistic = {"port_statistic", "untyped", "A driver's counter that has no metric of its own"},
     saturated = {"port_saturated", "gauge", "A counter that is full, and has stopped"},
@@ -74,7 +78,7 @@ static void expose_sample(struct rd_exposition *out, const char *device, uint32_
 {
     g_autofree char *port = g_strdup_printf("%u", number);
     const char *const *labels = RD_LABELS("device", device, "port", port);
-    uint64_t bytes;
+    uint64_t bytes, packets_in, packets_out;
 
     rd_expose(out, &state_id, labels, sample->state);
     rd_expose(out, &physical_state_id, labels, sample->phys_state);
@@ -86,6 +90,9 @@ static void expose_sample(struct rd_exposition *out, const char *device, uint32_
         rd_expose(out, &received, labels, bytes);
     if (rd_sample_traffic(sample, RD_XMIT_BYTES, &bytes))
         rd_expose(out, &transmitted, labels, bytes);
+    if (rd_sample_traffic(sample, RD_RCV_PACKETS, &packets_in) &&
+        rd_sample_traffic(sample, RD_XMIT_PACKETS, &packets_out))
+        rd_expose(out, &packets, labels, packets_in + packets_out);
     for (size_t i = 0; i < sample->count; i++)
         expose_reading(out, device, port, &sample->readings[i]);
 }
@@ -174,6 +181,31 @@ char *rd_metrics_text(void)
     return rd_exposition_finish(out);
 }
 
+struct scrape {
+    void (*done)(void *data);
+    void *data;
+};
+
+static int64_t shared_until; /* monotonic */
+
+static void on_refreshed(void *data)
+{
+    g_autofree struct scrape *scrape = data;
+
+    shared_until = g_get_monotonic_time() + SHARED_READING_US;
+    scrape->done(scrape->data);
+}
+
+void rd_metrics_refresh(void (*done)(void *data), void *data)
+{
+    struct scrape scrape = {done, data};
+
+    if (g_get_monotonic_time() < shared_until)
+        done(data);
+    else
+        rd_sampler_refresh(NULL, on_refreshed, g_memdup2(&scrape, sizeof(scrape)));
+}
+
 static void answer(void *data)
 {
     struct rd_request *request = data;
@@ -187,7 +219,7 @@ static void answer(void *data)
 
 static void start(struct rd_request *request, const void *params G_GNUC_UNUSED)
 {
-    rd_sampler_refresh(NULL, answer, request);
+    rd_metrics_refresh(answer, request);
 }
 
 static const struct rd_method methods[] = {

@@ -2,5 +2,11 @@
 /* All metrics, as Prometheus' text. */
 #pragma once
 
-/* From the last samples: rd_sampler_refresh() makes them fresh. The caller frees it. */
+/*
+ * Calls `done` once the ports have been read for a scrape. If they were just read for another, that
+ * is before this returns.
+ */
+void rd_metrics_refresh(void (*done)(void *data), void *data);
+
+/* From the last samples. The caller frees it. */
 char *rd_metrics_text(void);

@@ -10,6 +10,11 @@
 
 #include <inttypes.h>
 
+#define COUNTERS_QUERY(X) \
+    RD_PORT_QUERY(X) \
+    X(BOOL, cached, "Answer from the last reading, without reading the port")
+RD_PARAMS(counters_query, COUNTERS_QUERY);
+
 #define COUNTERS(X) \
     X(STRING, device, "The device") \
     X(U32, port, "The port") \
@@ -120,7 +125,7 @@ static void answer(void *data)
 
 static void start(struct rd_request *request, const void *params)
 {
-    const struct rd_port_query *query = params;
+    const struct counters_query *query = params;
     struct rd_device *device = rd_device_find_usable(query->device, &request->error);
 
     if (!device || rd_check_port(device, query->port, "port", &request->error) < 0) {
@@ -129,12 +134,16 @@ static void start(struct rd_request *request, const void *params)
     }
 
     struct counters_call call = {request, rd_device_ref(device), query->port};
+    const struct rd_sampled_device *sampled = rd_sampled(device);
 
-    rd_sampler_refresh(device, answer, g_memdup2(&call, sizeof(call)));
+    if (query->cached && sampled && sampled->ports[query->port - 1].sample.time)
+        answer(g_memdup2(&call, sizeof(call)));
+    else
+        rd_sampler_refresh(device, answer, g_memdup2(&call, sizeof(call)));
 }
 
 static const struct rd_method methods[] = {
-    {"port.counters", "Show a port's standard and hardware counters", rd_port_query_record,
+    {"port.counters", "Show a port's standard and hardware counters", counters_query_record,
      port_counters_record, .start = start, RD_QUERY},
     {0},
 };

@@ -35,7 +35,7 @@ RD_PARAMS(health_query, HEALTH_QUERY);
 #define OUTAGE(X) \
     X(TIME, time, "When the daemon learnt of it", .column = true) \
     X(TIME, after, "The earliest that it can have been, if no event told", .optional = true) \
-    X(COUNT, count, "How many downs it stands for", .column = true) \
+    X(COUNT, count, "How many downs it stands for; 0 until it is confirmed", .column = true) \
     X(COUNT, duration_ms, "How long it lasted, or has so far; null if nobody saw", .unit = "ms", \
       .nullable = true, .column = true) \
     X(BOOL, ongoing, "Whether the port is still down", .column = true) \

@@ -9,6 +9,10 @@
 #include "daemon/device/events.h"
 #include "daemon/telemetry/health.h"
 
+/* Callers get this many readings of a device without a wait, and after that one each interval. */
+#define BURST_READINGS 32
+#define READING_INTERVAL_US INT64_C(100000)
+
 struct refresh {
     size_t pending_devices;
     void (*done)(void *data);
@@ -17,9 +21,10 @@ struct refresh {
 };
 
 struct port_read {
-    char *netdev;
+    char *netdev_name;
     struct rd_sample sample;
-    struct rd_carrier carrier;
+    struct rd_netdev_sample netdev; /* kept from one reading to the next, as are the failures */
+    GHashTable *failures;
 };
 
 struct sampler {
@@ -27,15 +32,17 @@ struct sampler {
     struct event *timer;   /* between reads the next one, and during one its time limit */
     GSList *served, *next; /* refreshes that wait for this reading, and for the next one */
     bool is_reading, is_wanted_again, has_read, is_gone;
+    bool ends_back_off;  /* the next reading tries every counter */
+    int64_t paced_until; /* monotonic: when callers will have their whole burst again */
 
     /* The worker's while `is_reading`. */
     struct rd_job job;
+    bool reads_counters;
     struct port_read *reads;
     char *board_id, *hca_type;
 };
 
 static GSList *samplers;
-static char *boot_id;
 
 static struct sampler *sampler_of(const struct rd_device *device)
 {
@@ -53,21 +60,19 @@ const struct rd_sampled_device *rd_sampled(const struct rd_device *device)
     return sampler ? &sampler->shown : NULL;
 }
 
-/* An IPoIB interface also loses its carrier whenever it has to join its broadcast group again. */
-static void read_carrier(const struct rd_device *device, struct port_read *read)
+/* Decides whose counters are read. For any other device, only the state of its links is. */
+static bool has_counters(const struct rd_device *device)
+{
+    return !device->vfio;
+}
+
+/* The caller frees it. */
+static char *netdev_path(const struct rd_device *device, const char *netdev)
 {
     g_autofree char *class = g_path_get_dirname(device->verbs->ibdev_path);
     g_autofree char *classes = g_path_get_dirname(class);
-    uint64_t ifindex = 0;
 
-    if (read->netdev && read->sample.is_ethernet) {
-        g_autofree char *folder = g_build_filename(classes, "net", read->netdev, NULL);
-
-        rd_file_number(folder, "ifindex", &ifindex);
-        read->carrier.has_down_count =
-            rd_file_number(folder, "carrier_down_count", &read->carrier.down_count);
-    }
-    read->carrier.scope = g_strdup_printf("%s %" G_GUINT64_FORMAT, boot_id ? boot_id : "", ifindex);
+    return g_build_filename(classes, "net", netdev, NULL);
 }
 
 static void read_device(struct rd_job *job)
@@ -79,9 +84,11 @@ static void read_device(struct rd_job *job)
     sampler->hca_type = rd_device_text(device, "hca_type");
     for (uint32_t i = 0; i < sampler->shown.port_count; i++) {
         g_autofree char *path = rd_device_path(device, "ports/%u", i + 1);
+        struct port_read *read = &sampler->reads[i];
+        g_autofree char *netdev = read->netdev_name ? netdev_path(device, read->netdev_name) : NULL;
 
-        rd_sample_read(path, &sampler->reads[i].sample);
-        read_carrier(device, &sampler->reads[i]);
+        rd_sample_poll(path, sampler->reads_counters ? read->failures : NULL, &read->sample);
+        rd_netdev_sample_update(&read->netdev, netdev, &read->sample);
     }
 }
 
@@ -100,10 +107,12 @@ uint64_t rd_recent_errors(const struct rd_sampled_port *port, const struct rd_re
 
 void rd_forget_errors(const struct rd_device *device, uint32_t port)
 {
-    const struct rd_sampled_device *sampled = rd_sampled(device);
+    struct sampler *sampler = sampler_of(device);
 
-    if (sampled)
-        g_hash_table_remove_all(sampled->ports[port - 1].trends);
+    if (!sampler)
+        return;
+    g_hash_table_remove_all(sampler->shown.ports[port - 1].trends);
+    sampler->ends_back_off = true;
 }
 
 static void follow_trend(GHashTable *trends, const struct rd_reading *reading, int64_t time)
@@ -135,9 +144,8 @@ static void store_sample(struct sampler *sampler, uint32_t index)
             follow_trend(port->trends, &port->sample.readings[i], port->sample.time);
     }
     if (!sampler->is_gone)
-        rd_health_note_sample(sampler->shown.device, index + 1, &port->sample, &read->carrier);
-    g_free(read->netdev);
-    g_free(read->carrier.scope);
+        rd_health_note_sample(sampler->shown.device, index + 1, &port->sample, &read->netdev);
+    g_free(read->netdev_name);
 }
 
 static void end_refresh(struct rd_work *work)
@@ -173,6 +181,7 @@ static void free_sampler(struct sampler *sampler)
     for (uint32_t i = 0; i < sampler->shown.port_count; i++) {
         rd_sample_clear(&sampler->shown.ports[i].sample);
         g_hash_table_unref(sampler->shown.ports[i].trends);
+        g_hash_table_unref(sampler->reads[i].failures);
     }
     g_free(sampler->shown.ports);
     g_free(sampler->shown.board_id);
@@ -183,6 +192,20 @@ static void free_sampler(struct sampler *sampler)
 }
 
 static void read_soon(struct sampler *sampler);
+
+/* Reads for the refreshes that wait, as soon as the limit on callers' readings allows. */
+static void read_for_callers(struct sampler *sampler)
+{
+    int64_t wait_us =
+        sampler->paced_until - BURST_READINGS * READING_INTERVAL_US - g_get_monotonic_time();
+
+    if (sampler->is_reading || !sampler->next)
+        return;
+    if (wait_us > 0)
+        rd_timer_start(sampler->timer, wait_us / 1000 + 1);
+    else
+        read_soon(sampler);
+}
 
 static void on_read(struct rd_job *job)
 {
@@ -205,6 +228,7 @@ static void on_read(struct rd_job *job)
     rd_timer_start(sampler->timer, rd_settings()->health.poll_interval_ms);
     if (sampler->is_wanted_again)
         read_soon(sampler);
+    read_for_callers(sampler);
     g_slist_free_full(served, release_refresh);
 }
 
@@ -217,8 +241,16 @@ static void read_soon(struct sampler *sampler)
         return;
     sampler->is_reading = true;
     sampler->served = g_steal_pointer(&sampler->next);
-    for (uint32_t i = 0; i < sampler->shown.port_count; i++)
-        sampler->reads[i] = (struct port_read){.netdev = g_strdup(ports->ports.items[i].netdev)};
+    if (sampler->served)
+        sampler->paced_until =
+            MAX(sampler->paced_until, g_get_monotonic_time()) + READING_INTERVAL_US;
+    for (uint32_t i = 0; i < sampler->shown.port_count; i++) {
+        sampler->reads[i].netdev_name = g_strdup(ports->ports.items[i].netdev);
+        if (sampler->ends_back_off)
+            g_hash_table_remove_all(sampler->reads[i].failures);
+    }
+    sampler->ends_back_off = false;
+    sampler->reads_counters = has_counters(sampler->shown.device);
     rd_timer_start(sampler->timer, rd_settings()->health.read_timeout_ms);
     sampler->job = (struct rd_job){.run = read_device, .done = on_read};
     rd_job_start(&sampler->job);
@@ -247,7 +279,7 @@ void rd_sampler_refresh(const struct rd_device *device, void (*done)(void *data)
             continue;
         refresh->pending_devices++;
         sampler->next = g_slist_prepend(sampler->next, refresh);
-        read_soon(sampler);
+        read_for_callers(sampler);
     }
     release_refresh(refresh);
 }
@@ -260,9 +292,11 @@ static void add_sampler(const struct rd_device *device)
     shown->device = rd_device_ref((struct rd_device *)device);
     shown->port_count = device->ports->ports.count;
     shown->ports = g_new0(struct rd_sampled_port, shown->port_count);
-    for (uint32_t i = 0; i < shown->port_count; i++)
-        shown->ports[i].trends = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     sampler->reads = g_new0(struct port_read, shown->port_count);
+    for (uint32_t i = 0; i < shown->port_count; i++) {
+        shown->ports[i].trends = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        sampler->reads[i].failures = rd_counter_failures_new();
+    }
     sampler->timer = rd_event_new(-1, 0, on_timer, sampler);
     samplers = g_slist_prepend(samplers, sampler);
     rd_health_note_arrival(device);
@@ -300,12 +334,6 @@ static void on_event(const struct rd_event *event)
     }
 }
 
-static void start(void)
-{
-    boot_id = rd_file_text("/proc/sys/kernel/random", "boot_id");
-    rd_histories_load();
-}
-
 /* A flap before the first read would have no count to be compared with. */
 static bool is_ready(void)
 {
@@ -335,5 +363,5 @@ static void stop(void)
 static const struct rd_event_type *const events[] = {&rd_port_flapping_event,
                                                      &rd_port_degraded_event, NULL};
 
-RD_MODULE(sampler, .events = events, .start = start, .is_ready = is_ready, .reload = reload,
-          .stop = stop, .on_event = on_event);
+RD_MODULE(sampler, .events = events, .start = rd_histories_load, .is_ready = is_ready,
+          .reload = reload, .stop = stop, .on_event = on_event);

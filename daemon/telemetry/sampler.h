@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Reading every port's files, off the loop. Each device has at most one job, which all who ask
- * meanwhile share, so no number of clients can add to the firmware's load or to our threads.
+ * meanwhile share, and callers' readings are paced. So no number of clients can add to our
+ * threads, or load the firmware beyond a fixed rate.
  */
 #pragma once
 
@@ -40,4 +41,6 @@ void rd_sampler_refresh(const struct rd_device *device, void (*done)(void *data)
 
 /* How much an error counter has risen lately; 0 for any other. */
 uint64_t rd_recent_errors(const struct rd_sampled_port *port, const struct rd_reading *reading);
+
+/* Also ends the back-off of the counters that have failed. */
 void rd_forget_errors(const struct rd_device *device, uint32_t port);

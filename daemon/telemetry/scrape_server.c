@@ -11,7 +11,6 @@
 #include "daemon/base/loop.h"
 #include "daemon/core/kind.h"
 #include "daemon/telemetry/metrics.h"
-#include "daemon/telemetry/sampler.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -122,7 +121,7 @@ static void on_request(struct evhttp_request *request, void *data G_GNUC_UNUSED)
         return reply(request, HTTP_SERVUNAVAIL, "Too many scrapes are waiting.\n");
     g_queue_push_tail(&scrapes, request);
     if (scrapes.length == 1)
-        rd_sampler_refresh(NULL, on_refreshed, NULL);
+        rd_metrics_refresh(on_refreshed, NULL);
 }
 
 static int resolve(const char *where, struct addrinfo **addresses, struct rd_error *error)
