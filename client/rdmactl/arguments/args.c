@@ -171,6 +171,29 @@ static int point_to_help(const struct syntax *syntax)
     return EXIT_USAGE;
 }
 
+/* Takes the port out of a device that was given as DEVICE/PORT. No device's name has a slash. */
+static int split_port(struct session *session, json_object *record, json_object *params)
+{
+    const char *field = field_member(record, "port") ? "port" : "port_num";
+    const char *text = member_text(params, "device");
+    const char *slash = text ? strchr(text, '/') : NULL;
+
+    if (!slash || !field_member(record, field))
+        return EXIT_OK;
+    if (slash == text || !g_ascii_string_to_unsigned(slash + 1, 10, 1, UINT32_MAX, NULL, NULL))
+        return usage_error("'%s' is not DEVICE or DEVICE/PORT, such as mlx5_0/1.", text);
+    if (member(params, field) && !member_is(params, field, slash + 1))
+        return usage_error("The port is given twice, in '%s' and as %s.", text,
+                           member_text(params, field));
+
+    g_autofree char *device = g_strndup(text, slash - text);
+    int status =
+        member(params, field) ? EXIT_OK : assign(session, record, params, field, slash + 1);
+
+    json_object_object_add(params, "device", json_object_new_string(device));
+    return status;
+}
+
 int args_parse(struct session *session, const struct syntax *syntax, char **words,
                json_object *params)
 {
@@ -192,7 +215,7 @@ int args_parse(struct session *session, const struct syntax *syntax, char **word
         if (status != EXIT_OK)
             return point_to_help(syntax);
     }
-    return EXIT_OK;
+    return split_port(session, syntax->record, params) == EXIT_OK ? EXIT_OK : point_to_help(syntax);
 }
 
 bool args_is_positional(const struct syntax *syntax, const char *name)

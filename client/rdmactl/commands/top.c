@@ -2,22 +2,29 @@
 /* rdmactl top: the throughput, errors and state of every port, over and over. */
 #include <unistd.h>
 
-#include "client/rdmactl/base/table.h"
+#include "client/rdmactl/base/quit_key.h"
 #include "client/rdmactl/dispatch/command.h"
-#include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/top_frame.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
-#define SHORTEST_INTERVAL 0.01
+#define MIN_INTERVAL 0.01
 #define MAX_INTERVAL 3600.0
 
 static const struct {
-    const char *counter, *key, *title;
-    bool is_bytes;
+    const char *counter, *key;
 } rates[] = {
-    {"rcv_bytes", "rcv_bytes_per_second", "rx", true},
-    {"xmit_bytes", "xmit_bytes_per_second", "tx", true},
-    {"rcv_packets", "rcv_packets_per_second", "rx_pkt/s", false},
-    {"xmit_packets", "xmit_packets_per_second", "tx_pkt/s", false},
+    {"rcv_bytes", "rcv_bytes_per_second"},
+    {"xmit_bytes", "xmit_bytes_per_second"},
+    {"rcv_packets", "rcv_packets_per_second"},
+    {"xmit_packets", "xmit_packets_per_second"},
+};
+
+struct top {
+    struct session *session;
+    json_object *query; /* for port.health */
+    json_object *last;  /* each port's previous counters, by DEVICE/PORT */
+    int64_t count;      /* of frames; 0 for no end */
+    bool redraws, has_quit_key;
 };
 
 /* False if either is missing, or the counter was reset between them. */
@@ -62,19 +69,28 @@ static void add_errors(json_object *row, json_object *before, json_object *now)
     json_object_object_add(row, "new_errors", rising);
 }
 
+/* Like session_call(), but silent. Takes over `params`. A refusal gives NULL, and EXIT_REFUSED. */
+static int try_call(struct session *session, const char *method, json_object *params,
+                    json_object **result)
+{
+    struct rdmad_reply *reply;
+    int r = rdmad_call(session->client, method, params, &reply);
+    int status = r == 0 ? EXIT_OK : reply ? EXIT_REFUSED : EXIT_UNREACHABLE;
+
+    *result = json_object_get(rdmad_reply_result(reply));
+    rdmad_reply_free(reply);
+    return status;
+}
+
 /* NULL if the device has gone or does not answer, which must not hide the other ports. */
 static json_object *read_counters(struct session *session, json_object *health)
 {
-    json_object *params = json_object_new_object();
-    struct rdmad_reply *reply;
+    json_object *params = json_object_new_object(), *counters;
 
     copy_member(params, health, "device");
     copy_member(params, health, "port");
-    rdmad_call(session->client, "port.counters", params, &reply);
-
-    json_object *counters = json_object_get(rdmad_reply_result(reply));
-
-    rdmad_reply_free(reply);
+    json_object_object_add(params, "cached", json_object_new_boolean(true));
+    try_call(session, "port.counters", params, &counters);
     return counters;
 }
 
@@ -109,90 +125,78 @@ static json_object *measure_port(struct session *session, json_object *health, j
     return row;
 }
 
-static int measure(struct session *session, json_object *query, json_object *last,
-                   json_object *rows)
+/* port.health reads each device once, and the calls for its ports' counters share that reading. */
+static int measure(const struct top *top, json_object *rows)
 {
     g_autoptr(json_object) health = NULL;
     g_autoptr(json_object) devices = NULL;
-    int status = session_call(session, "port.health", query, &health);
+    int status = try_call(top->session, "port.health", json_object_get(top->query), &health);
 
     if (status == EXIT_OK)
-        status = session_call(session, "device.list", NULL, &devices);
+        status = try_call(top->session, "device.list", NULL, &devices);
     EACH_ITEM (item, status == EXIT_OK ? member(health, "items") : NULL) {
         json_object *port = find_port(member(devices, "items"), item.value);
 
-        json_object_array_add(rows, measure_port(session, item.value, port, last));
+        json_object_array_add(rows, measure_port(top->session, item.value, port, top->last));
     }
     return status;
 }
 
-static char *format_speed(json_object *value, bool is_bytes)
+/* A daemon that is stopping refuses calls before it closes the connection, so both get a retry. */
+static int measure_across_restarts(const struct top *top, json_object *rows)
 {
-    double amount = json_object_get_double(value);
+    struct session *session = top->session;
+    int status = measure(top, rows);
 
-    if (!value)
-        return NULL;
-    return is_bytes ? format_bit_rate(amount * 8) : g_strdup_printf("%.0f", amount);
+    while (status != EXIT_OK) {
+        hint("Lost rdmad; waiting for it to come back.");
+        if (!session_reconnect(session, top->count > 0 ? session->timeout_ms : -1))
+            return fail(EXIT_UNREACHABLE, "rdmad did not come back within %g s.",
+                        session->timeout_ms / 1000.0);
+        status = measure(top, rows);
+        /* A new connection is refused too, so ask once more to have the reason shown. */
+        if (status == EXIT_REFUSED &&
+            session_call(session, "port.health", top->query, NULL) == EXIT_REFUSED)
+            return EXIT_REFUSED;
+    }
+    return EXIT_OK;
 }
 
-/* A dash and not NULL, which would let a column come and go between frames. */
-static void add_cell(Table *table, enum style style, char *text)
+static void show(const struct top *top, json_object *rows, bool is_first)
 {
-    table_cell(table, style, text ? text : g_strdup("-"));
-}
-
-static void add_word(Table *table, json_object *row, const char *name)
-{
-    add_cell(table, style_of_word(member_text(row, name)), g_strdup(member_text(row, name)));
-}
-
-static void add_row(Table *table, json_object *row)
-{
-    json_object *rate = member(row, "rate_mbps");
-
-    add_cell(table, STYLE_PLAIN, g_strdup(member_text(row, "device")));
-    add_word(table, row, "port");
-    add_word(table, row, "state");
-    add_word(table, row, "status");
-    add_cell(table, STYLE_PLAIN, rate ? format_link_rate(json_object_get_uint64(rate)) : NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(rates); i++)
-        add_cell(table, STYLE_PLAIN, format_speed(member(row, rates[i].key), rates[i].is_bytes));
-    add_word(table, row, "down_count");
-    add_word(table, row, "errors");
-    add_cell(table, STYLE_BAD, format_value(NULL, member(row, "new_errors")));
-}
-
-static void print_frame(json_object *rows)
-{
-    g_autoptr(Table) table = table_new();
-
-    table_column(table, "device", false);
-    table_column(table, "port", true);
-    table_column(table, "state", false);
-    table_column(table, "health", false);
-    table_column(table, "rate", true);
-    for (size_t i = 0; i < G_N_ELEMENTS(rates); i++)
-        table_column(table, rates[i].title, true);
-    table_column(table, "downs", true);
-    table_column(table, "errors", true);
-    table_column(table, "new_errors", false);
-    EACH_ITEM (row, rows)
-        add_row(table, row.value);
-    if (length_of(rows) > 0)
-        table_print(table, 0);
-    else
-        puts("No RDMA devices.");
-}
-
-static void show(const struct session *session, json_object *rows, bool redraws, bool is_first)
-{
-    if (session->json) {
+    if (top->session->json) {
         term_json_line(stdout, json_text(rows));
         return;
     }
-    if (redraws || !is_first)
-        fputs(redraws ? CLEAR_SCREEN : "\n", stdout);
-    print_frame(rows);
+    if (top->redraws || !is_first)
+        fputs(top->redraws ? CLEAR_SCREEN : "\n", stdout);
+    top_frame_print(rows, top->redraws);
+    if (top->redraws) {
+        term_printf(STYLE_DIM, "RATE, RX and TX are in bit/s.%s",
+                    top->has_quit_key ? " Press q to quit." : "");
+        putchar('\n');
+    }
+}
+
+static int watch(struct top *top, double interval)
+{
+    /* This call explains a wrong device or a missing daemon, and lets ssh ask for a password. */
+    int status = session_call(top->session, "port.health", top->query, NULL);
+
+    top->has_quit_key = status == EXIT_OK && quit_key_enable();
+
+    /* Frame 0 is only what the first rates are measured from. */
+    for (int64_t frame = 0; status == EXIT_OK; frame++) {
+        g_autoptr(json_object) rows = json_object_new_array();
+
+        status = measure_across_restarts(top, rows);
+        if (status == EXIT_OK && frame > 0)
+            show(top, rows, frame == 1);
+        if (status != EXIT_OK || (top->count > 0 && frame == top->count) || fflush(stdout) != 0)
+            break;
+        g_usleep((gulong)(interval * G_USEC_PER_SEC));
+    }
+    return status;
 }
 
 static int run(struct session *session, json_object *options)
@@ -202,34 +206,24 @@ static int run(struct session *session, json_object *options)
     json_object *given = member(options, "interval");
     double interval = given ? json_object_get_double(given) : 1;
     int64_t count = member_number(options, "count");
-    bool redraws = isatty(STDOUT_FILENO) && count == 0;
+    struct top top = {session, query, last, count, .redraws = isatty(STDOUT_FILENO) && count == 0};
 
-    if (!(interval >= SHORTEST_INTERVAL && interval <= MAX_INTERVAL))
-        return usage_error("--interval must be from %g to %g seconds.", SHORTEST_INTERVAL,
-                           MAX_INTERVAL);
+    if (!(interval >= MIN_INTERVAL && interval <= MAX_INTERVAL))
+        return usage_error("--interval must be from %g to %g seconds.", MIN_INTERVAL, MAX_INTERVAL);
     if (member(options, "count") && count < 1)
         return usage_error("--count must be at least 1.");
     if (member(options, "device"))
         copy_member(query, options, "device");
-    json_object_object_add(query, "cached", json_object_new_boolean(true));
-
-    /* Frame 0 is only what the first rates are measured from. */
-    for (int64_t frame = 0;; frame++) {
-        g_autoptr(json_object) rows = json_object_new_array();
-        int status = measure(session, query, last, rows);
-
-        if (status == EXIT_OK && frame > 0)
-            show(session, rows, redraws, frame == 1);
-        if (status != EXIT_OK || (count > 0 && frame == count) || fflush(stdout) != 0)
-            return status;
-        g_usleep((gulong)(interval * G_USEC_PER_SEC));
-    }
+    if (member(options, "port"))
+        copy_member(query, options, "port");
+    return watch(&top, interval);
 }
 
 /* clang-format off */
 static const char fields[] = JSON_TEXT({
     "properties": {
         "device": {"x-type": "device", "description": "Only this device's ports"},
+        "port": {"x-type": "int", "description": "Only this port"},
         "interval": {"x-type": "double", "description": "Seconds between frames. Default: 1"},
         "count": {"x-type": "int", "description": "Stop after this many frames"}
     }

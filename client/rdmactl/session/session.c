@@ -85,15 +85,19 @@ static bool try_reconnect(struct session *session)
            rdmad_call(session->client, "daemon.ping", NULL, NULL) == 0;
 }
 
-void session_reconnect(struct session *session)
+bool session_reconnect(struct session *session, int timeout_ms)
 {
+    int64_t start = g_get_monotonic_time();
     gulong pause = RETRY_MICROSECONDS;
 
     do {
+        if (timeout_ms >= 0 && (g_get_monotonic_time() - start) / 1000 > timeout_ms)
+            return false;
         g_usleep(pause);
         if (session->host)
             pause = MIN(2 * pause, MAX_SSH_RETRY_MICROSECONDS);
     } while (!try_reconnect(session));
+    return true;
 }
 
 /* Whether the message has this string, or each string of this list. */

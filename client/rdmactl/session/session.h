@@ -32,8 +32,9 @@ struct session {
 int session_connect(struct session *session);
 void session_close(struct session *session);
 
-/* Waits for as long as it takes to connect again, and renews the subscription. */
-void session_reconnect(struct session *session);
+/* Connects again, and renews the subscription. False after `timeout_ms`, unless that is negative.
+ */
+bool session_reconnect(struct session *session, int timeout_ms);
 
 /* Connects if need be. Borrows params. The caller owns *result. Either may be NULL. */
 int session_call(struct session *session, const char *method, json_object *params,
