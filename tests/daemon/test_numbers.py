@@ -9,12 +9,12 @@ from harness.programs import run
 
 
 def take_numbers(daemon, device):
-    """The numbers of the first event, the newest event and a new object."""
+    """The numbers of this run's first event, the newest event and a new object."""
     client = daemon.connect()
     number = int(client.call("pd.create", device=device)["id"].split(":")[1])
-    events = [event["seq"] for event in client.call("event.list")["items"]
-              if event["type"] != "gap"]
-    return events[0], events[-1], number
+    events = client.call("event.list")["items"]
+    added = [event["seq"] for event in events if event["type"] == "device_added"]
+    return added[-len(client.list("device"))], events[-1]["seq"], number
 
 
 @pytest.mark.emulator

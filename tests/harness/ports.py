@@ -2,6 +2,7 @@
 """Short cuts for tests of counters and health."""
 
 import contextlib
+import ctypes
 import os
 from pathlib import Path
 
@@ -35,6 +36,26 @@ def stalled_counter(emulator, device="mlx5_0"):
             yield
         finally:
             put(emulator, "counters/symbol_error", 0, device)
+
+
+@contextlib.contextmanager
+def counting_opens(emulator, name, device="mlx5_0"):
+    """Gives a function that tells how often a file of the port has been opened since."""
+    def count():
+        with contextlib.suppress(BlockingIOError):
+            events.extend(os.read(fd, 2**20))
+        return len(events) // (2 * event_size)
+
+    # inotify merges equal events that follow each other, so closes are watched too.
+    opens_and_closes, event_size = 0x30, 16
+    libc, events = ctypes.CDLL(None), bytearray()
+    fd = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+    try:
+        path = device_folder(emulator, device) / "ports/1" / name
+        assert libc.inotify_add_watch(fd, bytes(path), opens_and_closes) >= 0
+        yield count
+    finally:
+        os.close(fd)
 
 
 def health(client, device="mlx5_0", **params):

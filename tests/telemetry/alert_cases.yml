@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
-# For "promtool test rules". Each rule has a series that must fire it, and one that must not.
+# For "promtool test rules". Each rule here has a series that must fire it, and one that must not.
+# The longer histories of errors and downs are in test_alerts.py.
 rule_files: [../../daemon/telemetry/alerts.yml]
 tests:
   - interval: 1m
@@ -16,8 +17,8 @@ tests:
       - {series: 'rdmad_port_flapping{instance="calm"}', values: 1+0x29 0}
       - {series: 'rdmad_port_degraded{instance="slow"}', values: 1+0x30}
       - {series: 'rdmad_port_degraded{instance="fast"}', values: 0+0x30}
-      - {series: 'rdmad_port_errors_total{instance="noisy"}', values: 0+9x30}
-      - {series: 'rdmad_port_errors_total{instance="once"}', values: 0+0x27 9 9 9}
+      - {series: 'rdmad_port_errors_total{instance="noisy", counter="symbol_error"}', values: 0+9x30}
+      - {series: 'rdmad_port_errors_total{instance="once", counter="symbol_error"}', values: 0+0x27 9 9 9}
       - {series: 'rdmad_port_errors_total{instance="full"}', values: 255+0x30}
       - {series: 'rdmad_port_saturated{instance="full"}', values: 1+0x30}
       - {series: 'rdmad_port_saturated{instance="harmless"}', values: 1+0x30}

@@ -2,11 +2,13 @@
 """port.counters and rdmactl top."""
 
 import json
+import shutil
 import subprocess
+import time
 
 import pytest
 
-from harness.ports import NO_POLL, device_folder, put, stalled_counter
+from harness.ports import NO_POLL, counting_opens, device_folder, health, put, stalled_counter
 from harness.programs import program, wait_for
 from harness.users import OBSERVER
 from harness.verbs import connected_pair
@@ -79,6 +81,77 @@ def test_a_drivers_own_names_are_understood_and_kept_apart(emulator, client):
     assert result["rcv_bytes"] == "77" and result["saturated"] == []
     assert {"link_downed": "0", "hw_link_downed": "255",
             "odd__name_": "5"}.items() <= result["counters"].items()
+
+
+@pytest.mark.parametrize("errors, others", [
+    ("req_transport_retries_exceeded roce_adp_retrans", "req_rnr_retries_exceeded np_cnp_sent"),
+    ("retrans_pkts rx_drops unresponsive_remote_events", "retrans_bytes rdma_read_wr_err"),
+    ("seq_err_naks_rcvd to_retransmits rx_roce_discards", "rnr_naks_rcvd remote_access_err"),
+    ("RetransSegs ip4InDiscards CRC_errors", "cnpSent InSegs"),
+    ("req_rx_pkt_seq_err tx_rdma_ack_timeout", "req_rx_cqe_flush rx_rdma_ecn_pkts"),
+    ("tx_bps_limit_drop_cnt hw_rx_pps_limit_drop_cnt", "tx_reqs_cnt"),
+    ("RcTimeOut RcResend", "RnrNak RcAcks"),
+    ("completer_retry_err", "rcvd_rnr_err ack_deferred"),
+], ids="mlx5 efa bnxt_re irdma ionic erdma hfi1 rxe".split())
+def test_each_drivers_losses_are_errors_and_its_other_counters_not(emulator, client, errors, others):
+    for value in (3, 187):
+        for name in f"{errors} {others}".split():
+            put(emulator, f"hw_counters/{name}".replace("CRC_", "CRC "), value)
+        rising = health(client)["rising_errors"]
+    assert {entry["counter"] for entry in rising} == set(errors.split())
+
+
+@pytest.mark.parametrize("names", [
+    ["rx_bytes tx_bytes rx_pkts tx_pkts"],
+    ["rcvd_bytes sent_bytes rcvd_pkts sent_pkts"],
+    ["rx_bytes_cnt tx_bytes_cnt rx_packets_cnt tx_packets_cnt"],
+    ["hw_rx_bytes_cnt hw_tx_bytes_cnt hw_rx_packets_cnt hw_tx_packets_cnt"],
+    [f"rx_rdma_{c}_bytes tx_rdma_{c}_bytes rx_rdma_{c}_pkts tx_rdma_{c}_pkts"
+     for c in ("ucast", "mcast")],
+    [f"{ip}InOctets {ip}OutOctets {ip}InPkts {ip}OutPkts" for ip in ("ip4", "ip6")],
+], ids="efa rxe erdma vendors-erdma ionic irdma".split())
+def test_traffic_is_found_under_each_drivers_names(emulator, client, names):
+    shutil.rmtree(device_folder(emulator) / "ports/1/counters")
+    for row in names:
+        for value, name in enumerate(row.split(), 1):
+            put(emulator, f"hw_counters/{name}", value)
+    result = counters(client)
+    assert [int(result[key]) for key in ("rcv_bytes", "xmit_bytes", "rcv_packets", "xmit_packets")
+            ] == [value * len(names) for value in (1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize("name", ["refused", "symbol_error"])
+def test_a_counter_that_fails_is_retried_with_back_off(emulator, start_daemon, name):
+    folder = device_folder(emulator) / "ports/1/counters"
+    (folder / "refused").mkdir()
+    put(emulator, "counters/symbol_error", "N/A (no PMA)")
+    with counting_opens(emulator, f"counters/{name}") as tries, \
+            counting_opens(emulator, "counters/link_downed") as polls:
+        began = time.monotonic()
+        client = start_daemon({"health": {"poll_interval_ms": 20}}).connect()
+        wait_for(lambda: polls() >= 30 and tries() >= 2, "a second try")
+        assert tries() <= 1 + sum(time.monotonic() - began >= due for due in (1, 5, 21, 85))
+    assert name in counters(client)["unreadable"]
+
+    (folder / "refused").rmdir()
+    put(emulator, f"counters/{name}", 5)
+    client.call("port.reset_health", device="mlx5_0")
+    assert counters(client)["counters"][name] == "5"
+
+
+def test_callers_cannot_have_a_device_read_without_limit(emulator, start_daemon):
+    daemon = start_daemon({"health": NO_POLL})
+    clients = [daemon.connect() for _ in range(4)]
+    with counting_opens(emulator, "counters/symbol_error") as opens:
+        began = time.monotonic()
+        for _ in range(45):
+            for client in clients:
+                client.start("port.counters", device="mlx5_0")
+            latest = max(client.finish()["monotonic_us"] for client in clients)
+        readings = opens()
+        assert 45 <= readings <= 34 + 10 * (time.monotonic() - began)
+        assert clients[0].call("port.counters", device="mlx5_0", cached=True)["monotonic_us"] == latest
+        assert opens() == readings
 
 
 def test_unknown_devices_and_ports_are_refused(emulator, client):

@@ -7,10 +7,11 @@ import json
 import os
 import re
 import socket
+import time
 
 import pytest
 
-from harness.ports import device_folder, flap, put, stalled_counter
+from harness.ports import NO_POLL, counting_opens, device_folder, flap, put, stalled_counter
 from harness.programs import SOURCE_DIR, TIMEOUT, Service, program, run, wait_for
 from harness.verbs import Peer
 
@@ -83,11 +84,24 @@ def test_counters_have_node_exporters_names_and_units(emulator, daemon):
         assert samples[f'rdmad_port_{name}{PORT[:-1]},counter="{counter}"}}'] == value
 
 
+def test_scrapes_share_a_reading_for_a_second(emulator, serving):
+    daemon = serving({"health": NO_POLL})
+    client = daemon.connect()
+    with counting_opens(emulator, "counters/symbol_error") as opens:
+        began = time.monotonic()
+        for _ in range(20):
+            assert fetch(daemon.port)[0] == 200
+            client.call("daemon.metrics")
+        assert 1 <= opens() <= 1 + time.monotonic() - began
+    put(emulator, "counters/symbol_error", 6)
+    wait_for(lambda: f"symbol_error_total{PORT} 6" in fetch(daemon.port)[1], "a new reading")
+
+
 def test_labels_are_escaped(emulator, daemon):
-    (device_folder(emulator) / "board_id").write_bytes(b'a"b\\c\nd\xff\n')
+    (device_folder(emulator) / "board_id").write_bytes(b'a"b\\c\nd\xff\x1b[2J\r.\n')
     (info,) = [series for series in parse(daemon.ctl("metrics").stdout)
                if series.startswith("rdmad_infiniband_info") and "mlx5_0" in series]
-    assert 'board_id="a\\"b\\\\c\\nd\ufffd"' in info
+    assert 'board_id="a\\"b\\\\c\\nd\ufffd\\\\x1b[2J\\\\x0d."' in info
 
 
 def test_a_missing_device_keeps_its_own_series_when_its_name_is_reused(emulator, start_daemon):
@@ -166,14 +180,6 @@ def test_scrapes_that_wait_survive_their_clients_and_the_daemons_stop(emulator, 
         daemon.process.terminate()
         wait_for(lambda: not daemon.socket.exists(), "the daemon to begin stopping")
     daemon.stop()
-
-
-def test_each_alert_rule_fires_when_it_should():
-    cases = SOURCE_DIR / "tests/telemetry/alert_cases.yml"
-    run("promtool", "check", "rules", RULES)
-    run("promtool", "test", "rules", cases)
-    assert set(re.findall(r"alert: (\w+)", RULES.read_text())) == set(
-        re.findall(r'alertname="(\w+)"', cases.read_text()))
 
 
 def test_the_rules_use_only_metrics_that_the_daemon_has(emulator, daemon):
