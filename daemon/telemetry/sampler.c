@@ -63,7 +63,7 @@ const struct rd_sampled_device *rd_sampled(const struct rd_device *device)
 /* Decides whose counters are read. For any other device, only the state of its links is. */
 static bool has_counters(const struct rd_device *device)
 {
-    return !device->vfio;
+    return rd_device_has(device, &rd_kernel_verbs);
 }
 
 /* The caller frees it. */

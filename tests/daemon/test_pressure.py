@@ -174,9 +174,14 @@ def test_a_full_state_directory_is_told_and_spoils_no_record(start_daemon, new_f
             ports = json.loads((state / "port-health.json").read_text())["body"]["ports"]
             return [bool(port.get("counter_scope")) for port in ports] == [True, True]
 
+    def read_records():
+        """The event log goes on being written."""
+        return {path: path.read_bytes() for path in state.rglob("*")
+                if path.is_file() and "-events" not in path.name}
+
     wait_for(has_stored_both_ports, "the last write of the start")
     client.call("config.apply", **declare("old"))
-    records = {path: path.read_bytes() for path in state.rglob("*") if path.is_file()}
+    records = read_records()
     with pytest.raises(OSError, match="No space"):
         (state / "ballast").write_bytes(bytes(MIB))
     before = client.list("object")
@@ -187,7 +192,7 @@ def test_a_full_state_directory_is_told_and_spoils_no_record(start_daemon, new_f
     assert bystander.is_served()
 
     (state / "ballast").unlink()
-    assert {path: path.read_bytes() for path in state.rglob("*") if path.is_file()} == records
+    assert read_records() == records
     assert not client.call("config.apply", **declare("new")).get("warning")
     assert b"new" in (state / "sets/set.json").read_bytes()
 

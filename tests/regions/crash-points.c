@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -25,7 +26,9 @@ static void pass_point(void)
 
 int rename(const char *from, const char *to) /* NOLINT: the header's names are reserved ones */
 {
-    pass_point();
+    /* The event log is written at times of its own, which would shift the points between runs. */
+    if (!strstr(to, "-events.json"))
+        pass_point();
     return renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 
