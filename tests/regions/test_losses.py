@@ -35,7 +35,10 @@ def metrics(client):
 def assert_reported(daemon, state, *objects):
     client, wanted = daemon.connect(), sorted(item["id"] for item in objects)
     status, shown = client.call("daemon.status"), daemon.ctl("status").stdout
-    events = client.call("event.list", types=[EVENTS[state]])["items"]
+    # The log also has the events of earlier runs, and the metric counts only this one's.
+    events = client.call("event.list", types=[EVENTS[state]])["items"][-len(objects):]
+    raised = f'rdmad_events_total{{type="{EVENTS[state]}"}} {len(objects)}\n'
+    assert raised in client.call("daemon.metrics")["text"]
     assert sorted((loss["id"], loss["state"]) for loss in status["losses"]) == [
         (each, state) for each in wanted]
     assert sorted(event["id"] for event in events) == wanted
