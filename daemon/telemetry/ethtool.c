@@ -28,7 +28,7 @@ static int map_reply(struct reply *reply, size_t size)
     void *data = mmap(NULL, room + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (data == MAP_FAILED)
-        return rd_errno();
+        return -ENOMEM;
     *reply = (struct reply){data, room + page};
     return mprotect(data, room, PROT_READ | PROT_WRITE) < 0 ? rd_errno() : 0;
 }

@@ -91,7 +91,8 @@ def test_each_alert_rule_fires_when_it_should():
 
 
 def test_each_counter_that_the_rules_name_is_an_error_with_one_rule(emulator, daemon):
-    named, left_out = ("|".join(re.findall(f'counter{operator}"(.*?)"', RULES.read_text())).split("|")
+    rules = RULES.read_text()
+    named, left_out = ("|".join(re.findall(f'counter{operator}"(.*?)"', rules)).split("|")
                        for operator in ("=~", "!~"))
     assert sorted(named) == sorted(left_out) == sorted(set(named))
     for name in named:

@@ -93,7 +93,7 @@ def test_a_drivers_own_names_are_understood_and_kept_apart(emulator, client):
     ("RcTimeOut RcResend", "RnrNak RcAcks"),
     ("completer_retry_err", "rcvd_rnr_err ack_deferred"),
 ], ids="mlx5 efa bnxt_re irdma ionic erdma hfi1 rxe".split())
-def test_each_drivers_losses_are_errors_and_its_other_counters_not(emulator, client, errors, others):
+def test_each_drivers_losses_are_errors_and_nothing_else_is(emulator, client, errors, others):
     for value in (3, 187):
         for name in f"{errors} {others}".split():
             put(emulator, f"hw_counters/{name}".replace("CRC_", "CRC "), value)
@@ -150,8 +150,8 @@ def test_callers_cannot_have_a_device_read_without_limit(emulator, start_daemon)
             latest = max(client.finish()["monotonic_us"] for client in clients)
         readings = opens()
         assert 45 <= readings <= 34 + 10 * (time.monotonic() - began)
-        assert clients[0].call("port.counters", device="mlx5_0", cached=True)["monotonic_us"] == latest
-        assert opens() == readings
+        cached = clients[0].call("port.counters", device="mlx5_0", cached=True)
+        assert (cached["monotonic_us"], opens()) == (latest, readings)
 
 
 def test_unknown_devices_and_ports_are_refused(emulator, client):

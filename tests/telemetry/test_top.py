@@ -143,13 +143,16 @@ def test_top_shows_soft_roces_retries(daemon, client, device):
     def counters():
         return client.call("port.counters", device=device)
 
+    def errors():
+        return daemon.ctl_json("top", device, "--count", 1, "--interval", 0.01)[0]["errors"]
+
     near, far = connected_pair(client, device)
-    before = daemon.ctl_json("top", device, "--count", 1, "--interval", 0.01)[0]["errors"]
+    before = errors()
     retries = int(counters()["counters"]["completer_retry_err"])
     client.call("qp.destroy", id=far.qp)
     near.post_send(near.span(1))
     wait_for(lambda: int(counters()["counters"]["completer_retry_err"]) >= retries + 3, "retries")
-    assert daemon.ctl_json("top", device, "--count", 1, "--interval", 0.01)[0]["errors"] >= before + 3
+    assert errors() >= before + 3
 
 
 def test_a_port_can_be_named_as_the_doctor_prints_it(emulator, daemon):
