@@ -223,27 +223,21 @@ static int run(struct session *session, json_object *filter)
     return selection.follows ? follow(&selection, filter) : print_log(&selection, filter, &newest);
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "properties": {
-        "device": {"x-type": "device", "description": "Only this device's events"},
-        "port": {"x-type": "int", "description": "Leave out the events of other ports"},
-        "follow": {"x-type": "bool", "x-short": "-f",
-                   "description": "Keep printing events as they happen"},
-        "types": {"x-type": "list", "items": {"x-type": "string", "x-complete": "event"},
-                  "description": "Only these types, such as port_err,port_active"},
-        "since": {"x-type": "string", "description":
-            "Only events of the last 1h, 30min or 2d, from a date and time on, or after a number"},
-        "lines": {"x-type": "int",
-                  "description": "How many past events to show. Default: all, or 10 with -f"}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(DEVICE, device, "Only this device's events") \
+    X(INT, port, "Leave out the events of other ports") \
+    X(BOOL, follow, "Keep printing events as they happen", .short_name = "-f") \
+    X(LIST(STRING), types, "Only these types, such as port_err,port_active", \
+      .placeholder = "EVENT") \
+    X(STRING, since, \
+      "Only events of the last 1h, 30min or 2d, from a date and time on, or after a number") \
+    X(INT, lines, "How many past events to show. Default: all, or 10 with -f")
+RD_PARAMS(events_options, OPTIONS);
 
 COMMAND(events) = {
     .name = "events",
     .summary = "Show what has happened to devices, ports and objects",
-    .options = fields,
+    .params = events_options_record,
     .positional = {"device"},
     .run = run,
 };

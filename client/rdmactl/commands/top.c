@@ -219,21 +219,17 @@ static int run(struct session *session, json_object *options)
     return watch(&top, interval);
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "properties": {
-        "device": {"x-type": "device", "description": "Only this device's ports"},
-        "port": {"x-type": "int", "description": "Only this port"},
-        "interval": {"x-type": "double", "description": "Seconds between frames. Default: 1"},
-        "count": {"x-type": "int", "description": "Stop after this many frames"}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(DEVICE, device, "Only this device's ports") \
+    X(INT, port, "Only this port") \
+    X(DOUBLE, interval, "Seconds between frames. Default: 1") \
+    X(INT, count, "Stop after this many frames")
+RD_PARAMS(top_options, OPTIONS);
 
 COMMAND(top) = {
     .name = "top",
     .summary = "Watch the throughput, errors and state of every port",
-    .options = fields,
+    .params = top_options_record,
     .positional = {"device"},
     .run = run,
 };
