@@ -59,7 +59,7 @@ static int decode(struct json_object *json, struct rd_settings *settings, struct
         settings->user_group = g_strdup("rdmad");
     if (!settings->admin_group)
         settings->admin_group = g_strdup("rdmad-admin");
-    return r;
+    return r < 0 ? r : rd_good_node_check(&settings->node, error);
 }
 
 /* The default groups need not exist. */

@@ -2,6 +2,7 @@
 /* The daemon's settings file. */
 #pragma once
 
+#include "common/host/expect.h"
 #include "protocol/error.h"
 #include "protocol/reader.h"
 
@@ -39,7 +40,7 @@ RD_PARAMS(rd_limits, RD_LIMITS);
 
 #define RD_EXPECTED_PORT(X) \
     X(STRING, device, "Device, by name, PCI address, GUID or netdev", .required = true, .min = 1) \
-    X(U8, port, "Port", .initial = 1, .min = 1)
+    X(U32, port, "Port", .initial = 1, .min = 1)
 RD_PARAMS(rd_expected_port, RD_EXPECTED_PORT);
 
 /* Entries in each port's history. */
@@ -66,6 +67,7 @@ RD_PARAMS(rd_health_settings, RD_HEALTH_SETTINGS);
     X(U32, fd_store_size, \
       "The unit's FileDescriptorStoreMax=, which systemd before 254 does not tell", \
       .initial = 4096) \
+    X(INLINE(rd_good_node), node, "") \
     X(STRUCT(rd_health_settings), health, "How ports are watched", .always = true) \
     X(STRUCT(rd_limits), limits, "Limits on messages and users", .always = true)
 RD_PARAMS(rd_settings, RD_SETTINGS);

@@ -89,6 +89,18 @@ static bool has_alias(const struct rd_device *device, const char *text)
     return device->ops->has_alias(device, text);
 }
 
+static bool is_below(const struct rd_device *device, const char *text)
+{
+    return device->ops->is_below(device, text);
+}
+
+static void refuse_ambiguous(const char *text, const struct rd_device *one,
+                             const struct rd_device *other, struct rd_error *error)
+{
+    rd_fail_param(error, "device", "\"%.100s\" fits both %s and %s.", text, one->name, other->name);
+    rd_error_hint(error, "Give the device's name or its PCI address.");
+}
+
 static void refuse_unknown(const char *text, struct rd_error *error)
 {
     const GPtrArray *devices = rd_devices();
@@ -104,14 +116,25 @@ static void refuse_unknown(const char *text, struct rd_error *error)
 
 struct rd_device *rd_device_find(const char *text, struct rd_error *error)
 {
-    static bool (*const tests[])(const struct rd_device *, const char *) = {has_name, has_guid,
-                                                                            has_alias};
+    static const struct {
+        bool (*fits)(const struct rd_device *device, const char *text);
+        bool must_be_unique; /* else the first that fits is meant */
+    } tests[] = {{has_name, false}, {has_guid, true}, {has_alias, false}, {is_below, true}};
 
     for (size_t t = 0; t < G_N_ELEMENTS(tests); t++) {
-        for (guint i = 0; i < the_table()->len; i++) {
-            if (tests[t](table->pdata[i], text))
-                return table->pdata[i];
+        struct rd_device *found = NULL;
+
+        for (guint i = 0; i < the_table()->len && (!found || tests[t].must_be_unique); i++) {
+            if (!tests[t].fits(table->pdata[i], text))
+                continue;
+            if (found && error)
+                refuse_ambiguous(text, found, table->pdata[i], error);
+            if (found)
+                return NULL;
+            found = table->pdata[i];
         }
+        if (found)
+            return found;
     }
     if (error)
         refuse_unknown(text, error);

@@ -11,6 +11,8 @@ struct rd_device;
 struct rd_device_ops {
     /* Whether `text` is another name for it, such as its PCI address or a netdev. */
     bool (*has_alias)(const struct rd_device *device, const char *text);
+    /* Whether the text names an interface above its own, such as a bond or a VLAN. */
+    bool (*is_below)(const struct rd_device *device, const char *text);
     /* While planning: refuses a call that it cannot serve, or not for this caller. */
     int (*check_call)(struct rd_call *call);
     /* On a worker, after each call, with its outcome. */
@@ -24,8 +26,10 @@ struct rd_device {
     const struct rd_device_ops *ops;
     const char *_Atomic name; /* interned, so any thread may use it through a rename */
     uint64_t node_guid;
+    bool shares_guid; /* another device has had it too, as virtual functions may */
     bool is_usable;
     bool is_retired;
+    bool is_released;               /* it was retired although it still works */
     bool takes_capabilities;        /* an admin's jobs on it run with the daemon's capabilities */
     char *problem;                  /* why it is not usable; NULL during the first try */
     struct rd_context *own_context; /* the daemon's own, for events and queries */
@@ -51,6 +55,6 @@ void rd_device_unref(struct rd_device *device);
 const GPtrArray *rd_devices(void);
 size_t rd_usable_device_count(void);
 
-/* By name, GUID or alias. `error` may be NULL. */
+/* By name, GUID, alias or upper interface; NULL also if that fits several. `error` may be NULL. */
 struct rd_device *rd_device_find(const char *text, struct rd_error *error);
 struct rd_device *rd_device_find_usable(const char *text, struct rd_error *error);

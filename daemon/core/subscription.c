@@ -80,7 +80,7 @@ static struct rd_subscription *new_subscription(struct rd_session *session,
     RD_EACH (name, filter->types)
         g_ptr_array_add(subscription->types, (void *)rd_event_type_find(*name));
     subscription->device_name = g_strdup(device ? device->name : filter->device);
-    subscription->device_guid = device ? device->node_guid : 0;
+    subscription->device_guid = device && !device->shares_guid ? device->node_guid : 0;
     subscription->cursor = MIN(since, rd_event_newest());
     if (filter->has_since)
         subscription->missed = rd_events_dropped_after(since, &subscription->first_missed);

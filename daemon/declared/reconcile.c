@@ -106,7 +106,8 @@ static void on_event(const struct rd_event *event)
 
     if (device_timer && (type == &rd_device_added_event || type == &rd_device_removed_event ||
                          type == &rd_device_fatal_event || type == &rd_device_renamed_event ||
-                         type == &rd_region_registered_event || type == &rd_losses_cleared_event))
+                         type == &rd_device_released_event || type == &rd_region_registered_event ||
+                         type == &rd_losses_cleared_event))
         event_active(device_timer, EV_TIMEOUT, 0);
 }
 

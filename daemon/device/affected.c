@@ -32,3 +32,17 @@ GPtrArray *rd_affected_objects(const struct rd_device *device, uint32_t port)
     }
     return hit;
 }
+
+GPtrArray *rd_device_users(const struct rd_device *device)
+{
+    g_autoptr(GPtrArray) all = rd_affected_objects(device, 0);
+    GPtrArray *users = g_ptr_array_new();
+
+    for (guint i = 0; i < all->len; i++) {
+        struct rd_object *object = all->pdata[i];
+
+        if (!object->kind->opens_context || !object->context->is_default)
+            g_ptr_array_add(users, object);
+    }
+    return users;
+}

@@ -6,3 +6,6 @@
 
 /* rd_object, borrowed, oldest first; with port 0, all on the device. The caller unrefs it. */
 GPtrArray *rd_affected_objects(const struct rd_device *device, uint32_t port);
+
+/* The same for the whole device, less default contexts: they hold nothing of their own. */
+GPtrArray *rd_device_users(const struct rd_device *device);

@@ -35,8 +35,10 @@ void rd_listing_unref(void *listing)
 
 static bool has_pci_address(const struct rd_device *device, const char *text)
 {
-    /* One with no kernel driver has its address for a name, even before it has been opened. */
-    const char *address = device->is_usable ? device->info->pci_address : device->name;
+    /* One with no kernel driver has its address for a name. */
+    const char *address = rd_device_has(device, &rd_kernel_verbs)
+                              ? device->private->identity->pci.address
+                              : device->name;
 
     /* lspci leaves out domain 0. */
     return address && (g_ascii_strcasecmp(address, text) == 0 ||
@@ -44,7 +46,8 @@ static bool has_pci_address(const struct rd_device *device, const char *text)
                         g_ascii_strcasecmp(address + strlen("0000:"), text) == 0));
 }
 
-bool rd_device_has_netdev(const struct rd_device *device, const char *text)
+/* An interface that has one of its GIDs is its own, even if that lies above other devices too. */
+static bool owns_netdev(const struct rd_device *device, const char *text)
 {
     if (!device->is_usable)
         return false;
@@ -57,6 +60,24 @@ bool rd_device_has_netdev(const struct rd_device *device, const char *text)
             return true;
     }
     return false;
+}
+
+static bool is_below(const struct rd_device *device, const char *text)
+{
+    if (!device->is_usable)
+        return false;
+    RD_EACH (port, device->ports->ports) {
+        RD_EACH (name, port->interfaces) {
+            if (g_str_equal(*name, text))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool rd_device_has_netdev(const struct rd_device *device, const char *text)
+{
+    return owns_netdev(device, text) || is_below(device, text);
 }
 
 int rd_device_ports(struct rd_device *device, struct ibv_context *verbs, struct rd_ports **ports)
@@ -91,7 +112,7 @@ void rd_device_close(struct rd_context *context)
 
 static bool has_alias(const struct rd_device *device, const char *text)
 {
-    return has_pci_address(device, text) || rd_device_has_netdev(device, text);
+    return has_pci_address(device, text) || owns_netdev(device, text);
 }
 
 static void after_call(const struct rd_device *device, int r)
@@ -115,6 +136,9 @@ static void clear(struct rd_device *device)
     if (device->provider->driver->clear)
         device->provider->driver->clear(device);
     rd_value_free(rd_device_info_record(), device->info);
+    rd_value_free(rd_host_device_record(), private->identity);
+    rd_value_free(rd_host_device_record(), private->facts);
+    g_clear_pointer(&private->released, rd_device_unref);
     rd_ports_unref(device->ports);
     pthread_mutex_destroy(&private->ports_lock);
     g_array_unref(private->gid_event_ports);
@@ -126,14 +150,16 @@ static void clear(struct rd_device *device)
 struct rd_device *rd_device_add(const struct rd_provider *provider, const char *name,
                                 void *provider_data)
 {
-    static const struct rd_device_ops ops = {has_alias, rd_provider_check_call, after_call,
-                                             report_hang, clear};
+    static const struct rd_device_ops ops = {has_alias,  is_below,    rd_provider_check_call,
+                                             after_call, report_hang, clear};
     struct rd_device *device = rd_device_enter(&ops, name);
     struct rd_device_private *private = device->private = g_new0(struct rd_device_private, 1);
 
     device->provider = provider;
     device->info = rd_value_new(rd_device_info_record());
     private->provider_data = provider_data;
+    private->identity = rd_value_new(rd_host_device_record());
+    private->identity->name = g_strdup(name);
     private->gid_event_ports = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     private->departed_gids = g_array_new(FALSE, FALSE, sizeof(struct rd_gid_entry));
     pthread_mutex_init(&private->ports_lock, NULL);

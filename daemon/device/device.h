@@ -10,7 +10,8 @@ struct rd_device *rd_device_add(const struct rd_provider *provider, const char *
                                 void *provider_data);
 void *rd_provider_data(const struct rd_device *device);
 
-/* Whether a port or a GID of a usable device belongs to that network interface. */
+/* Whether that network interface is a usable device's, lies above one of those, or is in its bond.
+ */
 bool rd_device_has_netdev(const struct rd_device *device, const char *text);
 
 static inline const struct ibv_device_attr *rd_device_attr(const struct rd_device *device)

@@ -8,11 +8,14 @@
 #include "daemon/base/loop.h"
 #include "daemon/base/options.h"
 #include "daemon/base/settings.h"
+#include "daemon/core/kind.h"
 #include "daemon/device/affected.h"
 #include "daemon/device/events.h"
+#include "daemon/device/identity.h"
 #include "daemon/device/netlink.h"
 #include "daemon/device/own_context.h"
 #include "daemon/device/private.h"
+#include "protocol/value.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -91,8 +94,9 @@ static void drop_missing(void)
 
         g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
 
-        rd_event_emit(&(struct rd_event){&rd_device_removed_event, device, .hit = hit},
-                      "%s has been removed.", device->name);
+        if (device->is_usable || !rd_device_is_ignored(device))
+            rd_event_emit(&(struct rd_event){&rd_device_removed_event, device, .hit = hit},
+                          "%s has been removed.", device->name);
         retire(device);
     }
 }
@@ -115,6 +119,7 @@ static void rename_device(struct rd_device *device, const char *name)
     device->name = g_intern_string(name);
     rd_event_emit(&(struct rd_event){&rd_device_renamed_event, device, .details = &renaming},
                   "%s is now called %s.", renaming.old_name, name);
+    rd_own_context_identify(device);
     rd_own_context_refresh(device);
 }
 
@@ -125,6 +130,58 @@ static struct rd_device *add_listed(struct ibv_device *verbs, void *listing, con
     device->verbs = verbs;
     device->private->listing = g_rc_box_acquire(listing);
     return device;
+}
+
+/* The next appearance of the same device, which the caller starts once this one is retired. */
+static struct rd_device *add_successor(const struct rd_device *device, const char *problem)
+{
+    struct rd_device *successor = add_listed(device->verbs, device->private->listing, device->name);
+
+    successor->node_guid = device->node_guid;
+    successor->shares_guid = device->shares_guid;
+    successor->problem = g_strdup(problem);
+    successor->private->sysfs_node = device->private->sysfs_node;
+    rd_value_free(rd_host_device_record(), successor->private->identity);
+    successor->private->identity =
+        rd_value_copy(rd_host_device_record(), rd_device_identity(device));
+    return successor;
+}
+
+/* Closes a device that may still work, and returns its successor, which the caller starts. */
+static struct rd_device *let_go(struct rd_device *device, const char *reason)
+{
+    struct rd_device *successor = add_successor(device, NULL);
+    g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
+
+    device->is_released = true;
+    rd_event_emit(&(struct rd_event){&rd_device_released_event, device, .hit = hit},
+                  "%s is closed, because %s.", device->name, reason);
+    retire(device);
+    return successor;
+}
+
+/* A new setting destroys nobody's objects, so a device that is in use stays open until it is not.
+ */
+static void close_ignored(void)
+{
+    g_autoptr(GPtrArray) devices = g_ptr_array_copy((GPtrArray *)rd_devices(), NULL, NULL);
+
+    for (guint i = 0; i < devices->len; i++) {
+        struct rd_device *device = devices->pdata[i];
+
+        if (!device->is_usable || !rd_device_is_ignored(device))
+            continue;
+
+        g_autoptr(GPtrArray) users = rd_device_users(device);
+
+        if (users->len == 0) {
+            rd_own_context_start(let_go(device, "the settings ignore it"));
+        } else if (!device->private->has_warned_of_users) {
+            rd_log(LOG_WARNING, "The settings ignore %s, but it stays open while it is in use.",
+                   device->name);
+            device->private->has_warned_of_users = true;
+        }
+    }
 }
 
 static void take_in(void *listing)
@@ -152,6 +209,7 @@ static void on_scanned(struct rd_job *job G_GNUC_UNUSED)
     if (!is_stopped && (listing || scan.outcome == -ENOSYS)) {
         drop_missing();
         take_in(listing);
+        close_ignored();
     } else if (!is_stopped) {
         rd_log(has_scanned ? LOG_DEBUG : LOG_WARNING, "The devices cannot be listed: %s.",
                g_strerror(-scan.outcome));
@@ -192,6 +250,10 @@ static void on_link_change(const char *netdev)
         /* Several devices can share an interface, and those of one being opened are not known. */
         if (!netdev || !device->is_usable || rd_device_has_netdev(device, netdev))
             rd_own_context_note_link_change(device);
+        /* The setting may match an interface's new name. */
+        if (!netdev &&
+            rd_ignore_depth(&rd_settings()->node, rd_device_identity(device)) >= RD_DEPTH_ADDRESSES)
+            rd_own_context_identify(device);
     }
 }
 
@@ -226,17 +288,32 @@ void rd_discovery_note_failure(struct rd_device *device)
     if (!device->is_usable)
         return;
 
-    struct rd_device *successor = add_listed(device->verbs, device->private->listing, device->name);
+    struct rd_device *successor = add_successor(device, "It has reported a fatal error.");
     g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
 
-    successor->node_guid = device->node_guid;
-    successor->private->sysfs_node = device->private->sysfs_node;
-    successor->problem = g_strdup("It has reported a fatal error.");
     rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit},
                   "%s has failed or is being removed, and its objects are lost.", device->name);
     retire(device);
     rd_own_context_start(successor);
     rd_discovery_rescan();
+}
+
+struct rd_device *rd_discovery_release(struct rd_device *device)
+{
+    if (device->private->released)
+        return rd_device_ref(device->private->released);
+
+    struct rd_device *closing = rd_device_ref(device);
+    struct rd_device *successor = let_go(device, "an admin has released it");
+
+    successor->private->released = rd_device_ref(closing);
+    rd_own_context_start(successor);
+    return closing;
+}
+
+bool rd_discovery_is_released(const struct rd_device *device)
+{
+    return device->private->released != NULL;
 }
 
 void rd_discovery_stop(void)
@@ -248,3 +325,17 @@ void rd_discovery_stop(void)
     while (devices->len > 0)
         retire(devices->pdata[0]);
 }
+
+static void reload(void)
+{
+    const GPtrArray *devices = rd_devices();
+
+    for (guint i = 0; i < devices->len; i++) {
+        struct rd_device *device = devices->pdata[i];
+
+        g_clear_pointer(&device->private->released, rd_device_unref);
+        rd_own_context_identify(device);
+    }
+}
+
+RD_MODULE(discovery, .reload = reload);

@@ -35,6 +35,9 @@ const struct rd_event_type rd_device_hung_event = {
     "device_hung", "A call to a device passed its deadline", LOG_ERR, NULL};
 const struct rd_event_type rd_device_fatal_event = {
     "device_fatal", "A device failed, and its objects are lost", LOG_ERR, NULL};
+const struct rd_event_type rd_device_released_event = {
+    "device_released", "The daemon closed a device, as an admin or the settings asked", LOG_NOTICE,
+    NULL};
 const struct rd_event_type rd_gid_change_event = {
     "gid_change", "A GID came, went or moved; \"objects\" still send from its old index", LOG_INFO,
     rd_gid_move_record};
@@ -206,8 +209,8 @@ void rd_async_unwatch(struct rd_context *context)
 
 static const struct rd_event_type *const events[] = {
     &rd_device_added_event, &rd_device_removed_event, &rd_device_renamed_event,
-    &rd_device_hung_event,  &rd_device_fatal_event,   &rd_gid_change_event,
-    RELAYED(AS_TYPE) NULL,
+    &rd_device_hung_event,  &rd_device_fatal_event,   &rd_device_released_event,
+    &rd_gid_change_event,   RELAYED(AS_TYPE) NULL,
 };
 
 RD_MODULE(events, .events = events);

@@ -6,7 +6,8 @@
 #include "daemon/device/attributes.h"
 
 extern const struct rd_event_type rd_device_added_event, rd_device_removed_event,
-    rd_device_renamed_event, rd_device_hung_event, rd_device_fatal_event, rd_gid_change_event;
+    rd_device_renamed_event, rd_device_hung_event, rd_device_fatal_event, rd_device_released_event,
+    rd_gid_change_event;
 
 #define RD_RENAMING(X) X(STRING, old_name, "What it was called")
 RD_RESULT(rd_renaming, RD_RENAMING);

@@ -30,12 +30,28 @@ static const struct {
     uint32_t code, lanes;
 } widths[] = {{1, 1}, {2, 4}, {4, 8}, {8, 12}, {16, 2}};
 
-void rd_port_work_out_rate(struct rd_port *port)
+uint32_t rd_speed_code(uint32_t lane_mbps)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(speeds); i++) {
+        if (speeds[i].code >= RD_SPEED_NDR && speeds[i].lane_mbps == lane_mbps)
+            return speeds[i].code;
+    }
+    return 0;
+}
+
+uint32_t rd_lane_count(uint8_t width_code)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(widths); i++) {
-        if (widths[i].code == port->attr.active_width)
-            RD_SET(port, lanes, widths[i].lanes);
+        if (widths[i].code == width_code)
+            return widths[i].lanes;
     }
+    return 0;
+}
+
+void rd_port_work_out_rate(struct rd_port *port)
+{
+    port->lanes = rd_lane_count(port->attr.active_width);
+    port->has_lanes = port->lanes != 0;
     for (size_t i = 0; i < G_N_ELEMENTS(speeds); i++) {
         if (speeds[i].code != port->active_speed_ex)
             continue;
@@ -124,7 +140,16 @@ int rd_check_port(const struct rd_device *device, uint32_t port, const char *fie
 
     if (port >= 1 && port <= count)
         return 0;
-    return rd_fail_param(error, field, "%s has no port %u: it has %u.", device->name, port, count);
+
+    uint32_t all = MAX(count, device->info->attr.phys_port_cnt_ex);
+
+    if (port < 1 || port > all)
+        return rd_fail_param(error, field, "%s has no port %u: it has %u.", device->name, port,
+                             all);
+    rd_fail_param(error, field, "%s has %u ports, but the verbs can name only the first %u.",
+                  device->name, all, count);
+    return rd_error_hint(error, "'rdma link show %s/%u' gives that port's state.", device->name,
+                         port);
 }
 
 const struct rd_gid_entry *rd_gid_at(const struct rd_ports *ports, uint32_t port, uint32_t index)

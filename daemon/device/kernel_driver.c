@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Opening and reading a device that has a kernel driver, with the standard verbs and sysfs. */
-#include "common/host/links.h"
 #include "daemon/device/device.h"
 #include "daemon/device/events.h"
+#include "daemon/device/private.h"
+#include "daemon/device/surroundings.h"
 
 #include <arpa/inet.h>
 #include <string.h>
@@ -16,13 +17,12 @@ static uint32_t extended_speed(const struct rd_device *device, const struct rd_p
     if (port->attr.active_speed_ex)
         return port->attr.active_speed_ex;
 #endif
-    if (port->attr.active_speed != RD_SPEED_NDR)
+    if (port->attr.active_speed != RD_SPEED_NDR || port->attr.state == IBV_PORT_DOWN ||
+        !rd_lane_count(port->attr.active_width))
         return port->attr.active_speed;
 
-    /* The old field stops at NDR, but sysfs does not. */
-    g_autofree char *rate = rd_device_text(device, "ports/%u/rate", port->port);
-
-    return rate && strstr(rate, "XDR") ? RD_SPEED_XDR : RD_SPEED_NDR;
+    /* The old field reads NDR for every higher speed too, but sysfs does not. */
+    return rd_speed_code(rd_lane_rate_read(device, port->port));
 }
 
 static char *address_of(const struct rd_gid_entry *entry)
@@ -68,6 +68,7 @@ static int read_gids(const struct rd_device *device, struct ibv_context *verbs,
         entry->netdev =
             rd_device_text(device, "ports/%u/gid_attrs/ndevs/%u", entry->port, entry->index);
     }
+    rd_surroundings_read(device, ports);
     return 0;
 }
 
@@ -83,13 +84,15 @@ static int read_port(const struct rd_device *device, struct ibv_context *verbs,
 static int read_info(const struct rd_device *device, struct ibv_context *verbs,
                      struct rd_device_info *info)
 {
-    g_autofree char *path = rd_device_path(device, ".");
+    const struct rd_host_device *identity = device->private->identity;
     int r = rd_status(ibv_query_device_ex(verbs, NULL, &info->attr));
 
     if (r < 0)
         return r;
-    info->driver = rd_link_target(path, "device/driver");
-    info->pci_address = rd_pci_address_of(path);
+    RD_SET(info, role, identity->role);
+    info->driver = g_strdup(identity->pci.driver);
+    info->pci_address = g_strdup(identity->pci.address);
+    info->parent = g_strdup(identity->parent);
     info->index = ibv_get_device_index(device->verbs);
     info->has_index = info->index >= 0;
     info->node_type = device->verbs->node_type;

@@ -4,9 +4,12 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/base/settings.h"
 #include "daemon/core/teardown.h"
+#include "daemon/device/discovery.h"
 #include "daemon/device/events.h"
 #include "daemon/device/gid_changes.h"
+#include "daemon/device/identity.h"
 #include "daemon/device/private.h"
 #include "protocol/value.h"
 
@@ -15,11 +18,24 @@
 #define FIRST_RETRY_MS 100
 #define MAX_RETRY_MS 30000
 
+/* Virtual functions are opened this far apart, so that hundreds do not swamp their card's firmware.
+ */
+#define FUNCTION_SPACING_MS 4
+
+#define IGNORED "The setting \"ignore\" matches it."
+#define RELEASED "It has been released, until its driver is loaded again or rdmad is reloaded."
+
 struct own_context_task {
     struct rd_task task;
     struct rd_ports *ports;
     size_t gid_events; /* how many pending GID events came before the read */
     int outcome;
+};
+
+struct identify_task {
+    struct rd_task task;
+    struct rd_good_node *node; /* a copy, since a reload frees the settings */
+    struct rd_host_device *identity;
 };
 
 static void start_task(struct rd_device *device, const char *purpose, void (*run)(struct rd_task *),
@@ -93,6 +109,18 @@ static void retry_later(struct rd_device *device, int r)
 
 static void start_due_refresh(struct rd_device *device);
 
+static void note_shared_guid(struct rd_device *device)
+{
+    const GPtrArray *devices = rd_devices();
+
+    for (guint i = 0; i < devices->len; i++) {
+        struct rd_device *other = devices->pdata[i];
+
+        if (other->is_usable && other->node_guid == device->node_guid)
+            other->shares_guid = device->shares_guid = true;
+    }
+}
+
 static void bring_into_use(struct rd_device *device, struct rd_ports *ports)
 {
     /*
@@ -102,6 +130,7 @@ static void bring_into_use(struct rd_device *device, struct rd_ports *ports)
     device->takes_capabilities = device->info->mlx5 || device->info->pci_address;
     g_clear_pointer(&device->problem, g_free);
     device->node_guid = rd_device_attr(device)->node_guid;
+    note_shared_guid(device);
     rd_device_set_ports(device, ports, false);
     device->is_usable = true;
     start_due_refresh(device);
@@ -115,6 +144,8 @@ static void on_opened(struct rd_task *task)
     struct own_context_task *opening = (struct own_context_task *)task;
     struct rd_device *device = task->context->device;
 
+    if (!device->is_retired)
+        rd_device_note_open(device, opening->outcome);
     if (!device->is_retired && opening->outcome < 0)
         retry_later(device, opening->outcome);
     else if (!device->is_retired)
@@ -122,21 +153,92 @@ static void on_opened(struct rd_task *task)
     free_task(task);
 }
 
+static void set_problem(struct rd_device *device, const char *problem)
+{
+    g_free(device->problem);
+    device->problem = g_strdup(problem);
+}
+
 static void try_to_open(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
 {
     struct rd_device *device = data;
 
+    device->private->is_wanted_open = !rd_device_is_ignored(device);
+    if (!device->private->is_wanted_open)
+        return set_problem(device, IGNORED);
     if (is_replaced(device))
         return retry_later(device, -ENODEV);
     start_task(device, "opening it", open_device, on_opened);
+}
+
+static uint64_t delay_before_opening(const struct rd_device *device)
+{
+    static int64_t next_function_ms;
+    int64_t now_ms = g_get_monotonic_time() / 1000;
+
+    /* One that has just failed is probably on its way out. */
+    if (device->problem)
+        return FIRST_RETRY_MS;
+    if (rd_device_identity(device)->role != RD_DEVICE_VIRTUAL_FUNCTION)
+        return 0;
+    next_function_ms = MAX(next_function_ms + FUNCTION_SPACING_MS, now_ms);
+    return next_function_ms - now_ms;
+}
+
+static void open_if_wanted(struct rd_device *device)
+{
+    if (device->private->is_wanted_open)
+        return;
+    if (rd_device_is_ignored(device))
+        return set_problem(device, IGNORED);
+    if (device->private->released)
+        return set_problem(device, RELEASED);
+    if (g_strcmp0(device->problem, IGNORED) == 0 || g_strcmp0(device->problem, RELEASED) == 0)
+        set_problem(device, NULL);
+    device->private->is_wanted_open = true;
+    rd_timer_start(device->private->retry_timer, delay_before_opening(device));
+}
+
+static void read_identity(struct rd_task *task)
+{
+    struct identify_task *reading = (struct identify_task *)task;
+
+    reading->identity = rd_identity_read(task->context->device->name, reading->node);
+}
+
+static void on_identified(struct rd_task *task)
+{
+    g_autofree struct identify_task *reading = (struct identify_task *)task;
+    struct rd_device *device = task->context->device;
+
+    rd_value_free(rd_good_node_record(), reading->node);
+    if (device->is_retired)
+        return rd_value_free(rd_host_device_record(), reading->identity);
+    rd_device_set_identity(device, reading->identity);
+    open_if_wanted(device);
+    /* The scan closes it, once nothing uses it. */
+    if (device->is_usable && rd_device_is_ignored(device))
+        rd_discovery_rescan();
+}
+
+void rd_own_context_identify(struct rd_device *device)
+{
+    if (!rd_device_has(device, &rd_kernel_verbs))
+        return open_if_wanted(device);
+
+    struct identify_task *task = g_new0(struct identify_task, 1);
+
+    task->task =
+        (struct rd_task){.purpose = "identifying it", .run = read_identity, .done = on_identified};
+    task->node = rd_value_copy(rd_good_node_record(), &rd_settings()->node);
+    rd_task_start(&task->task, device->own_context->lock);
 }
 
 void rd_own_context_start(struct rd_device *device)
 {
     device->own_context = rd_context_new(device, NULL);
     device->private->retry_timer = rd_event_new(-1, 0, try_to_open, device);
-    /* A device that has just failed is probably being removed, so wait a little. */
-    rd_timer_start(device->private->retry_timer, device->problem ? FIRST_RETRY_MS : 0);
+    rd_own_context_identify(device);
 }
 
 void rd_own_context_retire(struct rd_device *device)

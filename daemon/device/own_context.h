@@ -4,8 +4,14 @@
 
 #include "daemon/device/device.h"
 
-/* Opens the device, and tries again with back-off for as long as that fails. */
+/*
+ * Opens the device unless it is ignored or released, and tries again with back-off for as long as
+ * that fails.
+ */
 void rd_own_context_start(struct rd_device *device);
+
+/* Reads its identity again under the present settings, and opens it if nothing is against that. */
+void rd_own_context_identify(struct rd_device *device);
 
 /* The device is gone for good: its objects are lost, and every context on it gets closed. */
 void rd_own_context_retire(struct rd_device *device);

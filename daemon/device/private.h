@@ -9,12 +9,21 @@ struct rd_device_private {
     void *listing;    /* a reference that keeps rd_device.verbs valid */
     ino_t sysfs_node; /* when it was first listed */
 
+    struct rd_host_device *identity; /* never NULL */
+    struct rd_host_device *facts;    /* NULL until it has been polled */
+
+    bool has_warned_of_users; /* that keep it open although it is ignored */
+
+    /* If an admin has released it: the appearance that was open until then, with a reference. */
+    struct rd_device *released;
+
     pthread_mutex_t ports_lock; /* guards rd_device.ports and the next member, which workers read */
     bool ports_are_stale;
 
     /* Opening it and reading its ports again. */
     struct event *retry_timer;
     unsigned int failed_opens;
+    bool is_wanted_open; /* it is open, or opening it is under way or will be tried again */
     bool is_refreshing;
     unsigned int refreshes_due; /* reads of the ports that have yet to start */
     GArray *gid_event_ports;    /* uint32_t: ports whose GID events await a refresh */

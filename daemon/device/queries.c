@@ -2,15 +2,15 @@
 /* device.*, port.*, gid.* and pkey.*: what anyone may ask about a device. */
 #include "daemon/device/queries.h"
 
-#include "daemon/device/device.h"
+#include "common/host/choice.h"
+#include "daemon/device/discovery.h"
 #include "daemon/device/gid_choice.h"
+#include "daemon/device/identity.h"
 #include "daemon/device/own_context.h"
 #include "protocol/value.h"
 
 #include <endian.h>
 #include <string.h>
-
-#define PKEY_FULL_MEMBER 0x8000
 
 static const struct rd_name families[] = {{"ipv4", RD_IPV4}, {"ipv6", RD_IPV6}, {0}};
 
@@ -30,7 +30,9 @@ RD_RESULT(unusable_device, UNUSABLE_DEVICE);
 #define DEVICE_PAGE(X) \
     X(LIST(STRUCT(rd_device_info)), items, "The devices, as of their last event") \
     NEXT(X) \
-    X(LIST(STRUCT(unusable_device)), unusable, "Devices that the daemon keeps trying to open")
+    X(LIST(STRUCT(unusable_device)), unusable, "Devices that the daemon keeps trying to open") \
+    X(LIST(STRING), ignored, "Devices that are closed because of the setting \"ignore\"") \
+    X(LIST(STRING), released, "Devices that are closed because of device.release")
 RD_RESULT(device_page, DEVICE_PAGE);
 
 #define GID_PAGE(X) \
@@ -85,6 +87,10 @@ static int list_devices(struct rd_call *call)
 
         if (device->is_usable)
             describe(device, device->ports, &page->items.items[page->items.count++]);
+        else if (rd_device_is_ignored(device))
+            *RD_LIST_APPEND(page->ignored) = g_strdup(device->name);
+        else if (rd_discovery_is_released(device))
+            *RD_LIST_APPEND(page->released) = g_strdup(device->name);
         else if (device->problem)
             page->unusable.items[page->unusable.count++] = (struct unusable_device){
                 .name = g_strdup(device->name), .problem = g_strdup(device->problem)};
@@ -151,7 +157,8 @@ static int list_gids(struct rd_call *call)
 static int select_gid(struct rd_call *call)
 {
     const struct gid_query *query = RD_PARAMS_OF(call, gid_query);
-    struct rd_gid_wish wish = {query->where.port, query->family, query->netdev};
+    struct rd_gid_wish wish = {query->where.port, query->family, query->netdev,
+                               query->where.device};
     struct chosen_gid *chosen = RD_RESULT_OF(call, chosen_gid);
     g_autoptr(rd_ports) ports = NULL;
     const char *reason;
@@ -197,9 +204,9 @@ static int list_pkeys(struct rd_call *call)
         uint16_t pkey;
 
         r = read_pkey(call, query->port, index, &pkey);
-        if (pkey & ~PKEY_FULL_MEMBER)
-            page->items.items[page->items.count++] =
-                (struct pkey){.index = index, .pkey = pkey, .full_member = pkey & PKEY_FULL_MEMBER};
+        if (pkey & ~RD_PKEY_FULL_MEMBER)
+            page->items.items[page->items.count++] = (struct pkey){
+                .index = index, .pkey = pkey, .full_member = pkey & RD_PKEY_FULL_MEMBER};
     }
     return r;
 }

@@ -11,7 +11,7 @@ RD_PARAMS(rd_device_query, RD_DEVICE_QUERY);
 
 #define RD_PORT_QUERY(X) \
     RD_DEVICE_QUERY(X) \
-    X(U8, port, "Port", .initial = 1, .min = 1)
+    X(U32, port, "Port", .initial = 1, .min = 1)
 RD_PARAMS(rd_port_query, RD_PORT_QUERY);
 
 /* What all such methods have in common. */

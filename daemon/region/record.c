@@ -276,7 +276,7 @@ static void adopt(uint64_t number, struct stored_region *stored, struct rd_user 
             registration->primary = region->primary->registrations->pdata[stored->places.items[i]];
         registration->keys = *keys;
         registration->was_registered = false;
-        keys->device = NULL;
+        keys->device = keys->pci_address = NULL;
         rd_registration_inherit(registration);
     }
     if (shared) {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The region kind. */
 #include "daemon/region/region.h"
+#include "daemon/device/identity.h"
 
 #include "daemon/base/fd_store.h"
 #include "daemon/base/loop.h"
@@ -125,10 +126,11 @@ static int add_named_devices(const struct rd_call *call)
 static int add_all_devices(const struct rd_call *call)
 {
     const struct rd_region *region = RD_EXTRA_OF(call->object, rd_region);
+    g_autoptr(GPtrArray) devices = rd_job_devices();
     int r = 0;
 
-    RD_EACH_IN (rd_device, device, rd_devices()) {
-        if (r == 0 && device->is_usable && rd_device_has(device, &rd_kernel_verbs))
+    RD_EACH_IN (rd_device, device, devices) {
+        if (r == 0)
             r = add_device(call, device);
     }
     if (r < 0 || region->registrations->len > 0)

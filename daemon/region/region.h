@@ -25,7 +25,7 @@ extern const struct rd_name rd_region_access_flags[], rd_addressing_names[];
 #define RD_REGION_PARAMS(X) \
     X(SIZE, size, "How many bytes; with huge pages, rounded up to a whole page", .required = true, \
       .min = 1, .max = UINT64_C(1) << 50) \
-    X(LIST(DEVICE), devices, "Devices to register it on; by default all that are there now", \
+    X(LIST(DEVICE), devices, "Devices to register it on; by default the cards that are there now", \
       .max = RD_REGION_MAX_DEVICES) \
     X(FLAGS(rd_region_access_flags), access, "What the devices and their peers may do with it", \
       .initial = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ) \

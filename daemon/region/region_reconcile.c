@@ -94,6 +94,14 @@ static void register_anew(struct reconcile *reconcile, struct rd_registration *r
     registration->region->has_unrecorded_keys = true;
 }
 
+/* The device still works, and attachers' copies of the context would keep the keys valid. */
+static void revoke_keys(struct rd_registration *primary)
+{
+    RD_EACH_IN (rd_registration, companion, primary->companions)
+        rd_registration_revoke(companion);
+    rd_registration_revoke(primary);
+}
+
 static void reconcile_registration(struct reconcile *reconcile,
                                    struct rd_registration *registration)
 {
@@ -104,6 +112,8 @@ static void reconcile_registration(struct reconcile *reconcile,
     if (registration->context->is_lost) {
         if (primary != registration)
             return;
+        if (registration->context->device->is_released)
+            revoke_keys(registration);
         rd_registration_close(registration);
         /* If the daemon is stopping, the context stays in the store for the next run. */
         if (!is_stopping && registration->inherited_fd < 0)

@@ -40,6 +40,7 @@ void rd_registration_free(struct rd_registration *registration)
     g_ptr_array_unref(registration->objects);
     rd_error_clear(&registration->problem);
     g_free(registration->keys.device);
+    g_free(registration->keys.pci_address);
     g_free(registration);
 }
 
@@ -53,12 +54,17 @@ void rd_registration_place(struct rd_registration *registration, struct rd_devic
     g_clear_pointer(&registration->context, rd_context_unref);
     if (!device)
         return;
+    if (device->info->parent && !registration->keys.pci_address)
+        registration->keys.pci_address = g_strdup(device->info->pci_address);
     registration->context = is_companion(registration)
                                 ? rd_context_ref(registration->primary->context)
                                 : rd_context_new(device, registration->region->object);
 }
 
-/* Virtual functions may have no GUID or all the same one; then only the name can tell. */
+/*
+ * Virtual functions may have no GUID or all the same one, and one that leaves passes its name on.
+ * Then the PCI address tells, and only for a subfunction the name.
+ */
 struct rd_device *rd_registration_find_device(const struct rd_registration *registration)
 {
     const struct rd_registration_keys *keys = &registration->primary->keys;
@@ -69,12 +75,17 @@ struct rd_device *rd_registration_find_device(const struct rd_registration *regi
         if (!device->is_usable || !rd_device_has(device, &rd_kernel_verbs) ||
             device->node_guid != keys->node_guid)
             continue;
+        if (keys->pci_address && (!device->node_guid || device->shares_guid)) {
+            if (g_strcmp0(device->info->pci_address, keys->pci_address) == 0)
+                return device;
+            continue;
+        }
         if (strcmp(device->name, keys->device) == 0)
             return device;
         found = device;
         candidates++;
     }
-    return candidates == 1 && keys->node_guid ? found : NULL;
+    return candidates == 1 && keys->node_guid && !found->shares_guid ? found : NULL;
 }
 
 bool rd_registration_is_on(const struct rd_registration *registration,

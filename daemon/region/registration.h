@@ -10,6 +10,7 @@
 #define RD_REGISTRATION_KEYS(X) \
     X(STRING, device, "The device's name when it was last seen", .required = true) \
     X(GUID, node_guid, "Its GUID", .required = true) \
+    X(STRING, pci_address, "Its PCI address, if it is a virtual function", .optional = true) \
     X(U32, epoch, "Tells this context from earlier ones; 0 if it is not shared", .required = true) \
     X(U32, pd_handle, "The kernel's handle for the PD", .required = true) \
     X(U32, mr_handle, "The kernel's handle for the MR", .required = true) \

@@ -27,12 +27,51 @@ groups:
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is flapping"
 
+      # Two findings say the same more exactly, and have alerts of their own.
       - alert: RdmaLinkDegraded
-        expr: rdmad_port_degraded == 1
+        expr: >-
+          rdmad_port_degraded == 1
+          unless ignoring (id) rdmad_finding{id=~"bond_member_down|rate_too_low"}
         for: 1m
         labels: {severity: warning}
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is slower or narrower than it was"
+
+      - alert: RdmaTooFewPorts
+        expr: rdmad_working_ports < rdmad_expected_ports
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Only {{ $value }} ports on {{ $labels.instance }} meet entry {{ $labels.expectation }} of the setting expect"
+
+      - alert: RdmaPortNotAsExpected
+        expr: rdmad_finding{id=~"rate_too_low|mtu_too_low|address_missing"}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is not as expected: {{ $labels.id }}"
+
+      - alert: RdmaBondMemberDown
+        expr: rdmad_finding{id="bond_member_down"}
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The bond of {{ $labels.device }} on {{ $labels.instance }} has lost a member"
+
+      # Links train and drivers load one after another at boot, so these two wait longer.
+      - alert: RdmaCardUnlikePeers
+        expr: rdmad_finding{id=~"peer_down|peer_slower|peer_pcie_slower|firmware_differs"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} on {{ $labels.instance }} differs from the cards like it: {{ $labels.id }}"
+
+      - alert: RdmaCardWithoutDevice
+        expr: rdmad_finding{id="card_without_device"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The card at {{ $labels.device }} on {{ $labels.instance }} has no RDMA device"
 
       # Damaged data points to a cable or a transceiver. Plugging one in causes a single burst, so
       # the counter must have risen in three separate spans of five minutes.

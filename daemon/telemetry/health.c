@@ -13,6 +13,8 @@
 
 #include "daemon/base/settings.h"
 #include "daemon/device/affected.h"
+#include "daemon/device/identity.h"
+#include "daemon/telemetry/watched.h"
 #include "protocol/format.h"
 
 #include <inttypes.h>
@@ -95,13 +97,65 @@ static bool is_named_by(const struct rd_history *history, const struct rd_expect
            rd_health_is_of_device(history, expected->device);
 }
 
-bool rd_health_is_expected_up(const struct rd_history *history)
+static bool is_in_expected_up(const struct rd_history *history)
 {
     RD_EACH (expected, rd_settings()->health.expected_up) {
         if (is_named_by(history, expected))
             return true;
     }
-    return history->past.was_up;
+    return false;
+}
+
+bool rd_health_is_expected_up(const struct rd_history *history)
+{
+    return history->past.was_up || history->is_in_expectation || is_in_expected_up(history);
+}
+
+/* Of a port that has no open device. */
+static bool is_ignored(const struct rd_port_past *past)
+{
+    struct rd_host_device as_seen = {
+        .name = past->name, .depth = RD_DEPTH_NAME, .pci.address = past->pci_address};
+    const struct rd_device *device =
+        rd_device_find(past->pci_address ? past->pci_address : past->name, NULL);
+
+    return device ? rd_device_is_ignored(device) : rd_is_ignored(&rd_settings()->node, &as_seen);
+}
+
+static bool has_member_at(const struct rd_host_device *facts, const char *pci_address)
+{
+    RD_EACH (port, facts->ports) {
+        RD_EACH (member, port->bond.members) {
+            if (g_strcmp0(member->pci_address, pci_address) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* When a bond forms, its second function gives up its RDMA device. */
+static bool has_joined_bond(const struct rd_port_past *past)
+{
+    const GPtrArray *devices = rd_devices();
+
+    if (!past->pci_address || rd_device_find(past->pci_address, NULL))
+        return false;
+    for (guint i = 0; i < devices->len; i++) {
+        if (has_member_at(rd_device_facts(devices->pdata[i]), past->pci_address))
+            return true;
+    }
+    return false;
+}
+
+static bool is_listed(const struct rd_history *history)
+{
+    const struct rd_port_past *past = &history->past;
+
+    if (history->device)
+        return rd_is_watched(history->device);
+    if (past->role != RD_DEVICE_CARD)
+        return is_in_expected_up(history) && !is_ignored(past);
+    return !is_ignored(past) && (is_in_expected_up(history) || !has_joined_bond(past));
 }
 
 static gboolean is_match(const void *history, const void *expected)
@@ -109,17 +163,22 @@ static gboolean is_match(const void *history, const void *expected)
     return is_named_by(history, expected);
 }
 
-GPtrArray *rd_health_ports(void)
+GPtrArray *rd_health_ports(const struct rd_device *also)
 {
     const GPtrArray *histories = rd_histories();
     GPtrArray *ports = g_ptr_array_new_with_free_func(g_free);
 
-    for (guint i = 0; i < histories->len; i++)
-        g_ptr_array_add(ports, g_memdup2(histories->pdata[i], sizeof(struct rd_history)));
+    for (guint i = 0; i < histories->len; i++) {
+        const struct rd_history *history = histories->pdata[i];
+
+        if ((also && history->device == also) || is_listed(history))
+            g_ptr_array_add(ports, g_memdup2(history, sizeof(*history)));
+    }
     RD_EACH (expected, rd_settings()->health.expected_up) {
         struct rd_history blank = {.past = {.name = expected->device, .port = expected->port}};
 
-        if (!g_ptr_array_find_with_equal_func(ports, expected, is_match, NULL))
+        if (!g_ptr_array_find_with_equal_func(ports, expected, is_match, NULL) &&
+            !is_ignored(&blank.past))
             g_ptr_array_add(ports, g_memdup2(&blank, sizeof(blank)));
     }
     return ports;
@@ -136,7 +195,7 @@ static void check_flapping(struct rd_history *history, bool was_flapping)
     if (!rd_health_is_flapping(history))
         return;
     RD_SET(&history->past, last_flapping, g_get_real_time());
-    if (was_flapping)
+    if (was_flapping || !rd_is_watched(device))
         return;
 
     g_autoptr(GPtrArray) objects = rd_affected_objects(device, port);
@@ -255,10 +314,17 @@ void rd_health_note_event(const struct rd_device *device, uint32_t port, bool is
     note_state(history, is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN, RD_DOWN_BY_EVENT);
 }
 
+uint32_t rd_health_port_count(const struct rd_device *device)
+{
+    size_t count = device->ports->ports.count;
+
+    return device->info->role == RD_DEVICE_REPRESENTOR ? MIN(count, 1) : count;
+}
+
 void rd_health_note_rename(const struct rd_device *device)
 {
-    RD_EACH (port, device->ports->ports) {
-        struct rd_port_past *past = &rd_history_find(device, port->port)->past;
+    for (uint32_t port = 1; port <= rd_health_port_count(device); port++) {
+        struct rd_port_past *past = &rd_history_find(device, port)->past;
 
         g_free(past->name);
         past->name = g_strdup(device->name);
@@ -268,20 +334,26 @@ void rd_health_note_rename(const struct rd_device *device)
 
 void rd_health_note_arrival(const struct rd_device *device)
 {
-    RD_EACH (port, device->ports->ports)
-        note_state(rd_history_claim(device, port->port), port->attr.state, RD_DOWN_BY_POLL);
+    for (uint32_t i = 0; i < rd_health_port_count(device); i++)
+        note_state(rd_history_claim(device, i + 1), device->ports->ports.items[i].attr.state,
+                   RD_DOWN_BY_POLL);
     rd_health_note_rename(device);
 }
 
 void rd_health_note_departure(const struct rd_device *device)
 {
-    RD_EACH (port, device->ports->ports) {
-        struct rd_history *history = rd_history_find(device, port->port);
+    /* The link is none the worse if a function goes to a pod, or the daemon stops looking. */
+    bool is_down = device->info->role == RD_DEVICE_CARD && !device->is_released &&
+                   !rd_device_is_ignored(device);
 
-        note_state(history, IBV_PORT_DOWN, RD_DOWN_WITH_DEVICE);
+    for (uint32_t port = 1; port <= rd_health_port_count(device); port++) {
+        struct rd_history *history = rd_history_find(device, port);
+
+        if (is_down)
+            note_state(history, IBV_PORT_DOWN, RD_DOWN_WITH_DEVICE);
         g_clear_pointer(&history->past.counter_scope, g_free);
         history->device = NULL;
-        history->counts_physical_downs = false;
+        history->counts_physical_downs = history->is_in_expectation = false;
     }
     rd_histories_save();
 }
@@ -423,7 +495,7 @@ static bool note_rate(struct rd_history *history, const struct rd_netdev_sample 
     past->lanes = sample->lanes;
     past->best_rate_mbps = MAX(past->best_rate_mbps, past->rate_mbps);
     past->best_lanes = MAX(past->best_lanes, past->lanes);
-    if (has_dropped)
+    if (has_dropped && rd_is_watched(history->device))
         report_degradation(history);
     return has_come_back || differs;
 }

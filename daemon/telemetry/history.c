@@ -79,20 +79,31 @@ struct rd_history *rd_history_find(const struct rd_device *device, uint32_t port
     return NULL;
 }
 
+static void note_role(struct rd_port_past *past, const struct rd_device *device)
+{
+    past->role = device->info->role;
+    past->has_role = past->role != RD_DEVICE_CARD;
+}
+
 static void init_history(struct rd_history *history, const struct rd_device *device, uint32_t port)
 {
     rd_value_clear(rd_port_past_record(), &history->past);
     history->past.name = g_strdup(device->name);
     history->past.pci_address = g_strdup(device->info->pci_address);
+    note_role(&history->past, device);
     RD_SET(&history->past, node_guid, device->node_guid);
     RD_SET(&history->past, port, port);
     RD_SET(&history->past, since, g_get_real_time());
     RD_SET(&history->past, last_seen, history->past.since);
 }
 
-/* Software devices can share a GUID, so among equals the name decides. */
+/*
+ * Software devices can share a GUID, so among equals the name decides. Subfunctions have no PCI
+ * address either, and often no GUID, so one of those never takes the history of another name.
+ */
 static struct rd_history *find_unclaimed(const struct rd_device *device, uint32_t port)
 {
+    bool needs_name = device->info->parent && !device->info->pci_address;
     struct rd_history *found = NULL;
 
     for (guint i = 0; i < table->len; i++) {
@@ -101,10 +112,16 @@ static struct rd_history *find_unclaimed(const struct rd_device *device, uint32_
 
         if (!history->device && past->port == port && past->node_guid == device->node_guid &&
             g_strcmp0(past->pci_address, device->info->pci_address) == 0 &&
-            (!found || g_str_equal(past->name, device->name)))
+            ((!found && !needs_name) || g_str_equal(past->name, device->name)))
             found = history;
     }
     return found;
+}
+
+/* A missing card is a fault, and must not be pushed out by virtual functions that have left. */
+static bool matters_less(const struct rd_port_past *one, const struct rd_port_past *other)
+{
+    return one->has_role != other->has_role ? one->has_role : one->last_seen < other->last_seen;
 }
 
 /* A card that was replaced is not missing. */
@@ -122,7 +139,7 @@ static void drop_superseded(const struct rd_device *device, uint32_t port)
         if (past->port == port && g_strcmp0(past->pci_address, device->info->pci_address) == 0 &&
             (past->pci_address || g_str_equal(past->name, device->name)))
             g_ptr_array_remove_index(table, i);
-        else if (missing++ == 0 || past->last_seen < oldest->past.last_seen)
+        else if (missing++ == 0 || matters_less(past, &oldest->past))
             oldest = history;
     }
     if (missing > MAX_MISSING_PORTS)
@@ -140,6 +157,7 @@ struct rd_history *rd_history_claim(const struct rd_device *device, uint32_t por
         g_ptr_array_add(table, history);
     }
     history->device = device;
+    note_role(&history->past, device);
     return history;
 }
 

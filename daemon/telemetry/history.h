@@ -42,6 +42,7 @@ RD_PARAMS(rd_down_counter, RD_DOWN_COUNTER);
     X(STRING, name, "The device's latest name", .required = true) \
     X(GUID, node_guid, "Its GUID", .required = true) \
     X(STRING, pci_address, "Its PCI address") \
+    X(ENUM(rd_device_roles), role, "Its role, unless it is a card") \
     X(U32, port, "The port", .required = true) \
     X(COUNT, since, "When the history began", .required = true) \
     X(COUNT, last_seen, "When the port was last read", .required = true) \
@@ -67,6 +68,7 @@ struct rd_history {
     int64_t last_event;             /* monotonic, as is the next */
     int64_t last_down;
     bool counts_physical_downs; /* as in its last rd_netdev_sample */
+    bool is_in_expectation;     /* an entry of `expect` counts it or blames it, as last judged */
 };
 
 /* rd_history, by the name of the device and then by port. */

@@ -4,12 +4,16 @@
 
 #include "daemon/core/request.h"
 #include "daemon/declared/set.h"
+#include "daemon/device/discovery.h"
+#include "daemon/device/identity.h"
 #include "daemon/device/queries.h"
 #include "daemon/recovery/loss.h"
 #include "daemon/telemetry/daemon_metrics.h"
+#include "daemon/telemetry/findings.h"
 #include "daemon/telemetry/health.h"
 #include "daemon/telemetry/region_metrics.h"
 #include "daemon/telemetry/sampler.h"
+#include "daemon/telemetry/watched.h"
 #include "protocol/encode.h"
 #include "protocol/format.h"
 
@@ -29,6 +33,11 @@ static const struct rd_metric
                          "Physical state: 2 polling, 3 disabled, 5 link up"},
     rate = {"infiniband_rate_bytes_per_second", "gauge", "Link rate"},
     lifespan = {"infiniband_lifespan_seconds", "gauge", "How long the kernel caches hardware counters"},
+    device_info = {"device_info", "gauge", "The device's role, driver and PCI address"},
+    device_count = {"devices", "gauge", "Devices that the settings do not ignore"},
+    finding = {"finding", "gauge", "Something falls short of the setting expect, or of its like"},
+    ports_wanted = {"expected_ports", "gauge", "Working ports that an entry of the setting expect asks for"},
+    ports_found = {"working_ports", "gauge", "Ports that meet that entry"},
     usable = {"device_usable", "gauge", "Whether the daemon can open the device"},
     stalled = {"device_stalled", "gauge", "Whether reading its counters has passed the time limit"},
     received = {"port_received_bytes_total", "counter", "Bytes received, on any vendor's device"},
@@ -39,7 +48,7 @@ static const struct rd_metric
     saturated = {"port_saturated", "gauge", "A counter that is full, and has stopped"},
     unreadable = {"port_unreadable", "gauge", "A counter whose file gives no number"},
     up = {"port_up", "gauge", "Whether the port is active; 0 too if its device is missing"},
-    expected_up = {"port_expected_up", "gauge", "Whether it has ever been up, or the settings name it"},
+    expected_up = {"port_expected_up", "gauge", "Whether it has ever been up, or the settings expect it"},
     downs = {"port_downs_total", "counter", "Times that it went down, however briefly"},
     flapping = {"port_flapping", "gauge", "Whether it has gone down too often within the window"},
     degraded = {"port_degraded", "gauge", "Whether it is slower or narrower than it has been"},
@@ -103,7 +112,8 @@ static void expose_device(struct rd_exposition *out, const struct rd_device *dev
     const struct ibv_device_attr *attr = rd_device_attr(device);
     const char *name = device->name;
 
-    rd_expose(out, &usable, RD_LABELS("device", name), device->is_usable);
+    if (!rd_discovery_is_released(device))
+        rd_expose(out, &usable, RD_LABELS("device", name), device->is_usable);
     if (!sampled)
         return;
 
@@ -119,6 +129,52 @@ static void expose_device(struct rd_exposition *out, const struct rd_device *dev
          i < sampled->port_count && !sampled->is_stalled && rd_device_has(device, &rd_kernel_verbs);
          i++)
         expose_sample(out, name, i + 1, &sampled->ports[i].sample);
+}
+
+/* Virtual functions that are not watched are only counted, since a host can have hundreds. */
+static void expose_devices(struct rd_exposition *out)
+{
+    const GPtrArray *devices = rd_devices();
+    uint64_t counts[RD_DEVICE_MANAGEMENT + 1] = {0};
+
+    for (guint i = 0; i < devices->len; i++) {
+        const struct rd_device *device = devices->pdata[i];
+        const struct rd_host_device *identity = rd_device_identity(device);
+        bool is_identified = identity->depth >= RD_DEPTH_ROLE && !identity->is_ignored;
+        bool is_watched = rd_is_watched(device);
+
+        counts[identity->role] += is_identified;
+        if (is_identified && (is_watched || identity->role != RD_DEVICE_VIRTUAL_FUNCTION))
+            rd_expose(out, &device_info,
+                      RD_LABELS("device", device->name, "driver", identity->pci.driver,
+                                "pci_address", identity->pci.address, "role",
+                                rd_name_of(rd_device_roles, identity->role)),
+                      1);
+        if (is_watched && (is_identified || !rd_device_has(device, &rd_kernel_verbs)))
+            expose_device(out, device);
+    }
+    for (const struct rd_name *role = rd_device_roles; role->name; role++)
+        rd_expose(out, &device_count, RD_LABELS("role", role->name), counts[role->value]);
+}
+
+static void expose_findings(struct rd_exposition *out, const struct rd_findings *findings)
+{
+    RD_EACH (it, findings->list) {
+        g_autofree char *port = it->has_port ? g_strdup_printf("%u", it->port) : NULL;
+
+        rd_expose(
+            out, &finding,
+            RD_LABELS("device", it->device, "id", rd_name_of(rd_finding_ids, it->id), "port", port),
+            1);
+    }
+    for (guint i = 0; i < findings->tallies->len; i++) {
+        const struct rd_tally_of_ports *tally =
+            &g_array_index(findings->tallies, struct rd_tally_of_ports, i);
+        g_autofree char *index = g_strdup_printf("%u", i);
+
+        rd_expose(out, &ports_wanted, RD_LABELS("expectation", index), tally->wanted);
+        rd_expose(out, &ports_found, RD_LABELS("expectation", index), tally->found);
+    }
 }
 
 /* A missing device's name may have passed to another, and no two series may share labels. */
@@ -168,11 +224,11 @@ static void expose_failures(struct rd_exposition *out)
 char *rd_metrics_text(void)
 {
     struct rd_exposition *out = rd_exposition_new();
-    g_autoptr(GPtrArray) ports = rd_health_ports();
-    const GPtrArray *devices = rd_devices();
+    const struct rd_findings *findings = rd_findings_update();
+    g_autoptr(GPtrArray) ports = rd_health_ports(NULL);
 
-    for (guint i = 0; i < devices->len; i++)
-        expose_device(out, devices->pdata[i]);
+    expose_devices(out);
+    expose_findings(out, findings);
     for (guint i = 0; i < ports->len; i++)
         expose_health(out, ports->pdata[i], ports);
     expose_failures(out);

@@ -37,28 +37,25 @@ static void read_downs(struct rd_netdev_sample *sample, const char *folder, uint
     sample->state = r == -EAGAIN ? 0 : state;
 }
 
-/* mlx5 gives a bond's port the first member's rate, and its default while that member is down. */
-static void read_rate(struct rd_netdev_sample *sample, const char *folder)
+static void read_rate(struct rd_netdev_sample *sample, const char *folder,
+                      const struct rd_host_port *facts)
 {
-    g_autofree char *bonding = g_build_filename(folder, "bonding", NULL);
-    bool is_bond = g_file_test(bonding, G_FILE_TEST_IS_DIR);
+    if (facts && facts->bond.name) {
+        /* While no member is up, the model falls back on the port's own rate, which is made up. */
+        struct rd_host_port members = {.state = facts->state, .bond = facts->bond};
 
-    if (!is_bond && sample->rate_mbps != MLX5_DEFAULT_MBPS)
-        return;
-
-    g_autofree char *text = rd_file_text(folder, "speed");
-    guint64 speed = 0; /* the file has -1 without a link */
-
-    if (text)
-        g_ascii_string_to_unsigned(text, 10, 0, INT32_MAX, &speed, NULL);
-    if (is_bond || (text && speed != MLX5_DEFAULT_MBPS)) {
-        sample->rate_mbps = is_bond ? speed : 0;
+        sample->rate_mbps = rd_port_rate(&members);
         sample->lanes = 0;
+    } else if (sample->rate_mbps == MLX5_DEFAULT_MBPS) {
+        g_autofree char *speed = rd_file_text(folder, "speed");
+
+        if (speed && !g_str_equal(speed, G_STRINGIFY(MLX5_DEFAULT_MBPS)))
+            sample->rate_mbps = sample->lanes = 0;
     }
 }
 
 void rd_netdev_sample_update(struct rd_netdev_sample *sample, const char *folder,
-                             const struct rd_sample *port)
+                             const struct rd_sample *port, const struct rd_host_port *facts)
 {
     /* An IPoIB interface also loses its carrier whenever it has to rejoin its broadcast group. */
     bool is_usable = folder && port->is_ethernet;
@@ -73,5 +70,5 @@ void rd_netdev_sample_update(struct rd_netdev_sample *sample, const char *folder
     if (!is_usable)
         return;
     read_downs(sample, folder, port->state);
-    read_rate(sample, folder);
+    read_rate(sample, folder, facts);
 }

@@ -2,6 +2,7 @@
 /* What an Ethernet port's network interface says about the link, beyond the port's own files. */
 #pragma once
 
+#include "common/host/facts.h"
 #include "common/host/sample.h"
 
 struct rd_netdev_sample {
@@ -21,7 +22,7 @@ struct rd_netdev_sample {
 
 /*
  * Updates `sample`, which is zeroed or holds the previous reading. `folder` is such as
- * /sys/class/net/eth0, or NULL if the port has no interface. It can block.
+ * /sys/class/net/eth0, or NULL if the port has no interface. `facts` may be NULL. It can block.
  */
 void rd_netdev_sample_update(struct rd_netdev_sample *sample, const char *folder,
-                             const struct rd_sample *port);
+                             const struct rd_sample *port, const struct rd_host_port *facts);

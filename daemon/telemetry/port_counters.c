@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* port.counters. */
 #include "daemon/core/request.h"
+#include "daemon/device/identity.h"
 #include "daemon/device/queries.h"
 #include "daemon/telemetry/sampler.h"
 #include "protocol/encode.h"
@@ -123,12 +124,22 @@ static void answer(void *data)
     rd_request_finish(request);
 }
 
+static int check(const struct rd_device *device, uint32_t port, struct rd_error *error)
+{
+    if (rd_device_is_ignored(device))
+        return rd_fail(error, ENODEV, "The settings ignore %s, so it is not read.", device->name);
+    if (rd_device_has(device, &rd_kernel_verbs) && !rd_has_counters(device))
+        return rd_fail(error, EOPNOTSUPP, "%s has the role %s, so its counters are not read.",
+                       device->name, rd_name_of(rd_device_roles, device->info->role));
+    return rd_check_port(device, port, "port", error);
+}
+
 static void start(struct rd_request *request, const void *params)
 {
     const struct counters_query *query = params;
     struct rd_device *device = rd_device_find_usable(query->device, &request->error);
 
-    if (!device || rd_check_port(device, query->port, "port", &request->error) < 0) {
+    if (!device || check(device, query->port, &request->error) < 0) {
         rd_request_answer(request);
         return rd_request_finish(request);
     }

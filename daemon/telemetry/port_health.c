@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* port.health and port.reset_health. */
 #include "daemon/core/request.h"
+#include "daemon/device/identity.h"
 #include "daemon/device/queries.h"
+#include "daemon/telemetry/findings.h"
 #include "daemon/telemetry/health.h"
 #include "daemon/telemetry/sampler.h"
 #include "protocol/encode.h"
@@ -28,7 +30,7 @@ static const struct rd_name statuses[] = {
 
 #define HEALTH_QUERY(X) \
     X(DEVICE, device, "Only this device, which may be missing") \
-    X(U8, port, "Only this port", .min = 1) \
+    X(U32, port, "Only this port", .min = 1) \
     X(BOOL, cached, "Answer from the last poll, without reading the ports")
 RD_PARAMS(health_query, HEALTH_QUERY);
 
@@ -56,8 +58,9 @@ RD_RESULT(error_rise, ERROR_RISE);
     X(STRING, device, "The device", .column = true) \
     X(U32, port, "The port", .column = true) \
     X(ENUM(statuses), status, "The worst that holds for it", .column = true) \
+    X(ENUM(rd_device_roles), role, "What its device is for") \
     X(BOOL, up, "Whether it is active") \
-    X(BOOL, expected_up, "Whether it has ever been, or the settings name it") \
+    X(BOOL, expected_up, "Whether it has ever been, or the settings expect it") \
     X(BOOL, flapping, "Whether it has gone down too often within the window") \
     X(BOOL, degraded, "Whether it is slower or narrower than it has been") \
     X(BOOL, stalled, "Whether its files do not answer, so that only events are heard") \
@@ -78,21 +81,35 @@ RD_RESULT(port_health, PORT_HEALTH);
 
 #define HEALTH_REPORT(X) \
     X(LIST(STRUCT(port_health)), items, "The ports") \
+    X(LIST(STRUCT(rd_finding)), findings, \
+      "What falls short of \"expect\" or of its like; with \"device\", only about those ports") \
     X(U32, flap_count, "How many downs within the window are flapping") \
     X(U32, flap_window_seconds, "The window", .unit = "s")
 RD_RESULT(health_report, HEALTH_REPORT);
 
-static enum status status_of(const struct rd_history *history)
+/* A finding about a whole device does not count against a port that is not in use. */
+static bool has_finding(const struct rd_history *history, const struct rd_findings *findings)
+{
+    RD_EACH (finding, findings->list) {
+        if (rd_finding_concerns(finding, history->past.name, history->past.port) &&
+            (finding->has_port || rd_health_is_up(history)))
+            return true;
+    }
+    return false;
+}
+
+static enum status status_of(const struct rd_history *history, const struct rd_findings *findings)
 {
     bool is_expected = rd_health_is_expected_up(history);
+    bool is_at_fault = has_finding(history, findings);
 
     if (!history->device)
         return is_expected ? MISSING : UNUSED;
-    if (!rd_health_is_up(history) && is_expected)
+    if (!rd_health_is_up(history) && (is_expected || is_at_fault))
         return DOWN;
     if (rd_health_is_flapping(history))
         return FLAPPING;
-    if (rd_health_is_degraded(history))
+    if (rd_health_is_degraded(history) || is_at_fault)
         return DEGRADED;
     return is_expected ? HEALTHY : UNUSED;
 }
@@ -137,8 +154,8 @@ static void describe_errors(const struct rd_sampled_port *port, struct port_heal
     }
 }
 
-static void describe(const struct rd_history *history, const struct rd_session *session,
-                     struct port_health *health)
+static void describe(const struct rd_history *history, const struct rd_findings *findings,
+                     const struct rd_session *session, struct port_health *health)
 {
     const struct rd_port_past *past = &history->past;
     const struct rd_sampled_device *sampled = rd_sampled(history->device);
@@ -147,7 +164,8 @@ static void describe(const struct rd_history *history, const struct rd_session *
     *health = (struct port_health){
         .device = g_strdup(past->name),
         .port = past->port,
-        .status = status_of(history),
+        .status = status_of(history, findings),
+        .role = past->role,
         .up = is_up,
         .expected_up = rd_health_is_expected_up(history),
         .flapping = rd_health_is_flapping(history),
@@ -182,14 +200,38 @@ static int refuse_unknown(const char *name, uint32_t port, struct rd_error *erro
 
     if (!device)
         return -error->number;
+    if (rd_device_is_ignored(device))
+        return rd_fail(error, ENODEV, "The settings ignore %s, so it is not read.", device->name);
+    if (device->info->role == RD_DEVICE_REPRESENTOR)
+        return rd_fail_param(error, "port", "%s is a representor, so only its first port is read.",
+                             device->name);
     return rd_fail_param(error, "port", "%s has no port %u.", device->name, MAX(port, 1));
+}
+
+static void add_findings(const struct rd_findings *findings, bool takes_all,
+                         struct health_report *report)
+{
+    RD_EACH (finding, findings->list) {
+        bool is_wanted = takes_all;
+
+        RD_EACH (item, report->items)
+            is_wanted = is_wanted || rd_finding_concerns(finding, item->device, item->port);
+        if (!is_wanted)
+            continue;
+
+        g_autofree struct rd_finding *copy = rd_value_copy(rd_finding_record(), finding);
+
+        *RD_LIST_APPEND(report->findings) = *copy;
+    }
 }
 
 static void answer(void *data)
 {
     struct rd_request *request = data;
     const struct health_query *query = request->decoded;
-    g_autoptr(GPtrArray) ports = rd_health_ports();
+    const struct rd_findings *findings = rd_findings_update();
+    g_autoptr(GPtrArray) ports =
+        rd_health_ports(query->device ? rd_device_find(query->device, NULL) : NULL);
     struct health_report report = {
         .items.items = g_new(struct port_health, ports->len),
         .flap_count = rd_settings()->health.flap_count,
@@ -201,8 +243,10 @@ static void answer(void *data)
 
         if ((!query->device || rd_health_is_of_device(history, query->device)) &&
             (!query->has_port || history->past.port == query->port))
-            describe(history, request->session, &report.items.items[report.items.count++]);
+            describe(history, findings, request->session,
+                     &report.items.items[report.items.count++]);
     }
+    add_findings(findings, !query->device && !query->has_port, &report);
     if (query->device && report.items.count == 0)
         refuse_unknown(query->device, query->port, &request->error);
     else

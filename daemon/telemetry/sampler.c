@@ -2,12 +2,17 @@
 /* Reading every port's files, and passing samples and events on to its history. */
 #include "daemon/telemetry/sampler.h"
 
+#include "common/host/pci.h"
+#include "common/host/sysfs.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/settings.h"
 #include "daemon/core/kind.h"
 #include "daemon/device/events.h"
+#include "daemon/device/identity.h"
 #include "daemon/telemetry/health.h"
+#include "daemon/telemetry/watched.h"
+#include "protocol/value.h"
 
 /* Callers get this many readings of a device without a wait, and after that one each interval. */
 #define BURST_READINGS 32
@@ -31,26 +36,29 @@ struct sampler {
     struct rd_sampled_device shown;
     struct event *timer;   /* between reads the next one, and during one its time limit */
     GSList *served, *next; /* refreshes that wait for this reading, and for the next one */
-    bool is_reading, is_wanted_again, has_read, is_gone;
-    bool ends_back_off;  /* the next reading tries every counter */
-    int64_t paced_until; /* monotonic: when callers will have their whole burst again */
+    bool is_reading, is_wanted_again, is_gone;
+    bool is_polled, has_read; /* since it came to be watched */
+    bool ends_back_off;       /* the next reading tries every counter */
+    int64_t paced_until;      /* monotonic: when callers will have their whole burst again */
 
     /* The worker's while `is_reading`. */
     struct rd_job job;
-    bool reads_counters;
+    struct rd_host_device *facts;
     struct port_read *reads;
     char *board_id, *hca_type;
 };
 
 static GSList *samplers;
+static GHashTable *by_device; /* rd_device -> sampler */
+
+/* Follows changes once in an iteration of the loop, however many there were. */
+static struct event *review_timer;
+static bool needs_review;
+static void (*on_review)(void);
 
 static struct sampler *sampler_of(const struct rd_device *device)
 {
-    for (GSList *link = samplers; link; link = link->next) {
-        if (((struct sampler *)link->data)->shown.device == device)
-            return link->data;
-    }
-    return NULL;
+    return by_device ? g_hash_table_lookup(by_device, device) : NULL;
 }
 
 const struct rd_sampled_device *rd_sampled(const struct rd_device *device)
@@ -60,19 +68,36 @@ const struct rd_sampled_device *rd_sampled(const struct rd_device *device)
     return sampler ? &sampler->shown : NULL;
 }
 
-/* Decides whose counters are read. For any other device, only the state of its links is. */
-static bool has_counters(const struct rd_device *device)
+void rd_sampler_listen(void (*listener)(void))
 {
-    return rd_device_has(device, &rd_kernel_verbs);
+    on_review = listener;
 }
 
-/* The caller frees it. */
-static char *netdev_path(const struct rd_device *device, const char *netdev)
+static void review_soon(void)
 {
-    g_autofree char *class = g_path_get_dirname(device->verbs->ibdev_path);
-    g_autofree char *classes = g_path_get_dirname(class);
+    needs_review = true;
+    if (review_timer)
+        rd_timer_start(review_timer, 0);
+}
 
-    return g_build_filename(classes, "net", netdev, NULL);
+/* A representor's are those of other functions, and the firmware refuses a management port's. */
+bool rd_has_counters(const struct rd_device *device)
+{
+    return rd_device_has(device, &rd_kernel_verbs) &&
+           (device->info->role == RD_DEVICE_CARD ||
+            device->info->role == RD_DEVICE_VIRTUAL_FUNCTION);
+}
+
+/* All that is judged. That leaves out the P_Keys, each of which costs a firmware command. */
+static void read_facts(const struct rd_device *device, struct rd_host_device *facts)
+{
+    g_autofree char *function = rd_device_path(device, "device");
+
+    g_free(facts->name);
+    facts->name = g_strdup(device->name);
+    rd_host_device_read(facts, RD_DEPTH_LINKS, NULL);
+    if (facts->role == RD_DEVICE_CARD && facts->pci.address)
+        rd_pci_read_path(function, &facts->pci, &facts->gaps);
 }
 
 static void read_device(struct rd_job *job)
@@ -82,13 +107,17 @@ static void read_device(struct rd_job *job)
 
     sampler->board_id = rd_device_text(device, "board_id");
     sampler->hca_type = rd_device_text(device, "hca_type");
+    if (rd_device_has(device, &rd_kernel_verbs))
+        read_facts(device, sampler->facts);
     for (uint32_t i = 0; i < sampler->shown.port_count; i++) {
         g_autofree char *path = rd_device_path(device, "ports/%u", i + 1);
         struct port_read *read = &sampler->reads[i];
-        g_autofree char *netdev = read->netdev_name ? netdev_path(device, read->netdev_name) : NULL;
+        g_autofree char *netdev =
+            read->netdev_name ? rd_sysfs_path("class/net/%s", read->netdev_name) : NULL;
 
-        rd_sample_poll(path, sampler->reads_counters ? read->failures : NULL, &read->sample);
-        rd_netdev_sample_update(&read->netdev, netdev, &read->sample);
+        rd_sample_poll(path, rd_has_counters(device) ? read->failures : NULL, &read->sample);
+        rd_netdev_sample_update(&read->netdev, netdev, &read->sample,
+                                rd_host_find_port(sampler->facts, i + 1));
     }
 }
 
@@ -217,6 +246,7 @@ static void on_read(struct rd_job *job)
     g_free(shown->board_id);
     g_free(shown->hca_type);
     shown->board_id = sampler->board_id;
+    rd_device_set_facts(shown->device, g_steal_pointer(&sampler->facts));
     shown->hca_type = sampler->hca_type;
     if (sampler->is_gone)
         return free_sampler(sampler);
@@ -225,7 +255,11 @@ static void on_read(struct rd_job *job)
 
     sampler->has_read = true;
     sampler->is_reading = shown->is_stalled = false;
-    rd_timer_start(sampler->timer, rd_settings()->health.poll_interval_ms);
+    if (sampler->is_polled)
+        rd_timer_start(sampler->timer, rd_settings()->health.poll_interval_ms);
+    else
+        event_del(sampler->timer);
+    review_soon();
     if (sampler->is_wanted_again)
         read_soon(sampler);
     read_for_callers(sampler);
@@ -250,7 +284,8 @@ static void read_soon(struct sampler *sampler)
             g_hash_table_remove_all(sampler->reads[i].failures);
     }
     sampler->ends_back_off = false;
-    sampler->reads_counters = has_counters(sampler->shown.device);
+    sampler->facts =
+        rd_value_copy(rd_host_device_record(), rd_device_identity(sampler->shown.device));
     rd_timer_start(sampler->timer, rd_settings()->health.read_timeout_ms);
     sampler->job = (struct rd_job){.run = read_device, .done = on_read};
     rd_job_start(&sampler->job);
@@ -260,10 +295,13 @@ static void on_timer(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
 {
     struct sampler *sampler = data;
 
-    if (!sampler->is_reading)
+    if (!sampler->is_reading && (sampler->is_polled || sampler->next))
         return read_soon(sampler);
+    if (!sampler->is_reading)
+        return;
     rd_log(LOG_WARNING, "The counters of %s do not answer.", sampler->shown.device->name);
     sampler->shown.is_stalled = true;
+    review_soon();
     release_all(sampler);
 }
 
@@ -275,7 +313,8 @@ void rd_sampler_refresh(const struct rd_device *device, void (*done)(void *data)
     for (GSList *link = samplers; link; link = link->next) {
         struct sampler *sampler = link->data;
 
-        if (sampler->shown.is_stalled || (device && sampler->shown.device != device))
+        if (sampler->shown.is_stalled ||
+            (device ? sampler->shown.device != device : !sampler->is_polled))
             continue;
         refresh->pending_devices++;
         sampler->next = g_slist_prepend(sampler->next, refresh);
@@ -284,13 +323,24 @@ void rd_sampler_refresh(const struct rd_device *device, void (*done)(void *data)
     release_refresh(refresh);
 }
 
+static void follow_watch(struct sampler *sampler)
+{
+    bool was_polled = sampler->is_polled;
+
+    sampler->is_polled = rd_is_watched(sampler->shown.device);
+    if (!sampler->is_polled || was_polled)
+        return;
+    sampler->has_read = false;
+    read_soon(sampler);
+}
+
 static void add_sampler(const struct rd_device *device)
 {
     struct sampler *sampler = g_new0(struct sampler, 1);
     struct rd_sampled_device *shown = &sampler->shown;
 
     shown->device = rd_device_ref((struct rd_device *)device);
-    shown->port_count = device->ports->ports.count;
+    shown->port_count = rd_health_port_count(device);
     shown->ports = g_new0(struct rd_sampled_port, shown->port_count);
     sampler->reads = g_new0(struct port_read, shown->port_count);
     for (uint32_t i = 0; i < shown->port_count; i++) {
@@ -299,18 +349,47 @@ static void add_sampler(const struct rd_device *device)
     }
     sampler->timer = rd_event_new(-1, 0, on_timer, sampler);
     samplers = g_slist_prepend(samplers, sampler);
+    g_hash_table_insert(by_device, shown->device, sampler);
     rd_health_note_arrival(device);
-    read_soon(sampler);
+    follow_watch(sampler);
 }
 
 static void remove_sampler(struct sampler *sampler)
 {
     samplers = g_slist_remove(samplers, sampler);
+    g_hash_table_remove(by_device, sampler->shown.device);
     event_free(sampler->timer);
     sampler->is_gone = true;
     release_all(sampler);
     if (!sampler->is_reading)
         free_sampler(sampler);
+}
+
+static void end_sampling(struct sampler *sampler)
+{
+    rd_health_note_departure(sampler->shown.device);
+    remove_sampler(sampler);
+    review_soon();
+}
+
+static void review(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    g_autoptr(GPtrArray) devices = g_ptr_array_copy((GPtrArray *)rd_devices(), NULL, NULL);
+
+    needs_review = false;
+    rd_watched_update();
+    for (guint i = 0; i < devices->len; i++) {
+        const struct rd_device *device = devices->pdata[i];
+        struct sampler *sampler = sampler_of(device);
+
+        if (sampler && rd_device_is_ignored(device))
+            end_sampling(sampler);
+        else if (sampler)
+            follow_watch(sampler);
+        else if (device->is_usable && !rd_device_is_ignored(device))
+            add_sampler(device);
+    }
+    on_review();
 }
 
 static void on_event(const struct rd_event *event)
@@ -319,41 +398,66 @@ static void on_event(const struct rd_event *event)
     struct sampler *sampler = sampler_of(event->device);
     bool is_up = g_str_equal(type->name, "port_active");
 
-    if (type == &rd_device_added_event && !sampler)
+    if (type == &rd_device_added_event && !sampler && review_timer &&
+        !rd_device_is_ignored(event->device))
         add_sampler(event->device);
+    if (type == &rd_device_removed_event)
+        review_soon();
     if (!sampler)
         return;
-    if (type == &rd_device_fatal_event || type == &rd_device_removed_event) {
-        rd_health_note_departure(event->device);
-        remove_sampler(sampler);
-    } else if (type == &rd_device_renamed_event) {
-        rd_health_note_rename(event->device);
-    } else if (is_up || g_str_equal(type->name, "port_err")) {
+    if (type == &rd_device_fatal_event || type == &rd_device_removed_event ||
+        type == &rd_device_released_event)
+        return end_sampling(sampler);
+    if (type == &rd_device_renamed_event)
+        return rd_health_note_rename(event->device);
+    if (is_up || g_str_equal(type->name, "port_err"))
         rd_health_note_event(event->device, event->port, is_up);
+    else if (type != &rd_gid_change_event)
+        return;
+    if (sampler->is_polled && event->port <= sampler->shown.port_count)
         read_soon(sampler);
-    }
 }
 
-/* A flap before the first read would have no count to be compared with. */
-static bool is_ready(void)
+bool rd_sampler_has_read_all(void)
 {
     for (GSList *link = samplers; link; link = link->next) {
         const struct sampler *sampler = link->data;
 
-        if (!sampler->has_read && !sampler->shown.is_stalled)
+        if (sampler->is_polled && !sampler->has_read && !sampler->shown.is_stalled)
             return false;
     }
     return true;
 }
 
+/* A flap before the first read would have no count to be compared with. */
+static bool is_ready(void)
+{
+    return !needs_review && rd_sampler_has_read_all();
+}
+
+static void start(void)
+{
+    rd_histories_load();
+    by_device = g_hash_table_new(NULL, NULL);
+    review_timer = rd_event_new(-1, 0, review, NULL);
+    rd_identities_listen(review_soon);
+}
+
 static void reload(void)
 {
-    for (GSList *link = samplers; link; link = link->next)
-        read_soon(link->data);
+    rd_watched_update();
+    for (GSList *link = samplers; link; link = link->next) {
+        struct sampler *sampler = link->data;
+
+        sampler->is_polled = false;
+        follow_watch(sampler);
+    }
+    review_soon();
 }
 
 static void stop(void)
 {
+    g_clear_pointer(&review_timer, event_free);
     if (samplers)
         rd_histories_save();
     while (samplers)
@@ -363,5 +467,5 @@ static void stop(void)
 static const struct rd_event_type *const events[] = {&rd_port_flapping_event,
                                                      &rd_port_degraded_event, NULL};
 
-RD_MODULE(sampler, .events = events, .start = rd_histories_load, .is_ready = is_ready,
-          .reload = reload, .stop = stop, .on_event = on_event);
+RD_MODULE(sampler, .events = events, .start = start, .is_ready = is_ready, .reload = reload,
+          .stop = stop, .on_event = on_event);

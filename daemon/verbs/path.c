@@ -40,7 +40,7 @@ const struct rd_name rd_static_rates[] = {
 static int choose_source(struct rd_call *call, const struct rd_ports *ports,
                          const struct rd_path *path, struct ibv_ah_attr *attr)
 {
-    struct rd_gid_wish wish = {attr->port_num, rd_gid_family(&path->dgid), NULL};
+    struct rd_gid_wish wish = {.port = attr->port_num, .family = rd_gid_family(&path->dgid)};
     const struct rd_gid_entry *entry = path->has_sgid_index
                                            ? rd_gid_at(ports, attr->port_num, path->sgid_index)
                                            : rd_gid_choose(ports, &wish, NULL);

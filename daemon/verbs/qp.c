@@ -2,6 +2,7 @@
 /* The qp kind: creating and destroying one. */
 #include "daemon/verbs/qp.h"
 
+#include "common/host/choice.h"
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
 #include "daemon/verbs/mlx5_params.h"
@@ -100,7 +101,23 @@ static int check(struct rd_call *call)
     return r < 0 ? r : rd_check_port(call->device, p->port_num, "port_num", call->error);
 }
 
-/* Fills in the endpoint with the port's present LID, GID and MTU. */
+static int choose_partition(struct rd_call *call, const struct rd_port *port)
+{
+    const struct rd_qp_params *p = RD_PARAMS_OF(call->object, rd_qp_params);
+    struct rd_endpoint *endpoint = &RD_STATE_OF(call->object, rd_qp_state)->endpoint;
+    size_t index =
+        p->has_pkey_index ? p->pkey_index : rd_choose_pkey(port->pkeys.items, port->pkeys.count);
+
+    endpoint->pkey = index < port->pkeys.count ? port->pkeys.items[index] : 0;
+    endpoint->has_pkey = endpoint->pkey & ~RD_PKEY_FULL_MEMBER;
+    if (endpoint->has_pkey || call->object->hw || !p->has_pkey_index ||
+        (index == 0 && port->pkeys.count == 0))
+        return 0;
+    return rd_fail_param(call->error, "pkey_index", "Port %u of %s has no P_Key at index %u.",
+                         port->port, call->device->name, p->pkey_index);
+}
+
+/* Fills in the endpoint with the port's present LID, GID, MTU and P_Key. */
 static int fill_endpoint(struct rd_call *call)
 {
     const struct rd_qp_params *p = RD_PARAMS_OF(call->object, rd_qp_params);
@@ -133,7 +150,7 @@ static int fill_endpoint(struct rd_call *call)
         endpoint->gid = entry->gid;
         state->gid_index = entry->index;
     }
-    return 0;
+    return choose_partition(call, &ports->ports.items[state->port_num - 1]);
 }
 
 static struct ibv_qp_cap cap_of(const struct rd_object *qp)

@@ -27,7 +27,8 @@ RD_PARAMS(rd_qp_cap, RD_QP_CAP);
     X(U32, psn, "First packet sequence number that it sends", .always = true, .max = RD_24_BITS) \
     X(U16, lid, "Its port's LID; 0 on RoCE", .always = true) \
     X(GID, gid, "The GID it sends from", .nullable = true) \
-    X(MTU, mtu, "Largest MTU it can use")
+    X(MTU, mtu, "Largest MTU it can use") \
+    X(U16, pkey, "The partition key it would use, on InfiniBand", .hex = true)
 RD_PARAMS(rd_endpoint, RD_ENDPOINT);
 
 #define RD_MULTICAST_GROUP(X) \
@@ -78,6 +79,8 @@ RD_PARAMS(rd_dci_streams, RD_DCI_STREAMS);
       .when = "rss", .min = RD_RSS_KEY_BYTES, .max = RD_RSS_KEY_BYTES) \
     X(U8, port_num, "Port for its endpoint", .initial = 1, .min = 1) \
     X(U8, gid_index, "GID for its endpoint; by default the one that gid.select gives") \
+    X(U16, pkey_index, \
+      "P_Key for its endpoint; by default the first of which the port is a full member") \
     X(MTU, mtu, "Largest MTU for its endpoint; by default the port's")
 RD_PARAMS(rd_qp_params, RD_QP_PARAMS);
 

@@ -1,20 +1,24 @@
 /* SPDX-License-Identifier: MIT */
 /* qp.connect: from reset to rts in one call. */
+#include "common/host/choice.h"
 #include "daemon/device/device.h"
 #include "daemon/device/gid_choice.h"
 #include "daemon/verbs/mr.h"
 #include "daemon/verbs/qp.h"
+#include "protocol/format.h"
 
 #include <string.h>
 
 #define USUAL_RD_ATOMIC 16
+#define SUBNET_PREFIX_BYTES 8
 
 #define CONNECTION(X) \
     RD_QP_TARGET(X) \
     X(STRUCT(rd_endpoint), remote, "The other QP's \"endpoint\"; only for RC, UC and XRC") \
     X(FLAGS(rd_access_flags), qp_access_flags, \
       "What the peer may do; by default all that the transport has, within each MR's own access") \
-    X(U16, pkey_index, "Index of the partition key") \
+    X(U16, pkey_index, "Index of the partition key; by default one that both endpoints can use") \
+    X(BOOL, routed, "The peer is on another InfiniBand subnet, and \"remote\" has a router's LID") \
     X(U32, qkey, "Q_Key of a UD QP", .initial = 0x11111111, .hex = true) \
     X(U8, max_rd_atomic, "Most reads and atomics under way, each way; by default up to 16") \
     X(U8, min_rnr_timer, "Code of how long a peer waits when no receive is posted", .initial = 12, \
@@ -97,6 +101,91 @@ static int find_own_gid(struct rd_call *call, uint8_t *index)
     return 0;
 }
 
+/* Only InfiniBand has LIDs, and there a GID starts with its subnet's prefix. */
+static int check_subnet(struct rd_call *call, const struct rd_endpoint *own)
+{
+    const struct connection *p = RD_PARAMS_OF(call, connection);
+
+    if (!own->lid || !own->has_gid || !p->remote.has_gid || p->routed ||
+        memcmp(own->gid.raw, p->remote.gid.raw, SUBNET_PREFIX_BYTES) == 0)
+        return 0;
+    rd_fail(call->error, ENETUNREACH, "The GIDs %s and %s are on different InfiniBand subnets.",
+            rd_format_gid(&own->gid).text, rd_format_gid(&p->remote.gid).text);
+    return rd_error_hint(call->error, "Use ports of one subnet. To go through a router, put its "
+                                      "LID in \"remote\" and give \"routed\".");
+}
+
+static uint16_t partition_of(uint16_t pkey)
+{
+    return pkey & ~RD_PKEY_FULL_MEMBER;
+}
+
+/* Both sides must come to the same answer: a full member's partition, and then the lower one. */
+static uint16_t agree_on_partition(uint16_t one, uint16_t other)
+{
+    if ((one ^ other) & RD_PKEY_FULL_MEMBER)
+        return partition_of(MAX(one, other));
+    return partition_of(MIN(one, other));
+}
+
+/* The index of the port's key for the partition, a full member's if it has both; or -1. */
+static int find_pkey(const struct rd_port *port, uint16_t partition)
+{
+    int found = -1;
+
+    for (size_t i = 0; i < port->pkeys.count; i++) {
+        if (partition_of(port->pkeys.items[i]) == partition &&
+            (found < 0 || port->pkeys.items[i] > port->pkeys.items[found]))
+            found = (int)i;
+    }
+    return found;
+}
+
+static int refuse_pkeys(struct rd_call *call, uint16_t own, uint16_t remote, const char *reason)
+{
+    rd_fail(call->error, EHOSTUNREACH, "The P_Key 0x%04x cannot talk to the peer's 0x%04x: %s.",
+            own, remote, reason);
+    return rd_error_hint(call->error,
+                         "pkey.list shows each port's partitions. Create both QPs with "
+                         "the \"pkey_index\" of one that has a full member.");
+}
+
+static int choose_pkey(struct rd_call *call, uint16_t *index)
+{
+    const struct rd_endpoint *remote = &RD_PARAMS_OF(call, connection)->remote;
+    const struct rd_qp_params *created = RD_PARAMS_OF(call->object, rd_qp_params);
+    const struct rd_qp_state *state = RD_STATE_OF(call->object, rd_qp_state);
+    uint16_t own = state->endpoint.pkey;
+    g_autoptr(rd_ports) ports = NULL;
+    int r = rd_device_ports(call->device, call->verbs, &ports);
+
+    if (r < 0)
+        return r;
+
+    const struct rd_port *port = &ports->ports.items[state->port_num - 1];
+
+    *index = created->has_pkey_index ? created->pkey_index
+                                     : rd_choose_pkey(port->pkeys.items, port->pkeys.count);
+    if (!state->endpoint.has_pkey || !partition_of(remote->pkey))
+        return 0;
+
+    uint16_t partition = agree_on_partition(own, remote->pkey);
+    int found = find_pkey(port, partition);
+
+    if (found < 0 || (created->has_pkey_index && partition != partition_of(own)))
+        return refuse_pkeys(call, own, remote->pkey,
+                            partition == partition_of(own) ? "the port has left that partition"
+                                                           : "they are in different partitions");
+    if (!created->has_pkey_index)
+        *index = found;
+    else
+        found = *index < port->pkeys.count ? *index : found;
+    if (partition == partition_of(remote->pkey) &&
+        !((port->pkeys.items[found] | remote->pkey) & RD_PKEY_FULL_MEMBER))
+        return refuse_pkeys(call, own, remote->pkey, "both are limited members");
+    return 0;
+}
+
 static int find_path(struct rd_call *call, struct ibv_ah_attr *attr)
 {
     const struct connection *p = RD_PARAMS_OF(call, connection);
@@ -115,8 +204,10 @@ static int find_path(struct rd_call *call, struct ibv_ah_attr *attr)
         RD_SET(&path, dgid, peer->gid);
         path.has_sgid_index = true;
 
-        int r = find_own_gid(call, &path.sgid_index);
+        int r = check_subnet(call, &state->endpoint);
 
+        if (r == 0)
+            r = find_own_gid(call, &path.sgid_index);
         if (r < 0)
             return r;
     }
@@ -177,6 +268,8 @@ static int connect_qp(struct rd_call *call)
 
     int r = step_mask(call->object, IBV_QPS_RTR) & IBV_QP_AV ? find_path(call, &attr.ah_attr) : 0;
 
+    if (r == 0 && !RD_PARAMS_OF(call, connection)->has_pkey_index)
+        r = choose_pkey(call, &attr.pkey_index);
     for (enum ibv_qp_state to = IBV_QPS_INIT; r == 0 && to <= IBV_QPS_RTS; to++)
         r = step_to(call, &attr, to);
     return r;

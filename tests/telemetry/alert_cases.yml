@@ -31,6 +31,21 @@ tests:
       - {series: 'rdmad_objects_not_restored{instance="cleared", state="gone"}', values: 1+0x29 0}
       - {series: 'rdmad_sets_failed{instance="typo"}', values: 1+0x30}
       - {series: 'rdmad_sets_failed{instance="editing"}', values: 0+0x28 1 1}
+      - {series: 'rdmad_working_ports{instance="short", expectation="0"}', values: 7+0x30}
+      - {series: 'rdmad_expected_ports{instance="short", expectation="0"}', values: 8+0x30}
+      - {series: 'rdmad_working_ports{instance="ample", expectation="0"}', values: 8+0x30}
+      - {series: 'rdmad_expected_ports{instance="ample", expectation="0"}', values: 8+0x30}
+      - {series: 'rdmad_working_ports{instance="ample", expectation="1"}', values: 3+0x30}
+      - {series: 'rdmad_expected_ports{instance="ample", expectation="1"}', values: 2+0x30}
+      - {series: 'rdmad_finding{instance="bare", id="address_missing"}', values: 1+0x30}
+      - {series: 'rdmad_finding{instance="renewing", id="address_missing"}', values: _x29 1 1}
+      - {series: 'rdmad_finding{instance="half", id="bond_member_down"}', values: 1+0x30}
+      - {series: 'rdmad_port_degraded{instance="half"}', values: 1+0x30}
+      - {series: 'rdmad_finding{instance="mended", id="bond_member_down"}', values: 1+0x28 stale}
+      - {series: 'rdmad_finding{instance="odd", id="firmware_differs"}', values: 1+0x30}
+      - {series: 'rdmad_finding{instance="training", id="peer_down"}', values: _x27 1+0x3}
+      - {series: 'rdmad_finding{instance="dead card", id="card_without_device"}', values: 1+0x30}
+      - {series: 'rdmad_finding{instance="probing", id="card_without_device"}', values: _x27 1+0x3}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -47,3 +62,8 @@ tests:
           - {labels: '{alertname="RdmaObjectsNotRestored", instance="gone"}', value: 1}
           - {labels: '{alertname="RdmaObjectsNotRestored", instance="held"}', value: 1}
           - {labels: '{alertname="RdmaSetFailed", instance="typo"}', value: 1}
+          - {labels: '{alertname="RdmaTooFewPorts", instance="short"}', value: 1}
+          - {labels: '{alertname="RdmaPortNotAsExpected", instance="bare"}', value: 1}
+          - {labels: '{alertname="RdmaBondMemberDown", instance="half"}', value: 1}
+          - {labels: '{alertname="RdmaCardUnlikePeers", instance="odd"}', value: 1}
+          - {labels: '{alertname="RdmaCardWithoutDevice", instance="dead card"}', value: 1}

@@ -98,3 +98,11 @@ def test_each_counter_that_the_rules_name_is_an_error_with_one_rule(emulator, da
     for name in named:
         put(emulator, f"hw_counters/{name}", 0)
     assert set(named) <= set(daemon.ctl_json("port", "counters", "mlx5_0")["errors"])
+
+
+def test_each_finding_has_an_alert():
+    """Two of them show in other metrics, which RdmaTooFewPorts and RdmaPortDown go by."""
+    source = (SOURCE_DIR / "daemon/telemetry/findings.c").read_text()
+    named = "|".join(re.findall(r'expr: rdmad_finding{id=~?"(.*?)"', RULES.read_text())).split("|")
+    assert sorted([*named, "too_few_ports", "port_down"]) == sorted(
+        re.findall(r'{"(\w+)", RD_', source))

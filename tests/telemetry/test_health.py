@@ -128,6 +128,7 @@ def test_a_port_that_was_never_up_is_no_alarm_unless_it_is_expected(daemon, clie
         ("mlx5_0", "healthy"), ("mlx5_1", "down"), ("mlx5_7", "missing")]
 
 
+@pytest.mark.emulator(devices=1)
 @pytest.mark.parametrize("settings, rate, lanes", [
     (["active_speed=4"], 40000, 4), (["active_speed=64", "active_width=16"], 100000, 2)])
 def test_a_link_that_comes_back_slower_or_narrower(emulator, client, settings, rate, lanes):

@@ -182,7 +182,8 @@ def test_scrapes_that_wait_survive_their_clients_and_the_daemons_stop(emulator, 
     daemon.stop()
 
 
-def test_the_rules_use_only_metrics_that_the_daemon_has(emulator, daemon):
+def test_the_rules_use_only_metrics_that_the_daemon_has(emulator, start_daemon):
+    daemon = start_daemon({"expect": [{"count": 3}]})
     put(emulator, "counters/symbol_error", 65535)
     names = {series.split("{")[0] for series in parse(daemon.ctl("metrics").stdout)}
     assert names >= set(re.findall(r"\brdmad_\w+", RULES.read_text()))

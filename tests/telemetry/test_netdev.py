@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import hosts
 from harness.ports import NO_POLL, flap, health, health_when, put
 from harness.programs import run
 
@@ -87,10 +88,11 @@ def set_rates(emulator, port_rate, speed):
 
 
 def make_bond(emulator):
-    put(emulator, f"{NETDEV}/bonding/mode", "802.3ad 4")
-    set_rates(emulator, "25 Gb/sec (1X EDR)", 50000)
+    hosts.make_bond(emulator, 25000)
+    put(emulator, "rate", "25 Gb/sec (1X EDR)")
 
 
+@pytest.mark.emulator(devices=1)
 @pytest.mark.parametrize("rate_meanwhile", ["40 Gb/sec (4X QDR)", "25 Gb/sec (1X EDR)"])
 def test_a_bond_is_degraded_while_a_member_is_down_and_no_longer(emulator, start_daemon,
                                                                  rate_meanwhile):
@@ -99,7 +101,8 @@ def test_a_bond_is_degraded_while_a_member_is_down_and_no_longer(emulator, start
     client = start_daemon({"health": NO_POLL}).connect()
     for speed, rate, status in ((25000, rate_meanwhile, "degraded"),
                                 (50000, "25 Gb/sec (1X EDR)", "healthy")):
-        set_rates(emulator, rate, speed)
+        put(emulator, "rate", rate)
+        hosts.set_member(emulator, "emu0", 25000 if status == "healthy" else -1)
         port = health(client)
         assert (port["status"], port["rate_mbps"], port["best_rate_mbps"], port["lanes"]) == (
             status, speed, 50000, None)
@@ -107,6 +110,7 @@ def test_a_bond_is_degraded_while_a_member_is_down_and_no_longer(emulator, start
     assert "runs at 25 Gbit/s, but has run at 50 Gbit/s" in event["message"]
 
 
+@pytest.mark.emulator(devices=1)
 def test_a_bond_is_not_compared_with_what_its_port_once_reported(emulator, start_daemon):
     client = start_daemon({"health": NO_POLL}).connect()
     flap(emulator, client)
@@ -116,6 +120,7 @@ def test_a_bond_is_not_compared_with_what_its_port_once_reported(emulator, start
     assert (port["status"], port["best_rate_mbps"]) == ("healthy", 50000)
 
 
+@pytest.mark.emulator(devices=1)
 @pytest.mark.parametrize("speed, status", [(-1, "healthy"), (25000, "healthy"),
                                            (40000, "degraded")])
 def test_40_gbit_is_believed_only_if_the_interface_agrees(emulator, start_daemon, speed, status):

@@ -50,16 +50,26 @@ static void print_list(json_object *field, json_object *port, const char *name, 
     render_table(field_item(field_member(field, name)), member(port, name), 2);
 }
 
+static void print_findings(json_object *findings)
+{
+    if (length_of(findings) == 0)
+        return;
+    putchar('\n');
+    term_printf(STYLE_BOLD, "Findings");
+    putchar('\n');
+    render_table(field_item(field_member(schema_result("port.health"), "findings")), findings, 2);
+}
+
 static int render_health(json_object *result, json_object *extras G_GNUC_UNUSED)
 {
     json_object *field = field_item(field_member(schema_result("port.health"), "items"));
     json_object *ports = member(result, "items");
 
-    if (length_of(ports) == 0) {
+    if (length_of(ports) == 0)
         puts("No ports.");
-        return EXIT_OK;
-    }
-    render_table(field, ports, 0);
+    else
+        render_table(field, ports, 0);
+    print_findings(member(result, "findings"));
     EACH_ITEM (port, ports) {
         print_list(field, port.value, "downs", "Downs");
         print_list(field, port.value, "rising_errors", "Rising errors");
