@@ -147,6 +147,12 @@ const struct rd_counter_name rd_counter_names[] = {
     {"tcpInProtoErrors", ERROR},
     {"tcpRetransSegs", ERROR},
 
+    /* mlx4 */
+    {"rq_num_oos", ERROR},
+    {"sq_num_oos", ERROR},
+    {"sq_num_to", ERROR},
+    {"sq_num_tree", ERROR},
+
     /* mana */
     {"requester_implicit_nak", ERROR},
     {"requester_oos_nak", ERROR},

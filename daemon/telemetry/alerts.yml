@@ -97,7 +97,7 @@ groups:
       - alert: RdmaRetriesExceeded
         expr: >-
           count_over_time((
-            rdmad_port_errors_total{counter=~"req_transport_retries_exceeded|retry_exceeded_err|max_retry_exceeded|req_tx_retry_excd_err|unresponsive_remote_events"}
+            rdmad_port_errors_total{counter=~"req_transport_retries_exceeded|retry_exceeded_err|max_retry_exceeded|req_tx_retry_excd_err|unresponsive_remote_events|sq_num_tree"}
             > rdmad_port_errors_total offset 5m)[1h:5m]) >= 3
         labels: {severity: warning}
         annotations:
@@ -110,7 +110,7 @@ groups:
           rate(rdmad_port_errors_total{
             counter!~"symbol_error|port_rcv_errors|port_rcv_remote_physical_errors|rx_icrc_encapsulated|CRC_errors",
             counter!~"link_error_recovery|local_link_integrity_errors|excessive_buffer_overrun_errors",
-            counter!~"req_transport_retries_exceeded|retry_exceeded_err|max_retry_exceeded|req_tx_retry_excd_err|unresponsive_remote_events"
+            counter!~"req_transport_retries_exceeded|retry_exceeded_err|max_retry_exceeded|req_tx_retry_excd_err|unresponsive_remote_events|sq_num_tree"
           }[15m]) > 1
           unless rate(rdmad_port_errors_total[15m])
             < ignoring (counter) group_left () rate(rdmad_port_packets_total[15m]) / 1e6
