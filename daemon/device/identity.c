@@ -99,7 +99,7 @@ enum rd_device_role rd_job_role(void)
     return rd_host_job_role(&host);
 }
 
-static bool is_in_service(const struct rd_device *device)
+bool rd_device_is_in_service(const struct rd_device *device)
 {
     RD_EACH (entry, device->ports->gids) {
         bool is_routable = entry->type == IBV_GID_TYPE_IB ||
@@ -127,7 +127,7 @@ GPtrArray *rd_job_devices(void)
             device->info->role != role || rd_device_is_ignored(device))
             continue;
         g_ptr_array_add(all, device);
-        if (role != RD_DEVICE_CARD && is_in_service(device))
+        if (role != RD_DEVICE_CARD && rd_device_is_in_service(device))
             g_ptr_array_add(in_service, device);
     }
     return g_ptr_array_ref(in_service->len ? in_service : all);

@@ -30,9 +30,12 @@ struct rd_host_device *rd_device_facts(const struct rd_device *device);
 /* The role of the devices that jobs use on this host: see rd_host_job_role(). */
 enum rd_device_role rd_job_role(void);
 
+/* Whether a usable device has an active port with a routable address in our network namespace. */
+bool rd_device_is_in_service(const struct rd_device *device);
+
 /*
  * rd_device, borrowed: the usable devices of that role. Most virtual functions wait for a pod or
- * have left for one, so if some have a link and an address here, it is only those. The caller
+ * have left for one, so if some are in service, it is only those. The caller
  * unrefs the array.
  */
 GPtrArray *rd_job_devices(void);

@@ -89,6 +89,8 @@ static int read_info(const struct rd_device *device, struct ibv_context *verbs,
 
     if (r < 0)
         return r;
+    /* Without netlink, the library's count stops at 255 too. */
+    info->attr.phys_port_cnt_ex = MAX(info->attr.phys_port_cnt_ex, identity->ports.count);
     RD_SET(info, role, identity->role);
     info->driver = g_strdup(identity->pci.driver);
     info->pci_address = g_strdup(identity->pci.address);

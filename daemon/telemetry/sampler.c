@@ -401,7 +401,7 @@ static void on_event(const struct rd_event *event)
     if (type == &rd_device_added_event && !sampler && review_timer &&
         !rd_device_is_ignored(event->device))
         add_sampler(event->device);
-    if (type == &rd_device_removed_event)
+    if (type == &rd_device_added_event || type == &rd_device_removed_event)
         review_soon();
     if (!sampler)
         return;
@@ -414,7 +414,9 @@ static void on_event(const struct rd_event *event)
         rd_health_note_event(event->device, event->port, is_up);
     else if (type != &rd_gid_change_event)
         return;
-    if (sampler->is_polled && event->port <= sampler->shown.port_count)
+    if (!sampler->is_polled)
+        review_soon();
+    else if (event->port <= sampler->shown.port_count)
         read_soon(sampler);
 }
 

@@ -38,7 +38,7 @@ def test_a_region_takes_only_cards_unless_it_names_others(emulator, start_daemon
 @pytest.mark.emulator(devices=3)
 @pytest.mark.parametrize("idle, taken", [(["mlx5_1"], ["mlx5_2"]),
                                          (["mlx5_1", "mlx5_2"], ["mlx5_1", "mlx5_2"])])
-def test_without_a_card_a_region_takes_the_functions_in_service(emulator, start_daemon, idle, taken):
+def test_without_a_card_a_region_takes_the_functions_in_use(emulator, start_daemon, idle, taken):
     hosts.make_representor(emulator, "mlx5_0")
     hosts.make_virtual(emulator, "mlx5_1", "mlx5_2")
     for device in idle:

@@ -96,6 +96,17 @@ def test_virtual_functions_stand_in_where_no_card_is_within_reach(emulator, star
         "mlx5_1"]
 
 
+@pytest.mark.emulator(devices=3, arguments=["--set", "mlx5_2:gid.3=none"])
+def test_beside_a_representor_only_functions_that_have_served_are_watched(emulator, start_daemon):
+    hosts.make_representor(emulator, "mlx5_0")
+    hosts.make_virtual(emulator, "mlx5_1", "mlx5_2")
+    client = start_daemon().connect()
+    assert statuses(client) == {"mlx5_1": "healthy"}
+    emulator.inject("gid", "mlx5_2", "3", "192.0.2.3")
+    emulator.inject("port-down", "mlx5_1")
+    wait_for(lambda: statuses(client) == {"mlx5_1": "down", "mlx5_2": "healthy"}, "both")
+
+
 def test_an_older_history_learns_that_its_device_is_virtual(emulator, start_daemon):
     daemon = start_daemon()
     daemon.stop()
@@ -154,7 +165,8 @@ def test_a_card_unlike_its_peers_is_found_with_no_history(emulator, start_daemon
     assert not findings(client, device="mlx5_1")
     assert list(statuses(client).values()) == [
         "healthy", "healthy", "down" if finding == "peer_down" else "degraded", "healthy"]
-    assert f'rdmad_finding{{device="mlx5_2",id="{finding}",port="{port or ""}"}} 1' in metrics(client)
+    labels = f'device="mlx5_2",id="{finding}",port="{port or ""}"'
+    assert f"rdmad_finding{{{labels}}} 1" in metrics(client)
     (event,) = client.call("event.list", types=["finding_raised"])["items"]
     assert (event["finding"], event["device"], event.get("port")) == (finding, "mlx5_2", port)
     assert finding in daemon.ctl("port", "health").stdout
@@ -165,7 +177,8 @@ def test_a_card_with_no_driver_is_named_until_it_is_ignored(emulator, start_daem
     daemon = start_daemon()
     client = daemon.connect()
     client.call("event.subscribe", since=0)
-    assert "0000:69:00.0" in client.event("finding_raised", finding="card_without_device")["message"]
+    event = client.event("finding_raised", finding="card_without_device")
+    assert "0000:69:00.0" in event["message"]
     assert findings(client) == {("card_without_device", "0000:69:00.0", None)}
     daemon.write_settings({"ignore": [{"pci_address": "69:00.*"}]})
     daemon.reload()
@@ -223,7 +236,8 @@ def test_an_ignored_device_is_never_opened_or_read(emulator, start_daemon, match
     if "role" in match:
         hosts.make_virtual(emulator, "mlx5_1")
     with counting_opens(emulator, "state", "mlx5_1") as reads:
-        daemon = start_daemon({"ignore": [match], "health": {"expected_up": [{"device": "mlx5_1"}]}})
+        daemon = start_daemon({"ignore": [match],
+                               "health": {"expected_up": [{"device": "mlx5_1"}]}})
         client = daemon.connect()
         listing = client.call("device.list")
         assert (names(client), listing["ignored"], listing["unusable"]) == (

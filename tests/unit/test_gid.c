@@ -41,8 +41,8 @@ START_TEST(the_best_gid_is_chosen_by_address_and_type)
         ports.gids.count += rd_parse_gid(places[index], &entry->gid);
     }
 
-    const struct rd_gid_entry *best =
-        rd_gid_choose(&ports, &(struct rd_gid_wish){1, choices[_i].family, NULL}, &reason);
+    const struct rd_gid_entry *best = rd_gid_choose(
+        &ports, &(struct rd_gid_wish){.port = 1, .family = choices[_i].family}, &reason);
 
     ck_assert_int_eq(best ? (int)best->index : -1, choices[_i].index);
     ck_assert_ptr_nonnull(strstr(reason, choices[_i].reason));
