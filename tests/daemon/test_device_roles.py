@@ -215,11 +215,12 @@ def test_only_an_admin_releases(emulator, daemon):
 def test_a_device_of_any_driver_is_a_card_and_can_be_released(backend, daemon, client):
     assert client.call("device.get", device=backend.device)["role"] == "card"
     assert not client.call("gid.select", device=backend.device)["foreign"]
+    kernels_own = backend.resources()["qp"]
     Peer(client, backend.device)
-    assert backend.resources()["qp"] == 1
+    assert backend.resources()["qp"] == kernels_own + 1
     client.call("event.subscribe")
     client.call("device.release", device=backend.device, force=True)
-    assert backend.resources()["qp"] == 0
+    assert backend.resources()["qp"] == kernels_own
     daemon.reload()
     client.event("device_added", device=backend.device)
     assert health(client, backend.device)["status"] == "healthy"
