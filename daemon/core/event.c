@@ -213,8 +213,10 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
 
     write_members(event->type, &header, event->details, text);
     open_log();
-    if (takes_journal_line(cause, event->type->priority))
-        write_to_journal(event->type->priority, &header);
+    int priority = event->is_routine ? LOG_INFO : event->type->priority;
+
+    if (takes_journal_line(cause, priority))
+        write_to_journal(priority, &header);
     *logged = (struct rd_logged_event){
         .seq = header.seq,
         .type = event->type,

@@ -40,6 +40,7 @@ struct rd_event {
     const struct rd_user *cause;    /* whose share of the log it takes; NULL: the object's owner */
     const GPtrArray *hit;           /* rd_object: those affected; may be NULL */
     const void *details;
+    bool is_routine; /* goes to the journal as information, whatever its type's priority */
 };
 
 /* Logs it, writes it to the journal and tells the subscribers. */

@@ -290,8 +290,12 @@ void rd_discovery_note_failure(struct rd_device *device)
 
     struct rd_device *successor = add_successor(device, "It has reported a fatal error.");
     g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
+    /* The kernel reports this too when a virtual function is moved into a pod. */
+    bool is_idle_function =
+        rd_device_identity(device)->role == RD_DEVICE_VIRTUAL_FUNCTION && hit->len == 0;
 
-    rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit},
+    rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit,
+                                     .is_routine = is_idle_function},
                   "%s has failed or is being removed, and its objects are lost.", device->name);
     retire(device);
     rd_own_context_start(successor);

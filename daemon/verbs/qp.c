@@ -109,8 +109,11 @@ static int choose_partition(struct rd_call *call, const struct rd_port *port)
         p->has_pkey_index ? p->pkey_index : rd_choose_pkey(port->pkeys.items, port->pkeys.count);
 
     endpoint->pkey = index < port->pkeys.count ? port->pkeys.items[index] : 0;
-    endpoint->has_pkey = endpoint->pkey & ~RD_PKEY_FULL_MEMBER;
-    if (endpoint->has_pkey || call->object->hw || !p->has_pkey_index ||
+    bool is_valid = endpoint->pkey & ~RD_PKEY_FULL_MEMBER;
+
+    /* The usual key is left out, since a peer of release 0.1.0 would refuse the field. */
+    endpoint->has_pkey = is_valid && endpoint->pkey != RD_DEFAULT_PKEY;
+    if (is_valid || call->object->hw || !p->has_pkey_index ||
         (index == 0 && port->pkeys.count == 0))
         return 0;
     return rd_fail_param(call->error, "pkey_index", "Port %u of %s has no P_Key at index %u.",

@@ -6,6 +6,7 @@
 #include "daemon/verbs/qp_types.h"
 
 #define RD_24_BITS 0xffffff
+#define RD_DEFAULT_PKEY 0xffff /* full membership of the default partition */
 #define RD_RSS_KEY_BYTES 40
 
 extern const struct rd_name rd_qp_states[], rd_qp_create_flags[], rd_qp_mlx5_create_flags[],
@@ -28,7 +29,7 @@ RD_PARAMS(rd_qp_cap, RD_QP_CAP);
     X(U16, lid, "Its port's LID; 0 on RoCE", .always = true) \
     X(GID, gid, "The GID it sends from", .nullable = true) \
     X(MTU, mtu, "Largest MTU it can use") \
-    X(U16, pkey, "The partition key it would use, on InfiniBand", .hex = true)
+    X(U16, pkey, "The partition key it would use on InfiniBand, unless that is 0xffff", .hex = true)
 RD_PARAMS(rd_endpoint, RD_ENDPOINT);
 
 #define RD_MULTICAST_GROUP(X) \

@@ -120,9 +120,14 @@ static uint16_t partition_of(uint16_t pkey)
     return pkey & ~RD_PKEY_FULL_MEMBER;
 }
 
-/* Both sides must come to the same answer: a full member's partition, and then the lower one. */
+/*
+ * Both sides must come to the same answer: a full member's partition, and then the lower one. The
+ * default key always gives way, because an endpoint does not show it and the peer keeps its own.
+ */
 static uint16_t agree_on_partition(uint16_t one, uint16_t other)
 {
+    if (one == RD_DEFAULT_PKEY || other == RD_DEFAULT_PKEY)
+        return partition_of(MIN(one, other));
     if ((one ^ other) & RD_PKEY_FULL_MEMBER)
         return partition_of(MAX(one, other));
     return partition_of(MIN(one, other));
@@ -166,7 +171,7 @@ static int choose_pkey(struct rd_call *call, uint16_t *index)
 
     *index = created->has_pkey_index ? created->pkey_index
                                      : rd_choose_pkey(port->pkeys.items, port->pkeys.count);
-    if (!state->endpoint.has_pkey || !partition_of(remote->pkey))
+    if (!partition_of(own) || !partition_of(remote->pkey))
         return 0;
 
     uint16_t partition = agree_on_partition(own, remote->pkey);

@@ -124,12 +124,14 @@ def pkey_indices(emulator):
     (([0x7fff, 0x8a31], [0x7fff, 0, 0x8a31]), {}, [1, 2]),
     (([0x7fff, 0x8a31], [0x7fff, 0x0a31]), {}, [1, 1]),
     (([0x8002, 0x8001], [0x8001, 0x8002]), {}, [1, 0]),
+    (([0xffff, 0x8002], [0x0002]), {}, [1, 0]),
     (([0xffff, 0x8002], [0xffff, 0x8002]), {"pkey_index": 1}, [1, 1])])
 def test_both_sides_come_to_a_partition_with_a_full_member(emulator, start_daemon, tables, first_qp,
                                                            indices):
     _, first, second = peers_with_pkeys(emulator, start_daemon, tables, **first_qp)
     first.connect(second)
     assert pkey_indices(emulator) == indices
+    assert 0xffff not in (first.endpoint.get("pkey"), second.endpoint.get("pkey"))
 
 
 @INFINIBAND

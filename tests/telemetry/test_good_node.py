@@ -79,6 +79,17 @@ def test_a_virtual_function_may_leave(emulator, start_daemon, expect):
     assert "mlx5_3" not in statuses(start_daemon(folder=daemon.folder).connect())
 
 
+def test_only_a_card_that_leaves_is_logged_as_an_error(emulator, start_daemon):
+    hosts.make_virtual(emulator, "mlx5_1")
+    daemon = start_daemon({"log_level": "warning"})
+    client = daemon.connect()
+    client.call("event.subscribe")
+    for device in ("mlx5_1", "mlx5_0"):
+        emulator.inject("unplug", device)
+        client.event("device_fatal", device=device)
+    assert "mlx5_0 has failed" in daemon.log and "mlx5_1 has failed" not in daemon.log
+
+
 def test_a_virtual_function_that_expected_up_names_is_missed(emulator, start_daemon):
     hosts.make_virtual(emulator, "mlx5_1")
     client = start_daemon({"health": {"expected_up": [{"device": "mlx5_1"}]}}).connect()
