@@ -7,8 +7,6 @@
 
 #include <stdbool.h>
 
-#include <stdbool.h>
-
 /* Raises the limits on locked memory and open files. Call it before rd_privilege_start(). */
 void rd_limits_raise(void);
 

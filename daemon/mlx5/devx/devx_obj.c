@@ -72,12 +72,10 @@ static int create(struct rd_call *call)
     state->number = prm_get(exchange.out.data, PRM_GENERAL_ID);
     rd_exchange_take_output(&exchange, &state->out);
     state->has_exported = rd_is_region_object(call->object);
-    return r < 0 ? r
-                 : rd_importable_enter(call,
-                                       state->has_exported
-                                           ? rd_devx_handle(RD_HW_OF(call->object, mlx5dv_devx_obj))
-                                           : RD_NO_HANDLE,
-                                       &state->exported);
+    if (r < 0 || !state->has_exported)
+        return r;
+    return rd_importable_enter(call, rd_devx_handle(RD_HW_OF(call->object, mlx5dv_devx_obj)),
+                               &state->exported);
 }
 
 static int adopt(struct rd_call *call)

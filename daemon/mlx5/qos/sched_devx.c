@@ -63,7 +63,7 @@ static int query_caps(struct rd_call *call, struct rd_sched_caps *caps)
         r = rd_unsupported(call, RD_SCHEDULING);
     if (r == 0)
         r = query_page(call, PRM_PAGE_QOS, &qos);
-    if (r < 0)
+    if (r != 0)
         return r;
     if ((CAP(qos.out, NIC_ELEMENT_TYPES) & NEEDED_TYPES) != NEEDED_TYPES ||
         !(CAP(qos.out, NIC_TSAR_TYPES) & 1 << PRM_SCHED_TSAR_DWRR))
