@@ -134,6 +134,13 @@ struct rd_host_device *rd_host_find_device(const struct rd_host *host, const cha
     return NULL;
 }
 
+bool rd_port_counts(const struct rd_host_device *device, const struct rd_host_port *port)
+{
+    if (device->role != RD_DEVICE_REPRESENTOR)
+        return true;
+    return device->uplink ? port->number == device->uplink : port == device->ports.items;
+}
+
 bool rd_host_device_goes_by(const struct rd_host_device *device, const char *text)
 {
     struct rd_formatted address;

@@ -145,6 +145,7 @@ RD_RESULT(rd_host_gid, RD_HOST_GID);
     X(U32, active_mtu, "The RDMA MTU in bytes. Only verbs tell it, so the caller sets it", \
       .max = 4096) \
     X(U32, max_mtu, "The most that it can be; likewise", .max = 4096) \
+    X(BOOL, is_cut_off, "Whether its uplink is down, which its own state does not show") \
     X(BOOL, was_up, "Whether it has been up; the caller may set it from counters or history")
 RD_RESULT(rd_host_port, RD_HOST_PORT);
 
@@ -159,7 +160,8 @@ RD_RESULT(rd_host_port, RD_HOST_PORT);
     X(GUID, system_guid, "The system image GUID, which the functions of one card share") \
     X(STRING, board_id, "The model of the card, such as MT_0000000838") \
     X(STRING, firmware, "Its version") \
-    X(LIST(STRUCT(rd_host_port)), ports, "Of a representor only the first is read") \
+    X(LIST(STRUCT(rd_host_port)), ports, "Of a representor only one is read") \
+    X(U32, uplink, "The number of the port that leads to the wire, in switchdev mode") \
     X(ENUM(rd_open_results), opened, "What came of opening it; the caller may set it") \
     X(INLINE(rd_host_unknowns), gaps, "")
 RD_RESULT(rd_host_device, RD_HOST_DEVICE);
@@ -182,6 +184,12 @@ static inline bool rd_port_is_active(const struct rd_host_port *port)
 /* What the port can carry in Mbit/s. In a bond that follows from the members that are up. */
 uint32_t rd_port_rate(const struct rd_host_port *port);
 
+/* Whether jobs can reach other hosts through it, as far as the links tell. */
+static inline bool rd_port_is_connected(const struct rd_host_port *port)
+{
+    return rd_port_is_active(port) && !port->is_cut_off;
+}
+
 /* Whether the name, or glob, is of the port's interface, one above it, or a member of its bond. */
 bool rd_port_has_interface(const struct rd_host_port *port, const char *pattern);
 
@@ -192,6 +200,9 @@ bool rd_has_unread_gids(const struct rd_host_device *device, const struct rd_hos
 const struct rd_host_netdev *rd_port_interface(const struct rd_host_port *port, const char *name);
 struct rd_host_port *rd_host_find_port(const struct rd_host_device *device, uint32_t number);
 struct rd_host_device *rd_host_find_device(const struct rd_host *host, const char *name);
+
+/* Whether the port is read and judged. Of a representor only the uplink is, or else the first. */
+bool rd_port_counts(const struct rd_host_device *device, const struct rd_host_port *port);
 
 /* Whether `text` is the device's name, PCI address or GUID, or an interface of one of its ports. */
 bool rd_host_device_goes_by(const struct rd_host_device *device, const char *text);

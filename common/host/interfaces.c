@@ -60,9 +60,9 @@ static void find_bond(struct rd_host_port *port, const char *name)
     }
 }
 
-void rd_interfaces_read_names(const char *device_path, struct rd_host_port *port)
+static void read_names(const char *device_path, uint32_t function_port, struct rd_host_port *port)
 {
-    g_autoptr(GPtrArray) netdevs = rd_netdevs_of(device_path, port->number);
+    g_autoptr(GPtrArray) netdevs = rd_netdevs_of(device_path, function_port);
 
     port->netdev = netdevs->len ? g_strdup(netdevs->pdata[0]) : NULL;
     for (guint i = 1; i < netdevs->len; i++)
@@ -85,6 +85,16 @@ void rd_interfaces_read_names(const char *device_path, struct rd_host_port *port
         find_bond(port, port->netdev);
     for (size_t i = 0; i < port->uppers.count && !is_on_member; i++)
         find_bond(port, port->uppers.items[i]);
+}
+
+void rd_interfaces_read_names(const char *device_path, struct rd_host_port *port)
+{
+    read_names(device_path, port->number, port);
+}
+
+void rd_interfaces_read_uplink_names(const char *device_path, struct rd_host_port *port)
+{
+    read_names(device_path, 1, port);
 }
 
 static uint8_t count_bits(const void *mask, size_t length)

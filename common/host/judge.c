@@ -73,7 +73,7 @@ static enum standing standing_of(const struct trial *trial, const struct rd_judg
         return !trial->example || rd_same_place(it, trial->example) ? DOWN_AND_ALIKE : DOWN_UNLIKE;
     if (!has_rate(expected, it->port))
         return OTHER_RATE;
-    if (lacks_mtu(expected, it->port) ||
+    if (it->port->is_cut_off || lacks_mtu(expected, it->port) ||
         (lacks_address(expected, it->port) && !rd_has_unread_gids(it->device, it->port)) ||
         (trial->has_fault && trial->has_fault(it->device, it->port, trial->data)))
         return FALLS_SHORT;
@@ -275,7 +275,7 @@ static void list_ports(const struct rd_host *host, const struct rd_good_node *no
         RD_EACH (port, device->ports) {
             struct rd_judged_port it = {.device = device, .port = port, .expectation = -1};
 
-            if (device->role != RD_DEVICE_REPRESENTOR || port == device->ports.items)
+            if (rd_port_counts(device, port))
                 g_array_append_val(ports, it);
         }
     }

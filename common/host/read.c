@@ -8,6 +8,7 @@
 #include "common/host/role.h"
 #include "common/host/sample.h"
 #include "common/host/sysfs.h"
+#include "common/host/uplink.h"
 #include "protocol/format.h"
 
 #include <string.h>
@@ -71,10 +72,14 @@ static void list_ports(const struct rd_source *source, struct rd_host_device *de
         rd_source_note(source, "ports", "It lists no port.");
 }
 
-static size_t ports_to_read(const struct rd_host_device *device)
+/* A subfunction is not on the bus itself, but lies in the folder of its card. */
+static void read_subfunction_node(const char *function, struct rd_host_device *device)
 {
-    return device->role == RD_DEVICE_REPRESENTOR ? MIN(device->ports.count, 1)
-                                                 : device->ports.count;
+    uint64_t node;
+
+    if (rd_source_number(&(struct rd_source){function, &device->gaps, false}, "../numa_node",
+                         UINT16_MAX, &node))
+        RD_SET(&device->pci, numa_node, node);
 }
 
 static void read_role(const char *path, struct rd_host_device *device)
@@ -93,8 +98,13 @@ static void read_role(const char *path, struct rd_host_device *device)
     if (device->ports.count)
         read_link_layer(device, device->ports.items, node_type);
     rd_role_read(path, device);
-    for (size_t i = 1; i < ports_to_read(device); i++)
-        read_link_layer(device, &device->ports.items[i], node_type);
+    rd_uplink_find(path, device);
+    if (device->parent && !device->pci.address)
+        read_subfunction_node(function, device);
+    RD_EACH (port, device->ports) {
+        if (port != device->ports.items && rd_port_counts(device, port))
+            read_link_layer(device, port, node_type);
+    }
 }
 
 /* An empty place reads as zeros, after the subnet prefix on InfiniBand. */
@@ -197,12 +207,19 @@ static void read_subnet(struct rd_host_device *device, struct rd_host_port *port
 
 static void read_port(const char *path, struct rd_host_device *device, struct rd_host_port *port)
 {
+    bool is_uplink = port->number == device->uplink;
+
     if (device->depth == RD_DEPTH_ADDRESSES) {
         read_gids(device, port);
-        rd_interfaces_read_names(path, port);
+        if (is_uplink)
+            rd_interfaces_read_uplink_names(path, port);
+        else
+            rd_interfaces_read_names(path, port);
     } else if (device->depth == RD_DEPTH_LINKS) {
         rd_host_port_read_link(device, port);
         rd_interfaces_read_state(port, &device->gaps);
+        if (is_uplink)
+            rd_uplink_read_link(port);
     } else if (device->depth == RD_DEPTH_ALL && port->protocol == RD_PROTOCOL_INFINIBAND) {
         read_subnet(device, port);
     }
@@ -232,8 +249,10 @@ static void read_next_depth(const char *path, struct rd_host_device *device)
 
         rd_pci_read_path(function, &device->pci, &device->gaps);
     }
-    for (size_t i = 0; i < ports_to_read(device); i++)
-        read_port(path, device, &device->ports.items[i]);
+    RD_EACH (port, device->ports) {
+        if (rd_port_counts(device, port))
+            read_port(path, device, port);
+    }
 }
 
 void rd_host_device_read(struct rd_host_device *device, enum rd_depth depth,
@@ -262,7 +281,7 @@ void rd_host_read(struct rd_host *host, enum rd_depth depth, const struct rd_goo
     rd_host_list_devices(host);
     RD_EACH (device, host->devices) {
         rd_host_device_read(device, RD_DEPTH_ROLE, node);
-        if (device->role == RD_DEVICE_CARD || rd_expects_role(node, device->role))
+        if (device->role == RD_DEVICE_CARD || device->uplink || rd_expects_role(node, device->role))
             rd_host_device_read(device, depth, node);
     }
 
@@ -272,5 +291,6 @@ void rd_host_read(struct rd_host *host, enum rd_depth depth, const struct rd_goo
         if (device->role == job_role)
             rd_host_device_read(device, depth, node);
     }
+    rd_host_follow_uplinks(host);
     rd_host_read_bus(host, node);
 }

@@ -21,9 +21,9 @@ void rd_host_device_read(struct rd_host_device *device, enum rd_depth depth,
 void rd_host_port_read_link(struct rd_host_device *device, struct rd_host_port *port);
 
 /*
- * Fills the zeroed `host`. Cards are read to `depth`, and so are devices of another role if an
- * expectation names it or jobs use it. The rest are read only as far as their role, so the cost
- * grows with the cards. It also calls rd_host_read_bus().
+ * Fills the zeroed `host`. Cards and uplinks are read to `depth`, and so are devices of another
+ * role if an expectation names it or jobs use it. The rest are read only as far as their role, so
+ * the cost grows with the cards. It also calls rd_host_read_bus().
  */
 void rd_host_read(struct rd_host *host, enum rd_depth depth, const struct rd_good_node *node);
 
