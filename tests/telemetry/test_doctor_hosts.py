@@ -6,10 +6,11 @@ import shlex
 
 import pytest
 
-from harness.doctor import SEVERITIES
-from harness.programs import run
+from harness.doctor import SEVERITIES, sysfs
+from harness.programs import program, run
 
 RAILS = [f"mlx5_{number}" for number in (0, 3, 4, 5, 6, 9, 10, 11)]
+UPLINK = "mlx5_0/290"
 B200_RAILS = [f"mlx5_{number}" for number in range(4, 12)]
 
 
@@ -87,6 +88,13 @@ def test_a_sound_host_has_no_finding_and_jobs_get_its_rails(doctor, devices):
     case("sriov", "port-down mlx5_1", {"port_down mlx5_1/1"}),
     case("sriov", "unbind mlx5_1", {"card_without_device 0000:19:00.0"}),
     case("switchdev", "to-pod mlx5_1 shared; to-pod mlx5_2 exclusive", set()),
+    case("switchdev", "port-down mlx5_0", {f"port_down {UPLINK}", "no_active_port"}),
+    case("switchdev", "interface-down mlx5_0", {f"port_down {UPLINK}", "no_active_port"}),
+    case("switchdev --devices 2", "port-down mlx5_0", {f"port_down {UPLINK}"}),
+    case("switchdev --subfunctions 0", "", {"not_for_jobs"}),
+    case("switchdev --subfunctions 0", "to-pod mlx5_1 shared", {"not_for_jobs"}),
+    case("switchdev --subfunctions 0", "port-down mlx5_0",
+         {f"port_down {UPLINK}", "no_active_port"}),
 ])
 def test_a_fault_is_found_on_its_port_and_on_no_other(emulator, doctor, actions, findings):
     inject_all(emulator, actions)
@@ -121,3 +129,66 @@ def test_a_virtual_function_that_is_asked_about_lacks_its_guid(emulator, doctor)
 @pytest.mark.parametrize("interface", ["bond3", "bond3.100", "enp43s0f1np1"])
 def test_any_interface_of_a_bond_names_its_device(doctor, interface):
     assert offered(doctor(interface)) == ["mlx5_bond_3"]
+
+
+def uplink_interface(emulator):
+    return next(name.parent for name in sysfs(emulator, "class/net").glob("*/phys_port_name")
+                if name.read_text().strip() == "p0")
+
+
+@host("switchdev")
+def test_functions_behind_a_dead_uplink_are_neither_offered_nor_counted(emulator, doctor, tmp_path):
+    emulator.inject("port-down", "mlx5_0")
+    report = doctor("--expect-ports", 1, "--capture", tmp_path / "facts")
+    assert faults(report) == {f"port_down {UPLINK}", "no_active_port", "too_few_ports"}
+    assert uplink_interface(emulator).name in report.found[f"port_down {UPLINK}"]
+    assert report.left_out == dict.fromkeys(["mlx5_5", "mlx5_6"], "Its uplink is down.")
+    assert [port["rate_mbps"] for port in report.ports] == [None, None]
+    assert report.environment == {}
+    assert doctor("--expect-ports", 1, "--from", tmp_path / "facts").found == report.found
+    assert faults(doctor("mlx5_5")) == {f"port_down {UPLINK}"}
+
+
+@host("switchdev")
+def test_the_uplinks_interface_tells_its_link_whichever_port_is_last(emulator, doctor):
+    sysfs(emulator, "class/infiniband/mlx5_0/ports/290/state").write_text("1: DOWN\n")
+    (uplink_interface(emulator) / "speed").write_text("25000\n")
+    report = doctor()
+    assert report.found == {}
+    assert [port["rate_mbps"] for port in report.ports] == [25000, 25000]
+
+
+@host("switchdev")
+def test_the_uplinks_interface_and_its_device_name_the_uplink(emulator, doctor):
+    names = uplink_interface(emulator).name, "mlx5_0"
+    for name in names:
+        assert faults(doctor(name)) == {"not_for_jobs mlx5_0"}
+    emulator.inject("port-down", "mlx5_0")
+    for name in names:
+        assert faults(doctor(name)) == {"not_for_jobs mlx5_0", f"port_down {UPLINK}"}
+
+
+@host("switchdev")
+def test_subfunctions_are_drawn_in_the_numa_node_of_their_card(emulator):
+    drawing = run(program("rdmactl"), "topology", env=emulator.env).stdout
+    assert "mlx5_5" in drawing
+    assert [line for line in drawing.splitlines() if line[0].isalpha()] == ["NUMA node 0"]
+
+
+@host("sriov")
+def test_the_carrier_counts_downs_only_where_tuning_leaves_it_alone(emulator, doctor):
+    function = sysfs(emulator, "class/infiniband/mlx5_0/device")
+    next(function.glob("net/*/carrier_up_count")).write_text("4\n")
+    assert doctor().found == {}
+    (function / "driver").unlink()
+    (function / "driver").symlink_to("bnxt_en")
+    assert "3 times" in doctor().has_only("port_was_down mlx5_0/1")
+
+
+@host("rails")
+def test_libibverbs_complains_once_for_all_cards_and_as_plain_text(emulator, doctor):
+    sysfs(emulator, "class/infiniband/mlx5_0/device/modalias").write_text("pci:v0000FFFFd0\n")
+    env = {**emulator.env, "RDMAV_DRIVERS": "absent\x1b[2J"}
+    complaints = run(*doctor.command(), env=env, status=1).stderr
+    assert complaints.count("couldn't load driver") == 1
+    assert "[2J" in complaints and "\x1b" not in complaints

@@ -204,42 +204,31 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-/* json-c takes the comma after the last. */
-#define QUOTED_ID(id, severity) "\"" #id "\","
+#define NAME_ROW(id, severity) {#id, FINDING_##id},
+static const struct rd_name finding_ids[] = {FINDINGS(NAME_ROW){0}};
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "properties": {
-        "devices": {"x-type": "list", "items": {"x-type": "device"},
-                    "description": "Only these, each as DEVICE or DEVICE/PORT. They must be up"},
-        "expect_ports": {"x-type": "int",
-                         "description": "At least this many ports must work"},
-        "expect_rate": {"x-type": "rate",
-                        "description": "The least rate of those, or else of all, such as 400Gbit"},
-        "expect_memlock": {"x-type": "size",
-                           "description": "The least memlock limit, or unlimited"},
-        "timeout": {"x-type": "double", "description": "Seconds for all checks. Default: 10"},
-        "watch": {"x-type": "double",
-                  "description": "Seconds for which to watch the error counters. Default: 1"},
-        "env": {"x-type": "bool", "description": "Print only the variables for NCCL and UCX"},
-        "print_expect": {"x-type": "bool",
-                         "description": "Print only the settings that describe this host as good"},
-        "config": {"x-type": "string",
-                   "description": "The file with expect and ignore. Default: rdmad's settings"},
-        "capture": {"x-type": "string", "description": "Save the facts in this file too"},
-        "from": {"x-type": "string", "description": "Judge the facts in this file, not this host"},
-        "fail_on": {"x-type": "list", "description": "Count these findings as failures",
-                    "items": {"x-type": "enum", "enum":) "[" FINDINGS(QUOTED_ID) "]" JSON_TEXT(}},
-        "ignore": {"x-type": "list", "description": "Leave these findings out",
-                   "items": {"x-type": "enum", "enum":) "[" FINDINGS(QUOTED_ID) "]" JSON_TEXT(}}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(LIST(DEVICE), devices, "Only these, each as DEVICE or DEVICE/PORT. They must be up") \
+    X(INT, expect_ports, "At least this many ports must work") \
+    X(STRING, expect_rate, "The least rate of those, or else of all, such as 400Gbit", \
+      .placeholder = "RATE") \
+    X(SIZE, expect_memlock, "The least memlock limit, or unlimited") \
+    X(DOUBLE, timeout, "Seconds for all checks. Default: 10") \
+    X(DOUBLE, watch, "Seconds for which to watch the error counters. Default: 1") \
+    X(BOOL, env, "Print only the variables for NCCL and UCX") \
+    X(BOOL, print_expect, "Print only the settings that describe this host as good") \
+    X(STRING, config, "The file with expect and ignore. Default: rdmad's settings", \
+      .placeholder = "FILE") \
+    X(STRING, capture, "Save the facts in this file too", .placeholder = "FILE") \
+    X(STRING, from, "Judge the facts in this file, not this host", .placeholder = "FILE") \
+    X(LIST(ENUM(finding_ids)), fail_on, "Count these findings as failures") \
+    X(LIST(ENUM(finding_ids)), ignore, "Leave these findings out")
+RD_PARAMS(doctor_options, OPTIONS);
 
 COMMAND(doctor) = {
     .name = "doctor",
     .summary = "Find what would make RDMA jobs fail, and how to fix it",
-    .options = fields,
+    .params = doctor_options_record,
     .positional = {"devices"},
     .run = run,
 };

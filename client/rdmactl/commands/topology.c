@@ -58,8 +58,9 @@ static json_object *add_function(json_object *items, const char *type,
 static void add_ports(json_object *ports, const struct rd_host_device *device)
 {
     RD_EACH (port, device->ports) {
-        if (device->depth < RD_DEPTH_LINKS || device->role == RD_DEVICE_REPRESENTOR)
-            return;
+        if (device->depth < RD_DEPTH_LINKS ||
+            (device->role == RD_DEVICE_REPRESENTOR && port->number != device->uplink))
+            continue;
 
         json_object *item = add_item(ports);
 
@@ -249,19 +250,14 @@ static int run(struct session *session, json_object *options)
     return status;
 }
 
-/* clang-format off */
-static const char fields[] = JSON_TEXT({
-    "properties": {
-        "config": {"x-type": "string",
-                   "description": "The file with ignore. Default: rdmad's settings"},
-        "from": {"x-type": "string", "description": "Draw this capture of the doctor's instead"}
-    }
-});
-/* clang-format on */
+#define OPTIONS(X) \
+    X(STRING, config, "The file with ignore. Default: rdmad's settings", .placeholder = "FILE") \
+    X(STRING, from, "Draw this capture of the doctor's instead", .placeholder = "FILE")
+RD_PARAMS(topology_options, OPTIONS);
 
 COMMAND(topology) = {
     .name = "topology",
     .summary = "Draw the cards, GPUs, PCIe switches and NUMA nodes",
-    .options = fields,
+    .params = topology_options_record,
     .run = run,
 };

@@ -2,6 +2,7 @@
 /* Has the host model judge the ports against what is expected and against each other. */
 #include "client/rdmactl/doctor/checks.h"
 #include "common/host/judge.h"
+#include "common/host/uplink.h"
 
 #define RATE_ADVICE \
     "Check that the cable, its modules and the switch's port are made and set for that rate."
@@ -114,6 +115,32 @@ static void explain_inactive(struct exam *exam, const struct rd_judgement *judge
                      SAY("If it should, name it on the command line, or give --expect-ports."));
 }
 
+/* An uplink is not examined itself unless it is named, but the functions behind it depend on it. */
+static void check_uplink(struct exam *exam, const struct rd_host_device *device,
+                         const struct rd_host_port *uplink)
+{
+    struct subject subject = {device->name, uplink->number};
+    const char *name = interface_word(uplink->bond.name ? uplink->bond.name : uplink->netdev);
+    bool is_needed = false;
+
+    if (uplink->state == RD_LINK_UNKNOWN || rd_port_is_active(uplink) || find_port(exam, uplink) ||
+        findings_rule_out(&exam->findings, subject))
+        return;
+    EACH_PORT (it, exam)
+        is_needed |= it->port->is_cut_off && (it->is_named || has_address_here(it->port)) &&
+                     rd_uplink_of(&exam->facts->host, it->device) == uplink;
+    if (is_needed || (uplink->was_up && !exam->facts->wanted.count))
+        findings_add(&exam->findings, FINDING_port_down, subject,
+                     SAY("The uplink %s is down, so the virtual functions and subfunctions behind "
+                         "it reach no other host, although they stay active.",
+                         name),
+                     advise_on_down(uplink));
+    else if (!exam->facts->wanted.count)
+        findings_add(&exam->findings, FINDING_port_unused, subject,
+                     SAY("The uplink %s is down, and nothing says that it should be up.", name),
+                     advise_on_down(uplink));
+}
+
 static void report_verdict(struct exam *exam, const struct rd_verdict *verdict)
 {
     struct subject subject = {verdict->device ? verdict->device->name : NULL,
@@ -171,6 +198,12 @@ void check_expectations(struct exam *exam)
     }
     RD_EACH_ELEMENT (struct rd_verdict, verdict, judgement.verdicts)
         report_verdict(exam, verdict);
+    RD_EACH (device, exam->facts->host.devices) {
+        const struct rd_host_port *uplink = rd_host_find_port(device, device->uplink);
+
+        if (uplink && !device->is_ignored)
+            check_uplink(exam, device, uplink);
+    }
     rd_judgement_clear(&judgement);
     g_free(host.devices.items);
     g_free(node.expect.items);

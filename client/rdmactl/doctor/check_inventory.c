@@ -144,7 +144,19 @@ static bool may_have_active_port(const struct exam *exam)
             return true;
     }
     EACH_PORT (it, exam)
-        if (it->port->state == RD_LINK_UNKNOWN || rd_port_is_active(it->port))
+        if (it->port->state == RD_LINK_UNKNOWN || rd_port_is_connected(it->port))
+            return true;
+    RD_EACH (device, exam->facts->host.devices)
+        RD_EACH (port, device->ports)
+            if (rd_port_is_connected(port) && is_for_pods(&exam->facts->host, device))
+                return true;
+    return false;
+}
+
+static bool has_functions_for_pods(const struct rd_host *host)
+{
+    RD_EACH (device, host->devices)
+        if (is_for_pods(host, device))
             return true;
     return false;
 }
@@ -156,10 +168,16 @@ void check_inventory(struct exam *exam)
     if (exam->facts->wanted.count)
         return;
     check_vanished(exam);
-    if (exam->devices->len == 0)
+    if (exam->devices->len == 0 && !has_functions_for_pods(&exam->facts->host))
         return explain_no_device(exam);
     check_idle_cards(exam);
     if (!may_have_active_port(exam))
         findings_add(&exam->findings, FINDING_no_active_port, THE_HOST, SAY("No port is active."),
                      SAY("Connect one, and on Ethernet bring its interface up."));
+    else if (exam->devices->len == 0)
+        findings_add(&exam->findings, FINDING_not_for_jobs, THE_HOST,
+                     SAY("Jobs outside a pod have no device: the cards are in switchdev mode, and "
+                         "no virtual function has an address here."),
+                     SAY("Give one an address, or add a subfunction. If all jobs run in pods, "
+                         "ignore this finding."));
 }

@@ -6,6 +6,7 @@
 #include "client/rdmactl/output/format.h"
 #include "common/host/choice.h"
 #include "common/host/pci.h"
+#include "common/host/uplink.h"
 
 const struct device_reading *reading_of(const struct facts *facts, const char *device)
 {
@@ -70,17 +71,34 @@ static void add_port(struct exam *exam, const struct rd_host_device *device,
     g_array_append_val(exam->ports, it);
 }
 
+bool has_address_here(const struct rd_host_port *port)
+{
+    const struct rd_host_gid *gid = rd_choose_host_gid(port, NULL);
+
+    return gid && !gid->is_foreign && rd_host_gid_rank(port, gid) <= RD_GID_ROUTABLE_IPV6;
+}
+
 /* Most virtual functions of a host wait for a pod, or have left for one. */
 static bool is_in_service(const struct rd_host_device *device)
 {
-    RD_EACH (port, device->ports) {
-        const struct rd_host_gid *gid = rd_choose_host_gid(port, NULL);
-
-        if (device->opened == RD_OPEN_OK && rd_port_is_active(port) && gid && !gid->is_foreign &&
-            rd_host_gid_rank(port, gid) <= RD_GID_ROUTABLE_IPV6)
+    RD_EACH (port, device->ports)
+        if (device->opened == RD_OPEN_OK && rd_port_is_active(port) && has_address_here(port))
             return true;
-    }
     return false;
+}
+
+/* A pod, whose own function should have an address, does not see the uplink's interface. */
+bool is_for_pods(const struct rd_host *host, const struct rd_host_device *device)
+{
+    if (!device->pci.address || device->is_ignored || device->depth < RD_DEPTH_LINKS)
+        return false;
+    RD_EACH (port, device->ports)
+        if (has_address_here(port))
+            return false;
+
+    const struct rd_host_port *uplink = rd_uplink_of(host, device);
+
+    return uplink && uplink->interfaces.count;
 }
 
 static void choose_devices(struct exam *exam)
@@ -92,10 +110,12 @@ static void choose_devices(struct exam *exam)
     RD_EACH (device, facts->host.devices)
         has_choice |= role != RD_DEVICE_CARD && device->role == role && is_in_service(device);
     RD_EACH (device, facts->host.devices) {
-        bool is_chosen = facts->wanted.count
-                             ? find_wanted(facts, device, NULL) != NULL
-                             : is_in_expected_up(facts, device, NULL) ||
-                                   (device->role == role && (!has_choice || is_in_service(device)));
+        bool is_chosen =
+            facts->wanted.count
+                ? find_wanted(facts, device, NULL) != NULL
+                : is_in_expected_up(facts, device, NULL) ||
+                      (device->role == role &&
+                       (has_choice ? is_in_service(device) : !is_for_pods(&facts->host, device)));
 
         if (is_chosen && !device->is_ignored)
             g_ptr_array_add(exam->devices, device);
@@ -133,7 +153,7 @@ void exam_clear(struct exam *exam)
 
 bool is_usable(const struct exam *exam, const struct exam_port *it)
 {
-    return is_for_jobs(it->device) && rd_port_is_active(it->port) &&
+    return is_for_jobs(it->device) && rd_port_is_connected(it->port) &&
            !findings_rule_out(&exam->findings, subject_of(it));
 }
 

@@ -57,6 +57,13 @@ static inline bool is_for_jobs(const struct rd_host_device *device)
     return device->role == RD_DEVICE_CARD || device->role == RD_DEVICE_VIRTUAL_FUNCTION;
 }
 
+/* Whether it has a routable address in this network namespace. */
+bool has_address_here(const struct rd_host_port *port);
+
+/* Whether it is a virtual function of a host in switchdev mode that waits for a pod or is in one.
+ */
+bool is_for_pods(const struct rd_host *host, const struct rd_host_device *device);
+
 /* By the checks so far. */
 bool is_usable(const struct exam *exam, const struct exam_port *it);
 

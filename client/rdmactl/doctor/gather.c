@@ -14,6 +14,7 @@
 #include "common/host/read.h"
 #include "common/host/sample.h"
 #include "common/host/sysfs.h"
+#include "common/host/uplink.h"
 #include "protocol/value.h"
 
 #define BATCH_ANSWER(X) \
@@ -25,6 +26,7 @@ struct survey {
     const struct gathering *gathering;
     struct facts *facts;
     GHashTable *nodes; /* a device's name -> its uverbs node */
+    struct verbs_list verbs;
     int64_t deadline;
     double watch_seconds;
 };
@@ -92,7 +94,7 @@ static void examine_batch(const void *question, void *result)
     }
     answer->readings.count = count;
     if (count)
-        try_devices(attempts, count, survey->watch_seconds,
+        try_devices(&survey->verbs, attempts, count, survey->watch_seconds,
                     facts->host.gpus.count && !facts->system.has_peermem);
 }
 
@@ -165,6 +167,8 @@ static int examine(const struct survey *survey, choose_fn *is_chosen)
 
 static bool is_asked_for(const struct facts *facts, const struct rd_host_device *device)
 {
+    if (device->uplink)
+        return true; /* any function that is examined may be behind it */
     if (facts->wanted.count)
         return find_wanted(facts, device, NULL) != NULL;
     RD_EACH (named, facts->settings.expected_up)
@@ -284,9 +288,13 @@ int gather_facts(const struct gathering *gathering, struct facts *facts)
     read_system(&facts->system);
     identify_devices(facts);
     rd_host_read_bus(&facts->host, &facts->settings.node);
+    if (gathering->socket && g_hash_table_size(nodes))
+        verbs_list_read(&survey.verbs, survey.deadline);
     r = examine_devices(&survey);
+    verbs_list_clear(&survey.verbs);
     if (r < 0)
         return r;
+    rd_host_follow_uplinks(&facts->host);
     place_other_devices(&facts->host);
     if (gathering->socket)
         hear_daemon(&survey, &daemon);

@@ -7,12 +7,14 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "client/rdmactl/base/jsonutil.h"
+#include "client/rdmactl/base/term.h"
 #include "protocol/decode.h"
 #include "protocol/encode.h"
 #include "protocol/value.h"
@@ -83,11 +85,18 @@ static int read_to_end(int fd, int64_t deadline, GString *text)
 /* Such as libibverbs' word on a provider that does not load. */
 static void pass_on(int complaints)
 {
+    g_autoptr(GString) text = g_string_new(NULL);
     char piece[4096];
     ssize_t length;
 
-    for (off_t at = 0; (length = pread(complaints, piece, sizeof(piece), at)) > 0; at += length)
-        fwrite(piece, 1, length, stderr);
+    while ((length = pread(complaints, piece, sizeof(piece), (off_t)text->len)) > 0)
+        g_string_append_len(text, piece, length);
+    for (char *line = text->str, *end; line < text->str + text->len; line = end + 1) {
+        end = strchrnul(line, '\n');
+        *end = '\0';
+        term_print(stderr, STYLE_PLAIN, line);
+        fputc('\n', stderr);
+    }
 }
 
 int probe_finish(struct probe *probe, int64_t deadline, void *answer)

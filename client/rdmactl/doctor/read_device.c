@@ -15,6 +15,7 @@
 
 /* A port from the start of the watch to its end. */
 struct watch {
+    const char *driver; /* may be NULL */
     struct rd_host_port *port;
     struct port_reading *reading;
     char *path;
@@ -88,21 +89,18 @@ static enum rd_open_result try_verbs(const struct attempt *attempt, struct ibv_d
     return RD_OPEN_OK;
 }
 
-static void open_devices(const struct attempt *attempts, size_t count, bool asks_dmabuf)
+static void open_devices(const struct verbs_list *list, const struct attempt *attempts,
+                         size_t count, bool asks_dmabuf)
 {
-    struct ibv_device **list = NULL;
-
     for (const struct attempt *it = attempts; it != attempts + count; it++) {
         it->device->opened = try_node(it->reading);
         if (it->device->opened != RD_OPEN_OK)
             continue;
-        list = list ? list : ibv_get_device_list(NULL);
-        if (!list)
-            it->reading->error_number = errno;
-        it->device->opened = list ? try_verbs(it, list, asks_dmabuf) : RD_OPEN_FAILED;
+        if (!list->devices)
+            it->reading->error_number = list->error_number;
+        it->device->opened =
+            list->devices ? try_verbs(it, list->devices, asks_dmabuf) : list->failure;
     }
-    if (list)
-        ibv_free_device_list(list);
 }
 
 static void note_errors(const struct watch *watch, const struct rd_sample *now)
@@ -122,7 +120,7 @@ static void note_errors(const struct watch *watch, const struct rd_sample *now)
 
 /*
  * Drivers turn the carrier off as they load, so only its ups tell that there has been a link. mlx5
- * also does so when it is tuned, and counts the real downs apart.
+ * also does so when its rings or its trust mode change, so only its count of real downs will do.
  */
 static void note_downs(const struct watch *watch, const struct rd_sample *now,
                        const struct pause_counts *counts)
@@ -130,7 +128,8 @@ static void note_downs(const struct watch *watch, const struct rd_sample *now,
     const struct rd_reading *link_downed = rd_sample_find(now, "link_downed");
     const struct rd_host_netdev *own = rd_port_interface(watch->port, watch->port->netdev);
     uint64_t ups = own && now->is_ethernet ? own->carrier_ups : 0;
-    uint64_t downs = counts->has_link_downs ? counts->link_downs : (ups ? ups - 1 : 0);
+    bool is_mlx5 = watch->driver && g_str_has_prefix(watch->driver, "mlx5_core");
+    uint64_t downs = counts->has_link_downs || is_mlx5 ? counts->link_downs : MAX(ups, 1) - 1;
 
     watch->reading->downs = MIN(MAX(link_downed ? link_downed->value : 0, downs), UINT32_MAX);
     watch->port->was_up = watch->reading->downs || ups;
@@ -176,7 +175,8 @@ static void add_watches(const struct attempt *attempt, GArray *watches)
     struct port_reading *reading = attempt->reading->ports.items;
 
     RD_EACH (port, attempt->device->ports) {
-        struct watch watch = {.port = port, .reading = reading++};
+        struct watch watch = {
+            .driver = attempt->device->pci.driver, .port = port, .reading = reading++};
 
         watch.reading->number = watch.port->number;
         watch.path = rd_sysfs_path("class/infiniband/%s/ports/%u", attempt->device->name,
@@ -187,12 +187,12 @@ static void add_watches(const struct attempt *attempt, GArray *watches)
     }
 }
 
-void try_devices(const struct attempt *attempts, size_t count, double watch_seconds,
-                 bool asks_dmabuf)
+void try_devices(const struct verbs_list *list, const struct attempt *attempts, size_t count,
+                 double watch_seconds, bool asks_dmabuf)
 {
     g_autoptr(GArray) watches = g_array_new(FALSE, FALSE, sizeof(struct watch));
 
-    open_devices(attempts, count, asks_dmabuf);
+    open_devices(list, attempts, count, asks_dmabuf);
     for (size_t i = 0; i < count; i++)
         add_watches(&attempts[i], watches);
     for (guint i = 0; i < watches->len; i++)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/rdmactl/doctor/facts.h"
+#include "client/rdmactl/doctor/verbs_list.h"
 
 void read_system(struct system_facts *system);
 void read_daemon(const char *socket, struct daemon_facts *daemon);
@@ -14,5 +15,5 @@ struct attempt {
 };
 
 /* Opens the devices as a job would, and reads their counters twice, with the watch between. */
-void try_devices(const struct attempt *attempts, size_t count, double watch_seconds,
-                 bool asks_dmabuf);
+void try_devices(const struct verbs_list *list, const struct attempt *attempts, size_t count,
+                 double watch_seconds, bool asks_dmabuf);

@@ -171,6 +171,8 @@ static const char *objection_to(const struct exam *exam, const struct exam_port 
         return "It is not for jobs.";
     if (!rd_port_is_active(it->port))
         return it->port->state == RD_LINK_UNKNOWN ? "Its state is unknown." : "It is not active.";
+    if (it->port->is_cut_off)
+        return "Its uplink is down.";
     if (!is_usable(exam, it))
         return "It has a failure.";
     return it->port->protocol == RD_PROTOCOL_IWARP ? "NCCL and UCX do not use iWARP." : NULL;

@@ -195,7 +195,7 @@ json_object *exam_to_settings(const struct exam *exam)
     json_object *ignore = add_list(settings, "ignore");
 
     EACH_PORT (it, exam)
-        if (is_for_jobs(it->device) && rd_port_is_active(it->port))
+        if (is_for_jobs(it->device) && rd_port_is_connected(it->port))
             count_in(expect, it);
     RD_EACH (match, exam->facts->settings.node.ignore) {
         g_autoptr(GString) text = g_string_new(NULL);
