@@ -104,7 +104,7 @@ static uint32_t count_ports(struct trial *trial)
 {
     uint32_t found = 0;
 
-    RD_EACH_ELEMENT (struct rd_judged_port, it, trial->judgement->ports) {
+    RD_EACH_OF (rd_judged_port, it, trial->judgement->ports) {
         if (standing_of(trial, it) != MEETS)
             continue;
         found++;
@@ -171,11 +171,11 @@ static void blame_suspects(struct trial *trial, enum standing standing, uint32_t
 {
     int64_t count = 0;
 
-    RD_EACH_ELEMENT (struct rd_judged_port, it, trial->judgement->ports)
+    RD_EACH_OF (rd_judged_port, it, trial->judgement->ports)
         count += is_suspect(trial, it, standing, rate);
     if (trial->unexplained <= 0 || (standing >= OTHER_RATE && count > trial->unexplained))
         return;
-    RD_EACH_ELEMENT (struct rd_judged_port, it, trial->judgement->ports) {
+    RD_EACH_OF (rd_judged_port, it, trial->judgement->ports) {
         if (is_suspect(trial, it, standing, rate))
             blame(trial, it);
     }
@@ -186,7 +186,7 @@ static uint32_t next_rate(const struct trial *trial, uint32_t limit)
 {
     uint32_t next = 0;
 
-    RD_EACH_ELEMENT (struct rd_judged_port, it, trial->judgement->ports) {
+    RD_EACH_OF (rd_judged_port, it, trial->judgement->ports) {
         if (rd_port_rate(it->port) < limit)
             next = MAX(next, rd_port_rate(it->port));
     }
@@ -212,7 +212,7 @@ static uint32_t blame_all(struct trial *trial)
     const struct rd_expectation *expected = trial->expected;
     uint32_t count = 0;
 
-    RD_EACH_ELEMENT (struct rd_judged_port, it, trial->judgement->ports) {
+    RD_EACH_OF (rd_judged_port, it, trial->judgement->ports) {
         enum standing standing = standing_of(trial, it);
         bool is_by_rate = expected->match.has_rate || expected->min_rate;
 
@@ -317,7 +317,7 @@ void rd_host_judge(const struct rd_host *host, const struct rd_good_node *node,
 const struct rd_judged_port *rd_judgement_find(const struct rd_judgement *judgement,
                                                const struct rd_host_port *port)
 {
-    RD_EACH_ELEMENT (struct rd_judged_port, it, judgement->ports) {
+    RD_EACH_OF (rd_judged_port, it, judgement->ports) {
         if (it->port == port)
             return it;
     }

@@ -180,7 +180,7 @@ static void find_peers(struct comparison *comparison, const bool *is_at_gpu)
     const struct rd_judged_port *first = (void *)comparison->judgement->ports->data;
     const struct rd_judged_port *it = comparison->it;
 
-    RD_EACH_ELEMENT (struct rd_judged_port, peer, comparison->judgement->ports) {
+    RD_EACH_OF (rd_judged_port, peer, comparison->judgement->ports) {
         if (peer->device->role == RD_DEVICE_CARD && peer->expectation == it->expectation &&
             is_at_gpu[peer - first] == is_at_gpu[it - first] && rd_same_place(it, peer))
             g_ptr_array_add(comparison->peers, peer);
@@ -192,9 +192,9 @@ void rd_compare_peers(const struct rd_host *host, struct rd_judgement *judgement
     g_autofree bool *is_at_gpu = g_new0(bool, judgement->ports->len);
     size_t count = 0;
 
-    RD_EACH_ELEMENT (struct rd_judged_port, it, judgement->ports)
+    RD_EACH_OF (rd_judged_port, it, judgement->ports)
         is_at_gpu[count++] = rd_gpu_on_switch(host, &it->device->pci) != NULL;
-    RD_EACH_ELEMENT (struct rd_judged_port, it, judgement->ports) {
+    RD_EACH_OF (rd_judged_port, it, judgement->ports) {
         /* Software devices have no model, and take their rate from any interface. */
         if (it->device->role != RD_DEVICE_CARD || !it->device->pci.address)
             continue;

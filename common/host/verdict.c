@@ -9,7 +9,7 @@ void rd_verdict_add(struct rd_judgement *judgement, enum rd_verdict_kind kind,
     struct rd_verdict verdict = {.kind = kind, .device = device, .port = port};
     va_list arguments;
 
-    RD_EACH_ELEMENT (struct rd_verdict, earlier, judgement->verdicts) {
+    RD_EACH_OF (rd_verdict, earlier, judgement->verdicts) {
         if (device && earlier->kind == kind && earlier->device == device && earlier->port == port)
             return;
     }

@@ -46,11 +46,6 @@ struct rd_judgement {
     GArray *tallies;  /* struct rd_tally_of_ports, one for each expectation */
 };
 
-/* Walks one of those arrays; `item` points to each element in turn. */
-#define RD_EACH_ELEMENT(type, item, array) \
-    for (type *item = (type *)(void *)(array)->data; \
-         item && item != (type *)(void *)(array)->data + (array)->len; item++)
-
 /* Adds a verdict, unless the same device and port have one of this kind. */
 void rd_verdict_add(struct rd_judgement *judgement, enum rd_verdict_kind kind,
                     const struct rd_host_device *device, const struct rd_host_port *port,

@@ -3,6 +3,7 @@
 #include "daemon/telemetry/findings.h"
 
 #include "common/host/judge.h"
+#include "common/host/uplink.h"
 #include "daemon/base/settings.h"
 #include "daemon/device/discovery.h"
 #include "daemon/device/identity.h"
@@ -94,6 +95,8 @@ static struct rd_host_device facts_of(const struct rd_device *device)
         facts = *rd_device_facts(device);
         RD_EACH (port, facts.ports)
             complete_port(device, port);
+    } else if (sampled && rd_has_watched_uplink(device)) {
+        facts = *rd_device_facts(device);
     }
     facts.name = (char *)device->name;
     return facts;
@@ -149,6 +152,23 @@ static void check_bond(const struct rd_host_device *device, const struct rd_host
                             down->str, rd_port_rate(port) / 1e3));
 }
 
+/* The functions behind a dead uplink stay active, so nothing else would show it. */
+static void check_uplink(const struct rd_host *host, const struct rd_host_device *device,
+                         struct rd_findings *findings)
+{
+    const struct rd_host_port *uplink = rd_host_find_port(device, device->uplink);
+    size_t cut_off = 0;
+
+    RD_EACH (function, host->devices) {
+        cut_off += uplink && function->ports.count && function->ports.items->is_cut_off &&
+                   rd_uplink_of(host, function) == uplink;
+    }
+    if (cut_off)
+        add(findings, RD_PORT_DOWN, device->name, uplink->number,
+            g_strdup_printf("It is the uplink, and is down. That cuts off %zu function%s in use.",
+                            cut_off, rd_plural(cut_off)));
+}
+
 /* A card with a driver may be meant for Ethernet alone, unless its like has an RDMA device. */
 static void check_idle_card(const struct rd_host *host, const struct rd_pci_function *card,
                             struct rd_findings *findings)
@@ -168,7 +188,7 @@ static void check_idle_card(const struct rd_host *host, const struct rd_pci_func
 
 static void mark_histories(const struct rd_judgement *judgement)
 {
-    RD_EACH_ELEMENT (struct rd_judged_port, it, judgement->ports) {
+    RD_EACH_OF (rd_judged_port, it, judgement->ports) {
         struct rd_history *history =
             it->expectation < 0
                 ? NULL
@@ -195,13 +215,15 @@ static void judge(struct rd_findings *findings)
     struct rd_host host = {0};
 
     borrow_host(&host);
+    rd_host_follow_uplinks(&host);
     rd_host_judge(&host, &rd_settings()->node, lacks_gid, NULL, &judgement);
     mark_histories(&judgement);
-    RD_EACH_ELEMENT (struct rd_verdict, verdict, judgement.verdicts)
+    RD_EACH_OF (rd_verdict, verdict, judgement.verdicts)
         take_verdict(verdict, findings);
     RD_EACH (device, host.devices) {
         RD_EACH (port, device->ports)
             check_bond(device, port, findings);
+        check_uplink(&host, device, findings);
     }
     RD_EACH (card, host.idle_cards)
         check_idle_card(&host, card, findings);

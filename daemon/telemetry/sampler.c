@@ -327,7 +327,8 @@ static void follow_watch(struct sampler *sampler)
 {
     bool was_polled = sampler->is_polled;
 
-    sampler->is_polled = rd_is_watched(sampler->shown.device);
+    sampler->is_polled =
+        rd_is_watched(sampler->shown.device) || rd_has_watched_uplink(sampler->shown.device);
     if (!sampler->is_polled || was_polled)
         return;
     sampler->has_read = false;

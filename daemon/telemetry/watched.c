@@ -58,3 +58,9 @@ bool rd_is_watched(const struct rd_device *device)
            (role == RD_DEVICE_CARD || (role == job_role && stands_in(device)) ||
             rd_expects_role(&rd_settings()->node, role) || g_slist_find(named, device->name));
 }
+
+bool rd_has_watched_uplink(const struct rd_device *device)
+{
+    return job_role == RD_DEVICE_VIRTUAL_FUNCTION && rd_device_identity(device)->uplink &&
+           !rd_device_is_ignored(device);
+}

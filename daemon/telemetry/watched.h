@@ -11,3 +11,6 @@
 void rd_watched_update(void);
 
 bool rd_is_watched(const struct rd_device *device);
+
+/* Whether it is a representor that is polled for its uplink, behind which jobs' functions lie. */
+bool rd_has_watched_uplink(const struct rd_device *device);

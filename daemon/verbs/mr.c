@@ -261,7 +261,7 @@ static const struct rd_kind kind = {
     .params = rd_mr_params_record,
     .state = state_record,
     RD_EXTRA(rd_mr),
-    .needs = {&rd_basic_verbs},
+    .needs.feature = &rd_basic_verbs,
     .check = check,
     .create = create,
     .modify = modify,

@@ -68,7 +68,7 @@ static int prefetch(struct rd_call *call)
 
 static const struct rd_method methods[] = {
     {"mr.prefetch", "Bring in the pages of an on-demand MR", prefetching_record, .effect = RD_READS,
-     .check = check, .run = prefetch, .needs = {&rd_kernel_verbs}},
+     .check = check, .run = prefetch, .needs.feature = &rd_kernel_verbs},
     {0},
 };
 

@@ -28,7 +28,7 @@ static const struct rd_kind kind = {
     .doc = "Protection domain: queues reach only the memory registered in theirs",
     .params = rd_empty_record,
     .state = state_record,
-    .needs = {&rd_basic_verbs},
+    .needs.feature = &rd_basic_verbs,
     .create = create,
     .destroy = destroy,
 };

@@ -132,7 +132,7 @@ static const struct rd_kind kind = {
     .state = state_record,
     RD_EXTRA(eq),
     .role = RD_ADMIN,
-    .needs = {&rd_vfio_interrupts},
+    .needs.feature = &rd_vfio_interrupts,
     .check = check,
     .create = create,
     .destroy = destroy,

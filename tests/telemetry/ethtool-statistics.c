@@ -3,7 +3,9 @@
  * Preloaded, a driver whose ethtool statistics are the "NAME VALUE" lines of the file $STATISTICS.
  * Like the kernel, it writes all that it has, whatever room the caller has.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>

@@ -291,3 +291,15 @@ def test_settings_that_cannot_be_meant_are_refused_with_their_line(tmp_path, set
     path.write_text("\n" + json.dumps(settings))
     errors = run(program("rdmad"), "--check", "--config", path, status=1).stderr
     assert complaint in errors and "rdmad.json:2" in errors
+
+
+@pytest.mark.emulator(profile="switchdev")
+def test_a_dead_uplink_is_a_finding_and_its_functions_do_not_count(emulator, start_daemon):
+    settings = {"health": {"poll_interval_ms": 100}, "expect": [{"count": 1}]}
+    client = start_daemon(settings).connect()
+    assert findings(client) == set()
+    emulator.inject("port-down", "mlx5_0")
+    wait_for(lambda: findings(client) == {("port_down", "mlx5_0", 290),
+                                          ("too_few_ports", None, None)}, "the uplink's finding")
+    emulator.inject("port-up", "mlx5_0")
+    wait_for(lambda: not findings(client), "the end of it")

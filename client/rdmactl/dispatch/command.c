@@ -85,8 +85,7 @@ static json_object *describe_options(rd_record_fn params)
 
 struct syntax command_syntax(const struct command *command)
 {
-    json_object *record =
-        command->options ? json_tokener_parse(command->options) : describe_options(command->params);
+    json_object *record = describe_options(command->params);
 
     if (command->add_options)
         command->add_options(record);

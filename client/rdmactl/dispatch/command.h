@@ -8,15 +8,11 @@
 
 #include "client/rdmactl/arguments/args.h"
 
-/* Lets JSON be written without escapes. Keep clang-format off it: it splits long strings. */
-#define JSON_TEXT(...) #__VA_ARGS__
-
 struct command {
     const char *name;
     const char *summary;
     /* Its options. A placeholder of FILE, SET, METHOD or EVENT is also what gets completed. */
     rd_record_fn params;
-    const char *options; /* in place of params: the JSON of a record, as in the protocol's schema */
     const char *positional[2];
     int (*run)(struct session *session, json_object *options);
     /* Adds to the record what cannot be declared in `params`. May be NULL. */

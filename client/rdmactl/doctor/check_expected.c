@@ -75,7 +75,7 @@ static char *advise_on_down(const struct rd_host_port *port)
 static const char *cause_for(const struct rd_judgement *judgement, enum rd_verdict_kind kind,
                              const struct rd_host_port *port)
 {
-    RD_EACH_ELEMENT (struct rd_verdict, verdict, judgement->verdicts)
+    RD_EACH_OF (rd_verdict, verdict, judgement->verdicts)
         if (verdict->kind == kind && verdict->port == port)
             return verdict->cause;
     return NULL;
@@ -196,7 +196,7 @@ void check_expectations(struct exam *exam)
             find_on_port(exam, FINDING_port_unknown, it, SAY("Its state is unknown."),
                          g_strdup(outcomes[RD_VERDICT_UNKNOWN].fix));
     }
-    RD_EACH_ELEMENT (struct rd_verdict, verdict, judgement.verdicts)
+    RD_EACH_OF (rd_verdict, verdict, judgement.verdicts)
         report_verdict(exam, verdict);
     RD_EACH (device, exam->facts->host.devices) {
         const struct rd_host_port *uplink = rd_host_find_port(device, device->uplink);

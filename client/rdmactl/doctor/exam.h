@@ -31,7 +31,7 @@ struct exam {
     json_object *environment; /* variables and their values */
 };
 
-#define EACH_PORT(it, exam) RD_EACH_ELEMENT (struct exam_port, it, (exam)->ports)
+#define EACH_PORT(it, exam) RD_EACH_OF (exam_port, it, (exam)->ports)
 
 /* Picks the devices and ports, once the first four members are set. The lists are ids. */
 void exam_begin(struct exam *exam, json_object *ignored, json_object *failing);
