@@ -12,6 +12,7 @@ enum {
 /* PRM_PAGE_GENERAL */
 enum {
     PRM_CAP_LOG_MAX_MEMCPY = PRM_FIELD(0x06b, 5),
+    PRM_CAP_FIXED_MKEY = PRM_FIELD(0x108, 1),
     PRM_CAP_SIG_CRC64_XP10 = PRM_FIELD(0x147, 1),
     PRM_CAP_SIG_CRC32C = PRM_FIELD(0x148, 1),
     PRM_CAP_SIG_BLOCK_4048 = PRM_FIELD(0x1f0, 1),
@@ -36,6 +37,11 @@ enum {
     PRM_MKEY_CRYPTO = PRM_FIELD(0x263, 2),
 
     PRM_MKEY_MODE_INDIRECT = 2,
+    PRM_MKEY_MODE_FIXED = 3, /* indirect, with entries of one size */
+
+    /* From the start of each entry that follows the command. */
+    PRM_MKEY_ENTRY_KEY = PRM_FIELD(0x20, 32),
+    PRM_MKEY_ENTRY_ADDRESS = PRM_FIELD(0x40, 64),
 
     PRM_CREATE_PSV_COUNT = PRM_FIELD(0x40, 4),
     PRM_CREATE_PSV_PD = PRM_FIELD(0x48, 24),

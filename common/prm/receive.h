@@ -7,6 +7,7 @@
 enum {
     PRM_OP_MODIFY_RQ = 0x909,
     PRM_OP_QUERY_RQ = 0x90b,
+    PRM_OP_CREATE_RMP = 0x90c,
     PRM_OP_MODIFY_RMP = 0x90d,
     PRM_OP_QUERY_RMP = 0x90f,
     PRM_OP_MODIFY_RQT = 0x917,
@@ -31,6 +32,22 @@ enum {
     PRM_RQ_RESET = 0,
     PRM_RQ_READY = 1,
     PRM_RQ_ERROR = 3,
+};
+
+/* CREATE_RMP, which also has PRM_RQ_STATE and PRM_RMP_LIMIT. */
+enum {
+    PRM_RMP_BASIC_CYCLIC = PRM_FIELD(0x120, 1), /* entries of a cyclic one have no header */
+    PRM_RMP_TYPE = PRM_FIELD(0x280, 4),
+    PRM_RMP_PD = PRM_FIELD(0x2c8, 24),
+    PRM_RMP_DBR_OFFSET = PRM_FIELD(0x300, 64),
+    PRM_RMP_LOG_STRIDE = PRM_FIELD(0x38c, 4),
+    PRM_RMP_LOG_SIZE = PRM_FIELD(0x39b, 5),
+    PRM_RMP_DBR_UMEM_ID = PRM_FIELD(0x3c0, 32),
+    PRM_RMP_UMEM_ID = PRM_FIELD(0x3e0, 32),
+    PRM_RMP_UMEM_OFFSET = PRM_FIELD(0x400, 64),
+
+    PRM_WQ_LINKED_LIST = 0,
+    PRM_WQ_CYCLIC = 1,
 };
 
 #define PRM_RQT_ENTRY(index) PRM_FIELD(0x888 + 32 * (index), 24)

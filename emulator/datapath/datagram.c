@@ -12,6 +12,10 @@ enum {
     NEXT_HEADER_IB = 0x1b,
     TRANSPORT_BYTES = 12 + 8 + 4, /* BTH, DETH and ICRC */
     UDP_BYTES = 8,
+
+    HEADERS_IPV6 = 1,
+    HEADERS_IPV4 = 2,
+    HEADERS_UDP = 8,
 };
 
 /* RoCE v2 over IPv4 puts its IP header in the second half of the GRH's place. */
@@ -52,6 +56,17 @@ static void write_grh(uint8_t *place, const qp_path *path, const struct gid_entr
         memcpy(place, &grh, sizeof(grh));
 }
 
+/* On RoCE, the completion's SL says what the packet's headers were. UCX finds the GID by it. */
+static void note_roce_headers(const struct work *work, struct mlx5_cqe64 *cqe)
+{
+    const struct gid_entry *source = gid_at(work->qp->object.device, work->path.sgid_index);
+    uint32_t headers = 0;
+
+    if (source->type == IBV_GID_TYPE_ROCE_V2)
+        headers = HEADERS_UDP | (gid_is_ipv4(source->gid.raw) ? HEADERS_IPV4 : HEADERS_IPV6);
+    cqe->flags_rqpn = (cqe->flags_rqpn & htobe32(~(0xfU << 24))) | htobe32(headers << 24);
+}
+
 static void deliver(const struct work *work, struct qp *qp, const GByteArray *message)
 {
     uint32_t qkey = work->remote_key & USE_OWN_QKEY ? work->qp->attrs.verbs.qkey : work->remote_key;
@@ -64,6 +79,8 @@ static void deliver(const struct work *work, struct qp *qp, const GByteArray *me
     if (qp->kind != QP_UD || !qp_can_receive(qp) || qp->attrs.verbs.qkey != qkey ||
         work->byte_count > device->attr[ATTR_ACTIVE_MTU] || !qps_share_partition(work->qp, qp))
         return;
+    if (device->attr[ATTR_ETHERNET])
+        note_roce_headers(work, &cqe);
     count_traffic(NULL, device, work->byte_count, 1);
     outcome = receiver_deliver(&receiver, message->data, message->len, &cqe, opcode,
                                work_is_solicited(work));

@@ -27,6 +27,9 @@ struct indirect {
 
 extern const struct object_type indirect_type, psv_type;
 
+/* indirect_commands.c. The rights that a CREATE_MKEY command asks for. */
+unsigned mkey_command_rights(const uint8_t *in);
+
 /* indirect.c */
 bool indirect_transfer(const struct mkey *mkey, const struct access *access, uint64_t offset,
                        void *data, size_t size);

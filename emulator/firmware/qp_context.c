@@ -209,13 +209,15 @@ static enum prm_status place_queues(const struct mailbox *box, struct qp *qp)
 
 static enum prm_status create_qp(struct mailbox *box)
 {
+    static const enum qp_kind kinds[] = {
+        [PRM_ST_RC] = QP_RC, [PRM_ST_UC] = QP_UC, [PRM_ST_UD] = QP_UD, [PRM_ST_DCI] = QP_DCI};
     uint64_t service = prm_get(box->in, QPC(SERVICE_TYPE));
     bool has_srq = prm_get(box->in, QPC(RQ_TYPE)) == PRM_RQ_SHARED;
     struct qp *qp;
 
-    if (service > PRM_ST_UD)
+    if (service > PRM_ST_UD && !(service == PRM_ST_DCI && box->device->attr[ATTR_DC]))
         return PRM_STATUS_BAD_PARAMETER;
-    qp = new_qp(box, service == PRM_ST_RC ? QP_RC : service == PRM_ST_UC ? QP_UC : QP_UD);
+    qp = new_qp(box, kinds[service]);
     if (!qp)
         return PRM_STATUS_EXCEEDS_LIMIT;
     qp->layout.uidx = prm_get(box->in, QPC(USER_INDEX));

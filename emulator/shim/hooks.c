@@ -17,6 +17,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 _Static_assert(sizeof(long) == 8, "the 64-bit variants are taken to equal the plain calls");
 
@@ -185,7 +186,7 @@ int open(const char *file, int oflag, ...)
         mode = va_arg(arguments, mode_t);
         va_end(arguments);
     }
-    return NEXT(open)(shim_pci_path(emulator_dir, file, sock_path), oflag, mode);
+    return NEXT(open)(shim_sysfs_path(emulator_dir, file, sock_path), oflag, mode);
 }
 ALSO(open64, open);
 
@@ -207,7 +208,7 @@ int stat(const char *file, struct stat *buf)
     char sock_path[PATH_MAX];
     bool is_node = is_node_path(file, sock_path);
     int result = fstatat(
-        AT_FDCWD, is_node ? sock_path : shim_pci_path(emulator_dir, file, sock_path), buf, 0);
+        AT_FDCWD, is_node ? sock_path : shim_sysfs_path(emulator_dir, file, sock_path), buf, 0);
 
     if (result == 0 && is_node)
         show_as_node(buf, node_index(sock_path));
@@ -244,14 +245,14 @@ ssize_t readlink(const char *path, char *buf, size_t len)
 {
     char emulated[PATH_MAX];
 
-    return NEXT(readlink)(shim_pci_path(emulator_dir, path, emulated), buf, len);
+    return NEXT(readlink)(shim_sysfs_path(emulator_dir, path, emulated), buf, len);
 }
 
 ssize_t __readlink_chk(const char *path, char *buffer, size_t size, size_t capacity)
 {
     char emulated[PATH_MAX];
 
-    return NEXT(__readlink_chk)(shim_pci_path(emulator_dir, path, emulated), buffer, size,
+    return NEXT(__readlink_chk)(shim_sysfs_path(emulator_dir, path, emulated), buffer, size,
                                 capacity);
 }
 
@@ -274,13 +275,16 @@ int ioctl(int fd, unsigned long request, ...)
     return error ? fail(error) : 0;
 }
 
-void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+static bool maps_device(int flags, int fd)
+{
+    return fd >= 0 && !(flags & MAP_ANONYMOUS) && (node_index_of_fd(fd) >= 0 || is_vfio_node(fd));
+}
+
+static void *map_device(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
     void *mapping;
     int pages, error;
 
-    if (fd < 0 || flags & MAP_ANONYMOUS || (node_index_of_fd(fd) < 0 && !is_vfio_node(fd)))
-        return NEXT(mmap)(addr, len, prot, flags, fd, offset);
     error = shim_request(fd, (struct wire_request){WIRE_MMAP, offset, .length = len}, &pages);
     if (error) {
         errno = -error;
@@ -290,7 +294,27 @@ void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
     close(pages);
     return mapping;
 }
+
+void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+    return (maps_device(flags, fd) ? map_device : NEXT(mmap))(addr, len, prot, flags, fd, offset);
+}
 ALSO(mmap64, mmap);
+
+/* UCX writes a jump over the start of mmap(), even of this one, and makes the call itself. */
+long syscall(long sysno, ...)
+{
+    va_list arguments;
+    long a[6];
+
+    va_start(arguments, sysno);
+    for (size_t i = 0; i < 6; i++)
+        a[i] = va_arg(arguments, long);
+    va_end(arguments);
+    if (sysno == SYS_mmap && maps_device((int)a[3], (int)a[4]))
+        return (long)map_device((void *)a[0], a[1], (int)a[2], (int)a[3], (int)a[4], a[5]);
+    return NEXT(syscall)(sysno, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
 
 /* libibverbs reads sysfs only when it cannot ask netlink, which knows no emulated device. */
 int socket(int domain, int type, int protocol)

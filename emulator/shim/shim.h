@@ -11,8 +11,8 @@
 /* Runs a request on a device node. Returns its result or a negative errno; a file goes in @fd. */
 int shim_request(int node, struct wire_request request, int *fd);
 
-/* @path, or if that is about an emulated VFIO device, where the emulator keeps it. */
-const char *shim_pci_path(const char *emulator_dir, const char *path, char buffer[PATH_MAX]);
+/* @path, or if that is about an emulated device, where the emulator keeps it. */
+const char *shim_sysfs_path(const char *emulator_dir, const char *path, char buffer[PATH_MAX]);
 
 /* Fills @answer. Returns a descriptor for the file behind a shared range, to be closed, or -1. */
 int shim_describe_range(uint64_t address, uint64_t length, struct wire_answer *answer);

@@ -59,7 +59,8 @@ struct srq {
     struct cq *cq;     /* XRC only */
     struct xrcd *xrcd; /* XRC only */
     struct recv_queue queue;
-    uint16_t head; /* entries are linked, not taken in order */
+    uint16_t head;
+    bool is_cyclic; /* if not, each entry names the next */
     uint32_t user_index, max_sge, limit;
 };
 

@@ -56,8 +56,9 @@ static bool take(const struct receiver *receiver, struct recv_entry *entry)
     if (!srq)
         return true;
 
-    srq->head =
-        be16toh(((struct mlx5_wqe_srq_next_seg *)entry->segments)->next_wqe_index) % queue->count;
+    const struct mlx5_wqe_srq_next_seg *link = (struct mlx5_wqe_srq_next_seg *)entry->segments;
+
+    srq->head = srq->is_cyclic ? queue->taken : be16toh(link->next_wqe_index) % queue->count;
     if (available <= srq->limit) {
         srq->limit = 0;
         event_source_raise(&srq->object.async, IBV_EVENT_SRQ_LIMIT_REACHED);

@@ -2,6 +2,7 @@
 /* Memory keys and UMEMs that a driver makes of its own DMA addresses. */
 
 #include "common/prm/memory.h"
+#include "emulator/datapath/indirect.h"
 #include "emulator/firmware/umem.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/vfio/vfio.h"
@@ -60,14 +61,6 @@ static bool transfer(const struct mkey *mkey, const struct access *access, uint6
                          : container_read(container, key->start + offset, data, size);
 }
 
-static unsigned rights_of(const uint8_t *in)
-{
-    return (prm_get(in, PRM_MKEY_LOCAL_WRITE) ? IBV_ACCESS_LOCAL_WRITE : 0) |
-           (prm_get(in, PRM_MKEY_REMOTE_WRITE) ? IBV_ACCESS_REMOTE_WRITE : 0) |
-           (prm_get(in, PRM_MKEY_REMOTE_READ) ? IBV_ACCESS_REMOTE_READ : 0) |
-           (prm_get(in, PRM_MKEY_REMOTE_ATOMIC) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-}
-
 static enum prm_status place_key(const struct mailbox *box, struct direct_mkey *key)
 {
     uint64_t page_bytes = UINT64_C(1) << prm_get(box->in, PRM_MKEY_LOG_PAGE_SIZE);
@@ -103,7 +96,7 @@ static enum prm_status create_mkey(struct mailbox *box)
         return PRM_STATUS_EXCEEDS_LIMIT;
     key->mkey.pd = mailbox_use(box, &pd_type, prm_get(box->in, PRM_MKEY_PD));
     key->mkey.tag = prm_get(box->in, PRM_MKEY_TAG);
-    key->mkey.rights = rights_of(box->in);
+    key->mkey.rights = mkey_command_rights(box->in);
     key->mkey.iova = prm_get(box->in, PRM_MKEY_START);
     key->mkey.length = prm_get(box->in, PRM_MKEY_LENGTH);
     key->mkey.transfer = transfer;

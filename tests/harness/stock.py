@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: MIT
+"""Command lines for stock programs. Their servers bind every address, so each gets a network
+namespace of its own, with only loopback."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from harness.programs import SOURCE_DIR, in_guest
+
+SERVER_AND_CLIENT = """
+"$@" $SERVER_WORDS &
+until ss -Hltn | grep -q ":$PORT "; do kill -0 $!; sleep 0.05; done
+"$@" $CLIENT_WORDS 127.0.0.1
+wait $!
+"""
+
+# Debian's settings leave UCX out, and the tests may run as root on a single core.
+MPI_PAIR = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", "--mca", "pml", "ucx",
+            "--mca", "osc", "ucx", "/usr/bin/python3", SOURCE_DIR / "tests/harness/mpi_pair.py"]
+
+
+def isolated(*command):
+    """The guest has no network card, and Soft-RoCE works only in its first namespace."""
+    if in_guest():
+        return list(command)
+    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+    return ["unshare", "--net", *as_user, "sh", "-ec", 'ip link set lo up; exec "$@"', "sh",
+            *command]
+
+
+def pair(*command, server="", client=""):
+    """Runs the command as a server, and then as its client. The two strings add words to each."""
+    port = 13337 if "ucx_perftest" in command else 47592 if "fi_pingpong" in command else 18515
+    return isolated("env", f"PORT={port}", f"SERVER_WORDS={server}", f"CLIENT_WORDS={client}",
+                    "sh", "-ec", SERVER_AND_CLIENT, "sh", *command)
+
+
+@contextlib.contextmanager
+def running(command, env):
+    """Kills all of its processes at the end."""
+    with subprocess.Popen(list(map(str, command)), env={**os.environ, **env},
+                          stdin=subprocess.DEVNULL, start_new_session=True) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def packets_sent(emulator):
+    emulator.dump()  # which brings the counters up to date
+    counters = Path(emulator.env["SYSFS_PATH"]).glob(
+        "class/infiniband/*/ports/1/counters/port_xmit_packets")
+    return sum(int(counter.read_text()) for counter in counters)
