@@ -267,8 +267,7 @@ const struct rd_logged_event *rd_event_after(const struct rd_session *session, u
         return first_after(all_events, seq);
 
     const struct rd_logged_event *public = first_after(events_of(NULL), seq);
-    const struct rd_logged_event *own =
-        session->role == RD_USER ? first_after(events_of(session->user), seq) : NULL;
+    const struct rd_logged_event *own = first_after(events_of(session->user), seq);
 
     return !public || (own && own->seq < public->seq) ? own : public;
 }
@@ -304,7 +303,7 @@ uint64_t rd_events_dropped_after(uint64_t seq, uint64_t *first)
 
 bool rd_event_is_visible(const struct rd_logged_event *event, const struct rd_session *session)
 {
-    return !event->owner || rd_session_sees(session, event->owner);
+    return !event->owner || event->owner == session->user || session->role == RD_ADMIN;
 }
 
 void rd_event_write(const struct rd_logged_event *event, const struct rd_session *session,
