@@ -13,6 +13,7 @@ sbin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 lib_LTLIBRARIES =
+pkglib_LTLIBRARIES =
 noinst_LIBRARIES =
 noinst_LTLIBRARIES =
 include_HEADERS =
@@ -48,5 +49,6 @@ include docs/man/Makefile.inc.am
 include debian/Makefile.inc.am
 include systemd/Makefile.inc.am
 include tests/Makefile.inc.am
+include tests/run/Makefile.inc.am
 include tests/unit/Makefile.inc.am
 include tests/fuzz/Makefile.inc.am

@@ -95,6 +95,21 @@ rd_dir=$(
 AC_DEFINE_UNQUOTED([$1], ["$rd_dir"], [$3])
 ])
 
+dnl What client/preload/ needs from configure. The emulator's shim uses SHIM_LIBS too.
+RD_DEFINE_DIR([RUN_BINDIR], [$bindir], [Where rdmactl is installed.])
+RD_DEFINE_DIR([RUN_LIBDIR], [$libdir/$PACKAGE], [Where the library of "rdmactl run" is installed.])
+dnl Both are part of the C library since glibc 2.34.
+AC_CHECK_FUNC([dlsym], [], [SHIM_LIBS="-ldl -lpthread"])
+AC_SUBST([SHIM_LIBS])
+AC_MSG_CHECKING([the symbol version of mmap])
+MMAP_VERSION=$($OBJDUMP -T "$($CC -print-file-name=libc.so.6)" |
+    $SED -n 's/.* \(GLIBC_@<:@0-9.@:>@*\)  *mmap$/\1/p')
+AS_IF([test -z "$MMAP_VERSION"], [AC_MSG_ERROR([objdump finds no mmap in libc.so.6])])
+AC_MSG_RESULT([$MMAP_VERSION])
+AC_SUBST([MMAP_VERSION])
+AC_DEFINE_UNQUOTED([MMAP_VERSION], ["$MMAP_VERSION"], [The symbol version of the C library's mmap.])
+AC_CONFIG_FILES([client/preload/entry/rdmad-run.map])
+
 dnl What emulator/ needs from configure.
 AC_ARG_ENABLE([emulator],
     [AS_HELP_STRING([--disable-emulator], [do not build rdmad-emu, the emulated ConnectX])],
@@ -107,10 +122,7 @@ AS_IF([test "$enable_emulator" = yes], [
         [AC_MSG_ERROR([rdmad-emu needs OpenSSL's libcrypto and ISA-L; or use --disable-emulator])])
     RD_DEFINE_DIR([EMULATOR_BINDIR], [$bindir], [Where rdmad-emu is installed.])
     RD_DEFINE_DIR([EMULATOR_SHIMDIR], [$libdir/$PACKAGE], [Where its shim is installed.])
-    dnl Both are part of the C library since glibc 2.34.
-    AC_CHECK_FUNC([dlsym], [], [SHIM_LIBS="-ldl -lpthread"])
 ])
-AC_SUBST([SHIM_LIBS])
 AM_CONDITIONAL([ENABLE_EMULATOR], [test "$enable_emulator" = yes])
 
 dnl What docs/man/ needs from configure.

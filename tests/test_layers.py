@@ -12,8 +12,8 @@ SHARED = ["protocol", "common"]
 
 # A folder may include from itself, from those before it in its row, and from SHARED.
 STACKS = [
-    ["client/lib", "client/verbs", *(f"client/rdmactl/{name}" for name in """
-     base output session arguments dispatch region doctor selftest methods commands""".split()),
+    ["client/lib", "client/verbs", "client/preload", *(f"client/rdmactl/{name}" for name in """
+     base output session arguments dispatch region run doctor selftest methods commands""".split()),
      "client/rdmactl"],
     [f"daemon/{name}" for name in
      "base core recovery device verbs region mlx5 vfio declared telemetry rpc main keeper".split()],

@@ -52,6 +52,8 @@ static int map_memory(struct rdmad_region *region, struct rdmad_reply *reply,
     if (!region->id)
         return explain_failure(error, -ENOMEM, "Attaching", NULL);
     note_publication(region, reply);
+    if (region->is_unmapped)
+        return 0;
     return map_region(region, region->is_read_only ? PROT_READ : PROT_READ | PROT_WRITE, error);
 }
 
@@ -173,7 +175,7 @@ static int register_locally(struct rdmad_region *region, struct rdmad_reply *rep
     if (!region->pd)
         region->pd = ibv_alloc_pd(region->context);
     if (region->pd)
-        region->mr = register_pages(region, reply, access_of(reply));
+        region->mr = register_pages(region, reply, region->access);
     if (region->mr)
         return 0;
     r = last_error();
@@ -230,6 +232,7 @@ static int take_over(struct rdmad_region *region, struct rdmad_reply *reply, uns
     r = other ? join_domain(region, reply, other, error) : create_domain(region, reply, error);
     if (r < 0)
         return r;
+    region->access = access_of(reply);
     if (member(reply, "context_fd"))
         return import(region, reply, error);
     if (flags & RDMAD_ATTACH_MUST_SHARE)
@@ -257,7 +260,7 @@ static struct json_object *request(const char *region, const char *device, unsig
 }
 
 static int attach(struct rdmad *client, const char *region, const char *device, unsigned int flags,
-                  const struct rdmad_region *other, struct rdmad_region **ret,
+                  bool is_unmapped, const struct rdmad_region *other, struct rdmad_region **ret,
                   struct rdmad_attach_error *error)
 {
     if (ret)
@@ -270,14 +273,16 @@ static int attach(struct rdmad *client, const char *region, const char *device, 
 
     if (!made)
         return explain_failure(error, -ENOMEM, "Attaching", NULL);
-    *made = (struct rdmad_region){
-        .memory_fd = -1, .liveness_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (struct rdmad_region){.memory_fd = -1,
+                                  .liveness_fd = -1,
+                                  .is_unmapped = is_unmapped,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
 
     int r = call_daemon(client, "region.attach", request(region, device, flags), &reply, error);
 
     if (r == 0)
         r = take_over(made, reply, flags, other, error);
-    if (r == 0 && made->mr && offsets_add(made) < 0)
+    if (r == 0 && made->mr && !is_unmapped && offsets_add(made) < 0)
         r = explain_failure(error, -ENOMEM, "Attaching", NULL);
     rdmad_reply_free(reply);
     if (r < 0)
@@ -291,7 +296,13 @@ int rdmad_region_attach(struct rdmad *client, const char *region, const char *de
                         unsigned int flags, struct rdmad_region **ret,
                         struct rdmad_attach_error *error)
 {
-    return attach(client, region, device, flags, NULL, ret, error);
+    return attach(client, region, device, flags, false, NULL, ret, error);
+}
+
+int attach_unmapped(struct rdmad *client, const char *region, const char *device,
+                    unsigned int flags, struct rdmad_region **ret, struct rdmad_attach_error *error)
+{
+    return attach(client, region, device, flags, true, NULL, ret, error);
 }
 
 int rdmad_region_attach_beside(struct rdmad *client, const char *region,
@@ -299,7 +310,7 @@ int rdmad_region_attach_beside(struct rdmad *client, const char *region,
                                struct rdmad_attach_error *error)
 {
     if (other && other->domain)
-        return attach(client, region, other->domain->device, 0, other, ret, error);
+        return attach(client, region, other->domain->device, 0, false, other, ret, error);
     if (ret)
         *ret = NULL;
     return explain_failure(error, -EINVAL, "Attaching", "The other attachment has no context.");

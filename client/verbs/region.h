@@ -24,6 +24,7 @@ struct rdmad_region {
     size_t size;
     int memory_fd;
     int liveness_fd;
+    bool is_unmapped; /* then `address` is NULL */
     bool is_published;
     bool is_read_only;
     struct json_object *labels;
@@ -32,6 +33,7 @@ struct rdmad_region {
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_mr *mr;
+    unsigned int access; /* of `mr` */
     bool is_shared;
     struct rdmad_region *next_with_offsets; /* in its context; see offsets.c */
     struct tracking *tracking;              /* NULL unless shared */
@@ -42,6 +44,14 @@ struct rdmad_region {
     struct rd_qp_slot *table; /* what the daemon reads; may be NULL */
     struct import *imports;
 };
+
+/*
+ * As rdmad_region_attach(), for "rdmactl run", whose program maps the region by itself. `flags`
+ * must have RDMAD_ATTACH_MEMORY_ONLY or RDMAD_ATTACH_MUST_SHARE.
+ */
+int attach_unmapped(struct rdmad *client, const char *region, const char *device,
+                    unsigned int flags, struct rdmad_region **ret,
+                    struct rdmad_attach_error *error);
 
 /* Sets `address` from `id`, `iova`, `size` and `memory_fd`. `protection` is as for mmap(). */
 int map_region(struct rdmad_region *region, int protection, struct rdmad_attach_error *error);

@@ -137,6 +137,8 @@ fi
 %files -n rdmactl
 %license LICENSE
 %{_bindir}/rdmactl
+%dir %{_libdir}/rdmad
+%{_libdir}/rdmad/rdmad-run*.so
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/
 %{_mandir}/man1/rdmactl.1*
@@ -144,7 +146,8 @@ fi
 %files emu
 %license LICENSE
 %{_bindir}/rdmad-emu
-%{_libdir}/rdmad/
+%dir %{_libdir}/rdmad
+%{_libdir}/rdmad/rdmad-emu-shim.so
 %{_mandir}/man1/rdmad-emu.1*
 
 %files libs

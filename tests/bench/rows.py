@@ -4,6 +4,7 @@
 
 import argparse
 import contextlib
+import functools
 import ipaddress
 import os
 import resource
@@ -21,6 +22,7 @@ from floods import FLOODS, MEMBER, furnish
 from hosts import CARDS, VFS, doctor_on, scrape_on, sriov_host
 from loading import load_and_copy
 from rig import DEVICE, Client, Rig, Sample, Server, message
+from stock import poll_seconds, send_seconds, write_seconds
 
 PING = message("daemon.ping")
 PD_CYCLE = (message("pd.create", device=DEVICE, name="p"), message("pd.destroy", id="p"))
@@ -370,9 +372,20 @@ def many_vfs(rig: Rig) -> None:
             compare_times(rig, f"scrape, {CARDS} cards with {vfs} VFs", ours, reference, 1.5)
 
 
+def run(rig: Rig) -> None:
+    for name, seconds in ("ib_write_bw", write_seconds), ("ib_send_lat", send_seconds):
+        compare_rates(rig, f"{name} under run", functools.partial(seconds, rig, True),
+                      functools.partial(seconds, rig, False), 0.98)
+    for name, is_extended in ("a poll", False), ("an extended poll", True):
+        mine, theirs, _ = rig.by_turns(functools.partial(poll_seconds, rig, True, is_extended),
+                                       functools.partial(poll_seconds, rig, False, is_extended))
+        report(f"{name} under run", f"{mine * 1e9:.1f} ns", f"{theirs * 1e9:.1f} ns",
+               f"{(mine - theirs) * 1e9:+.1f} ns", "under 5 ns more", mine - theirs < 5e-9)
+
+
 ROWS = {row.__name__.replace("_", "-"): row for row in (
     ping, pipelined, qps, rules, pd_cycle, latency, floods, events, scale, command_line, idle,
-    region_load, many_vfs, soak)}
+    region_load, many_vfs, run, soak)}
 
 
 def main() -> None:

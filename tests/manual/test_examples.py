@@ -30,6 +30,7 @@ PAGES = [
     "docs/queues.md",
     "docs/rdmactl.md",
     "docs/regions.md",
+    "docs/run.md",
     "docs/scripting.md",
     "docs/steering.md",
     "docs/verbs.md",

@@ -116,6 +116,22 @@ int args_parse_globals(struct session *session, char ***words)
     return EXIT_OK;
 }
 
+char **args_find_program(const struct syntax *syntax, char **words)
+{
+    for (; *words && is_option(*words); words++) {
+        if (strcmp(*words, "--") == 0)
+            return words + 1;
+
+        g_autofree char *name = option_name(*words);
+        const struct rd_field *global = args_find_global(*words);
+        json_object *field = assign_field(syntax->record, name);
+
+        if (field ? !field_is(field, "bool") : global && global->placeholder)
+            take_value(&words);
+    }
+    return words;
+}
+
 bool args_want_help(char **words)
 {
     for (; *words && strcmp(*words, "--") != 0; words++)

@@ -12,6 +12,7 @@ struct syntax {
     const char *positional[3]; /* the fields that bare words fill, in order; NULL-terminated */
     /* Adds the options that it takes from the schema to the record. May be NULL. */
     void (*add_options)(json_object *record);
+    bool takes_program;
 };
 
 #define GLOBAL_OPTIONS(X) \
@@ -36,6 +37,9 @@ int args_apply_global(struct session *session, const struct rd_field *option, ch
  * return an exit status.
  */
 int args_parse_globals(struct session *session, char ***words);
+
+/* Where another program's command line starts: after "--", or at the first bare word. */
+char **args_find_program(const struct syntax *syntax, char **words);
 
 /* Whether words hold --help or -h. */
 bool args_want_help(char **words);

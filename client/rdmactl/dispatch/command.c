@@ -93,7 +93,8 @@ struct syntax command_syntax(const struct command *command)
                            command->summary,
                            record,
                            {command->positional[0], command->positional[1]},
-                           command->add_options};
+                           command->add_options,
+                           command->takes_program};
 }
 
 int command_run(struct session *session, const struct command *command, char **words)
@@ -101,7 +102,13 @@ int command_run(struct session *session, const struct command *command, char **w
     struct syntax syntax = command_syntax(command);
     g_autoptr(json_object) record G_GNUC_UNUSED = syntax.record;
     g_autoptr(json_object) options = json_object_new_object();
+    g_autofree char **own_words = NULL;
 
+    if (syntax.takes_program) {
+        session->program = args_find_program(&syntax, words);
+        own_words = g_new0(char *, session->program - words + 1);
+        words = memcpy(own_words, words, (session->program - words) * sizeof(*words));
+    }
     if (args_want_help(words))
         return help_syntax(&syntax, NULL);
     if (args_parse(session, &syntax, words, options) || args_check_required(&syntax, options))
@@ -160,7 +167,7 @@ struct syntax method_syntax(json_object *method)
     EACH_MEMBER (extra, field_members(own))
         json_object_object_add(field_members(record), extra.key, json_object_get(extra.value));
     return (struct syntax){
-        name, member_text(method, "summary"), record, {positional_of(name, record)}, NULL};
+        name, member_text(method, "summary"), record, {positional_of(name, record)}, NULL, false};
 }
 
 static json_object *take_extras(json_object *params, const struct method_view *view)

@@ -14,6 +14,7 @@ struct command {
     /* Its options. A placeholder of FILE, SET, METHOD or EVENT is also what gets completed. */
     rd_record_fn params;
     const char *positional[2];
+    bool takes_program; /* its options are followed by a command line: session->program */
     int (*run)(struct session *session, json_object *options);
     /* Adds to the record what cannot be declared in `params`. May be NULL. */
     void (*add_options)(json_object *record);

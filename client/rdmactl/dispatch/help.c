@@ -242,6 +242,8 @@ static void print_usage(const struct syntax *syntax)
     }
     if (has_optional)
         g_string_append(usage, " [OPTION]...");
+    if (syntax->takes_program)
+        g_string_append(usage, " -- COMMAND...");
     term_wrap(printf("Usage: rdmactl "), usage->str);
 }
 

@@ -13,6 +13,7 @@
 
 struct session {
     char **command_line; /* the words after the program's name */
+    char **program;      /* those of them that are another program's, for "rdmactl run" */
     const char *socket;
     bool has_socket;    /* from --socket; if not, another host uses its own default */
     const char *vfio;   /* the address from --vfio, interned, or NULL */
