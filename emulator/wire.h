@@ -29,6 +29,9 @@
 #define WIRE_VFIO_NODE "vfio-"
 #define WIRE_VFIO_DRIVER_DIR "sys/bus/pci/drivers/vfio-pci"
 
+/* What follows it for the socket that stands for RDMA netlink. */
+#define WIRE_NETLINK_NODE "netlink"
+
 /* Event descriptors are pipes or sockets, told from others by this mode. */
 #define WIRE_CHANNEL_MODE (S_ISVTX | S_IRUSR | S_IWUSR)
 
@@ -71,6 +74,7 @@ struct wire_request {
     uint64_t token; /* with the pid, names the caller's address space */
     uint64_t capabilities;
     uint64_t memlock_limit;
+    uint64_t thread; /* as the caller's pid namespace numbers it; 0 for the main one */
 };
 
 enum wire_reply_type {

@@ -4,6 +4,7 @@
 #include "emulator/cli/cli.h"
 #include "emulator/core/poller.h"
 #include "emulator/host/host.h"
+#include "emulator/netlink/netlink.h"
 #include "emulator/vfio/vfio.h"
 #include "emulator/wire.h"
 
@@ -97,13 +98,14 @@ static bool start(struct server *server, const char *dir, GError **error)
     for (unsigned i = 0; i < devices->len; i++)
         if (!device_plug(devices->pdata[i], error))
             return false;
-    return state_dir_publish(error);
+    return netlink_start(error) && state_dir_publish(error);
 }
 
 static int stop(struct server *server, const GError *error)
 {
     if (error)
         g_printerr("rdmad-emu: %s\n", error->message);
+    netlink_stop();
     device_free_all();
     containers_stop();
     poller_stop();

@@ -107,6 +107,8 @@ void *call_object(struct call *call, uint16_t id, const struct object_type *type
 void *call_create(struct call *call, const struct object_type *type)
 {
     call->created = object_new(call->context, type, call->process, 1);
+    if (call->created)
+        call->created->thread = call_thread(call);
     return call->created;
 }
 

@@ -6,11 +6,21 @@
 #include "emulator/core/module.h"
 #include "emulator/core/poller.h"
 
+#include <signal.h>
+
 bool enforce_capabilities;
 
 bool call_is_capable(const struct call *call, unsigned capability)
 {
     return !enforce_capabilities || call->request.capabilities >> capability & 1;
+}
+
+/* A thread in another pid namespace has an id that means nothing here, so its process stands in. */
+pid_t call_thread(const struct call *call)
+{
+    pid_t pid = call->process->pid, thread = (pid_t)call->request.thread;
+
+    return thread && (tgkill(pid, thread, 0) == 0 || errno == EPERM) ? thread : pid;
 }
 
 static uint64_t attrs_address(const struct call *call)

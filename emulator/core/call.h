@@ -84,6 +84,8 @@ void call_start(struct context *context, const struct wire_request *request, int
 void call_resume(struct call *call);
 void call_finish(struct call *call, int error);
 bool call_is_capable(const struct call *call, unsigned capability);
+/* The id of the calling thread. */
+pid_t call_thread(const struct call *call);
 
 /*
  * These two need an answer from the caller, for which the device never waits. The first time they

@@ -13,7 +13,7 @@ struct context {
     unsigned id;
     int fd;
     struct event *watch;
-    pid_t opener;
+    pid_t opener, opening_thread;
 
     bool allocated;     /* GET_CONTEXT has succeeded */
     bool disassociated; /* its device failed or left; every call gives EIO */

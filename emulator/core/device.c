@@ -8,6 +8,7 @@
 #include <errno.h>
 
 GPtrArray *devices;
+static uint32_t next_netlink_index;
 
 struct device *device_add(void)
 {
@@ -86,6 +87,8 @@ bool device_plug(struct device *device, GError **error)
     if (!device->is_smi && !device->node)
         return refuse(error, "cannot make the node of %s: %s", device->name, g_strerror(errno));
     device->state = DEVICE_RUNNING;
+    device->netlink_index = next_netlink_index++;
+    device->counter_mask = 0;
     memset(device->counters, 0, sizeof(device->counters));
     sysfs_add(device);
     return true;
@@ -116,6 +119,11 @@ void device_fail(struct device *device)
     if (device->vfio)
         device->vfio->stop(device);
     disassociate_all(device);
+}
+
+bool device_is_registered(const struct device *device)
+{
+    return device->state != DEVICE_UNPLUGGED && !device->vfio;
 }
 
 void device_raise(struct device *device, enum ibv_event_type type)
@@ -152,6 +160,7 @@ void device_dump(const struct device *device, json_object *to)
                                           : "down");
     device_dump_attributes(device, dump_child(to, "attributes"));
     gid_dump_table(device, dump_array(to, "gids"));
+    dump_number(to, "resource_dumps", device->resource_dumps);
     fault_dump(device, to);
     if (device->vfio)
         device->vfio->dump(device, to);

@@ -138,6 +138,11 @@ struct device {
     GTree *command_counts;       /* fault.c */
     GQueue faults;               /* fault.c */
 
+    uint32_t netlink_index; /* a new one each time that it is plugged in */
+    uint64_t resource_dumps;
+    uint32_t counter_mask; /* by what QPs are bound to sets of counters; 0: they are not */
+    GQueue counter_sets;   /* counter_set.c */
+
     uint64_t counters[COUNTER_COUNT];
     uint64_t published[COUNTER_COUNT]; /* the values last written to sysfs */
 };
@@ -156,6 +161,8 @@ struct device *device_find(const char *name_or_address, GError **error);
 bool device_plug(struct device *device, GError **error);
 void device_unplug(struct device *device);
 void device_fail(struct device *device);
+/* Whether the kernel's RDMA core has it in this network namespace. */
+bool device_is_registered(const struct device *device);
 /* Tells every context of a port or device event. */
 void device_raise(struct device *device, enum ibv_event_type type);
 /* The GUID that the functions of one card share. */

@@ -3,7 +3,7 @@
 
 #include "emulator/core/fault.h"
 
-#include "emulator/core/call.h"
+#include "emulator/core/module.h"
 
 void fault_add(struct device *device, const struct fault *fault)
 {
@@ -16,14 +16,13 @@ static bool is_pending(const struct fault *fault)
 }
 
 /* Where several are due, the oldest fires, and the others wait for the next command. */
-const struct fault *fault_check(struct device *device, const char *command)
+static const struct fault *fire(struct device *device, const char *command, bool takes_any)
 {
-    size_t seen = GPOINTER_TO_SIZE(g_tree_lookup(device->command_counts, command));
     const struct fault *fired = NULL;
 
-    g_tree_insert(device->command_counts, (void *)command, GSIZE_TO_POINTER(seen + 1));
     QUEUE_FOREACH (struct fault, fault, &device->faults) {
-        if (!is_pending(fault) || (fault->command && !g_str_equal(fault->command, command)))
+        if (!is_pending(fault) ||
+            !(fault->command ? g_str_equal(fault->command, command) : takes_any))
             continue;
         if (++fault->seen >= fault->nth && !fired) {
             fault->fired++;
@@ -34,8 +33,24 @@ const struct fault *fault_check(struct device *device, const char *command)
     return fired;
 }
 
+const struct fault *fault_check(struct device *device, const char *command)
+{
+    size_t seen = GPOINTER_TO_SIZE(g_tree_lookup(device->command_counts, command));
+
+    g_tree_insert(device->command_counts, (void *)command, GSIZE_TO_POINTER(seen + 1));
+    return fire(device, command, true);
+}
+
+const struct fault *fault_check_named(struct device *device, const char *request)
+{
+    return fire(device, request, false);
+}
+
 void fault_release(struct device *device)
 {
+    for (const struct module *const *module = modules; *module; module++)
+        if ((*module)->release_stalled)
+            (*module)->release_stalled(device);
     QUEUE_FOREACH (struct context, context, &device->contexts)
         QUEUE_FOREACH (struct call, call, &context->calls)
             if (call->stalled)

@@ -4,6 +4,9 @@
 
 #include "emulator/core/device.h"
 
+/* RDMA netlink's list of QPs. */
+#define FAULT_LIST_QPS "list_qps"
+
 struct fault {
     bool stall;
     const char *command; /* interned; NULL for any */
@@ -21,6 +24,8 @@ struct fault {
 void fault_add(struct device *device, const struct fault *fault);
 /* Counts a command, whose name must be static. Returns the fault that applies to it, or NULL. */
 const struct fault *fault_check(struct device *device, const char *command);
+/* The same for a request that is no command of the verbs, and that only its own name affects. */
+const struct fault *fault_check_named(struct device *device, const char *request);
 /* Lets the stalled commands run. */
 void fault_release(struct device *device);
 /* Removes all faults, and lets the stalled commands run. */

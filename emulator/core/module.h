@@ -12,6 +12,7 @@ struct module {
     const struct firmware_command *driver_commands; /* on a VFIO device only; tried first */
     const struct capability *capabilities;
     void (*on_device_event)(const struct device *device, enum ibv_event_type type);
+    void (*release_stalled)(const struct device *device);
 };
 
 /* Written by scripts/list-modules. It ends with NULL. */

@@ -30,6 +30,7 @@ struct object {
     struct context *context;
     struct device *device;
     struct process *creator; /* whose memory holds its queues */
+    pid_t thread;            /* that made it; 0 stands for the main one */
     uint32_t handle;
     uint32_t number; /* the QPN, CQN, PDN...; never 0 */
     uint32_t span;   /* how many numbers it takes */

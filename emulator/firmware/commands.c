@@ -47,6 +47,7 @@ GPtrArray *module_command_names(void)
         add_command(names, command);
     MODULE_FOREACH_ROW (command, driver_commands, name)
         add_command(names, command);
+    add_name(names, FAULT_LIST_QPS);
     g_ptr_array_sort(names, compare_names);
     return names;
 }

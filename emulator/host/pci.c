@@ -199,7 +199,8 @@ void function_show(const struct host_function *function)
         put_pci_files(function);
     else
         put(function->dir, "sfnum", "%u", function->number);
-    /* A real subfunction has another, but without netlink libibverbs finds a provider by this. */
+    /* A real subfunction has another, but libibverbs finds a provider by this, since netlink names
+     * none. */
     put_modalias(function);
     put_link(function->dir, "subsystem", "%s", bus);
     put_link(on_bus, function->address, "%s", function->dir);

@@ -316,12 +316,61 @@ long syscall(long sysno, ...)
     return NEXT(syscall)(sysno, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
-/* libibverbs reads sysfs only when it cannot ask netlink, which knows no emulated device. */
+/* Without its device process, the host is one that has no RDMA modules loaded. */
 int socket(int domain, int type, int protocol)
 {
-    if (emulator_dir[0] && domain == AF_NETLINK && protocol == NETLINK_RDMA)
-        return fail(-EPROTONOSUPPORT);
-    return NEXT(socket)(domain, type, protocol);
+    char path[PATH_MAX];
+    int fd;
+
+    if (!emulator_dir[0] || domain != AF_NETLINK || protocol != NETLINK_RDMA)
+        return NEXT(socket)(domain, type, protocol);
+    snprintf(path, sizeof(path), "%s/" WIRE_SOCKET_PREFIX WIRE_NETLINK_NODE, emulator_dir);
+    fd = wire_connect(path, SOCK_SEQPACKET | (type & (SOCK_CLOEXEC | SOCK_NONBLOCK)));
+    if (fd < 0)
+        return fail(fd == -ENOENT || fd == -ECONNREFUSED ? -EPROTONOSUPPORT : fd);
+    return fd;
+}
+
+static bool is_netlink(int fd)
+{
+    struct sockaddr_un peer = peer_of(fd);
+
+    return after_prefix(peer.sun_path, WIRE_SOCKET_PREFIX WIRE_NETLINK_NODE);
+}
+
+static void give_netlink_address(void *address, socklen_t *length, uint32_t port)
+{
+    struct sockaddr_nl whole = {.nl_family = AF_NETLINK, .nl_pid = port};
+
+    memcpy(address, &whole, *length < sizeof(whole) ? *length : sizeof(whole));
+    *length = sizeof(whole);
+}
+
+/* Sending needs no hook, since a connected SOCK_SEQPACKET socket ignores the address. */
+int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
+{
+    return is_netlink(fd) ? 0 : NEXT(bind)(fd, addr, len);
+}
+
+int getsockname(int fd, __SOCKADDR_ARG addr, socklen_t *len)
+{
+    if (!is_netlink(fd))
+        return NEXT(getsockname)(fd, addr, len);
+    give_netlink_address(addr.__sockaddr__, len, getpid());
+    return 0;
+}
+
+/* Netlink has no end of file, and its readers would take one for an empty message. */
+ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    socklen_t room = message->msg_name ? message->msg_namelen : 0;
+    ssize_t length = NEXT(recvmsg)(fd, message, flags);
+
+    if (length < 0 || !room || !is_netlink(fd))
+        return length;
+    message->msg_namelen = room;
+    give_netlink_address(message->msg_name, &message->msg_namelen, 0);
+    return length > 0 ? length : fail(-EIO);
 }
 
 /* Neither has an end of file: an event descriptor whose device is gone, nor a refused file. */

@@ -157,6 +157,7 @@ int shim_request(int node, struct wire_request request, int *fd)
     /* The calls that this stands in for are no cancellation points. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     request.token = token;
+    request.thread = gettid() == getpid() ? 0 : gettid();
     add_rights(&request);
     *fd = -1;
     result = submit(node, &request);

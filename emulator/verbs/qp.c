@@ -2,8 +2,9 @@
 /* Creates, describes and destroys queue pairs. */
 
 #include "emulator/verbs/qp.h"
-#include "emulator/verbs/ethernet.h"
 
+#include "emulator/verbs/counter_set.h"
+#include "emulator/verbs/ethernet.h"
 #include "emulator/verbs/icm.h"
 #include "emulator/verbs/mkey.h"
 
@@ -58,10 +59,28 @@ static bool qp_is_busy(const struct object *object)
     return ((const struct qp *)object)->memberships->len;
 }
 
+uint8_t qp_kernel_type(const struct qp *qp)
+{
+    static const uint8_t types[] = {
+        [QP_RC] = IBV_QPT_RC,
+        [QP_UC] = IBV_QPT_UC,
+        [QP_UD] = IBV_QPT_UD,
+        [QP_XRC_SEND] = IBV_QPT_XRC_SEND,
+        [QP_XRC_RECV] = IBV_QPT_XRC_RECV,
+        [QP_DCI] = IBV_QPT_DRIVER,
+        [QP_DCT] = IBV_QPT_DRIVER,
+        [QP_RAW] = IBV_QPT_RAW_PACKET,
+        [QP_RSS] = IBV_QPT_RAW_PACKET,
+    };
+
+    return types[qp->kind];
+}
+
 static void release_qp(struct object *object)
 {
     struct qp *qp = (struct qp *)object;
 
+    counter_set_unbind(qp);
     g_array_unref(qp->memberships);
     g_free(qp->rss);
 }

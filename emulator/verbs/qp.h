@@ -78,6 +78,7 @@ struct qp {
     uint64_t send_buffer;
     struct recv_queue recv_queue;
     GArray *memberships;
+    struct counter_set *counter_set; /* or NULL */
 
     struct qp_attrs attrs;
 };
@@ -86,6 +87,8 @@ extern const struct object_type qp_type;
 
 /* qp.c */
 bool qp_is(const struct qp *qp, unsigned kind_set);
+/* Its type as the kernel's enum ib_qp_type. */
+uint8_t qp_kernel_type(const struct qp *qp);
 struct receiver qp_receiver(struct qp *qp);
 bool qp_scatters_responses_to_cqe(const struct qp *qp);
 bool qp_can_receive(const struct qp *qp);

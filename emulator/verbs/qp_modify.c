@@ -2,6 +2,7 @@
 /* The QP state machine, with the attributes that the kernel wants for each transition. */
 
 #include "emulator/core/poller.h"
+#include "emulator/verbs/counter_set.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/verbs/qp.h"
 
@@ -141,6 +142,8 @@ void qp_enter_state(struct qp *qp, enum ibv_qp_state state)
         event_source_raise(&qp->object.async, IBV_EVENT_QP_LAST_WQE_REACHED);
     if (state == IBV_QPS_INIT && qp->state == IBV_QPS_RESET && qp->object.device->attr[ATTR_LAG])
         qp->attrs.lag_port = 1 + qp->object.number % LAG_PORTS;
+    if (state == IBV_QPS_INIT && qp->state == IBV_QPS_RESET)
+        counter_set_bind(qp);
     if (state == IBV_QPS_RESET) {
         object_unuse(qp, qp->attrs.sched_requestor);
         object_unuse(qp, qp->attrs.sched_responder);

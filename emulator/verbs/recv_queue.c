@@ -2,6 +2,7 @@
 /* Takes entries from receive queues, fills their buffers and completes them. */
 
 #include "emulator/core/poller.h"
+#include "emulator/verbs/counter_set.h"
 #include "emulator/verbs/mkey.h"
 #include "emulator/verbs/queues.h"
 
@@ -96,12 +97,13 @@ static bool complete(const struct receiver *receiver, const struct recv_entry *e
                      int syndrome, bool solicited)
 {
     struct device *device = receiver->pd->device;
+    const struct qp *qp = syndrome ? object_by_number(device, &qp_type, receiver->qpn) : NULL;
 
     cqe->srqn_uidx = htobe32(receiver->user_index);
     cqe->sop_drop_qpn |= htobe32(receiver->qpn);
     cqe->wqe_counter = htobe16(entry->index);
-    device_count(device, COUNTER_RESP_CQE_ERROR, !!syndrome);
-    device_count(device, COUNTER_RESP_CQE_FLUSH_ERROR, syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
+    qp_count(device, qp, COUNTER_RESP_CQE_ERROR, !!syndrome);
+    qp_count(device, qp, COUNTER_RESP_CQE_FLUSH_ERROR, syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
     poller_note_progress();
     return cq_push(receiver->cq, cqe, payload, opcode, syndrome, solicited);
 }

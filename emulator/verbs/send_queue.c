@@ -2,6 +2,7 @@
 /* Serves a QP's send queue: fetches entries, retries, completes and flushes them. */
 
 #include "emulator/core/poller.h"
+#include "emulator/verbs/counter_set.h"
 #include "emulator/verbs/work.h"
 
 enum {
@@ -130,10 +131,10 @@ static int limit_retries(const struct work *work, int outcome)
     if (time < attrs->retry_deadline)
         return outcome;
     if (outcome == OUTCOME_NOT_READY) {
-        device_count(device, COUNTER_RNR_NAK_RETRY_ERR, 1);
+        qp_count(device, work->qp, COUNTER_RNR_NAK_RETRY_ERR, 1);
         return MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR;
     }
-    device_count(device, COUNTER_LOCAL_ACK_TIMEOUT_ERR, attrs->verbs.retry_cnt + 1);
+    qp_count(device, work->qp, COUNTER_LOCAL_ACK_TIMEOUT_ERR, attrs->verbs.retry_cnt + 1);
     return MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
 }
 
@@ -165,8 +166,8 @@ static void complete(const struct work *work, int syndrome)
     };
 
     if (syndrome) {
-        device_count(qp->object.device, COUNTER_REQ_CQE_ERROR, 1);
-        device_count(qp->object.device, COUNTER_REQ_CQE_FLUSH_ERROR, flushed);
+        qp_count(qp->object.device, qp, COUNTER_REQ_CQE_ERROR, 1);
+        qp_count(qp->object.device, qp, COUNTER_REQ_CQE_FLUSH_ERROR, flushed);
     }
     if ((syndrome || work->control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) &&
         !cq_push(qp->send_cq, &cqe, &work->payload, MLX5_CQE_REQ, syndrome, false))

@@ -75,6 +75,7 @@ static int get_context(struct call *call)
     context->allocated = true;
     context->devx = request.flags & MLX5_IB_ALLOC_UCTX_DEVX;
     context->opener = call->process->pid;
+    context->opening_thread = call_thread(call);
     context->capabilities = call->request.capabilities;
     describe_context(call, UVERBS_ATTR_UHW_OUT);
     return 0;
