@@ -16,13 +16,14 @@ STACKS = [
      base output session arguments dispatch region run doctor selftest methods commands""".split()),
      "client/rdmactl"],
     [f"daemon/{name}" for name in
-     "base core recovery device verbs region mlx5 vfio declared telemetry rpc main keeper".split()],
+     """base core recovery device verbs region mlx5 vfio process declared telemetry rpc main
+     keeper""".split()],
     [f"emulator/{name}" for name in
-     "core verbs firmware steering datapath vfio host cli shim".split()],
+     "core verbs firmware steering datapath vfio host netlink cli shim".split()],
 ]
 
 # In these, a .c file and its header count as one, and no such pair may come round to itself.
-WITHOUT_CYCLES = ["daemon/declared"]
+WITHOUT_CYCLES = ["daemon/declared", "daemon/process"]
 
 
 def includes_in(folder):

@@ -55,6 +55,16 @@ RD_PARAMS(rd_expected_port, RD_EXPECTED_PORT);
     X(LIST(STRUCT(rd_expected_port)), expected_up, "Ports that must be up, even if they never were")
 RD_PARAMS(rd_health_settings, RD_HEALTH_SETTINGS);
 
+#define RD_PROCESS_SETTINGS(X) \
+    X(BOOL, watch, "Look at every process's QPs regularly, even while nobody subscribes") \
+    X(U32, watch_interval_ms, "Time between those looks", .initial = 2000, .min = 10) \
+    X(U32, event_delay_ms, "Time that a fault's event may wait for the list of processes", \
+      .initial = 500) \
+    X(BOOL, metrics, "Give metrics by workload, which anybody may read") \
+    X(U32, max_workloads, "Workloads of each device that the metrics name", .initial = 32, \
+      .max = 1000)
+RD_PARAMS(rd_process_settings, RD_PROCESS_SETTINGS);
+
 #define RD_SETTINGS(X) \
     X(STRING, user_group, "Group whose members may create objects; default rdmad", .min = 1) \
     X(STRING, admin_group, "Group whose members may do everything; default rdmad-admin", .min = 1) \
@@ -69,6 +79,7 @@ RD_PARAMS(rd_health_settings, RD_HEALTH_SETTINGS);
       .initial = 4096) \
     X(INLINE(rd_good_node), node, "") \
     X(STRUCT(rd_health_settings), health, "How ports are watched", .always = true) \
+    X(STRUCT(rd_process_settings), processes, "How other programs are watched", .always = true) \
     X(STRUCT(rd_limits), limits, "Limits on messages and users", .always = true)
 RD_PARAMS(rd_settings, RD_SETTINGS);
 

@@ -10,8 +10,11 @@
 #include "daemon/core/device.h"
 #include "daemon/core/registry.h"
 #include "daemon/core/subscription.h"
+#include "daemon/core/wait.h"
 #include "protocol/encode.h"
 #include "protocol/format.h"
+#include "protocol/printable.h"
+#include "protocol/value.h"
 #include "protocol/writer.h"
 
 #include <inttypes.h>
@@ -35,6 +38,18 @@ struct share {
     size_t journal_lines;
 };
 
+/* An event that is in the log, and has yet to reach the journal and the subscribers. */
+struct rd_event_hold {
+    struct rd_logged_event *logged;
+    const struct rd_event *source; /* while the hooks run */
+    bool is_held;
+    char *message;
+    GPtrArray *fields; /* for the journal; NULL if it gets no line there */
+    int priority; /* in the journal */
+};
+
+static GQueue unreleased;     /* rd_event_hold, oldest first */
+static bool has_released;     /* since that queue was last empty */
 static GSequence *all_events; /* by number */
 static GHashTable *by_owner;  /* rd_user, or NULL for everybody -> GSequence */
 static GHashTable *shares;    /* rd_user -> share */
@@ -89,6 +104,7 @@ static void clear_event(void *data)
     struct rd_logged_event *event = data;
 
     g_clear_pointer(&event->hit, g_array_unref);
+    rd_value_free(rd_affected_processes_record(), event->processes);
     g_free(event->text);
 }
 
@@ -134,9 +150,9 @@ static void write_members(const struct rd_event_type *type, struct rd_event_head
         rd_encode_members(&encoder, type->details(), details);
 }
 
-static void write_to_journal(int priority, const struct rd_event_header *header)
+static GPtrArray *journal_fields(const struct rd_event_header *header)
 {
-    g_autoptr(GPtrArray) fields = g_ptr_array_new_with_free_func(g_free);
+    GPtrArray *fields = g_ptr_array_new_with_free_func(g_free);
 
     g_ptr_array_add(fields, g_strconcat("RDMAD_EVENT=", header->type, NULL));
     g_ptr_array_add(fields, g_strdup_printf("RDMAD_SEQ=%" PRIu64, header->seq));
@@ -146,7 +162,89 @@ static void write_to_journal(int priority, const struct rd_event_header *header)
         g_ptr_array_add(fields, g_strdup_printf("RDMAD_PORT=%u", header->port));
     if (header->object)
         g_ptr_array_add(fields, g_strconcat("RDMAD_OBJECT=", header->object, NULL));
-    rd_log_fields(priority, header->message, fields);
+    return fields;
+}
+
+static void add_process_fields(GPtrArray *fields, const struct rd_affected_processes *processes)
+{
+    RD_EACH (process, processes->processes) {
+        g_autofree char *name = rd_printable(process->workload.name);
+        g_autofree char *field = g_strconcat("RDMAD_WORKLOAD=", name, NULL);
+
+        g_ptr_array_add(fields, g_strdup_printf("RDMAD_PID=%u", process->pid));
+        if (process->has_workload &&
+            !g_ptr_array_find_with_equal_func(fields, field, g_str_equal, NULL))
+            g_ptr_array_add(fields, g_steal_pointer(&field));
+    }
+}
+
+static void publish(struct rd_event_hold *hold)
+{
+    struct rd_logged_event *logged = hold->logged;
+
+    if (hold->fields && logged->processes)
+        add_process_fields(hold->fields, logged->processes);
+    if (hold->fields)
+        rd_log_fields(hold->priority, hold->message, hold->fields);
+    rd_subscriptions_note_new(logged);
+    rd_logged_event_unref(logged);
+    g_clear_pointer(&hold->fields, g_ptr_array_unref);
+    g_free(hold->message);
+    g_free(hold);
+}
+
+static void publish_released(void)
+{
+    for (struct rd_event_hold *first;
+         (first = g_queue_peek_head(&unreleased)) && !first->is_held && !first->source;)
+        publish(g_queue_pop_head(&unreleased));
+}
+
+static struct rd_affected_processes *copy_processes(const struct rd_affected_processes *processes)
+{
+    return processes && processes->has_process_count
+               ? rd_value_copy(rd_affected_processes_record(), processes)
+               : NULL;
+}
+
+struct rd_event_hold *rd_event_hold(const struct rd_event *event)
+{
+    GList *link = unreleased.tail;
+
+    while (((struct rd_event_hold *)link->data)->source != event)
+        link = link->prev;
+    ((struct rd_event_hold *)link->data)->is_held = true;
+    return link->data;
+}
+
+/* Everybody may read a device's event, so only the journal's copy of its message has names. */
+void rd_event_release(struct rd_event_hold *hold, const struct rd_affected_processes *processes)
+{
+    hold->is_held = false;
+    hold->logged->processes = copy_processes(processes);
+    if (processes->process_count > 0) {
+        g_autofree char *sentence = rd_affected_processes_sentence(processes);
+        g_autofree char *message = hold->message;
+
+        hold->message = g_strconcat(message, " ", sentence, NULL);
+    }
+    publish_released();
+    has_released = !g_queue_is_empty(&unreleased);
+    rd_wait_announce(RD_EVENTS_RELEASED);
+    if (processes->has_process_count)
+        RD_TELL_MODULES(on_event_amended);
+}
+
+bool rd_event_hold_is_new(void)
+{
+    return !g_queue_is_empty(&unreleased) && !has_released;
+}
+
+uint64_t rd_event_first_held(void)
+{
+    const struct rd_event_hold *first = g_queue_peek_head(&unreleased);
+
+    return first ? first->logged->seq : UINT64_MAX;
 }
 
 static bool takes_journal_line(const struct rd_user *cause, int priority)
@@ -180,7 +278,6 @@ static void append(struct rd_logged_event *logged, const struct rd_user *cause)
     g_sequence_append(all_events, logged);
     g_sequence_append(events_of(logged->owner), logged);
     g_queue_push_tail(cause ? &share_of(cause)->events : &device_events, logged);
-    rd_subscriptions_note_new(logged);
     while (device_events.length > size)
         drop_oldest(&device_events);
     while ((size_t)g_sequence_get_length(all_events) - device_events.length > size)
@@ -213,10 +310,6 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
 
     write_members(event->type, &header, event->details, text);
     open_log();
-    int priority = event->is_routine ? LOG_INFO : event->type->priority;
-
-    if (takes_journal_line(cause, priority))
-        write_to_journal(priority, &header);
     *logged = (struct rd_logged_event){
         .seq = header.seq,
         .type = event->type,
@@ -226,9 +319,21 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
         .cause = cause,
         .hit = event->hit ? remember_affected(event->hit) : NULL,
         .text = g_string_free(text, FALSE),
+        .processes = copy_processes(event->processes),
     };
+
+    int priority = event->is_routine ? LOG_INFO : event->type->priority;
+    struct rd_event_hold *hold = g_new(struct rd_event_hold, 1);
+
+    *hold = (struct rd_event_hold){
+        g_atomic_rc_box_acquire(logged), event, .message = g_steal_pointer(&message),
+        .fields =
+            takes_journal_line(cause, priority) ? journal_fields(&header) : NULL, .priority = priority};
+    g_queue_push_tail(&unreleased, hold);
     append(logged, cause);
     RD_TELL_MODULES(on_event, event);
+    hold->source = NULL;
+    publish_released();
 }
 
 void rd_event_restore(struct rd_logged_event *event)
@@ -321,6 +426,14 @@ void rd_event_write(const struct rd_logged_event *event, const struct rd_session
                 rd_write_string(out, object->id);
         }
         rd_write_close(out, ']');
+    }
+    if (event->processes) {
+        struct rd_affected_processes visible =
+            rd_affected_processes_copy(event->processes, session, SIZE_MAX);
+
+        rd_encode_members(&(struct rd_encoder){.out = out}, rd_affected_processes_record(),
+                          &visible);
+        rd_value_clear(rd_affected_processes_record(), &visible);
     }
     rd_write_close(out, '}');
 }

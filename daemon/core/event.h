@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "daemon/core/affected_process.h"
 #include "daemon/core/object.h"
 
 #include <syslog.h>
@@ -28,7 +29,8 @@ struct rd_event_type {
     X(STRING, object, "Id of the object it concerns", .optional = true, .column = true) \
     X(STRING, message, "What happened, in a sentence", .column = true) \
     X(LIST(STRING), objects, "Ids of the objects it hit, as far as you may see them", \
-      .optional = true)
+      .optional = true) \
+    X(INLINE(rd_affected_processes), processes, "")
 RD_RESULT(rd_event_header, RD_EVENT_HEADER);
 
 struct rd_event {
@@ -41,26 +43,46 @@ struct rd_event {
     const GPtrArray *hit;           /* rd_object: those affected; may be NULL */
     const void *details;
     bool is_routine; /* goes to the journal as information, whatever its type's priority */
+    const struct rd_affected_processes *processes; /* or NULL; `message` may name them */
 };
 
 /* Logs it, writes it to the journal and tells the subscribers. */
 void rd_event_emit(const struct rd_event *event, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/*
+ * For an on_event hook. Keeps the event, and all after it, from clients and from the journal until
+ * rd_event_release(), which must come soon. The other hooks are not held up.
+ */
+struct rd_event_hold *rd_event_hold(const struct rd_event *event);
+
+/* Adds a copy of `processes` to the event, and frees the hold. */
+void rd_event_release(struct rd_event_hold *hold, const struct rd_affected_processes *processes);
+
+/* The topic that a release announces; see wait.h. */
+#define RD_EVENTS_RELEASED "events released"
+
+/* Whether an event is held, and none has been released since the last time that none was. */
+bool rd_event_hold_is_new(void);
+
+/* The number of the oldest event that is held, or UINT64_MAX. */
+uint64_t rd_event_first_held(void);
 
 struct rd_affected_object {
     char id[sizeof(((struct rd_object *)0)->id)];
     const struct rd_user *owner;
 };
 
-/* An atomic GRcBox that never changes, so a worker may read one to which it has a reference. */
+/* An atomic GRcBox. A worker may read one to which it has a reference: only `processes` changes. */
 struct rd_logged_event {
     uint64_t seq;
     const struct rd_event_type *type;
     const char *device_name;
     uint64_t device_guid;
-    const struct rd_user *owner; /* NULL: for everybody */
-    const struct rd_user *cause; /* NULL: an event of a device */
-    GArray *hit;                 /* rd_affected_object */
-    char *text;                  /* its JSON, without the affected objects and the closing brace */
+    const struct rd_user *owner;                     /* NULL: for everybody */
+    const struct rd_user *cause;                     /* NULL: an event of a device */
+    GArray *hit;                                     /* rd_affected_object */
+    char *text;                                      /* its JSON, without the affected objects and the closing brace */
+    struct rd_affected_processes *_Atomic processes; /* NULL, until it is set once */
 };
 
 void rd_logged_event_unref(struct rd_logged_event *event);

@@ -216,6 +216,8 @@ struct rd_module {
     void (*reload)(void);   /* after the settings have been read again */
     void (*stop)(void);     /* before connections and devices are closed */
     void (*on_event)(const struct rd_event *event); /* just after it was logged */
+    void (*on_event_amended)(void); /* a device's event in the log has got its processes */
+    void (*on_subscription)(void);  /* somebody has subscribed to events */
 };
 
 /* Declares a module. The build finds it and lists it in rd_modules. */

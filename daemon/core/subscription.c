@@ -110,6 +110,8 @@ static enum rd_relayed write_next(struct rd_subscription *subscription, GString 
     const struct rd_logged_event *event =
         rd_event_after(subscription->session, subscription->cursor);
 
+    if (event && event->seq >= rd_event_first_held())
+        return RD_NO_EVENT;
     if (subscription->missed && (!event || subscription->first_missed < event->seq)) {
         rd_gap_write(subscription->first_missed, subscription->missed, out);
         subscription->cursor = event ? event->seq - 1 : rd_event_newest();
@@ -135,12 +137,24 @@ void rd_subscription_end(struct rd_session *session)
     g_clear_pointer(&session->subscription, free_subscription);
 }
 
+bool rd_subscriptions_want(const struct rd_event_type *type)
+{
+    for (GList *link = subscriptions.head; link; link = link->next) {
+        GPtrArray *types = ((const struct rd_subscription *)link->data)->types;
+
+        if (!types->len || g_ptr_array_find(types, type, NULL))
+            return true;
+    }
+    return false;
+}
+
 void rd_subscriptions_note_new(const struct rd_logged_event *event)
 {
     for (GList *link = subscriptions.head; link; link = link->next) {
         const struct rd_subscription *subscription = link->data;
 
-        if (wants(subscription, event))
+        /* One that stopped at a held event may have a gap to report, whatever it wants. */
+        if (wants(subscription, event) || subscription->missed)
             subscription->session->on_event(subscription->session->data);
     }
 }
@@ -167,6 +181,7 @@ static int subscribe(struct rd_call *call)
     rd_subscription_end(session);
     session->subscription =
         new_subscription(session, filter, filter->has_since ? filter->since : result->seq);
+    RD_TELL_MODULES(on_subscription);
     return 0;
 }
 
@@ -203,6 +218,11 @@ static int list(struct rd_call *call)
 {
     const struct event_query *query = RD_PARAMS_OF(call, event_query);
     struct event_page *result = RD_RESULT_OF(call, event_page);
+
+    /* It waits for one release only, since in a storm of faults some event is always held. */
+    if (!call->saved && rd_event_hold_is_new())
+        return rd_fail(call->error, EAGAIN, "An event is still being completed.");
+
     struct rd_page *page = rd_page_of(call, &result->items, query->limit);
 
     if (!page->reader)
@@ -211,6 +231,12 @@ static int list(struct rd_call *call)
         return RD_PAUSED;
     free_subscription(page->reader);
     return 0;
+}
+
+static const char *awaits_release(struct json_object *params G_GNUC_UNUSED,
+                                  const struct rd_error *error)
+{
+    return error->number == EAGAIN ? RD_EVENTS_RELEASED : NULL;
 }
 
 static const struct rd_method methods[] = {
@@ -241,6 +267,7 @@ static const struct rd_method methods[] = {
         .is_paged = true,
         .check = check_filter,
         .answer = list,
+        .awaits = awaits_release,
     },
     {0},
 };

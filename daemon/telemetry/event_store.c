@@ -17,6 +17,7 @@
 #include "daemon/core/event.h"
 #include "daemon/core/registry.h"
 #include "protocol/decode.h"
+#include "protocol/encode.h"
 #include "protocol/format.h"
 #include "protocol/value.h"
 #include "protocol/writer.h"
@@ -30,6 +31,9 @@
 /* The most that an entry adds to its event's text, and to the id of each affected object. */
 #define ENTRY_OVERHEAD 160
 #define OBJECT_OVERHEAD 56
+
+/* About what a process takes, beside the name of its workload. */
+#define PROCESS_OVERHEAD 200
 
 /* The pause after a write grows with its size, which bounds the disk's load at 64 kB/s a record. */
 #define MIN_PAUSE_MS 1000
@@ -51,7 +55,8 @@ RD_PARAMS(stored_object, STORED_OBJECT);
     X(GUID, device_guid, "The GUID of its device") \
     X(STRUCT(stored_user), owner, "Who may see it, besides admins; everybody if absent") \
     X(STRUCT(stored_user), cause, "Whose share of the log it takes") \
-    X(LIST(STRUCT(stored_object)), objects, "The objects that it affected")
+    X(LIST(STRUCT(stored_object)), objects, "The objects that it affected") \
+    X(INLINE(rd_affected_processes), processes, "")
 RD_PARAMS(stored_event, STORED_EVENT);
 
 #define STORED_LOG(X) X(LIST(STRUCT(stored_event)), events, "Newest first", .required = true)
@@ -117,6 +122,9 @@ static void write_event(GString *out, const struct rd_logged_event *event)
     write_user(out, "cause", event->cause);
     if (event->hit)
         write_objects(out, event->hit);
+    if (event->processes)
+        rd_encode_members(&(struct rd_encoder){.out = out}, rd_affected_processes_record(),
+                          event->processes);
     rd_write_close(out, '}');
 }
 
@@ -127,6 +135,10 @@ static size_t max_size_of(const struct rd_logged_event *event)
     for (guint i = 0; event->hit && i < event->hit->len; i++)
         size +=
             OBJECT_OVERHEAD + strlen(g_array_index(event->hit, struct rd_affected_object, i).id);
+    if (event->processes) {
+        RD_EACH (process, event->processes->processes)
+            size += PROCESS_OVERHEAD + (process->has_workload ? strlen(process->workload.name) : 0);
+    }
     return size;
 }
 
@@ -263,6 +275,9 @@ static struct rd_logged_event *decode_event(const struct stored_event *stored)
         .cause = stored->has_cause ? user_of(&stored->cause) : NULL,
         .hit = stored->has_objects ? decode_objects(stored) : NULL,
         .text = g_strndup(text, strlen(text) - strlen("}")),
+        .processes = stored->processes.has_process_count
+                         ? rd_value_copy(rd_affected_processes_record(), &stored->processes)
+                         : NULL,
     };
 
     return g_atomic_rc_box_dup(sizeof(event), &event);
@@ -329,6 +344,12 @@ static void on_event(const struct rd_event *event)
         save(part);
 }
 
+static void on_event_amended(void)
+{
+    device_part.is_dirty = true;
+    save(&device_part);
+}
+
 static void stop(void)
 {
     is_stopping = true;
@@ -336,4 +357,4 @@ static void stop(void)
     save(&user_part);
 }
 
-RD_MODULE(event_store, .stop = stop, .on_event = on_event);
+RD_MODULE(event_store, .stop = stop, .on_event = on_event, .on_event_amended = on_event_amended);

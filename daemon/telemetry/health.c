@@ -15,6 +15,7 @@
 #include "daemon/device/affected.h"
 #include "daemon/device/identity.h"
 #include "daemon/telemetry/watched.h"
+#include "daemon/telemetry/down_processes.h"
 #include "protocol/format.h"
 
 #include <inttypes.h>
@@ -234,6 +235,7 @@ static struct rd_down *add_down(struct rd_history *history, enum rd_down_source 
     if (source == RD_DOWN_BY_POLL || source == RD_DOWN_BY_COUNTER)
         RD_SET(down, after, MIN(history->past.last_seen, down->time));
     remember_affected(history, down);
+    rd_down_find_processes(history, down);
     return down;
 }
 

@@ -2,6 +2,7 @@
 /* What is remembered of each port, and its record in the state directory. */
 #pragma once
 
+#include "daemon/core/affected_process.h"
 #include "daemon/device/device.h"
 
 enum rd_down_source {
@@ -30,7 +31,9 @@ RD_PARAMS(rd_affected_id, RD_AFFECTED_ID);
     X(U32, rate_mbps, "The rate that the link came back with") \
     X(U32, lanes, "The width that it came back with") \
     X(U32, affected_count, "How many objects it affected", .key = "victim_count", .always = true) \
-    X(LIST(STRUCT(rd_affected_id)), affected, "The first of them", .key = "victims", .always = true)
+    X(LIST(STRUCT(rd_affected_id)), affected, "The first of them", .key = "victims", \
+      .always = true) \
+    X(INLINE(rd_affected_processes), processes, "")
 RD_PARAMS(rd_down, RD_DOWN);
 
 #define RD_DOWN_COUNTER(X) \

@@ -14,6 +14,7 @@
 #include "daemon/telemetry/region_metrics.h"
 #include "daemon/telemetry/sampler.h"
 #include "daemon/telemetry/watched.h"
+#include "daemon/telemetry/workload_metrics.h"
 #include "protocol/encode.h"
 #include "protocol/format.h"
 
@@ -233,6 +234,7 @@ char *rd_metrics_text(void)
         expose_health(out, ports->pdata[i], ports);
     expose_failures(out);
     rd_region_metrics_expose(out);
+    rd_workload_metrics_expose(out);
     rd_daemon_metrics_expose(out);
     return rd_exposition_finish(out);
 }
@@ -252,6 +254,11 @@ static void on_refreshed(void *data)
     scrape->done(scrape->data);
 }
 
+static void on_sampled(void *scrape)
+{
+    rd_workload_metrics_refresh(on_refreshed, scrape);
+}
+
 void rd_metrics_refresh(void (*done)(void *data), void *data)
 {
     struct scrape scrape = {done, data};
@@ -259,7 +266,7 @@ void rd_metrics_refresh(void (*done)(void *data), void *data)
     if (g_get_monotonic_time() < shared_until)
         done(data);
     else
-        rd_sampler_refresh(NULL, on_refreshed, g_memdup2(&scrape, sizeof(scrape)));
+        rd_sampler_refresh(NULL, on_sampled, g_memdup2(&scrape, sizeof(scrape)));
 }
 
 static void answer(void *data)

@@ -4,6 +4,7 @@
 #include "daemon/device/identity.h"
 #include "daemon/device/queries.h"
 #include "daemon/telemetry/findings.h"
+#include "daemon/process/faults.h"
 #include "daemon/telemetry/health.h"
 #include "daemon/telemetry/sampler.h"
 #include "protocol/encode.h"
@@ -46,7 +47,8 @@ RD_PARAMS(health_query, HEALTH_QUERY);
       .nullable = true, .column = true) \
     X(U32, lanes, "The width that it came back with", .nullable = true) \
     X(U32, object_count, "How many objects it hit") \
-    X(LIST(STRING), objects, "The first of them, as far as you may see them", .column = true)
+    X(LIST(STRING), objects, "The first of them, as far as you may see them", .column = true) \
+    X(INLINE(rd_affected_processes), processes, "")
 RD_RESULT(outage, OUTAGE);
 
 #define ERROR_RISE(X) \
@@ -134,6 +136,7 @@ static void describe_down(const struct rd_down *down, const struct rd_session *s
         .has_lanes = down->has_lanes,
         .object_count = down->affected_count,
         .objects.items = g_new(char *, down->affected.count),
+        .processes = rd_affected_processes_copy(&down->processes, session, SIZE_MAX),
     };
     RD_EACH (entry, down->affected) {
         if (rd_session_sees(session, rd_user_find(entry->uid, entry->capped)))
@@ -256,6 +259,12 @@ static void answer(void *data)
     rd_request_finish(request);
 }
 
+/* The reading may have found a down, whose processes belong in the answer. */
+static void on_refreshed(void *request)
+{
+    rd_inquiries_await(answer, request);
+}
+
 static void start(struct rd_request *request, const void *params)
 {
     const struct health_query *query = params;
@@ -264,7 +273,7 @@ static void start(struct rd_request *request, const void *params)
     if (query->cached || (query->device && !device))
         answer(request);
     else
-        rd_sampler_refresh(device, answer, request);
+        rd_sampler_refresh(device, on_refreshed, request);
 }
 
 static struct rd_history *find_history(const struct rd_port_query *query)
