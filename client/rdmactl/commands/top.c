@@ -21,9 +21,10 @@ static const struct {
 
 struct top {
     struct session *session;
-    json_object *query; /* for port.health */
-    json_object *last;  /* each port's previous counters, by DEVICE/PORT */
-    int64_t count;      /* of frames; 0 for no end */
+    json_object *query;          /* for port.health */
+    json_object *last;           /* each port's previous counters, by DEVICE/PORT */
+    json_object *last_processes; /* the same for each process, by DEVICE/PID */
+    int64_t count;               /* of frames; 0 for no end */
     bool redraws, has_quit_key;
 };
 
@@ -125,6 +126,45 @@ static json_object *measure_port(struct session *session, json_object *health, j
     return row;
 }
 
+/* Adds the rates to an item of process.list, and its reading to `readings`. */
+static void measure_process(const struct top *top, json_object *process, json_object *totals,
+                            json_object *readings)
+{
+    g_autofree char *key =
+        g_strconcat(member_text(process, "device"), "/", member_text(process, "pid"), NULL);
+
+    EACH_ITEM (total, totals) {
+        if (member_is(total.value, "device", member_text(process, "device")))
+            copy_member(process, total.value, "monotonic_us");
+    }
+    add_rates(process, member(top->last_processes, key), process);
+    json_object_object_add(readings, key, json_object_get(process));
+}
+
+/* Each row gets the processes of its device. A failure here must not hide the ports. */
+static void add_processes(struct top *top, json_object *rows)
+{
+    json_object *params = json_object_new_object(), *readings = json_object_new_object();
+    g_autoptr(json_object) list = NULL;
+
+    if (member(top->query, "device"))
+        copy_member(params, top->query, "device");
+    try_call(top->session, "process.list", params, &list);
+    EACH_ITEM (process, member(list, "items"))
+        measure_process(top, process.value, member(list, "totals"), readings);
+    json_object_put(top->last_processes);
+    top->last_processes = readings;
+    EACH_ITEM (row, rows) {
+        json_object *processes = json_object_new_array();
+
+        EACH_ITEM (process, member(list, "items")) {
+            if (member_is(process.value, "device", member_text(row.value, "device")))
+                json_object_array_add(processes, json_object_get(process.value));
+        }
+        json_object_object_add(row.value, "processes", processes);
+    }
+}
+
 /* port.health reads each device once, and the calls for its ports' counters share that reading. */
 static int measure(const struct top *top, json_object *rows)
 {
@@ -190,12 +230,15 @@ static int watch(struct top *top, double interval)
         g_autoptr(json_object) rows = json_object_new_array();
 
         status = measure_across_restarts(top, rows);
+        if (status == EXIT_OK)
+            add_processes(top, rows);
         if (status == EXIT_OK && frame > 0)
             show(top, rows, frame == 1);
         if (status != EXIT_OK || (top->count > 0 && frame == top->count) || fflush(stdout) != 0)
             break;
         g_usleep((gulong)(interval * G_USEC_PER_SEC));
     }
+    json_object_put(top->last_processes);
     return status;
 }
 
@@ -206,7 +249,8 @@ static int run(struct session *session, json_object *options)
     json_object *given = member(options, "interval");
     double interval = given ? json_object_get_double(given) : 1;
     int64_t count = member_number(options, "count");
-    struct top top = {session, query, last, count, .redraws = isatty(STDOUT_FILENO) && count == 0};
+    struct top top = {session, query, last, .count = count,
+                      .redraws = isatty(STDOUT_FILENO) && count == 0};
 
     if (!(interval >= MIN_INTERVAL && interval <= MAX_INTERVAL))
         return usage_error("--interval must be from %g to %g seconds.", MIN_INTERVAL, MAX_INTERVAL);
@@ -228,7 +272,7 @@ RD_PARAMS(top_options, OPTIONS);
 
 COMMAND(top) = {
     .name = "top",
-    .summary = "Watch the throughput, errors and state of every port",
+    .summary = "Watch the throughput, errors and processes of every port",
     .params = top_options_record,
     .positional = {"device"},
     .run = run,

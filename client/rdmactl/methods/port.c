@@ -3,6 +3,7 @@
 #include "client/rdmactl/base/schema.h"
 #include "client/rdmactl/dispatch/command.h"
 #include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/processes.h"
 #include "client/rdmactl/output/render.h"
 
 static void add_note(Table *table, json_object *result, const char *name)
@@ -60,6 +61,19 @@ static void print_findings(json_object *findings)
     render_table(field_item(field_member(schema_result("port.health"), "findings")), findings, 2);
 }
 
+static void print_processes(json_object *port)
+{
+    EACH_ITEM (down, member(port, "downs")) {
+        g_autofree char *time = format_time(member_text(down.value, "time"));
+        g_autofree char *processes = format_affected_processes(down.value);
+
+        if (!processes)
+            continue;
+        term_printf(STYLE_PLAIN, "  The down at %s hit %s.", time, processes);
+        putchar('\n');
+    }
+}
+
 static int render_health(json_object *result, json_object *extras G_GNUC_UNUSED)
 {
     json_object *field = field_item(field_member(schema_result("port.health"), "items"));
@@ -72,6 +86,7 @@ static int render_health(json_object *result, json_object *extras G_GNUC_UNUSED)
     print_findings(member(result, "findings"));
     EACH_ITEM (port, ports) {
         print_list(field, port.value, "downs", "Downs");
+        print_processes(port.value);
         print_list(field, port.value, "rising_errors", "Rising errors");
     }
     return EXIT_OK;

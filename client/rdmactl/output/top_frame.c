@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Lays out a frame of rdmactl top: a table of the ports, and under it their new errors. */
+/* Lays out a frame of rdmactl top: a table of the ports, and under it new errors and processes. */
 #include "client/rdmactl/output/top_frame.h"
 
 #include <sys/ioctl.h>
@@ -7,6 +7,7 @@
 
 #include "client/rdmactl/base/table.h"
 #include "client/rdmactl/output/format.h"
+#include "client/rdmactl/output/processes.h"
 
 enum {
     MIN_COLUMNS = 80,
@@ -16,6 +17,11 @@ enum {
     OTHER_ERROR_COLUMNS = 20,
     /* Titles, blank lines, the notes of what was left out, and the caller's two lines. */
     OTHER_LINES = 7,
+    /* What the processes' table takes beside the names of the device and the workload. */
+    OTHER_PROCESS_COLUMNS = 56,
+    /* Its blank line, its titles and its two notes. */
+    OTHER_PROCESS_LINES = 4,
+    COMMAND_COLUMNS = 12,
 };
 
 /* At most five characters, such as 999, 12.5M or 400G. */
@@ -106,7 +112,9 @@ static void print_ports(json_object *rows, int name_width, size_t max_rows)
     print_omitted(length_of(rows), max_rows);
 }
 
-static void print_new_errors(json_object *rows, int name_width, int counter_width, size_t max_rows)
+/* Returns how many it has printed. */
+static size_t print_new_errors(json_object *rows, int name_width, int counter_width,
+                               size_t max_rows)
 {
     g_autoptr(Table) table = table_new();
     size_t count = 0;
@@ -126,10 +134,82 @@ static void print_new_errors(json_object *rows, int name_width, int counter_widt
         }
     }
     if (count == 0)
-        return;
+        return 0;
     putchar('\n');
     table_print(table, 0);
     print_omitted(count, max_rows);
+    return MIN(count, max_rows);
+}
+
+/* Those that move come first, and then those with the most QPs. */
+static int busiest_first(const void *first, const void *second)
+{
+    json_object *a = *(json_object *const *)first, *b = *(json_object *const *)second;
+
+    if (member_true(a, "moving") != member_true(b, "moving"))
+        return member_true(a, "moving") ? -1 : 1;
+    return (int)(member_number(b, "qps") - member_number(a, "qps"));
+}
+
+/* The rows of a device's ports all have the same processes. */
+static GPtrArray *processes_of(json_object *rows)
+{
+    GPtrArray *processes = g_ptr_array_new();
+    const char *device = NULL;
+
+    EACH_ITEM (row, rows) {
+        if (device && member_is(row.value, "device", device))
+            continue;
+        device = member_text(row.value, "device");
+        EACH_ITEM (process, member(row.value, "processes"))
+            g_ptr_array_add(processes, process.value);
+    }
+    g_ptr_array_sort(processes, busiest_first);
+    return processes;
+}
+
+static void add_process(Table *table, json_object *process, int width)
+{
+    g_autofree char *workload = format_workload(member(process, "workload"));
+    const char *command = member_text(process, "command");
+    char *device = shorten(member_text(process, "device"), width / 3);
+
+    add_word(table, member_text(process, "pid"));
+    add_cell(table, STYLE_PLAIN, command ? shorten(command, COMMAND_COLUMNS) : NULL);
+    add_cell(table, STYLE_PLAIN, workload ? shorten(workload, width - width / 3) : NULL);
+    add_cell(table, STYLE_PLAIN, device);
+    add_amount(table, member_number(member(process, "qp_states"), "err") ? STYLE_BAD : STYLE_PLAIN,
+               member(process, "qps"), 1);
+    add_cell(table, STYLE_PLAIN, format_moving(process));
+    add_amount(table, STYLE_PLAIN, member(process, "rcv_bytes_per_second"), 8);
+    add_amount(table, STYLE_PLAIN, member(process, "xmit_bytes_per_second"), 8);
+}
+
+static void print_processes(json_object *rows, int width, size_t lines)
+{
+    static const char *const texts[] = {"command", "workload", "device"};
+    g_autoptr(GPtrArray) processes = processes_of(rows);
+    g_autoptr(Table) table = table_new();
+    bool lacks_bytes = false;
+
+    if (processes->len == 0 || lines <= OTHER_PROCESS_LINES)
+        return;
+    table_column(table, "pid", true);
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        table_column(table, texts[i], false);
+    table_column(table, "qps", true);
+    table_column(table, "moving", false);
+    table_column(table, "rx", true);
+    table_column(table, "tx", true);
+    for (guint i = 0; i < MIN(processes->len, lines - OTHER_PROCESS_LINES); i++) {
+        add_process(table, processes->pdata[i], width);
+        lacks_bytes |= !member(processes->pdata[i], "xmit_bytes");
+    }
+    putchar('\n');
+    table_print(table, 0);
+    print_omitted(processes->len, lines - OTHER_PROCESS_LINES);
+    if (lacks_bytes)
+        puts("A process has no RX or TX unless its driver counts the bytes of its QPs.");
 }
 
 void top_frame_print(json_object *rows, bool fits_height)
@@ -148,6 +228,7 @@ void top_frame_print(json_object *rows, bool fits_height)
         fits_height && size.ws_row > OTHER_LINES ? (size_t)size.ws_row - OTHER_LINES : SIZE_MAX;
 
     print_ports(rows, name_width, lines);
-    print_new_errors(rows, name_width, OTHER_COLUMNS - OTHER_ERROR_COLUMNS,
-                     lines - MIN(lines, length_of(rows)));
+    lines -= MIN(lines, length_of(rows));
+    lines -= print_new_errors(rows, name_width, OTHER_COLUMNS - OTHER_ERROR_COLUMNS, lines);
+    print_processes(rows, columns - OTHER_PROCESS_COLUMNS, lines);
 }
