@@ -216,8 +216,8 @@ def events(rig: Rig) -> None:
     flaps = rig.count(20)
     subscribe = message("event.subscribe", types=["port_err", "port_active"])
 
-    def relayed() -> float:
-        with rig.daemon() as daemon:
+    def relayed(settings: object = None) -> float:
+        with rig.daemon(settings=settings) as daemon:
             return statistics.median(
                 rig.figures("bench/load", daemon.path, "flaps", flaps, DEVICE, subscribe))
 
@@ -227,6 +227,8 @@ def events(rig: Rig) -> None:
             return bare + rig.calls(daemon, 1000, PING)
 
     compare_times(rig, "port event to a subscriber", relayed, bare_plus_ping, 1.5)
+    compare_times(rig, "  without its processes",
+                  lambda: relayed({"processes": {"event_delay_ms": 0}}), bare_plus_ping, 1.5)
     with rig.daemon() as daemon, contextlib.ExitStack() as stack:
         clients = [stack.enter_context(daemon.connect()) for _ in range(rig.count(1000))]
         for client in clients:
@@ -286,6 +288,29 @@ def command_line(rig: Rig) -> None:
             rig, "rdmactl device list",
             lambda: time_runs(rig.build / "rdmactl", "--socket", daemon.path, "device", "list"),
             lambda: time_runs("ibv_devinfo"), 1)
+
+
+def processes(rig: Rig) -> None:
+    def time_run(*command: object) -> float:
+        start = time.monotonic()
+        subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
+        return time.monotonic() - start
+
+    count = rig.count(5000)
+    with rig.daemon() as daemon, subprocess.Popen(
+            [rig.build / "bench/holder", DEVICE, str(count)], stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE) as holder:
+        assert holder.stdout and holder.stdout.readline() == b"ok\n"
+
+        def ps() -> float:
+            return time_run(rig.build / "rdmactl", "--socket", daemon.path, "ps")
+
+        compare_times(rig, f"rdmactl ps at {count} QPs", ps,
+                      lambda: time_run("rdma", "resource", "show", "qp"), 1)
+        idle = p99_during(rig, daemon, lambda: time.sleep(rig.scale))
+        busy = p99_during(rig, daemon, lambda: [ps() for _ in range(rig.count(100))])
+        report("ping p99, beside rdmactl ps", duration(busy), duration(idle), "", "under 5 ms",
+               busy < 5e-3)
 
 
 def idle(rig: Rig) -> None:
@@ -385,7 +410,7 @@ def run(rig: Rig) -> None:
 
 ROWS = {row.__name__.replace("_", "-"): row for row in (
     ping, pipelined, qps, rules, pd_cycle, latency, floods, events, scale, command_line, idle,
-    region_load, many_vfs, run, soak)}
+    region_load, many_vfs, run, processes, soak)}
 
 
 def main() -> None:

@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <rdmad-verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,6 +57,23 @@ static int make_qp(bool is_reported)
     rc_describe(qp, &own);
     printf("%u %s ", qp->qp_num, inet_ntop(AF_INET6, &own.gid, gid, sizeof(gid)));
     return 0;
+}
+
+static void *make_reported_qp(void *outcome)
+{
+    *(int *)outcome = make_qp(true);
+    return NULL;
+}
+
+/* The kernel names no process for what an ended thread has made. */
+static int make_qp_in_thread(void)
+{
+    pthread_t thread;
+    int outcome = -EAGAIN;
+
+    if (pthread_create(&thread, NULL, make_reported_qp, &outcome) == 0)
+        pthread_join(thread, NULL);
+    return outcome;
 }
 
 static int connect_qp(void)
@@ -226,6 +244,8 @@ static int obey(const char *command)
         return set_state(number());
     if (strcmp(command, "qp") == 0 || strcmp(command, "unreported-qp") == 0)
         return make_qp(strcmp(command, "qp") == 0);
+    if (strcmp(command, "thread-qp") == 0)
+        return make_qp_in_thread();
     if (strcmp(command, "report") == 0)
         return rdmad_region_report_qp(region, qp);
     if (strcmp(command, "destroy") == 0)

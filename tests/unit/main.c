@@ -26,6 +26,7 @@ int main(void)
 
     srunner_add_suite(runner, fields_suite());
     srunner_add_suite(runner, format_suite());
+    srunner_add_suite(runner, workload_suite());
     srunner_add_suite(runner, graph_suite());
     srunner_add_suite(runner, tables_suite());
     srunner_add_suite(runner, rules_suite());

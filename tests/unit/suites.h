@@ -8,6 +8,7 @@
 Suite *reader_suite(void);
 Suite *fields_suite(void);
 Suite *format_suite(void);
+Suite *workload_suite(void);
 Suite *graph_suite(void);
 Suite *tables_suite(void);
 Suite *rules_suite(void);
