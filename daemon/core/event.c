@@ -45,7 +45,7 @@ struct rd_event_hold {
     bool is_held;
     char *message;
     GPtrArray *fields; /* for the journal; NULL if it gets no line there */
-    int priority; /* in the journal */
+    int priority;      /* in the journal */
 };
 
 static GQueue unreleased;     /* rd_event_hold, oldest first */
@@ -103,7 +103,7 @@ static void clear_event(void *data)
 {
     struct rd_logged_event *event = data;
 
-    g_clear_pointer(&event->hit, g_array_unref);
+    g_clear_pointer(&event->affected, g_array_unref);
     rd_value_free(rd_affected_processes_record(), event->processes);
     g_free(event->text);
 }
@@ -125,16 +125,16 @@ static void drop_oldest(GQueue *queue)
 
 static GArray *remember_affected(const GPtrArray *objects)
 {
-    GArray *hit = g_array_new(FALSE, FALSE, sizeof(struct rd_affected_object));
+    GArray *affected = g_array_new(FALSE, FALSE, sizeof(struct rd_affected_object));
 
     for (guint i = 0; i < MIN(objects->len, MAX_AFFECTED_OBJECTS); i++) {
         const struct rd_object *object = objects->pdata[i];
         struct rd_affected_object entry = {.owner = object->owner};
 
         g_strlcpy(entry.id, object->id, sizeof(entry.id));
-        g_array_append_val(hit, entry);
+        g_array_append_val(affected, entry);
     }
-    return hit;
+    return affected;
 }
 
 static void write_members(const struct rd_event_type *type, struct rd_event_header *header,
@@ -317,7 +317,7 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
         .device_guid = device ? device->node_guid : 0,
         .owner = object ? object->owner : event->owner,
         .cause = cause,
-        .hit = event->hit ? remember_affected(event->hit) : NULL,
+        .affected = event->affected ? remember_affected(event->affected) : NULL,
         .text = g_string_free(text, FALSE),
         .processes = copy_processes(event->processes),
     };
@@ -327,8 +327,8 @@ void rd_event_emit(const struct rd_event *event, const char *format, ...)
 
     *hold = (struct rd_event_hold){
         g_atomic_rc_box_acquire(logged), event, .message = g_steal_pointer(&message),
-        .fields =
-            takes_journal_line(cause, priority) ? journal_fields(&header) : NULL, .priority = priority};
+        .fields = takes_journal_line(cause, priority) ? journal_fields(&header) : NULL,
+        .priority = priority};
     g_queue_push_tail(&unreleased, hold);
     append(logged, cause);
     RD_TELL_MODULES(on_event, event);
@@ -415,12 +415,12 @@ void rd_event_write(const struct rd_logged_event *event, const struct rd_session
                     GString *out)
 {
     rd_write_raw(out, event->text);
-    if (event->hit) {
+    if (event->affected) {
         rd_write_key(out, "objects");
         rd_write_open(out, '[');
-        for (guint i = 0; i < event->hit->len; i++) {
+        for (guint i = 0; i < event->affected->len; i++) {
             const struct rd_affected_object *object =
-                &g_array_index(event->hit, struct rd_affected_object, i);
+                &g_array_index(event->affected, struct rd_affected_object, i);
 
             if (rd_session_sees(session, object->owner))
                 rd_write_string(out, object->id);

@@ -40,7 +40,7 @@ struct rd_event {
     const struct rd_object *object; /* then only its owner and admins see the event */
     const struct rd_user *owner;    /* the same for an event with no object; NULL: everybody */
     const struct rd_user *cause;    /* whose share of the log it takes; NULL: the object's owner */
-    const GPtrArray *hit;           /* rd_object: those affected; may be NULL */
+    const GPtrArray *affected;      /* rd_object: those affected; may be NULL */
     const void *details;
     bool is_routine; /* goes to the journal as information, whatever its type's priority */
     const struct rd_affected_processes *processes; /* or NULL; `message` may name them */
@@ -78,10 +78,10 @@ struct rd_logged_event {
     const struct rd_event_type *type;
     const char *device_name;
     uint64_t device_guid;
-    const struct rd_user *owner;                     /* NULL: for everybody */
-    const struct rd_user *cause;                     /* NULL: an event of a device */
-    GArray *hit;                                     /* rd_affected_object */
-    char *text;                                      /* its JSON, without the affected objects and the closing brace */
+    const struct rd_user *owner; /* NULL: for everybody */
+    const struct rd_user *cause; /* NULL: an event of a device */
+    GArray *affected;            /* rd_affected_object */
+    char *text;                  /* its JSON, without the affected objects and the closing brace */
     struct rd_affected_processes *_Atomic processes; /* NULL, until it is set once */
 };
 

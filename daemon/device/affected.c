@@ -22,15 +22,15 @@ static bool is_affected(const struct rd_object *object, const struct rd_device *
 
 GPtrArray *rd_affected_objects(const struct rd_device *device, uint32_t port)
 {
-    GPtrArray *hit = g_ptr_array_new();
+    GPtrArray *affected = g_ptr_array_new();
 
     for (GTreeNode *node = rd_objects_after(NULL, 0); node; node = g_tree_node_next(node)) {
         struct rd_object *object = g_tree_node_value(node);
 
         if (object->phase == RD_LIVE && is_affected(object, device, port))
-            g_ptr_array_add(hit, object);
+            g_ptr_array_add(affected, object);
     }
-    return hit;
+    return affected;
 }
 
 GPtrArray *rd_device_users(const struct rd_device *device)

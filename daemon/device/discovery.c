@@ -92,11 +92,12 @@ static void drop_missing(void)
         if (!device->private->listing || is_listed(device))
             continue;
 
-        g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
+        g_autoptr(GPtrArray) affected = rd_affected_objects(device, 0);
 
         if (device->is_usable || !rd_device_is_ignored(device))
-            rd_event_emit(&(struct rd_event){&rd_device_removed_event, device, .hit = hit},
-                          "%s has been removed.", device->name);
+            rd_event_emit(
+                &(struct rd_event){&rd_device_removed_event, device, .affected = affected},
+                "%s has been removed.", device->name);
         retire(device);
     }
 }
@@ -151,10 +152,10 @@ static struct rd_device *add_successor(const struct rd_device *device, const cha
 static struct rd_device *let_go(struct rd_device *device, const char *reason)
 {
     struct rd_device *successor = add_successor(device, NULL);
-    g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
+    g_autoptr(GPtrArray) affected = rd_affected_objects(device, 0);
 
     device->is_released = true;
-    rd_event_emit(&(struct rd_event){&rd_device_released_event, device, .hit = hit},
+    rd_event_emit(&(struct rd_event){&rd_device_released_event, device, .affected = affected},
                   "%s is closed, because %s.", device->name, reason);
     retire(device);
     return successor;
@@ -289,12 +290,12 @@ void rd_discovery_note_failure(struct rd_device *device)
         return;
 
     struct rd_device *successor = add_successor(device, "It has reported a fatal error.");
-    g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
+    g_autoptr(GPtrArray) affected = rd_affected_objects(device, 0);
     /* The kernel reports this too when a virtual function is moved into a pod. */
     bool is_idle_function =
-        rd_device_identity(device)->role == RD_DEVICE_VIRTUAL_FUNCTION && hit->len == 0;
+        rd_device_identity(device)->role == RD_DEVICE_VIRTUAL_FUNCTION && affected->len == 0;
 
-    rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit,
+    rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .affected = affected,
                                      .is_routine = is_idle_function},
                   "%s has failed or is being removed, and its objects are lost.", device->name);
     retire(device);

@@ -134,14 +134,14 @@ void rd_async_relay(struct rd_device *device, enum ibv_event_type code, uint32_t
                                   code == IBV_EVENT_PORT_ERR ? IBV_PORT_DOWN : IBV_PORT_ACTIVE);
     rd_own_context_refresh(device);
 
-    g_autoptr(GPtrArray) hit =
+    g_autoptr(GPtrArray) affected =
         how && how->subject == PORT ? rd_affected_objects(device, port) : NULL;
 
     if (!how)
         rd_log(LOG_NOTICE, "%s sent event %d, which is unknown.", device->name, code);
     else if (how->subject == PORT)
-        rd_event_emit(&(struct rd_event){&how->type, device, port, .hit = hit}, "Port %u of %s %s.",
-                      port, device->name, how->phrase);
+        rd_event_emit(&(struct rd_event){&how->type, device, port, .affected = affected},
+                      "Port %u of %s %s.", port, device->name, how->phrase);
     else
         rd_event_emit(&(struct rd_event){.type = &how->type, .device = device}, "%s %s.",
                       device->name, how->phrase);

@@ -51,7 +51,7 @@ static void report(const struct rd_device *device, const struct rd_gid_entry *ol
         RD_SET(&move, old_index, old->index);
     if (now)
         RD_SET(&move, new_index, now->index);
-    rd_event_emit(&(struct rd_event){&rd_gid_change_event, device, entry->port, .hit = senders,
+    rd_event_emit(&(struct rd_event){&rd_gid_change_event, device, entry->port, .affected = senders,
                                      .details = &move},
                   "On port %u of %s, the GID %s %s.", entry->port, device->name,
                   entry->address ? entry->address : rd_format_gid(&entry->gid).text, what);

@@ -7,7 +7,7 @@
 #include "daemon/base/settings.h"
 #include "daemon/core/kind.h"
 #include "daemon/device/events.h"
-#include "daemon/process/identity.h"
+#include "daemon/process/procfs.h"
 #include "daemon/process/scanner.h"
 #include "protocol/value.h"
 

@@ -5,7 +5,7 @@
  */
 #include "daemon/process/owners.h"
 
-#include "daemon/process/identity.h"
+#include "daemon/process/procfs.h"
 #include "protocol/value.h"
 
 #include <unistd.h>
@@ -33,7 +33,7 @@ static struct rd_process *add_process(struct search *search, pid_t pid)
 {
     struct rd_process *process = g_new0(struct rd_process, 1);
 
-    rd_identity_read(pid, &process->identity);
+    rd_process_identify(pid, &process->identity);
     for (int type = 0; type < RD_TRACKED_TYPES; type++)
         process->tracked[type] = g_ptr_array_new();
     g_ptr_array_add(search->processes, process);

@@ -120,8 +120,8 @@ static void write_event(GString *out, const struct rd_logged_event *event)
     rd_write_string(out, rd_format_guid(event->device_guid).text);
     write_user(out, "owner", event->owner);
     write_user(out, "cause", event->cause);
-    if (event->hit)
-        write_objects(out, event->hit);
+    if (event->affected)
+        write_objects(out, event->affected);
     if (event->processes)
         rd_encode_members(&(struct rd_encoder){.out = out}, rd_affected_processes_record(),
                           event->processes);
@@ -132,9 +132,9 @@ static size_t max_size_of(const struct rd_logged_event *event)
 {
     size_t size = ENTRY_OVERHEAD + strlen(event->text);
 
-    for (guint i = 0; event->hit && i < event->hit->len; i++)
-        size +=
-            OBJECT_OVERHEAD + strlen(g_array_index(event->hit, struct rd_affected_object, i).id);
+    for (guint i = 0; event->affected && i < event->affected->len; i++)
+        size += OBJECT_OVERHEAD +
+                strlen(g_array_index(event->affected, struct rd_affected_object, i).id);
     if (event->processes) {
         RD_EACH (process, event->processes->processes)
             size += PROCESS_OVERHEAD + (process->has_workload ? strlen(process->workload.name) : 0);
@@ -273,7 +273,7 @@ static struct rd_logged_event *decode_event(const struct stored_event *stored)
         .device_guid = stored->device_guid,
         .owner = stored->has_owner ? user_of(&stored->owner) : NULL,
         .cause = stored->has_cause ? user_of(&stored->cause) : NULL,
-        .hit = stored->has_objects ? decode_objects(stored) : NULL,
+        .affected = stored->has_objects ? decode_objects(stored) : NULL,
         .text = g_strndup(text, strlen(text) - strlen("}")),
         .processes = stored->processes.has_process_count
                          ? rd_value_copy(rd_affected_processes_record(), &stored->processes)

@@ -14,8 +14,8 @@
 #include "daemon/base/settings.h"
 #include "daemon/device/affected.h"
 #include "daemon/device/identity.h"
-#include "daemon/telemetry/watched.h"
 #include "daemon/telemetry/down_processes.h"
+#include "daemon/telemetry/watched.h"
 #include "protocol/format.h"
 
 #include <inttypes.h>
@@ -201,7 +201,7 @@ static void check_flapping(struct rd_history *history, bool was_flapping)
 
     g_autoptr(GPtrArray) objects = rd_affected_objects(device, port);
 
-    rd_event_emit(&(struct rd_event){&rd_port_flapping_event, device, port, .hit = objects,
+    rd_event_emit(&(struct rd_event){&rd_port_flapping_event, device, port, .affected = objects,
                                      .details = &details},
                   "Port %u of %s is flapping: it has gone down %" PRIu64 " times within %u s.",
                   port, device->name, details.count, details.window_seconds);
@@ -469,7 +469,7 @@ static void report_degradation(const struct rd_history *history)
     g_autofree char *best = format_link(past->best_rate_mbps, past->best_lanes);
 
     rd_event_emit(&(struct rd_event){&rd_port_degraded_event, history->device, past->port,
-                                     .hit = objects, .details = &details},
+                                     .affected = objects, .details = &details},
                   "Port %u of %s runs at %s, but has run at %s.", past->port, past->name, now,
                   best);
 }

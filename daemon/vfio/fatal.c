@@ -91,9 +91,9 @@ bool rd_vfio_process_events(struct rd_device *device, struct ibv_context *verbs)
         r == DIED
             ? g_strdup("its firmware has died, or it has left the bus")
             : g_strdup_printf("its firmware's requests cannot be served (%s)", g_strerror(-r));
-    g_autoptr(GPtrArray) hit = rd_affected_objects(device, 0);
+    g_autoptr(GPtrArray) affected = rd_affected_objects(device, 0);
 
-    rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .hit = hit},
+    rd_event_emit(&(struct rd_event){&rd_device_fatal_event, device, .affected = affected},
                   "%s has failed, and its objects are lost.", device->name);
     give_up(device, reason);
     return false;

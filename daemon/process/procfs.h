@@ -8,7 +8,7 @@
 pid_t rd_process_of_thread(pid_t thread);
 
 /* Fills in the pid, and what /proc shows of the command, the user and the workload. */
-void rd_identity_read(pid_t pid, struct rd_affected_process *identity);
+void rd_process_identify(pid_t pid, struct rd_affected_process *identity);
 
 /* It does not block, so the loop may ask. */
 bool rd_process_exists(pid_t pid);

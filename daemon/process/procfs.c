@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Reading /proc/PID/status, comm and cgroup. */
-#include "daemon/process/identity.h"
+#include "daemon/process/procfs.h"
 
 #include "daemon/process/workload.h"
 
@@ -40,7 +40,7 @@ pid_t rd_process_of_thread(pid_t thread)
     return rd_process_exists(thread) ? thread : 0;
 }
 
-void rd_identity_read(pid_t pid, struct rd_affected_process *identity)
+void rd_process_identify(pid_t pid, struct rd_affected_process *identity)
 {
     g_autofree char *command = NULL;
     g_autofree char *cgroups = NULL;
