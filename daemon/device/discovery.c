@@ -3,6 +3,7 @@
 #include "daemon/device/discovery.h"
 
 #include "common/host/sample.h"
+#include "common/host/sysfs.h"
 #include "daemon/base/job.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
@@ -27,13 +28,24 @@
 static struct {
     struct rd_job job;
     struct ibv_device **list;
-    GPtrArray *names; /* the current name of each; NULL where it could not be read */
+    GPtrArray *names; /* the current name of each; "" if it cannot be read, NULL to skip it */
     int outcome;
 } scan;
 
 static struct event *timer;
 static void (*scan_listener)(void);
 static bool is_scanning, needs_scan, has_scanned, is_stopped;
+
+/*
+ * An SMI sub-device has no uverbs node, so libibverbs lists it with that of its card, whose name is
+ * `owner`. Opening it would open the card a second time.
+ */
+static bool borrows_node(const struct ibv_device *verbs, const char *owner)
+{
+    g_autofree char *node = g_build_filename("device/infiniband_verbs", verbs->dev_name, NULL);
+
+    return owner && !g_str_equal(owner, verbs->name) && rd_path_exists(verbs->ibdev_path, node);
+}
 
 static void list_devices(struct rd_job *job G_GNUC_UNUSED)
 {
@@ -45,6 +57,10 @@ static void list_devices(struct rd_job *job G_GNUC_UNUSED)
         /* The library keeps the name that it saw first. */
         char *name = rd_file_text((*device)->dev_path, "ibdev");
 
+        if (borrows_node(*device, name))
+            g_clear_pointer(&name, g_free);
+        else if (!name)
+            name = g_strdup("");
         g_ptr_array_add(scan.names, name);
     }
 }
@@ -191,12 +207,14 @@ static void take_in(void *listing)
         struct rd_device *device = find_known(scan.list[i]);
         const char *name = scan.names->pdata[i];
 
+        if (!name)
+            continue;
         if (!device) {
             device =
-                add_listed(scan.list[i], listing, name ? name : ibv_get_device_name(scan.list[i]));
+                add_listed(scan.list[i], listing, *name ? name : ibv_get_device_name(scan.list[i]));
             device->private->sysfs_node = rd_sysfs_node(scan.list[i]);
             rd_own_context_start(device);
-        } else if (name && strcmp(device->name, name) != 0) {
+        } else if (*name && strcmp(device->name, name) != 0) {
             rename_device(device, name);
         }
     }

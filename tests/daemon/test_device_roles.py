@@ -226,3 +226,15 @@ def test_a_device_of_any_driver_is_a_card_and_can_be_released(backend, daemon, c
     daemon.reload()
     client.event("device_added", device=backend.device)
     assert health(client, backend.device)["status"] == "healthy"
+
+
+@pytest.mark.emulator(profile="b200")
+def test_a_card_with_an_smi_sub_device_is_opened_once(emulator, start_daemon):
+    client = start_daemon({"rescan_interval_ms": 20}).connect()
+    cards = [f"mlx5_{number}" for number in range(14)]
+    assert [device["name"] for device in client.list("device")] == cards
+    assert sorted(context["device"] for context in emulator.dump()["contexts"]) == sorted(cards)
+    client.call("event.subscribe")
+    emulator.rename("mlx5_4", "rail0")
+    client.event("device_renamed", device="rail0")
+    assert [device["name"] for device in client.list("device")] == [*cards[:4], *cards[5:], "rail0"]

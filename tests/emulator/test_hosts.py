@@ -71,9 +71,10 @@ def view(emulator):
         ("rails", 12), ("b200", 14), ("bonded", 4), ("socket-direct", 2), ("sriov", 10),
         ("sriov-ib", 10)]])
 def test_verbs_and_sysfs_agree(view, count):
-    names = view.listed()
+    assert view.listed() == view.names("class/infiniband")
+    # libibverbs lists an SMI sub-device with its card's node, so verbs describe the card.
+    names = [name for name in view.listed() if "smi" not in name]
     assert len(names) == count
-    assert names == [name for name in view.names("class/infiniband") if "smi" not in name]
     for name in names:
         verbs = view.verbs(name)
         for field in ("fw_ver", "node_guid", "sys_image_guid", "board_id"):
