@@ -99,12 +99,16 @@ class FuzzClient:
 
     def run(self):
         """In each round destroys come last, so that the others find something to work on."""
-        methods = [method for method in schema.methods() for _ in range(weight(method))]
+        methods = [method for method in schema.methods() for _ in range(weight(method))
+                   if method != "device.release"]
         for _ in range(ROUNDS):
             self.generator.objects = self.client.list("object")
             self.generator.random.shuffle(methods)
             for method in sorted(methods, key=lambda method: method.endswith(".destroy")):
                 self.attempt(method)
+        # Last of all, because it takes the device away from every other call.
+        for _ in range(TRIES):
+            self.attempt("device.release")
 
 
 @functools.cache
@@ -158,6 +162,9 @@ def test_no_parameters_harm_the_daemon(emulator, start_daemon, files, journal, n
             make_seed_calls(client, device, is_complete=name in ("admin", "vfio"))
             client.run()
             destroy_everything(admin)
+        daemon.reload()
+        wait_for(lambda: not admin.call("device.list")["released"]
+                 and not admin.call("device.list")["unusable"], "the devices to be back")
         never_accepted -= set(client.generator.accepted)
         wait_for(lambda: held(emulator) == idle, "the device to be empty")
     print("never accepted:", *sorted(never_accepted))
