@@ -62,7 +62,7 @@ RD_PARAMS(rd_region_params, RD_REGION_PARAMS);
       .column = true) \
     X(BOOL, lost, "Whether the region is not registered there now", .column = true) \
     X(STRING, problem, "Why it is not", .optional = true) \
-    X(U32, orphans, "Objects that no attacher is known to hold, while their sweep has to wait") \
+    X(U32, orphans, "Objects that no attacher is known to hold, while they wait to be reaped") \
     X(U32, leftovers, "Objects of past attachers that could not be destroyed")
 RD_RESULT(rd_region_device, RD_REGION_DEVICE);
 
@@ -74,7 +74,7 @@ RD_RESULT(rd_region_device, RD_REGION_DEVICE);
     X(TIME, since, "When it attached", .column = true) \
     X(BOOL, evicted, "Present if it was detached, and its process has yet to let go", \
       .optional = true) \
-    X(BOOL, untracked, "Present if a sweep has found that it does not mark what it holds", \
+    X(BOOL, untracked, "Present if the daemon has found that it does not mark what it holds", \
       .optional = true) \
     X(BOOL, unwatched, \
       "Present if the descriptor store lost its pipe, so that only region.detach ends it", \

@@ -293,7 +293,7 @@ void rd_region_ask_for_reconcile(struct rd_region *region)
     struct reconcile *reconcile = g_new0(struct reconcile, 1);
 
     reconcile->task = (struct rd_task){
-        .purpose = "the upkeep of a region", .prepare = prepare, .run = run, .done = done};
+        .purpose = "reconciling a region", .prepare = prepare, .run = run, .done = done};
     reconcile->region = region;
     region->awaits_reconcile = true;
     under_way++;
