@@ -38,7 +38,7 @@ static void require(bool condition, const char *what)
 static void make_qp(void)
 {
     struct ibv_qp_init_attr init = {
-        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
     struct ibv_qp *qp = ibv_create_qp(pd, &init);
