@@ -41,6 +41,7 @@ def test_the_process_inherits_what_it_would_have():
 def test_the_terminal_and_its_interrupt_reach_the_program():
     pid, terminal = pty.fork()
     if pid == 0:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a run in the background ignores it
         os.execv(program("rdmactl"),
                  ["rdmactl", "run", "sh", "-c", "test -t 0 && echo $$; exec cat"])
     with open(terminal, "r+b", buffering=0) as keys:

@@ -37,11 +37,14 @@ static void take_single_keys(void)
         tcsetattr(STDIN_FILENO, TCSANOW, &settings);
 }
 
+/* SIGCONT waits, or it would take the keys again before the handler of a stop is back in place. */
 static void handle(int number, void (*handler)(int))
 {
-    sigaction(number,
-              &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART | SA_NODEFER},
-              NULL);
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART | SA_NODEFER};
+
+    sigemptyset(&action.sa_mask);
+    sigaddset(&action.sa_mask, SIGCONT);
+    sigaction(number, &action, NULL);
 }
 
 /* Lets the signal do what it would have. Only a stop returns from raise(). */
@@ -61,6 +64,13 @@ static void on_signal(int number)
 
 static void *read_keys(void *data G_GNUC_UNUSED)
 {
+    sigset_t all;
+
+    /* Handlers on two threads could set the terminal in the wrong order. SIGTTIN must still stop.
+     */
+    sigfillset(&all);
+    sigdelset(&all, SIGTTIN);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
     for (char key; read(STDIN_FILENO, &key, 1) == 1;) {
         if (g_ascii_tolower(key) != 'q')
             continue;
