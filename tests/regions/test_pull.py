@@ -157,6 +157,50 @@ def test_the_sources_keys_and_qps_can_only_read(pair, name):
             and item["number"] == lane["endpoint"]["qpn"]] == [["remote_read"]] * 2
 
 
+def test_the_source_registers_on_all_rails_at_once_while_the_copy_is_created(pair):
+    def stalled():
+        return sorted((device["host"], device["name"]) for device in pair.emulator.dump()["devices"]
+                      if device["stalled"])
+
+    pair.source.call("region.create", name="unpublished", size=MIB, persist=True)
+    held = [("host1", "mlx5_0"), ("host2", "mlx5_0"), ("host2", "mlx5_1")]
+    for host, device in held:
+        pair.emulator.inject("stall", f"{host}/{device}", "reg_mr")
+    puller = Service(pair.command("unpublished", "--verify"), pair.folder / "log", pair.env)
+    try:
+        puller.wait_until(lambda: stalled() == held, "three registrations")
+    finally:
+        for host, device in held:
+            pair.emulator.inject("clear", f"{host}/{device}")
+    assert puller.wait_for_exit() == 0, puller.log
+    pair.source.call("region.destroy", id="unpublished")
+    assert saved(pair.here, "unpublished") == digest(bytes(MIB))
+
+
+@pytest.mark.parametrize("host, problem", [("host1", "Cannot register the region on mlx5_0"),
+                                           ("host2", "On host2: Cannot register the region")])
+def test_a_rail_whose_registration_fails_leaves_the_reads_to_the_other(pair, host, problem):
+    pair.source.call("region.create", name="draft", size=2 * MIB, persist=True)
+    pair.emulator.inject("fail", f"{host}/mlx5_0", "reg_mr")
+    result = json.loads(pair.pull("draft", "--devices", "mlx5_1", "--json").stdout)
+    pair.source.call("region.destroy", id="draft")
+    bad, good = result["pull"]["rails"]
+    assert bad["problem"].startswith(problem)
+    assert (bad["bytes"], good["bytes"], good["problem"]) == (0, 2 * MIB, None)
+
+
+@pytest.mark.parametrize("change, status, complaint", [
+    (r's/"source_rail":[0-9]*/"source_rail":2/g', 1, "There is no such rail."),
+    (r'/^."pull_connect/{s/\[.*\]/[]/;q}', 3, "0 rails in place of 2"),
+    (r'/^."pull_connect/s/"endpoint":{[^}]*}//g', 1, "It gave no reason."),
+])
+def test_a_puller_that_sends_nonsense_leaves_nothing_on_the_source(pair, change, status, complaint):
+    (pair.folder / "change").write_text(change)
+    far = f'sed -uf {pair.folder}/change | "$@" | cat'
+    with pair.leaving_nothing():
+        assert complaint in pair.pull("w", "--replace", far=far, status=status).stderr
+
+
 def test_it_carries_on_when_a_rail_goes_down(pair):
     def received():
         return 4 * int(Path(pair.env["SYSFS_PATH"], "class/infiniband/mlx5_1/ports/1/counters",

@@ -25,9 +25,9 @@ static bool may_share(const struct lane_region *region)
                                   has_item(member(attachment_of(region), "access"), "remote_read"));
 }
 
-static bool open_shared(struct lane *lane, const struct lane_region *region,
-                        const struct rail *rail)
+static bool open_shared(struct lane *lane, const struct lane_region *region)
 {
+    const struct rail *rail = lane->rail;
     struct open_rail *open = &lane->open;
 
     if (!may_share(region) ||
@@ -68,42 +68,69 @@ static void *map_for_pinning(const struct lane_region *region)
     return pages;
 }
 
-static int register_pages_here(struct lane *lane, const struct lane_region *region,
-                               struct rd_error *error)
+struct pinning {
+    struct lane *lane;
+    const struct lane_region *region;
+    void *pages;
+    GThread *thread;
+};
+
+static gpointer pin_pages(gpointer data)
 {
-    const struct mapping *mapping = region->mapping;
-    void *writable =
-        member_true(attachment_of(region), "read_only") ? map_for_pinning(region) : MAP_FAILED;
+    const struct pinning *pinning = data;
+    struct lane *lane = pinning->lane;
+    const struct lane_region *region = pinning->region;
 
-    lane->iova = (uintptr_t)mapping->bytes;
-    lane->mr = ibv_reg_mr_iova2(
-        lane->open.pd, writable == MAP_FAILED ? mapping->bytes : writable, mapping->size,
-        lane->iova, region->is_source ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_LOCAL_WRITE);
+    lane->iova = (uintptr_t)region->mapping->bytes;
+    lane->mr =
+        ibv_reg_mr_iova2(lane->open.pd, pinning->pages, region->mapping->size, lane->iova,
+                         region->is_source ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_LOCAL_WRITE);
+    if (lane->mr)
+        return NULL;
 
-    int number = lane->mr ? 0 : -rd_errno();
+    int number = -rd_errno();
     const char *reason = number == ENOMEM   ? " All of it counts against the memlock limit."
                          : number == EFAULT ? " This kernel registers no read-only memory."
                                             : "";
 
-    /* The device keeps the pages, and this process need not. */
+    rd_fail(&lane->error, number, "Cannot register the region on %s: %s.%s", lane->rail->device,
+            g_strerror(number), reason);
+    return NULL;
+}
+
+/* Each rail registers all pages to read only its part of them, so they do it side by side. */
+static void register_here(GPtrArray *lanes, const struct lane_region *region)
+{
+    const struct mapping *mapping = region->mapping;
+    void *writable =
+        member_true(attachment_of(region), "read_only") ? map_for_pinning(region) : MAP_FAILED;
+    void *pages = writable == MAP_FAILED ? mapping->bytes : writable;
+    g_autofree struct pinning *pinnings = g_new(struct pinning, lanes->len);
+
+    for (unsigned i = 0; i < lanes->len; i++) {
+        pinnings[i] = (struct pinning){.lane = lanes->pdata[i], .region = region, .pages = pages};
+        pinnings[i].thread = g_thread_try_new("register", pin_pages, &pinnings[i], NULL);
+    }
+    for (unsigned i = 0; i < lanes->len; i++) {
+        if (pinnings[i].thread)
+            g_thread_join(pinnings[i].thread);
+        else
+            pin_pages(&pinnings[i]);
+    }
+    /* The devices keep the pages, and this process need not. */
     madvise(mapping->bytes, mapping->size, MADV_DONTNEED);
     if (writable != MAP_FAILED)
         munmap(writable, mapping->size);
-    return lane->mr ? 0
-                    : rd_fail(error, number, "Cannot register the region on %s: %s.%s",
-                              lane->open.rail->device, g_strerror(number), reason);
 }
 
-int lane_open(struct lane *lane, const struct lane_region *region, const struct rail *rail,
-              struct rd_error *error)
+static int make_queues(struct lane *lane, const struct lane_region *region)
 {
-    if (!open_shared(lane, region, rail) &&
-        (rail_open(&lane->open, rail, error) < 0 || register_pages_here(lane, region, error) < 0))
-        return -error->number;
+    const char *device = lane->rail->device;
+    struct rd_error *error = &lane->error;
+
     lane->cq = ibv_create_cq(lane->open.context, LANE_DEPTH, NULL, NULL, 0);
     if (!lane->cq)
-        return rd_fail(error, errno, "Cannot make a CQ on %s: %s.", rail->device,
-                       g_strerror(errno));
+        return rd_fail(error, errno, "Cannot make a CQ on %s: %s.", device, g_strerror(errno));
 
     int r = rail_create_qp(&lane->open, lane->cq, region->is_source ? 1 : LANE_DEPTH, 0,
                            region->is_source ? IBV_ACCESS_REMOTE_READ : 0, &lane->qp,
@@ -113,11 +140,30 @@ int lane_open(struct lane *lane, const struct lane_region *region, const struct 
     if (r < 0 || !lane->shared || (r = rdmad_region_report_qp(lane->shared, lane->qp)) == 0)
         return r;
     g_clear_pointer(&lane->qp, ibv_destroy_qp);
-    return rd_fail(error, -r, "Cannot report a QP on %s: %s.", rail->device, g_strerror(-r));
+    return rd_fail(error, -r, "Cannot report a QP on %s: %s.", device, g_strerror(-r));
 }
 
-int lane_connect(struct lane *lane, const struct rail *far_rail, const struct endpoint *far,
-                 struct rd_error *error)
+void lanes_open(GPtrArray *lanes, const struct lane_region *region)
+{
+    g_autoptr(GPtrArray) unshared = g_ptr_array_new();
+
+    for (unsigned i = 0; i < lanes->len; i++) {
+        struct lane *lane = lanes->pdata[i];
+
+        if (!open_shared(lane, region) && rail_open(&lane->open, lane->rail, &lane->error) == 0)
+            g_ptr_array_add(unshared, lane);
+    }
+    if (unshared->len > 0)
+        register_here(unshared, region);
+    for (unsigned i = 0; i < lanes->len; i++) {
+        struct lane *lane = lanes->pdata[i];
+
+        if (lane->mr)
+            make_queues(lane, region);
+    }
+}
+
+int lane_connect(struct lane *lane, const struct rail *far_rail, const struct endpoint *far)
 {
     struct connection connection = {
         .far_rail = far_rail,
@@ -125,10 +171,10 @@ int lane_connect(struct lane *lane, const struct rail *far_rail, const struct en
         .far = far,
         .timeout = ACK_TIMEOUT,
         .retries = RETRIES,
-        .tos = lane->open.rail->tos,
+        .tos = lane->rail->tos,
     };
 
-    return rail_connect_qp(&lane->open, lane->qp, &connection, error);
+    return rail_connect_qp(&lane->open, lane->qp, &connection, &lane->error);
 }
 
 void lane_close(struct lane *lane)
@@ -144,5 +190,6 @@ void lane_close(struct lane *lane)
         g_clear_pointer(&lane->mr, ibv_dereg_mr);
         rail_close(&lane->open);
     }
-    *lane = (struct lane){0};
+    rd_error_clear(&lane->error);
+    *lane = (struct lane){.rail = lane->rail};
 }

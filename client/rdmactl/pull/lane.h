@@ -15,7 +15,10 @@ struct lane_region {
     bool is_source; /* then peers get a key that can only read, and else none at all */
 };
 
+/* Set the first, and zero the rest. */
 struct lane {
+    const struct rail *rail; /* borrowed */
+    struct rd_error error;   /* why it could not be opened or connected */
     struct open_rail open;
     struct rdmad_region *shared; /* has the context, PD and MR; NULL if those are the lane's own */
     struct ibv_mr *mr;
@@ -26,14 +29,12 @@ struct lane {
 };
 
 /*
- * Uses the daemon's registration where it can, which takes no time and no locked memory. Borrows
- * the rail. Close the lane also after a failure.
+ * Opens each lane, which then has a QP or an error, and must be closed in both cases. Uses the
+ * daemon's registration where it can, which takes no time and no locked memory.
  */
-int lane_open(struct lane *lane, const struct lane_region *region, const struct rail *rail,
-              struct rd_error *error);
+void lanes_open(GPtrArray *lanes, const struct lane_region *region);
 
-int lane_connect(struct lane *lane, const struct rail *far_rail, const struct endpoint *far,
-                 struct rd_error *error);
+int lane_connect(struct lane *lane, const struct rail *far_rail, const struct endpoint *far);
 
 /* Afterwards the device no longer touches the region for it. Accepts one that is zeroed. */
 void lane_close(struct lane *lane);

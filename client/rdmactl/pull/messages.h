@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the two sides of a pull tell each other. The puller sends pull_request, pull_connect and
- * pull_finish, and the source answers each with the record below it.
+ * What the two sides of a pull tell each other. The source answers pull_request, pull_connect and
+ * pull_finish with the record below each. pull_open has no answer, so that the source can register
+ * its region while the puller creates the copy.
  */
 #pragma once
 
@@ -26,12 +27,21 @@ RD_PARAMS(pull_offer, PULL_OFFER);
 
 #define WANTED_LANE(X) \
     X(U32, source_rail, "Its place among the offer's rails", .required = true) \
-    X(STRUCT(rail), rail, "The puller's", .required = true) \
-    X(STRUCT(endpoint), endpoint, "The puller's QP there", .required = true)
+    X(STRUCT(rail), rail, "The puller's", .required = true)
 RD_PARAMS(wanted_lane, WANTED_LANE);
 
+#define PULL_OPEN(X) \
+    X(LIST(STRUCT(wanted_lane)), lanes, "The rails to get ready", .required = true, \
+      .max = MAX_RAILS)
+RD_PARAMS(pull_open, PULL_OPEN);
+
+#define OPENED_LANE(X) \
+    X(STRUCT(endpoint), endpoint, "The puller's QP; absent if the rail cannot be used")
+RD_PARAMS(opened_lane, OPENED_LANE);
+
 #define PULL_CONNECT(X) \
-    X(LIST(STRUCT(wanted_lane)), lanes, "The QPs to connect to", .required = true, .max = MAX_RAILS)
+    X(LIST(STRUCT(opened_lane)), lanes, "One for each that was wanted", .required = true, \
+      .max = MAX_RAILS)
 RD_PARAMS(pull_connect, PULL_CONNECT);
 
 #define READY_LANE(X) \

@@ -14,8 +14,9 @@ struct server {
     struct mapping mapping;
     struct pull_request request;
     struct pull_offer offer;
+    struct pull_open open;
     struct pull_connect connect;
-    struct lane *lanes; /* as many as `connect` has */
+    struct lane *lanes; /* as many as `open` has */
 };
 
 static int attach(struct server *server, struct rd_error *error)
@@ -58,43 +59,60 @@ static void send_offer(struct server *server)
     peer_send(server->puller, pull_offer_record(), offer);
 }
 
-static void open_lane(struct server *server, const struct wanted_lane *wanted, struct lane *lane,
-                      struct ready_lane *ready)
+static void open_lanes(struct server *server)
 {
+    const struct rails *rails = &server->offer.rails;
     struct lane_region region = {server->session.client, &server->mapping, .is_source = true};
-    g_auto(rd_error) error = {0};
+    g_autoptr(GPtrArray) lanes = g_ptr_array_new();
 
-    if (wanted->source_rail >= server->offer.rails.rails.count) {
-        RD_SET(ready, problem, g_strdup("There is no such rail."));
-    } else if (lane_open(lane, &region, &server->offer.rails.rails.items[wanted->source_rail],
-                         &error) < 0 ||
-               lane_connect(lane, &wanted->rail, &wanted->endpoint, &error) < 0) {
-        RD_SET(ready, problem, g_strdup(error.message));
-        lane_close(lane);
-    } else {
+    server->lanes = g_new0(struct lane, server->open.lanes.count);
+    for (size_t i = 0; i < server->open.lanes.count; i++) {
+        uint32_t place = server->open.lanes.items[i].source_rail;
+
+        if (place >= rails->rails.count) {
+            rd_fail(&server->lanes[i].error, ENOENT, "There is no such rail.");
+            continue;
+        }
+        server->lanes[i].rail = &rails->rails.items[place];
+        g_ptr_array_add(lanes, &server->lanes[i]);
+    }
+    lanes_open(lanes, &region);
+}
+
+static void connect_lane(struct lane *lane, const struct rail *far_rail,
+                         const struct opened_lane *far, struct ready_lane *ready)
+{
+    if (lane->qp && far->has_endpoint && lane_connect(lane, far_rail, &far->endpoint) == 0) {
         RD_SET(ready, endpoint, lane->endpoint);
         RD_SET(ready, address, lane->iova);
         RD_SET(ready, rkey, lane->mr->rkey);
+        return;
     }
+    if (lane->error.message)
+        RD_SET(ready, problem, g_strdup(lane->error.message));
+    lane_close(lane);
 }
 
-static void open_lanes(struct server *server)
+static bool connect_lanes(struct server *server)
 {
-    size_t count = server->connect.lanes.count;
+    size_t count = server->open.lanes.count;
     struct pull_ready ready = {.has_lanes = true};
 
-    server->lanes = g_new0(struct lane, count);
+    if (server->connect.lanes.count != count)
+        return peer_reject(server->puller, "It has %zu rails in place of %zu.",
+                           server->connect.lanes.count, count);
     RD_LIST_ALLOCATE(ready.lanes, count);
     for (size_t i = 0; i < count; i++)
-        open_lane(server, &server->connect.lanes.items[i], &server->lanes[i],
-                  &ready.lanes.items[i]);
+        connect_lane(&server->lanes[i], &server->open.lanes.items[i].rail,
+                     &server->connect.lanes.items[i], &ready.lanes.items[i]);
     peer_send(server->puller, pull_ready_record(), &ready);
     rd_value_clear(pull_ready_record(), &ready);
+    return true;
 }
 
 static void close_lanes(struct server *server)
 {
-    for (size_t i = 0; server->lanes && i < server->connect.lanes.count; i++)
+    for (size_t i = 0; server->lanes && i < server->open.lanes.count; i++)
         lane_close(&server->lanes[i]);
     g_clear_pointer(&server->lanes, g_free);
 }
@@ -125,10 +143,12 @@ static bool converse(struct server *server)
         return false;
     }
     send_offer(server);
-    if (!peer_receive(server->puller, pull_connect_record(), &server->connect, PEER_FOREVER))
+    if (!peer_receive(server->puller, pull_open_record(), &server->open, PEER_FOREVER))
         return false;
     open_lanes(server);
-    if (!peer_receive(server->puller, pull_finish_record(), &last, PEER_FOREVER))
+    if (!peer_receive(server->puller, pull_connect_record(), &server->connect, PEER_FOREVER) ||
+        !connect_lanes(server) ||
+        !peer_receive(server->puller, pull_finish_record(), &last, PEER_FOREVER))
         return false;
     finish(server, last.verify);
     return true;
@@ -144,6 +164,7 @@ static int serve(struct peer *puller)
     session_free(&server.session);
     rd_value_clear(pull_request_record(), &server.request);
     rd_value_clear(pull_offer_record(), &server.offer);
+    rd_value_clear(pull_open_record(), &server.open);
     rd_value_clear(pull_connect_record(), &server.connect);
     return is_done ? EXIT_OK : EXIT_REFUSED;
 }

@@ -59,7 +59,7 @@ static void find_readers(struct transfer *transfer)
     g_autoptr(GArray) pairs = rails_match(&transfer->rails, &transfer->offer.rails);
 
     RD_EACH_OF (rail_pair, pair, pairs) {
-        struct reader reader = {.pair = *pair};
+        struct reader reader = {.pair = *pair, .lane.rail = pair->near};
 
         if (!pair->near || !pair->far)
             continue;
@@ -71,6 +71,24 @@ static void find_readers(struct transfer *transfer)
             reader_fail(&reader, "Their protocols, GIDs or P_Keys do not go together.");
         g_array_append_val(transfer->readers, reader);
     }
+}
+
+static void ask_for_lanes(struct transfer *transfer)
+{
+    struct pull_open open = {.has_lanes = true};
+
+    RD_EACH_OF (reader, reader, transfer->readers) {
+        if (reader->problem)
+            continue;
+
+        struct wanted_lane *wanted = RD_LIST_APPEND(open.lanes);
+
+        RD_SET(wanted, source_rail, reader->pair.far - transfer->offer.rails.rails.items);
+        RD_SET(wanted, rail, *reader->pair.near);
+    }
+    peer_send(transfer->source, pull_open_record(), &open);
+    /* The rails in it are borrowed. */
+    g_free(open.lanes.items);
 }
 
 int transfer_begin(struct transfer *transfer, const GPtrArray *hosts,
@@ -87,45 +105,49 @@ int transfer_begin(struct transfer *transfer, const GPtrArray *hosts,
                       transfer->session->timeout_ms))
         return peer_explain(transfer->source);
     find_readers(transfer);
-    return has_rail_left(transfer) ? EXIT_OK : fail_without_rails(transfer);
+    if (!has_rail_left(transfer))
+        return fail_without_rails(transfer);
+    ask_for_lanes(transfer);
+    return EXIT_OK;
 }
 
-/* Opens the lanes here, and asks the source to connect to those that opened. */
+/* Opens the lanes that the source was asked for, and has it connect to those that opened. */
 static void open_lanes(struct transfer *transfer, const struct mapping *mapping, GPtrArray *asked)
 {
     struct lane_region region = {transfer->session->client, mapping, .is_source = false};
+    g_autoptr(GPtrArray) lanes = g_ptr_array_new();
     struct pull_connect connect = {.has_lanes = true};
 
     RD_EACH_OF (reader, reader, transfer->readers) {
-        g_auto(rd_error) error = {0};
-
-        if (!reader->problem && lane_open(&reader->lane, &region, reader->pair.near, &error) < 0)
-            reader_fail(reader, "%s", error.message);
         if (reader->problem)
             continue;
-
-        struct wanted_lane *wanted = RD_LIST_APPEND(connect.lanes);
-
-        RD_SET(wanted, source_rail, reader->pair.far - transfer->offer.rails.rails.items);
-        RD_SET(wanted, rail, *reader->pair.near);
-        RD_SET(wanted, endpoint, reader->lane.endpoint);
         g_ptr_array_add(asked, reader);
+        g_ptr_array_add(lanes, &reader->lane);
+    }
+    lanes_open(lanes, &region);
+    for (unsigned i = 0; i < asked->len; i++) {
+        struct reader *reader = asked->pdata[i];
+        struct opened_lane *opened = RD_LIST_APPEND(connect.lanes);
+
+        if (reader->lane.qp)
+            RD_SET(opened, endpoint, reader->lane.endpoint);
+        else
+            reader_fail(reader, "%s", reader->lane.error.message);
     }
     peer_send(transfer->source, pull_connect_record(), &connect);
-    /* The rails in it are borrowed. */
-    g_free(connect.lanes.items);
+    rd_value_clear(pull_connect_record(), &connect);
 }
 
 static void connect_lane(struct reader *reader, const struct ready_lane *ready, const char *host)
 {
-    g_auto(rd_error) error = {0};
-
+    if (reader->problem)
+        return;
     reader->far_address = ready->address;
     reader->far_rkey = ready->rkey;
     if (!ready->has_endpoint)
         reader_fail(reader, "On %s: %s", host, ready->problem ?: "It gave no reason.");
-    else if (lane_connect(&reader->lane, reader->pair.far, &ready->endpoint, &error) < 0)
-        reader_fail(reader, "%s", error.message);
+    else if (lane_connect(&reader->lane, reader->pair.far, &ready->endpoint) < 0)
+        reader_fail(reader, "%s", reader->lane.error.message);
 }
 
 static bool connect_lanes(struct transfer *transfer, const struct mapping *mapping)
