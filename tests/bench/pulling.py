@@ -12,6 +12,7 @@ import importlib
 import json
 import os
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,11 +21,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import DEVICE, Rig, Server, status_field
+from rig import DEVICE, Rig, Row, Server, status_field
+from stock import perftest_pair
 
 MIB = 1 << 20
 LEAST_RATIO = 0.9
 MOST_GROWTH = 1.1
+# So many MiB on each side do not stay in a processor's cache.
+UNCACHED_BUFFERS = 64
 
 
 @dataclass
@@ -84,27 +88,24 @@ class Pair:
             client.call("region.destroy", id=f"m{mebibytes}")
         return Pull(json.loads(output)["pull"]["seconds"], whole, most * 1024)
 
-    def perftest(self, mebibytes: int) -> float:
-        """The seconds that it needs for so many, in reads as large as the pull's."""
-        def command(side: Side) -> str:
-            # On a single core, polling would take the time that Soft-RoCE needs for the reads.
-            waiting = ["--events"] if os.cpu_count() == 1 else []
-            return shlex.join([*side.prefix, "ib_read_bw", "-F", "-N", "-d", side.device, "-x",
-                               str(side.gid_index), "-s", str(MIB), "-n", str(max(5, mebibytes)),
-                               *waiting])
+    def perftest(self, mebibytes: int, buffers: int) -> float:
+        """The seconds that it needs for so many, in reads as large as the pull's.
 
-        script = (f"{command(self.far)} >/dev/null &\n"
-                  "until ss -Hltn | grep -q :18515; do kill -0 $!; sleep 0.02; done\n"
-                  f"{command(self.near)} 127.0.0.1; wait $!")
-        # Its server binds every address. Soft-RoCE works only in the first network namespace, but
-        # the guest has no network.
-        as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
-        isolated = ["unshare", "--net", *as_user] if self.far.prefix else []
-        output = subprocess.run([*isolated, "sh", "-ec", f"ip link set lo up\n{script}"], text=True,
-                                stdout=subprocess.PIPE, check=True).stdout
-        line = next(words for words in map(str.split, output.splitlines())
-                    if words and words[0].isdigit())
-        return mebibytes / float(line[3])
+        It has a buffer for each QP, so with one read in flight on each it goes round them all.
+        Like a region, they get transparent huge pages.
+        """
+        options = ["-s", str(MIB), "-n", str(max(5, mebibytes // buffers))]
+        if buffers > 1:
+            options += ["--qp", str(buffers), "--tx-depth", "1"]
+        # On a single core, polling would take the time that Soft-RoCE needs for the reads.
+        if os.cpu_count() == 1:
+            options.append("--events")
+        server, client = (
+            [*side.prefix, "env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", "ib_read_bw", "-F", "-N",
+             "-d", side.device, "-x", str(side.gid_index), *options]
+            for side in (self.far, self.near))
+        # Soft-RoCE works only in the first network namespace, but the guest has no network.
+        return mebibytes / perftest_pair(server, client, isolate=bool(self.far.prefix))[3]
 
 
 @contextlib.contextmanager
@@ -121,11 +122,17 @@ def pair_of(rig: Rig, near: Side, far: Side) -> Iterator[Pair]:
         yield Pair(rig, near, far, here, there)
 
 
-Row = tuple[str, str, str, str, str, bool]
+def rates(name: str, mebibytes: int, mine: float, theirs: float, ratio: float) -> Row:
+    return Row(name, f"{mebibytes / mine:.0f} MiB/s", f"{mebibytes / theirs:.0f} MiB/s",
+               f"{1 / ratio:.2f}")
 
 
-def measure(rig: Rig, near: Side, far: Side, small: int, large: int) -> Iterator[Row]:
-    """The whole command also logs in, and creates and registers the region."""
+def measure(rig: Rig, near: Side, far: Side, large: int, buffers: int) -> Iterator[Row]:
+    """The goal is for the reads, since ib_read_bw too leaves its setup out of its rate.
+
+    The whole command also logs in, and creates and registers the region.
+    """
+    small = max(1, large // 16)
     with pair_of(rig, near, far) as pair:
         pulls: list[Pull] = []
 
@@ -135,24 +142,28 @@ def measure(rig: Rig, near: Side, far: Side, small: int, large: int) -> Iterator
 
         pair.load(small)
         pair.load(large)
-        mine, theirs, ratio = rig.by_turns(reads, lambda: pair.perftest(large))
-        whole = sorted(pull.whole for pull in pulls)[len(pulls) // 2]
+        mine, theirs, ratio = rig.by_turns(reads, lambda: pair.perftest(large, buffers))
+        whole = statistics.median(pull.whole for pull in pulls)
+        yield rates("region pull's reads, against ib_read_bw", large, mine, theirs, ratio)._replace(
+            goal=f"rate at least {LEAST_RATIO}", holds=1 / ratio >= LEAST_RATIO)
+        yield rates(f"  the whole command, for {large} MiB", large, whole, theirs, whole / theirs)
+        if buffers > 1:
+            yield rates("  the reads, against one cached buffer", large,
+                        *rig.by_turns(reads, lambda: pair.perftest(large, 1)))
         least, most = (pair.pull(size, True).anonymous_bytes for size in (small, large))
-    reference = f"{large / theirs:.0f} MiB/s"
-    yield ("region pull's reads, against ib_read_bw", f"{large / mine:.0f} MiB/s", reference,
-           f"{1 / ratio:.2f}", f"rate at least {LEAST_RATIO}", 1 / ratio >= LEAST_RATIO)
-    yield (f"  the whole command, for {large} MiB", f"{large / whole:.0f} MiB/s", reference,
-           f"{theirs / whole:.2f}", f"rate at least {LEAST_RATIO}", theirs / whole >= LEAST_RATIO)
-    yield (f"  its memory, at {large} MiB against {small}", f"{most // 1024} KiB",
-           f"{least // 1024} KiB", f"{most / least:.2f}", f"at most {MOST_GROWTH}",
-           most <= MOST_GROWTH * least)
+    yield Row(f"  its memory, at {large} MiB against {small}", f"{most // 1024} KiB",
+              f"{least // 1024} KiB", f"{most / least:.2f}", f"at most {MOST_GROWTH}",
+              most <= MOST_GROWTH * least)
 
 
 def on_emulator(rig: Rig, env: dict[str, str]) -> Iterator[Row]:
-    """`env` is that of an emulator with two hosts."""
+    """`env` is that of an emulator with two hosts.
+
+    The emulator copies with the CPU, so it is faster on bytes in the cache, as a region's are not.
+    """
     near, far = (Side([str(rig.build / "rdmad-emu"), "rsh", "--dir", env["RDMAD_EMU_DIR"], host],
                       DEVICE, 3) for host in ("host1", "host2"))
-    return measure(rig, near, far, rig.count(64), 1 + rig.count(1023))
+    return measure(rig, near, far, 1 + rig.count(1023), 1 + rig.count(UNCACHED_BUFFERS - 1))
 
 
 def main() -> None:
@@ -169,9 +180,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         stack.callback(router.stop)
         rig = Rig(options.build.resolve(), Path(folder), options.rounds, 1)
-        for *cells, holds in measure(rig, near, far, options.mebibytes // 8, options.mebibytes):
-            print("{:<40}{:>12}{:>12}{:>10}  {:<20}".format(*cells),
-                  "holds" if holds else "MISSED", flush=True)
+        for row in measure(rig, near, far, options.mebibytes, 1):
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

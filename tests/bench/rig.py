@@ -11,13 +11,28 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 DEVICE = "mlx5_0"
 START_SECONDS = 30
 ROOMY = {"limits": {"connections": 2000, "objects": 200000}}
 
 Sample = Callable[[], float]
+
+
+class Row(NamedTuple):
+    """A line of results. One that only explains another has no goal."""
+    name: str
+    ours: str
+    reference: str
+    figure: str
+    goal: str = ""
+    holds: bool = False
+
+    def __str__(self) -> str:
+        verdict = "" if not self.goal else "holds" if self.holds else "MISSED"
+        return (f"{self.name:<40}{self.ours:>12}{self.reference:>12}{self.figure:>10}  "
+                f"{self.goal:<20}{verdict}").rstrip()
 
 
 def message(method: str, **params: object) -> str:

@@ -27,7 +27,7 @@ from hosts import CARDS, VFS, doctor_on, scrape_on, sriov_host
 from loading import load_and_copy
 from paths import cluster
 from placement import on_one_core
-from rig import DEVICE, Client, Rig, Sample, Server, message
+from rig import DEVICE, Client, Rig, Row, Sample, Server, message
 from stock import poll_seconds, send_seconds, write_seconds
 
 PING = message("daemon.ping")
@@ -42,8 +42,7 @@ def duration(seconds: float) -> str:
 
 
 def report(name: str, ours: str, reference: str, figure: str, goal: str, holds: bool) -> None:
-    print(f"{name:<40}{ours:>12}{reference:>12}{figure:>10}  {goal:<20}"
-          f"{'holds' if holds else 'MISSED'}", flush=True)
+    print(Row(name, ours, reference, figure, goal, holds), flush=True)
 
 
 def compare_times(rig: Rig, name: str, ours: Sample, reference: Sample, most: float) -> None:

@@ -2,16 +2,16 @@
 """Stock programs, plain and under "rdmactl run"."""
 
 import os
+import shlex
 import subprocess
 
 from rig import DEVICE, Rig
 
-# perftest's server binds every address, so the two get a network namespace of their own.
 SERVER_AND_CLIENT = """
 ip link set lo up
-"$@" >/dev/null &
-until ss -Hltn | grep -q .; do kill -0 $!; sleep 0.02; done
-"$@" 127.0.0.1
+{server} >/dev/null &
+until ss -Hltn | grep -q :18515; do kill -0 $!; sleep 0.02; done
+{client} 127.0.0.1
 wait $!
 """
 
@@ -20,16 +20,25 @@ def prefix(rig: Rig, under_run: bool) -> list[str]:
     return [str(rig.build / "rdmactl"), "run", "--"] if under_run else []
 
 
-def perftest(rig: Rig, under_run: bool, program: str, count: int) -> list[float]:
-    """The figures of the client's result line."""
+def perftest_pair(server: list[str], client: list[str], isolate: bool = True) -> list[float]:
+    """The figures of the client's result line.
+
+    The server binds every address, so the two get a network namespace of their own.
+    """
     as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
-    output = subprocess.run(
-        ["unshare", "--net", *as_user, "sh", "-ec", SERVER_AND_CLIENT, "sh",
-         *prefix(rig, under_run), program, "-F", "-d", DEVICE, "-n", str(max(5, rig.count(count)))],
-        text=True, stdout=subprocess.PIPE, check=True).stdout
+    script = SERVER_AND_CLIENT.format(server=shlex.join(server), client=shlex.join(client))
+    namespace = ["unshare", "--net", *as_user] if isolate else []
+    output = subprocess.run([*namespace, "sh", "-ec", script], text=True, stdout=subprocess.PIPE,
+                            check=True).stdout
     line = next(words for words in map(str.split, output.splitlines())
                 if words and words[0].isdigit())
     return [float(word) for word in line]
+
+
+def perftest(rig: Rig, under_run: bool, program: str, count: int) -> list[float]:
+    command = [*prefix(rig, under_run), program, "-F", "-d", DEVICE, "-n",
+               str(max(5, rig.count(count)))]
+    return perftest_pair(command, command)
 
 
 def write_seconds(rig: Rig, under_run: bool) -> float:
