@@ -3,7 +3,7 @@
 """Times rdmactl region pull beside ib_read_bw, on one rail between the same two devices.
 
 rows.py runs it on the emulator. As a program it is for the guest, on Soft-RoCE:
-tests/vm/run tests/bench/pulling.py BUILD
+tests/vm/run --steady-clock tests/bench/pulling.py BUILD
 """
 
 import argparse
@@ -105,7 +105,10 @@ class Pair:
              "-d", side.device, "-x", str(side.gid_index), *options]
             for side in (self.far, self.near))
         # Soft-RoCE works only in the first network namespace, but the guest has no network.
-        return mebibytes / perftest_pair(server, client, isolate=bool(self.far.prefix))[3]
+        rate = perftest_pair(server, client, isolate=bool(self.far.prefix))[3]
+        if not rate:
+            sys.exit("ib_read_bw could not calibrate its clock. Try again on a quieter machine.")
+        return mebibytes / rate
 
 
 @contextlib.contextmanager
@@ -169,7 +172,7 @@ def on_emulator(rig: Rig, env: dict[str, str]) -> Iterator[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--mebibytes", type=int, default=256)
     options = parser.parse_args()
     sys.path.append(str(Path(__file__).resolve().parents[1]))
