@@ -55,6 +55,15 @@ def start_stuck_load(daemon, client, *words):
     return process
 
 
+def test_a_load_shows_each_devices_keys_on_one_line(backend, daemon):
+    lines = [line.split() for line in load(daemon, "text").stdout.splitlines()]
+    devices = daemon.ctl_json("region", "get", "r")["devices"]
+    assert lines[-len(devices) - 1] == ["DEVICE", "LKEY", "RKEY", "SHARED", "LOST"]
+    assert [(words[0], int(words[2], 16)) for words in lines[-len(devices):]] == [
+        (device["device"], device["rkey"]) for device in devices]
+    assert "node_guid:" in daemon.ctl("region", "get", "r").stdout
+
+
 def test_a_file_is_loaded_published_and_saved(backend, daemon, env, start_worker, file):
     made = daemon.ctl_json("region", "load", "r", file, "--labels", "version=1")
     assert (made["name"], made["size"], made["published"], made["persist"], made["labels"]) == (

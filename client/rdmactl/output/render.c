@@ -102,13 +102,15 @@ static bool fits_table(json_object *item_field, json_object *items)
     return columns->len == all->len && all->len <= MAX_UNMARKED_COLUMNS;
 }
 
-static void render_block(json_object *field, const char *name, json_object *value, int indent)
+/* In the brief form a list has only its columns, unless its other fields say why one is lost. */
+static void render_block(json_object *field, const char *name, json_object *value, int indent,
+                         bool brief)
 {
-    if (is_array(value) && !fits_table(field_item(field), value)) {
+    if (is_array(value) && (!brief || any_lost(value)) && !fits_table(field_item(field), value)) {
         EACH_ITEM (item, value) {
             g_autofree char *title = g_strdup_printf("%s[%zu]", name, item.index);
 
-            render_block(field_item(field), title, item.value, indent);
+            render_block(field_item(field), title, item.value, indent, brief);
         }
         return;
     }
@@ -139,7 +141,7 @@ static void render_line(json_object *field, const char *name, json_object *value
     putchar('\n');
 }
 
-void render_record(json_object *field, json_object *record, int indent)
+static void render_members(json_object *field, json_object *record, int indent, bool brief)
 {
     int width = 0;
 
@@ -151,7 +153,12 @@ void render_record(json_object *field, json_object *record, int indent)
             render_line(field_member(field, entry.key), entry.key, entry.value, indent, width);
     EACH_MEMBER (entry, record)
         if (is_block(entry.value))
-            render_block(field_member(field, entry.key), entry.key, entry.value, indent);
+            render_block(field_member(field, entry.key), entry.key, entry.value, indent, brief);
+}
+
+void render_record(json_object *field, json_object *record, int indent)
+{
+    render_members(field, record, indent, false);
 }
 
 /* The brief form has only the fields that KIND.list shows. */
@@ -174,7 +181,7 @@ static void render_object(const char *lead, json_object *field, json_object *obj
             continue;
         json_object_object_add(shown, entry.key, json_object_get(entry.value));
     }
-    render_record(field, shown, INDENT);
+    render_members(field, shown, INDENT, brief);
 }
 
 /* KIND.list lists its kind. Any other list is described as "The THINGS" or "The THINGS, by ...". */
