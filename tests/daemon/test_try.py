@@ -26,8 +26,9 @@ def test_the_tour_of_a_hosts_own_devices_only_looks_and_delivers_a_message(backe
 
 
 def test_the_tour_of_the_emulator_plays_the_whole_tutorial():
-    output = run(SESSION, "--emulator", os.path.dirname(program("rdmactl")),
-                 timeout=3 * TIMEOUT).stdout
+    result = run(SESSION, "--emulator", os.path.dirname(program("rdmactl")), timeout=3 * TIMEOUT)
+    output = result.stdout
+    assert "scripts/tour" not in result.stderr
     assert typed(output) == typed((SOURCE_DIR / "docs/tutorial.md").read_text())
     for outcome in ("failure port_down mlx5_1/1", "\nsame\n", "The checksums match."):
         assert outcome in output
