@@ -45,13 +45,30 @@ def assert_no_report(output):
     assert not any(report in output for report in SANITIZER_REPORTS), output
 
 
-def run(*command, status=0, env=None, **options):
+def kill_tree(pid):
+    """Each is stopped first, so that it starts no child that would be missed."""
+    with contextlib.suppress(OSError):
+        os.kill(pid, signal.SIGSTOP)
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                kill_tree(int(child))
+    with contextlib.suppress(OSError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def run(*command, status=0, env=None, input=None, timeout=TIMEOUT, **options):
     """Runs a command to its end and requires the exit status, unless that is None."""
-    options.setdefault("timeout", TIMEOUT)
-    if "input" not in options:
-        options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
-                            env={**os.environ, **(env or {})}, **options)
+    options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE, text=True, env={**os.environ, **(env or {})},
+                          **options) as process:
+        try:
+            output = process.communicate(input, timeout)
+        except BaseException:
+            # What it started could spin on, and slow every later test.
+            kill_tree(process.pid)
+            raise
+    result = subprocess.CompletedProcess(process.args, process.returncode, *output)
     assert_no_report(result.stderr)
     assert status is None or result.returncode == status, (
         f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
