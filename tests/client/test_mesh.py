@@ -31,6 +31,8 @@ def test_the_one_bad_port_among_64_is_named(emulator):
     assert report.json["culprits"][0]["explains"] == 15
     assert (len(report.paths), len(report.faulty)) == (16 * 15 * 4, 30)
     assert set(partners(report).values()) == {15} and not report.json["sampled"]
+    assert all(path["rtt_us"] and path["send_rtt_us"] for path in report.paths
+               if path["status"] == "ok")
 
 
 @emulated(hosts=5, devices=2)

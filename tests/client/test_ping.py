@@ -211,7 +211,8 @@ def test_what_the_other_side_sends_is_checked(emulator, edit, complaint):
 @emulated(hosts=2, devices=1)
 def test_the_far_side_checks_its_orders_and_its_words_stay_text(emulator):
     for order in {"action": "send", "orders": [{"slot": 0}]}, {"action": "open", "orders": [
-            {"slot": 0, "plan": {"flows": 1, "probes": 1, "timeout_ms": 1, "side": 0, "rail": 1,
+            {"slot": 0, "plan": {"flows": 1, "probes": 1, "round_trips": 1, "timeout_ms": 1,
+                                 "side": 0, "rail": 1,
                                  "far_rail": {"device": "a", "port": 1, "protocol": "roce"}}}]}:
         with subprocess.Popen(command("peer", "ping"), env=environment(emulator), text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,

@@ -14,6 +14,10 @@
 #define FLOWS_PER_PORT 64
 #define MIN_FLOWS 4
 
+/* So are its timed requests, which go one at a time. A median of three still ignores a slow one. */
+#define ROUND_TRIPS_PER_PORT 45
+#define MIN_ROUND_TRIPS 3
+
 /* From here on, a port sends enough over all its paths with half the probes on each. */
 #define MANY_ROUNDS 15
 
@@ -93,6 +97,8 @@ static int run(struct session *session, json_object *options)
     if (!member(options, "flows"))
         survey.plan.flows =
             CLAMP(FLOWS_PER_PORT / MAX(schedule.rounds, 1), MIN_FLOWS, DEFAULT_FLOWS);
+    survey.plan.round_trips =
+        CLAMP(ROUND_TRIPS_PER_PORT / MAX(schedule.rounds, 1), MIN_ROUND_TRIPS, ROUND_TRIPS);
     if (schedule.rounds >= MANY_ROUNDS)
         survey.plan.probes /= 2;
     run_rounds(&survey, present, &schedule);

@@ -34,6 +34,8 @@ static inline uint32_t probe_size(unsigned int index, uint32_t mtu)
     X(BOOL, is_thorough, "Whether it is to find a cause, and not only to see that all is well") \
     X(U8, flows, "How many flows it has", .required = true, .min = 1, .max = MAX_FLOWS) \
     X(U8, probes, "How many each QP sends", .required = true, .min = 1, .max = PROBES_PER_QP) \
+    X(U8, round_trips, "How many reads are timed, and how many sends", .required = true, .min = 1, \
+      .max = ROUND_TRIPS) \
     X(BOOL, waits_longer, "Whether a thorough one's QPs have four times as long") \
     X(U32, first_flow, "The number from which their labels follow") \
     X(U8, tos, "The type of service, in place of the rail's", .nullable = true) \

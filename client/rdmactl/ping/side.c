@@ -110,7 +110,7 @@ static int post_receives(struct side *side, struct rd_error *error)
     struct ibv_recv_wr *refused, request = {.wr_id = qp, .sg_list = &sink, .num_sge = 1};
     int number = 0;
 
-    for (int i = 0; i < ROUND_TRIPS && !number; i++)
+    for (int i = 0; i < side->plan->trial.round_trips && !number; i++)
         number = ibv_post_recv(side->qps[qp], &request, &refused);
     return number ? fail_to(side, "post a receive", number, error) : 0;
 }

@@ -42,6 +42,7 @@ static int read_plan(struct survey *survey, const struct session *session, json_
     survey->plan = (struct trial_plan){
         .flows = flows,
         .probes = PROBES_PER_QP,
+        .round_trips = ROUND_TRIPS,
         .tos = tos,
         .has_tos = member(options, "tos") != NULL,
         .has_bandwidth_step = member_true(options, "bandwidth"),

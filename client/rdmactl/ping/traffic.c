@@ -199,7 +199,7 @@ static int time_requests(struct side *side, enum ibv_wr_opcode opcode, uint32_t 
         if (r <= 0)
             return r;
         times[count++] = nanoseconds() - start;
-    } while (count < ROUND_TRIPS && g_get_monotonic_time() < end);
+    } while (count < side->plan->trial.round_trips && g_get_monotonic_time() < end);
     qsort(times, count, sizeof(*times), compare_times);
     *median_ns = MIN(times[count / 2], UINT32_MAX);
     return 1;
