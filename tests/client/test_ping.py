@@ -170,6 +170,22 @@ def test_what_only_the_senders_completions_and_counters_show(emulator, edit, sta
     assert (report.paths[1]["retransmissions"] is None) == ("packets" in edit)
 
 
+@emulated(hosts=2, devices=1)
+@pytest.mark.parametrize("stops, status", [
+    ([0], "some_flows"), ([2], "mtu_too_small"), ([0, 20, 30], "loss"), ([2, 20, 30], "loss"),
+    ([0, 20], "ok"), ([2, 20], "ok")])
+def test_a_flow_that_heavy_loss_stopped_early_is_no_dead_link_or_mtu(emulator, stops, status):
+    """In two trials the first flows stop after so many probes. A third finds the path healthy."""
+    rsh = meddling_rsh(emulator, f"""for o in outcomes:
+ trials = globals().get('trials', 0) + ('offer' in o)
+ for qp in range(4 * len({stops}) if trials < 3 else 0):
+  count = {stops}[qp // 4]
+  if qp < len(o.get('sent', [])): o['sent'][qp].update(acknowledged=count, gave_up=True)
+  if qp < len(o.get('arrived', [])): o['arrived'][qp] = count""")
+    report = survey(environment(emulator), "mesh", "host[1-2]", "--flows", 1, "--rsh", rsh)
+    assert report.statuses == [status, status]
+
+
 @emulated(hosts=2, devices=2)
 def test_loss_is_found_on_busy_ports_and_without_counters(emulator):
     emulator.inject("path", "host1", "host2", "loss", 2)

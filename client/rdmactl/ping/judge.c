@@ -68,7 +68,7 @@ static void tally_stop(struct tally *tally, unsigned int arrived, uint32_t mtu)
 
 /*
  * Where the label does not choose the path, a flow's two QPs may take different ones. So the loss
- * of a first probe is not counted: it may be a path that is dead.
+ * of a first probe is not counted, since it may be a path that is dead, and nor is its arrival.
  */
 static struct tally tally_of(const struct path *path, const struct evidence *evidence,
                              unsigned int sender)
@@ -83,7 +83,7 @@ static struct tally tally_of(const struct path *path, const struct evidence *evi
         tally.reached += patient.arrived || strict.arrived;
         tally.delivered += patient.arrived;
         tally.lost += is_lost;
-        tally.sent += strict.arrived + is_lost;
+        tally.sent += MAX(strict.arrived, 1) - 1 + is_lost;
         if (patient.is_dropped)
             tally_stop(&tally, patient.arrived, mtu_of(path));
         else if (patient.gave_up)
@@ -92,6 +92,17 @@ static struct tally tally_of(const struct path *path, const struct evidence *evi
             tally.unfinished++;
     }
     return tally;
+}
+
+/* Drops of a probe like one that passed, which neither a dead link nor an MTU explains. */
+static unsigned int losses_of(const struct tally *tally)
+{
+    return tally->lost + tally->broken_off;
+}
+
+static bool stops_early(const struct tally *tally)
+{
+    return tally->dead || tally->too_large;
 }
 
 static unsigned int probes_of(const struct trial_plan *plan)
@@ -169,17 +180,17 @@ static void judge_direction(struct path *path, const struct evidence *evidence, 
 
     if (tally->lost >= MIN_LOSSES)
         find_loss(path, sender, tally->lost, tally->sent);
+    else if (losses_of(tally) >= MIN_LOSSES || (tally->broken_off && !stops_early(tally)))
+        find_loss(path, sender, losses_of(tally), tally->sent + tally->broken_off);
     else if (tally->dead)
         find_dead_flows(path, sender, tally->dead, flows);
     else if (tally->too_large)
         find_small_mtu(path, sender, tally, flows);
-    else if (tally->broken_off)
-        find_loss(path, sender, tally->lost + tally->broken_off, tally->sent);
     else if (gaps_of(evidence, sender) >= MIN_LOSSES)
         find_loss(path, sender, gaps_of(evidence, sender), tally->delivered);
-    else if (tally->unanswered && back->dead && back->lost < MIN_LOSSES)
+    else if (tally->unanswered && back->dead && losses_of(back) < MIN_LOSSES)
         find_dead_flows(path, sender, back->dead, flows);
-    else if (tally->unanswered && back->lost < MIN_LOSSES)
+    else if (tally->unanswered && losses_of(back) < MIN_LOSSES)
         path_find(path, sender, PATH_late_acks,
                   SAY("Packets arrive, but their acknowledgements take more than two seconds."),
                   SAY("Look for pause storms and congestion on the way. If the path is that long, "
@@ -251,6 +262,22 @@ static bool is_flawless(const struct evidence *evidence)
     return true;
 }
 
+/* Heavy loss can stop a flow by chance, just where a dead link or a small MTU would. */
+static bool is_in_doubt(const struct path *path, const struct evidence *evidence)
+{
+    const struct tally tallies[2] = {tally_of(path, evidence, 0), tally_of(path, evidence, 1)};
+    bool has_losses = losses_of(&tallies[0]) || losses_of(&tallies[1]);
+
+    for (unsigned int sender = 0; sender < 2; sender++) {
+        enum path_fault fault = path->verdicts[sender].status;
+
+        if (fault == PATH_late_acks ||
+            (has_losses && (fault == PATH_some_flows || fault == PATH_mtu_too_small)))
+            return true;
+    }
+    return false;
+}
+
 void judge(struct path *path, const struct evidence *evidence)
 {
     path->is_judged =
@@ -261,8 +288,7 @@ void judge(struct path *path, const struct evidence *evidence)
         return judge_problem(path, evidence);
     if (evidence->plan.is_thorough)
         judge_probes(path, evidence);
-    if (!evidence->plan.waits_longer &&
-        (path->verdicts[0].status == PATH_late_acks || path->verdicts[1].status == PATH_late_acks))
+    if (evidence->plan.is_thorough && !evidence->plan.waits_longer && is_in_doubt(path, evidence))
         return path_forget(path);
     for (unsigned int sender = 0; sender < 2; sender++)
         if (rises_of(evidence, sender))
