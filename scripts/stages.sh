@@ -91,7 +91,7 @@ stage_tsan() {
 	"${fixed_addresses[@]}" true || fixed_addresses=()
 	local pytest=("${fixed_addresses[@]}" "${pytest[@]}")
 	# Otherwise GLib shares slices and converted error texts under locks that the sanitizer cannot see.
-	G_SLICE=always-malloc CHARSET=UTF-8 TSAN_OPTIONS=suppressions=$top/tests/harness/glib.supp \
+	G_SLICE=always-malloc CHARSET=UTF-8 TSAN_OPTIONS=suppressions=$top/tests/harness/tsan.supp \
 		RDMAD_BUILD_DIR=$folder run_pytest tests/daemon/test_model.py
 }
 
