@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.programs import program, run
-from harness.stock import isolated
+from harness.stock import LAST_RPING, isolated, rping_pair
 from harness.users import OBSERVER
 
 # The servers bind every address, so they get a network namespace of their own.
@@ -98,8 +98,6 @@ def on_two_hosts(unprivileged, script, profile, server, client):
 
 
 @pytest.mark.parametrize("profile, command, server, client, success", [
-    ("roce", "rping -V -v -C 3", "-s", f"-c -a {FAR}", "ping data: rdma-ping-2"),
-    ("ib", f"rping -V -v -C 3 -a {FAR}", "-s", "-c", "ping data: rdma-ping-2"),
     ("roce", "ib_write_bw -F -n 50 -R -d mlx5_1", "", FAR, " 65536      50 "),
     ("roce", "udaddy -C 3", "", f"-s {FAR}", "return status 0"),
     ("roce", "fi_pingpong -p verbs -e msg -S 64 -I 5 -c", "", "127.0.0.1", "=5 "),
@@ -109,6 +107,14 @@ def test_rdma_cm_between_hosts(unprivileged, profile, command, server, client, s
     result = on_two_hosts(unprivileged, ON_TWO_HOSTS, profile, f"{command} {server}",
                           f"{command} {client}")
     assert result.stdout.count(success) == 2, result
+
+
+@pytest.mark.parametrize("profile", ["roce", "ib"])
+def test_rping_between_hosts(unprivileged, profile):
+    as_user, emulator = unprivileged
+    result = run(*as_user, emulator, "run", "--hosts", 2, "--profile", profile, "--",
+                 *rping_pair(FAR, at_server=f"{emulator} rsh host2"), cwd="/")
+    assert result.stdout.count(LAST_RPING) == 2, result
 
 
 # fi_pingpong has no last handshake. With RDM endpoints, the side that learns of the other's exit

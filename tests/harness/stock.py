@@ -24,6 +24,18 @@ until rdma resource show cm_id | grep -q LISTEN; do kill -0 $!; sleep 0.05; done
 wait $!
 """
 
+# Since rdma-core 59, rping's client can hang as it exits: one thread waits for an event that
+# another has destroyed with its id. The server exits once the client has printed and disconnected.
+RPING_PAIR = """
+$AT_SERVER "$@" -s & server=$!
+until $AT_SERVER rdma resource show cm_id | grep -q LISTEN; do kill -0 $server; sleep 0.05; done
+"$@" -c & client=$!
+wait $server
+kill $client 2>/dev/null || true
+wait
+"""
+LAST_RPING = "ping data: rdma-ping-2"
+
 # Debian's settings leave UCX out, and the tests may run as root on a single core.
 MPI_PAIR = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", "--mca", "pml", "ucx",
             "--mca", "osc", "ucx", "/usr/bin/python3", SOURCE_DIR / "tests/harness/mpi_pair.py"]
@@ -49,6 +61,12 @@ def cm_pair(*command, server="", client=""):
     """Like pair(), for a server that listens through rdma_cm. `client` names its address."""
     return isolated("env", f"SERVER_WORDS={server}", f"CLIENT_WORDS={client}",
                     "sh", "-ec", CM_SERVER_AND_CLIENT, "sh", *command)
+
+
+def rping_pair(address, launcher=(), at_server=""):
+    """Three checked pings, for the last of which each side prints LAST_RPING."""
+    return ["env", f"AT_SERVER={at_server}", "sh", "-ec", RPING_PAIR, "sh", *launcher,
+            "stdbuf", "-oL", "rping", "-V", "-v", "-C", 3, "-a", address]
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@ from harness import users
 from harness.like_nccl import CONNECT, explanations
 from harness.programs import program, run, wait_for
 from harness.sets import shaping
-from harness.stock import MPI_PAIR, cm_pair, isolated, packets_sent, pair, running
+from harness.stock import (LAST_RPING, MPI_PAIR, cm_pair, isolated, packets_sent, pair, rping_pair,
+                           running)
 
 ON_REGION = "map register qps init rtr rts write arrived"
 IN_LEAF = "--region r --leaf a"
@@ -153,12 +154,12 @@ def test_stock_programs_show_in_their_leaves(emulator, daemon, region, launcher)
 
 def test_programs_that_connect_through_rdma_cm(emulator, daemon, region, launcher):
     before = handles(emulator)
-    for command in (cm_pair(*launcher.words(IN_LEAF), *"rping -V -C 3 -a 192.0.2.1".split(),
-                            server="-s", client="-c"),
-                    pair(*launcher.words(IN_LEAF), *"fi_pingpong -p verbs -e msg -d mlx5_0 -c -I 5 "
-                         "-S 64".split())):
+    libfabric = "fi_pingpong -p verbs -e msg -d mlx5_0 -c -I 5 -S 64".split()
+    for command, success in ((rping_pair("192.0.2.1", launcher.words(IN_LEAF)), LAST_RPING),
+                             (pair(*launcher.words(IN_LEAF), *libfabric), "=5 ")):
         sent = packets_sent(emulator)
-        assert explanations(run(*command, env=launcher.env).stderr) == []
+        result = run(*command, env=launcher.env)
+        assert (result.stdout.count(success), explanations(result.stderr)) == (2, []), result
         assert packets_sent(emulator) >= sent + 10
         wait_for(lambda: handles(emulator) == before, "the programs' objects to go")
 
