@@ -140,6 +140,14 @@ def test_a_long_answer_arrives_whole(ctl, logins, daemon):
     assert report["hosts"][0]["result"] == daemon.connect().call("rpc.discover")
 
 
+def test_a_login_may_pass_its_input_through_a_filter(ctl, logins, daemon, tmp_path):
+    """The filter reads the socket that the far rdmactl writes, and expects it to block."""
+    report = ctl("--json", "-H", "a,b", "--socket", daemon.socket, "daemon", "ping",
+                 rsh=logins({"*": 'cat 2>>complaints | "$@"'})).stdout
+    assert [host["status"] for host in json.loads(report)["hosts"]] == ["ok", "ok"]
+    assert (tmp_path / "complaints").read_text() == ""
+
+
 @pytest.mark.parametrize("line", [
     "pd create p", "region destroy r", "region attach r", "cq poll c",
     "event report", "apply -", "selftest", "top", "events -f", "metrics --output f", "bridge",

@@ -3,6 +3,7 @@
 #include "client/rdmactl/hosts/channel.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -222,11 +223,17 @@ void channel_next_message(struct channel *channel)
     find_message(channel);
 }
 
+static bool would_block(const struct channel *channel)
+{
+    return channel->is_far_side &&
+           poll(&(struct pollfd){.fd = channel->in, .events = POLLIN}, 1, 0) < 1;
+}
+
 void channel_read(struct channel *channel)
 {
     char block[65536];
 
-    if (!is_reading(channel))
+    if (!is_reading(channel) || would_block(channel))
         return;
 
     ssize_t got = read(channel->in, block, sizeof(block));

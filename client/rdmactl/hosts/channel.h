@@ -45,7 +45,7 @@ void channel_clear(struct channel *channel);
 /* Starts the login of a queued channel. */
 void channel_log_in(struct channel *channel, const char *host, const char *role);
 
-/* These do what can be done without blocking. */
+/* These do not block, except that the far side waits until its one caller takes what it writes. */
 void channel_read(struct channel *channel);
 void channel_write(struct channel *channel);
 void channel_read_errors(struct channel *channel);

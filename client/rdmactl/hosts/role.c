@@ -45,12 +45,10 @@ static void watch_stream(int stream)
     sem_wait(&watch.has_started);
 }
 
+/* It stays blocking, because the login's other processes may share that flag. */
 static int own_copy(int fd)
 {
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-
-    fcntl(copy, F_SETFL, fcntl(copy, F_GETFL) | O_NONBLOCK);
-    return copy;
+    return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
 static int serve_named(struct peer *near, const char *name)
