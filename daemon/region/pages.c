@@ -2,6 +2,7 @@
 /* Finding room for a region's pages, and faulting them in. */
 #include "daemon/region/pages.h"
 
+#include "common/thp.h"
 #include "daemon/base/settings.h"
 #include "daemon/region/progress.h"
 #include "protocol/format.h"
@@ -23,9 +24,7 @@
 #define MADV_COLLAPSE 25
 #endif
 
-/* The size of a transparent huge page, where pages have 4 KiB. */
-#define THP_BYTES (2 * RD_MIB)
-/* Each MADV_COLLAPSE interrupts the other processors, so it should cover many such pages. */
+/* Each MADV_COLLAPSE interrupts the other processors, so it should cover many huge pages. */
 #define PIECE_BYTES (32 * RD_MIB)
 #define MAX_THREADS 16
 #define MIN_BYTES_PER_THREAD (32 * RD_MIB)
@@ -198,26 +197,10 @@ char *rd_pages_label(int memory_fd)
     return g_strndup(label, strcspn(label, " "));
 }
 
-/* MADV_COLLAPSE needs the alignment, and the kernel gives it by itself only to hugetlbfs. */
-static void *map_aligned(const struct rd_region *region, int fd)
-{
-    char *room =
-        mmap(NULL, region->size + THP_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    if (room == MAP_FAILED)
-        return room;
-
-    size_t before = -(uintptr_t)room % THP_BYTES;
-
-    /* Only a hint: if another thread takes the place meanwhile, the pages are ordinary ones. */
-    munmap(room, region->size + THP_BYTES);
-    return mmap(room + before, region->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-}
-
 int rd_pages_map(const struct rd_region *region, struct rd_memory *mapping, struct rd_error *error)
 {
     int fd = fcntl(region->memory_fd, F_DUPFD_CLOEXEC, 0);
-    void *address = fd < 0 ? MAP_FAILED : map_aligned(region, fd);
+    void *address = fd < 0 ? MAP_FAILED : rd_thp_map(region->size, PROT_READ | PROT_WRITE, fd, 0);
 
     if (address == MAP_FAILED) {
         int r = rd_errno();
@@ -258,8 +241,8 @@ static int bind_to_node(const struct rd_memory *mapping, uint32_t node, struct r
  */
 static void try_transparent_huge_pages(uint8_t *address, uint64_t length)
 {
-    length -= length % THP_BYTES;
-    for (uint64_t offset = 0; offset < length; offset += THP_BYTES)
+    length -= length % RD_THP_BYTES;
+    for (uint64_t offset = 0; offset < length; offset += RD_THP_BYTES)
         rd_memory_fault_in(address + offset, 1);
     madvise(address, length, MADV_COLLAPSE);
 }

@@ -3,10 +3,7 @@
 
 #include "emulator/verbs/backing.h"
 
-#include <sys/mman.h>
-
-/* The size of a transparent huge page, where pages have 4 KiB. */
-#define THP_BYTES ((size_t)2 << 20)
+#include "common/thp.h"
 
 int backing_borrow(struct backing *backing, const char *kind, struct process *process,
                    uint64_t address)
@@ -15,21 +12,6 @@ int backing_borrow(struct backing *backing, const char *kind, struct process *pr
     backing->process = process;
     backing->address = address;
     return process ? 0 : -ENOMEM;
-}
-
-/*
- * A NIC takes no page faults on pinned memory. The emulator takes one for each page of its mapping,
- * so the mapping lies where the file's transparent huge pages can be mapped whole.
- */
-static void *map_aligned(int fd, uint64_t offset, size_t size, int protection)
-{
-    char *room = mmap(NULL, size + THP_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    if (room == MAP_FAILED)
-        return room;
-    munmap(room, size + THP_BYTES);
-    return mmap(room + (offset - (uintptr_t)room) % THP_BYTES, size, protection, MAP_SHARED, fd,
-                (off_t)offset);
 }
 
 int backing_map_file(struct backing *backing, int fd, uint64_t offset, uint64_t length,
@@ -47,8 +29,8 @@ int backing_map_file(struct backing *backing, int fd, uint64_t offset, uint64_t 
         return -EFAULT;
     start = offset / unit * unit;
     backing->mapping_size = round_up(offset + length, unit) - start;
-    mapping =
-        map_aligned(fd, start, backing->mapping_size, PROT_READ | (writable ? PROT_WRITE : 0));
+    /* A NIC takes no faults on pinned memory, and the emulator takes one for each page it maps. */
+    mapping = rd_thp_map(backing->mapping_size, PROT_READ | (writable ? PROT_WRITE : 0), fd, start);
     if (mapping == MAP_FAILED)
         return -errno;
     backing->mapping = mapping;
