@@ -2,7 +2,6 @@
 """rdma-core's and perftest's own programs, as an unprivileged user."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,9 +10,7 @@ from harness.programs import program, run
 from harness.stock import LAST_RPING, isolated, rping_pair
 from harness.users import OBSERVER
 
-# The servers bind every address, so they get a network namespace of their own.
 SERVER_AND_CLIENT = """
-ip link set lo up
 $AS_USER "$EMULATOR" run --profile "$PROFILE" -- sh -ec '
     "$@" -d mlx5_0 &
     until ss -Hltn | grep -q .; do kill -0 $!; sleep 0.05; done
@@ -69,10 +66,7 @@ def test_devinfo(unprivileged, profile, present, absent):
 ])
 def test_traffic(unprivileged, profile, command, success):
     as_user, emulator = unprivileged
-    namespace = ["unshare", "--net"] + ([] if as_user else ["--map-current-user", "--keep-caps"])
-    if not shutil.which(command.split()[0]) or run(*namespace, "true", status=None).returncode:
-        pytest.skip(f"NOT TESTED: needs {command.split()[0]} and a network namespace")
-    result = run(*namespace, "sh", "-ec", SERVER_AND_CLIENT, "sh", *command.split(), cwd="/",
+    result = run(*isolated("sh", "-ec", SERVER_AND_CLIENT, "sh", *command.split()), cwd="/",
                  env={"AS_USER": " ".join(as_user), "EMULATOR": str(emulator), "PROFILE": profile})
     assert result.stdout.count(success) == 2, result.stdout
     assert "invalid data" not in result.stdout
