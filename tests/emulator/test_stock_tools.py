@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.programs import program, run
-from harness.stock import LAST_RPING, isolated, rping_pair
+from harness.stock import LAST_RPING, isolated, perftest_cm_pair, rping_pair
 from harness.users import OBSERVER
 
 SERVER_AND_CLIENT = """
@@ -92,7 +92,6 @@ def on_two_hosts(unprivileged, script, profile, server, client):
 
 
 @pytest.mark.parametrize("profile, command, server, client, success", [
-    ("roce", "ib_write_bw -F -n 50 -R -d mlx5_1", "", FAR, " 65536      50 "),
     ("roce", "udaddy -C 3", "", f"-s {FAR}", "return status 0"),
     ("roce", "fi_pingpong -p verbs -e msg -S 64 -I 5 -c", "", "127.0.0.1", "=5 "),
     ("roce", "fi_pingpong -p verbs -e dgram -S 64 -I 5 -c", "", "127.0.0.1", "=5 "),
@@ -109,6 +108,14 @@ def test_rping_between_hosts(unprivileged, profile):
     result = run(*as_user, emulator, "run", "--hosts", 2, "--profile", profile, "--",
                  *rping_pair(FAR, at_server=f"{emulator} rsh host2"), cwd="/")
     assert result.stdout.count(LAST_RPING) == 2, result
+
+
+def test_perftest_between_hosts_through_rdma_cm(unprivileged):
+    as_user, emulator = unprivileged
+    command = perftest_cm_pair(emulator, *"ib_write_bw -F -n 50 -R -d mlx5_1".split(), address=FAR,
+                               device="host1/mlx5_1", at_server=f"{emulator} rsh host2")
+    result = run(*isolated(*as_user, emulator, "run", "--hosts", 2, "--", *command), cwd="/")
+    assert result.stdout.count(" 65536      50 ") == 2, result
 
 
 # fi_pingpong has no last handshake. With RDM endpoints, the side that learns of the other's exit

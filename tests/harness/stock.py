@@ -17,18 +17,38 @@ until ss -Hltn | grep -q ":$PORT "; do kill -0 $!; sleep 0.05; done
 wait $!
 """
 
-CM_SERVER_AND_CLIENT = """
-"$@" $SERVER_WORDS &
-until rdma resource show cm_id | grep -q LISTEN; do kill -0 $!; sleep 0.05; done
+START_CM_SERVER = """
+await_listener() {
+    until $AT_SERVER rdma resource show cm_id | grep -q LISTEN; do kill -0 $server; sleep 0.05; done
+}
+$AT_SERVER "$@" $SERVER_WORDS & server=$!
+await_listener
+"""
+
+CM_PAIR = START_CM_SERVER + """
 "$@" $CLIENT_WORDS
-wait $!
+wait $server
+"""
+
+# perftest connects twice, and its client crashes if it is there before the server listens again.
+# So each QP is created only while the server listens.
+PERFTEST_CM_PAIR = START_CM_SERVER + """
+"$EMULATOR" inject stall $DEVICE create_qp --count 100
+"$@" $CLIENT_WORDS & client=$!
+while kill -0 $client 2>/dev/null; do
+    if "$EMULATOR" dump | jq -e '.devices[].stalled[]' >/dev/null; then
+        await_listener
+        "$EMULATOR" inject release $DEVICE
+    fi
+    sleep 0.1
+done
+wait $client
+wait $server
 """
 
 # Since rdma-core 59, rping's client can hang as it exits: one thread waits for an event that
 # another has destroyed with its id. The server exits once the client has printed and disconnected.
-RPING_PAIR = """
-$AT_SERVER "$@" -s & server=$!
-until $AT_SERVER rdma resource show cm_id | grep -q LISTEN; do kill -0 $server; sleep 0.05; done
+RPING_PAIR = START_CM_SERVER + """
 "$@" -c & client=$!
 wait $server
 kill $client 2>/dev/null || true
@@ -60,13 +80,19 @@ def pair(*command, server="", client=""):
 def cm_pair(*command, server="", client=""):
     """Like pair(), for a server that listens through rdma_cm. `client` names its address."""
     return isolated("env", f"SERVER_WORDS={server}", f"CLIENT_WORDS={client}",
-                    "sh", "-ec", CM_SERVER_AND_CLIENT, "sh", *command)
+                    "sh", "-ec", CM_PAIR, "sh", *command)
+
+
+def perftest_cm_pair(emulator, *command, address, device="mlx5_0", at_server=""):
+    """For perftest with -R. `device` is the client's."""
+    return ["env", f"EMULATOR={emulator}", f"AT_SERVER={at_server}", f"CLIENT_WORDS={address}",
+            f"DEVICE={device}", "sh", "-ec", PERFTEST_CM_PAIR, "sh", *command]
 
 
 def rping_pair(address, launcher=(), at_server=""):
     """Three checked pings, for the last of which each side prints LAST_RPING."""
-    return ["env", f"AT_SERVER={at_server}", "sh", "-ec", RPING_PAIR, "sh", *launcher,
-            "stdbuf", "-oL", "rping", "-V", "-v", "-C", 3, "-a", address]
+    return ["env", f"AT_SERVER={at_server}", "SERVER_WORDS=-s", "sh", "-ec", RPING_PAIR, "sh",
+            *launcher, "stdbuf", "-oL", "rping", "-V", "-v", "-C", 3, "-a", address]
 
 
 @contextlib.contextmanager

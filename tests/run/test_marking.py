@@ -7,8 +7,8 @@ import socket
 import pytest
 
 from harness.like_nccl import CONNECT, explanations
-from harness.programs import run, wait_for
-from harness.stock import cm_pair, packets_sent, pair, running
+from harness.programs import program, run, wait_for
+from harness.stock import cm_pair, isolated, packets_sent, pair, perftest_cm_pair, running
 
 ETH_P_ALL = 3
 
@@ -84,8 +84,9 @@ def test_stock_programs(emulator, launcher, command, kind):
 
 @pytest.mark.parametrize("options, wanted", [("", (104, 0)), ("--tos 40 --sl 3", (40, 3))])
 def test_marks_win_over_the_type_of_service_of_rdma_cm(emulator, launcher, options, wanted):
-    with running(cm_pair(*launcher.words(options), *"ib_write_bw -F -D 1000 -R -T 104".split(),
-                         client="192.0.2.1"), launcher.env):
+    command = perftest_cm_pair(program("rdmad-emu"), *launcher.words(options),
+                               *"ib_write_bw -F -D 1000 -R -T 104".split(), address="192.0.2.1")
+    with running(isolated(*command), launcher.env):
         wait_for(lambda: packets_sent(emulator) > 100, "traffic")
         # Its first connection carries only its own parameters, and gets no type of service.
         assert marks(emulator, "qp") - {(0, 0)} == {wanted}

@@ -11,8 +11,8 @@ from harness import users
 from harness.like_nccl import CONNECT, explanations
 from harness.programs import program, run, wait_for
 from harness.sets import shaping
-from harness.stock import (LAST_RPING, MPI_PAIR, cm_pair, isolated, packets_sent, pair, rping_pair,
-                           running)
+from harness.stock import (LAST_RPING, MPI_PAIR, isolated, packets_sent, pair, perftest_cm_pair,
+                           rping_pair, running)
 
 ON_REGION = "map register qps init rtr rts write arrived"
 IN_LEAF = "--region r --leaf a"
@@ -165,8 +165,9 @@ def test_programs_that_connect_through_rdma_cm(emulator, daemon, region, launche
 
     script = 'exec ib_write_bw -F -R -D 1000 -d mlx5_0 --mmap="$RDMAD_REGION_PATH" "$@"'
     sent = packets_sent(emulator)
-    with running(cm_pair(*launcher.words(IN_LEAF), "sh", "-c", script, "sh", client="192.0.2.1"),
-                 launcher.env):
+    command = perftest_cm_pair(program("rdmad-emu"), *launcher.words(IN_LEAF),
+                               "sh", "-c", script, "sh", address="192.0.2.1")
+    with running(isolated(*command), launcher.env):
         wait_for(lambda: packets_sent(emulator) > sent + 100, "traffic")
         assert len(pids_in_leaves(daemon)["a"]) == 2
         assert {mr["pid"] for mr in emulator.objects("mr") if mr["length"] >= 65536} == {daemon.pid}
