@@ -52,7 +52,7 @@ RPING_PAIR = START_CM_SERVER + """
 "$@" -c & client=$!
 wait $server
 kill $client 2>/dev/null || true
-wait
+wait $client || [ $? = 143 ] # SIGTERM
 """
 LAST_RPING = "ping data: rdma-ping-2"
 
